@@ -26,13 +26,20 @@
 //! # }
 //! ```
 
+#![cfg_attr(fuzzing, allow(dead_code, unused_imports))]
+
 mod agent;
+// The fuzz targets build several times sooner without all that it reaches.
+#[cfg(not(fuzzing))]
 #[doc(hidden)]
 pub mod cli;
 mod config;
 mod engine;
 mod env;
 mod exchange;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 mod gateway;
 mod harness;
 mod hooks;

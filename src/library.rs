@@ -8,15 +8,12 @@ use serde_json::{Value, json};
 
 use crate::agent::Backdrop;
 use crate::config::{Config, Invalid, Layer};
-use crate::engine::{self, EngineError, Plan, Setup};
+use crate::engine::{self, EngineError, PROGRAM_KEY, Plan, Setup};
 use crate::env::{Cast, Env};
 use crate::record::{Prompt, Task};
 use crate::report;
 use crate::score::Grader;
 use crate::taskset::{Tasks, Taskset};
-
-/// Names the source of the key `program`, which the command line does not know and so refuses.
-const PROGRAM: &str = "this run was made by a Rust program, which alone can go on with it";
 
 /// An eval to run. The [crate's front page](crate) has an example.
 #[must_use = "nothing happens until `run`"]
@@ -101,26 +98,24 @@ impl Eval {
     ///
     /// Outside a multi-threaded Tokio runtime.
     pub async fn run(self, db: impl AsRef<Path>) -> Result<Outcome, Error> {
-        let setup = Arc::new(self.into_setup()?);
+        let setup = self.into_setup()?;
         play(db.as_ref(), setup).await.map_err(|error| match error {
             EngineError::Invalid(invalid) => Error::Invalid(invalid),
             other => Error::Failed(other.into()),
         })
     }
 
-    fn into_setup(self) -> Result<Setup, Invalid> {
+    fn into_setup(self) -> Result<Arc<Setup>, Invalid> {
         let Self { taskset, env, graders, keys } = self;
         let weights: Value = graders
             .iter()
             .map(|(name, weight, _)| (name.clone(), weight.map_or(json!("metric"), Value::from)))
             .collect();
         let program = json!({"env": env.as_ref().map(|(name, _)| name), "graders": weights});
-        let described = json!({"name": taskset.name(), "data": {"path": "none"}});
-        let base =
-            Layer::derived(PROGRAM, json!({"program": program, "env": {"taskset": described}}));
+        let base = Layer::derived("the program", json!({PROGRAM_KEY: program}));
         let config = Config::new([base].into_iter().chain(keys).collect());
         let (root, table) = (config.root(), config.root().table("env"));
-        root.get::<Value>("program")?;
+        root.get::<Value>(PROGRAM_KEY)?;
 
         let mut backdrop = Backdrop::from_config(&root, &table.table("taskset"))?;
         for (name, weight, grader) in graders {
@@ -130,9 +125,7 @@ impl Eval {
             Some((name, env)) => Cast::new(name, env, &table, backdrop)?,
             None => Cast::from_config(&table, backdrop)?,
         };
-        let rest = Arc::into_inner(Setup::from_config(config)?);
-        let rest = rest.ok_or_else(|| Invalid::new("the config is in use"))?;
-        Ok(Setup { taskset: Box::new(Numbered(taskset)), cast, ..rest })
+        Setup::new(config, Box::new(Numbered(taskset)), cast)
     }
 }
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::show::{assert_near, grouped, play, tamper};
-use crate::support::Project;
+use crate::support::{MockModel, Project};
 
 /// A run with one rollout of each task.
 fn play_once(project: &Project, name: &str, outcomes: &str, arguments: &str) {
@@ -133,4 +133,13 @@ fn more_runs_are_ranked_on_their_common_tasks_with_holms_adjustment() {
         .ok()
         .says("-1.000  0.023")
         .says("rollbook compare middle high");
+}
+
+#[test]
+fn two_tasks_that_moved_alike_are_no_proof_and_other_graders_are_pointed_out() {
+    let (model, project) = (MockModel::start(|request| request.solved()), Project::with_sums(2));
+    let eval = format!("eval sums.jsonl {} -r 2", model.flags());
+    project.run(format!("{eval} --name a --env.taskset.task.rewards.correct.type exact")).ok();
+    project.run(format!("{eval} --name b")).ok();
+    project.run("compare a b").ok().says("(p = 0.500, sign test)").says("scored differently");
 }

@@ -93,6 +93,17 @@ fn keys_that_mean_nothing_here_get_a_notice() {
 }
 
 #[test]
+fn the_defaults_that_verifiers_writes_out_are_accepted() {
+    let project = Project::with_sums(1);
+    project.write(
+        "eval.toml",
+        "env.id = ''\nenv.agent.harness = { id = 'null', tool_timeout = 600.0 }",
+    );
+    project.run("eval sums.jsonl @ eval.toml -m sim/echo").ok();
+    assert_eq!(project.value("SELECT env FROM runs"), "single-agent");
+}
+
+#[test]
 fn a_taskset_cannot_redirect_keys_or_leave_the_sandbox() {
     let project = project();
     for line in [

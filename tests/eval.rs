@@ -190,3 +190,11 @@ fn a_provider_cannot_drive_the_terminal() {
         assert!(!printed.contains(['\u{1b}', '\u{7}', '\u{9b}']), "{printed:?}");
     }
 }
+
+#[test]
+fn a_run_that_its_server_stopped_still_says_why() {
+    let model = MockModel::start(|_| Reply::error(401, "Who are you?"));
+    let project = Project::with_sums(2);
+    project.run(format!("eval sums.jsonl {}", model.flags())).exits(3);
+    project.run("show").ok().says("Who are you?");
+}

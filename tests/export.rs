@@ -131,17 +131,23 @@ fn a_folder_has_a_partition_for_each_view_and_run() {
 }
 
 #[test]
-fn a_failed_or_interrupted_export_leaves_the_old_file() {
+fn a_failed_interrupted_or_killed_export_leaves_the_old_file() {
     let project = two_runs();
     project.write("out/e.parquet", "old");
     let late_error = format!("{ENDLESS} SELECT json(iif(i < 9999, i, '{{')) FROM n");
     project.run(format!("sql -o out/e.parquet {}", quoted(&late_error))).exits(2);
     let endless = format!("export -o out/e.parquet --where '({ENDLESS} SELECT count(*) FROM n)'");
-    let running = project.spawn(endless);
+    let running = project.spawn(&endless);
     wait_until("the export begins", || files(&project, "out").len() == 2);
     running.signal(Signal::INT).exits(130);
     assert_eq!(files(&project, "out"), ["e.parquet"]);
+
+    let running = project.spawn(endless);
+    wait_until("the export begins", || files(&project, "out").len() == 2);
+    running.kill();
     assert_eq!(project.read("out/e.parquet"), "old");
+    project.run("export -o out/e.parquet").ok();
+    assert_ne!(rows(&project, "out/e.parquet"), 0);
 }
 
 #[test]

@@ -16,7 +16,11 @@ use crate::judges::scored_by;
 use crate::support::{Dice, MockModel, Project, Reply, Request, Running};
 
 /// The program, started through `program` with `arguments` in front of its own.
-fn through(program: impl AsRef<std::ffi::OsStr>, arguments: &[&str], direct: &Command) -> Command {
+pub fn through(
+    program: impl AsRef<std::ffi::OsStr>,
+    arguments: &[&str],
+    direct: &Command,
+) -> Command {
     let mut command = Command::new(program);
     command.args(arguments).args(direct.get_args()).current_dir(direct.get_current_dir().unwrap());
     command.env_clear().envs(direct.get_envs().filter_map(|(name, value)| Some((name, value?))));

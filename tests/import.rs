@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::support::{Project, wait_until};
 
 /// An episode of verifiers 0.4.0, in which task `idx` asks "What is idx + idx?".
-fn episode(id: &str, idx: u32, reward: f64) -> Value {
+pub fn episode(id: &str, idx: u32, reward: f64) -> Value {
     let (prompt, answer) = (format!("What is {idx} + {idx}?"), (2 * idx).to_string());
     let task = json!({"type": "Sum", "data": {"idx": idx, "prompt": prompt, "answer": answer}});
     json!({
@@ -34,7 +34,7 @@ fn episode(id: &str, idx: u32, reward: f64) -> Value {
     })
 }
 
-fn errored(id: &str, idx: u32) -> Value {
+pub fn errored(id: &str, idx: u32) -> Value {
     let mut episode = episode(id, idx, 0.0);
     (episode["ok"], episode["traces"][0]["ok"]) = (json!(false), json!(false));
     episode["traces"][0]["errors"] = json!([{"type": "ProviderError", "message": "upstream 500"}]);
@@ -156,4 +156,43 @@ fn a_killed_import_leaves_whole_episodes_and_the_next_completes_it() {
     assert_eq!(project.rows(totals), json!([vec![EPISODES; 4]]));
     assert_eq!(project.rows("SELECT tasks, planned FROM runs"), json!([[EPISODES, EPISODES]]));
     assert_eq!(project.rows("PRAGMA foreign_key_check"), json!([]));
+}
+
+/// Copies of `record`, in each of which one of its values is something else.
+fn spoiled(record: &Value) -> Vec<Value> {
+    let junk = json!([null, true, -1, 4_294_967_295_u32, 1e308, "", [], [[]], {}]);
+    let mut copies = junk.as_array().unwrap().clone();
+    let keys: Vec<Value> = match record {
+        Value::Object(members) => members.keys().map(|key| json!(key)).collect(),
+        Value::Array(items) => (0..items.len()).map(Value::from).collect(),
+        _ => Vec::new(),
+    };
+    for key in keys {
+        let pointer = format!("/{}", key.as_str().map_or_else(|| key.to_string(), str::to_owned));
+        copies.extend(spoiled(record.pointer(&pointer).unwrap()).into_iter().map(|member| {
+            let mut copy = record.clone();
+            *copy.pointer_mut(&pointer).unwrap() = member;
+            copy
+        }));
+    }
+    copies
+}
+
+#[test]
+fn whatever_a_value_is_its_record_is_refused_or_stored_soundly() {
+    let episodes = spoiled(&episode("ID", 1, 1.0)).into_iter().enumerate();
+    let episodes = episodes.map(|(at, it)| format!("{it}\n").replace("ID", &format!("e{at}")));
+    let samples = spoiled(&inspect::sample(987_654, 1)).into_iter().enumerate();
+    let samples = samples.map(|(at, sample)| {
+        serde_json::from_str(&sample.to_string().replace("987654", &at.to_string())).unwrap()
+    });
+    for file in [sums(1) + &episodes.collect::<String>(), inspect::json_log(samples)] {
+        let project = Project::new();
+        project.write("file", file).run("import file").exits(2).says("could not be read");
+        assert!(project.value("SELECT count(*) FROM episodes").as_u64() > Some(100));
+        for command in ["check", "show", "export --all --format verifiers", "export --all -o all/"]
+        {
+            project.run(command).ok();
+        }
+    }
 }

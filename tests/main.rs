@@ -23,6 +23,7 @@ mod interception;
 #[cfg(feature = "interop")]
 mod interop;
 mod judges;
+mod limits;
 mod manual;
 mod merge;
 mod provider;

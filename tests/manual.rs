@@ -58,10 +58,7 @@ fn the_readme_links_every_page_of_the_manual() {
 #[test]
 fn every_command_has_an_example_in_its_help() {
     let project = Project::new();
-    let help = project.run("--help").ok().stdout.clone();
-    let listed = help.split("Commands:\n").nth(1).unwrap().split("\n\n").next().unwrap().lines();
-    let names = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
-    for name in names.filter(|name| !["", "help"].contains(name)) {
+    for name in project.command_names() {
         project.run(format!("{name} --help")).ok().says(&format!("  rollbook {name}"));
     }
 }

@@ -1,75 +1,14 @@
 //! The viewer's pages and the HTTP API, from a real server on a loopback port.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::io::Read;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::Regex;
 use serde_json::{Value, json};
 
-use crate::support::{MockModel, Project, Reply, Running, wait_until};
+use crate::support::{MockModel, Project, Reply, Viewer};
 
 const TOKEN: &str = "Authorization: Bearer secret";
-
-pub struct Viewer {
-    pub url: String,
-    _process: Running,
-}
-
-struct Answer {
-    status: u16,
-    head: String,
-    body: Vec<u8>,
-}
-
-impl Viewer {
-    pub fn start(project: &Project, flags: &str) -> Self {
-        let mut process = project.spawn(format!("serve --port 0 {flags}"));
-        wait_until("it prints its URL", || process.stdout().ends_with('\n') || process.has_ended());
-        Self { url: process.stdout().trim().to_owned(), _process: process }
-    }
-
-    fn open(&self, line: &str, headers: &[&str], body: &str) -> TcpStream {
-        let address = self.url.strip_prefix("http://").unwrap();
-        let mut head = format!("{line} HTTP/1.0\r\nContent-Length: {}\r\n", body.len());
-        if !headers.iter().any(|header| header.starts_with("Host:")) {
-            head += &format!("Host: {address}\r\n");
-        }
-        head.extend(headers.iter().map(|header| format!("{header}\r\n")));
-        let mut socket = TcpStream::connect(address).unwrap();
-        socket.write_all(format!("{head}\r\n{body}").as_bytes()).unwrap();
-        socket
-    }
-
-    fn send(&self, line: &str, headers: &[&str], body: &str) -> Answer {
-        let mut bytes = Vec::new();
-        self.open(line, headers, body).read_to_end(&mut bytes).unwrap();
-        let end = bytes.windows(4).position(|four| four == b"\r\n\r\n").unwrap();
-        let head = String::from_utf8(bytes[..end].to_vec()).unwrap();
-        Answer { status: head[9..12].parse().unwrap(), head, body: bytes.split_off(end + 4) }
-    }
-
-    fn get(&self, path: &str) -> Answer {
-        self.send(&format!("GET {path}"), &[], "")
-    }
-
-    #[track_caller]
-    fn page(&self, path: &str) -> String {
-        let answer = self.get(path);
-        assert_eq!(answer.status, 200, "{path}: {}", answer.text());
-        answer.text()
-    }
-}
-
-impl Answer {
-    fn text(&self) -> String {
-        String::from_utf8_lossy(&self.body).into_owned()
-    }
-
-    fn json(&self) -> Value {
-        serde_json::from_slice(&self.body).unwrap_or_else(|_| panic!("{}", self.text()))
-    }
-}
 
 fn encoded(text: &str) -> String {
     utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()

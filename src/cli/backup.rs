@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use indicatif::DecimalBytes;
 use serde_json::json;
 
-use super::sql::blocking::interruptible;
+use super::blocking::interruptible;
 use super::{Context, Exit, output};
 use crate::config::Invalid;
 use crate::exchange::export::Staged;

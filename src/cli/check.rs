@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::sql::blocking::interruptible;
+use super::blocking::interruptible;
 use super::{Context, Exit, output};
 use crate::store::care::Finding;
 

@@ -3,7 +3,8 @@
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Serialize;
 
-use super::show::{self, comparison, text};
+use super::show::{self, comparison};
+use super::text;
 use super::{Context, Exit, output};
 use crate::config::Invalid;
 use crate::report::{self, Comparison, GateVerdict, PairBy};

@@ -77,6 +77,9 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
 }
 
 fn preview(context: &Context, setup: &Setup, mut plan: Plan) -> anyhow::Result<()> {
+    if let Err(problem) = setup.cast.backdrop().models.check_keys() {
+        tracing::warn!("{problem}");
+    }
     let (size, mut tasks) = (plan.size(setup), plan.next_chunk()?);
     tasks.truncate(TASKS_SHOWN);
     let (taskset, model) = (setup.taskset.name(), setup.cast.model());

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::sql::blocking::interruptible;
-use super::sql::sink;
+use super::blocking::interruptible;
+use super::sink;
+use super::text::counted;
 use super::{Context, Exit, output};
 use crate::config::Invalid;
 use crate::exchange::export::{self, Format, SampleSource};
@@ -204,7 +205,7 @@ fn report_folder(
         );
     }
     let [views, runs] =
-        [(views.len(), "view"), (runs, "run")].map(|(n, noun)| sink::counted(n as u64, noun));
+        [(views.len(), "view"), (runs, "run")].map(|(n, noun)| counted(n as u64, noun));
     output::note(format!("wrote {views} of {runs} to {}", folder.display()));
     Ok(())
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::arguments::ConfigArgs;
 use super::play::Signals;
-use super::show::text::{self, Sheet, row};
+use super::text::{self, Sheet, row};
 use super::{Context, Exit, live, output};
 use crate::engine::{self, Ready};
 use crate::optimize::{self, Findings, Gain, Problem, Stage, Stop};

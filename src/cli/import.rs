@@ -2,9 +2,11 @@ use std::path::PathBuf;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::text::counted;
 use super::{Context, Exit, output};
 use crate::config::Invalid;
 use crate::exchange::import::{self, Imported, Source};
+use crate::report::summarize_and_cache;
 use crate::store::{Durability, Store, Writer, check_run_name};
 
 /// Bring in the results of verifiers or Inspect
@@ -79,6 +81,10 @@ async fn import_all(
         let report = import::import(writer, source, name, &|episodes| bar.inc(episodes)).await;
         bar.finish_and_clear();
         let report = report?;
+        for imported in report.runs.iter().filter(|imported| imported.added > 0) {
+            let (run, _owner) = writer.store().own_run(&imported.run).await?;
+            summarize_and_cache(writer, &run).await?;
+        }
         if !context.json {
             report.runs.iter().try_for_each(|run| output::print(describe(run)))?;
         }
@@ -90,10 +96,10 @@ async fn import_all(
 
 fn describe(imported: &Imported) -> String {
     let Imported { run, path, added, present, planned, ok, errored, .. } = imported;
-    let episodes = if *added == 1 { "episode" } else { "episodes" };
+    let added = counted(*added, "episode");
     let present = if *present > 0 { format!(" ({present} already here)") } else { String::new() };
     format!(
-        "{run}: added {added} {episodes}{present} from {path}\n  \
+        "{run}: added {added}{present} from {path}\n  \
          {ok} ok and {errored} errored of {planned} planned"
     )
 }

@@ -4,7 +4,7 @@ use anyhow::Context as _;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
-use super::show::text::{count, counted};
+use super::text::{count, counted};
 use super::{Context, Exit, output};
 use crate::config::Invalid;
 use crate::exchange::merge::{Merge, Merged};

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod backup;
+mod blocking;
 mod check;
 mod compare;
 mod completions;
@@ -23,8 +24,10 @@ mod runs;
 mod search;
 mod serve;
 mod show;
+mod sink;
 mod sql;
 mod tag;
+mod text;
 mod validate;
 
 use std::io::ErrorKind;

@@ -4,9 +4,9 @@ use std::io;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use super::text::{self, counted};
 use super::{Context, Exit, live, output, show};
 use crate::engine::Ready;
-use crate::provider::is_simulated;
 use crate::report;
 use crate::store::RunSize;
 
@@ -78,13 +78,11 @@ pub async fn close(
 }
 
 pub fn headline(taskset: &str, model: Option<&str>, size: &RunSize) -> String {
-    let count = |n: u64, noun: &str| format!("{n} {noun}{}", if n == 1 { "" } else { "s" });
-    let model = model.unwrap_or_default();
     format!(
-        "{model}{} on {taskset}, {} x {} = {}",
-        if is_simulated(model) { " (simulated)" } else { "" },
-        count(size.tasks, "task"),
-        count(size.rollouts.into(), "rollout"),
-        count(size.planned, "episode"),
+        "{} on {taskset}, {} x {} = {}",
+        text::model(model),
+        counted(size.tasks, "task"),
+        counted(size.rollouts.into(), "rollout"),
+        counted(size.planned, "episode"),
     )
 }

@@ -3,7 +3,7 @@ use std::io::{self, IsTerminal};
 use indicatif::DecimalBytes;
 use serde_json::json;
 
-use super::sql::sink::counted;
+use super::text::counted;
 use super::{Context, Exit, output};
 use crate::config::Invalid;
 use crate::store::query::Limits;

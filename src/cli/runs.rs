@@ -1,6 +1,6 @@
 //! `rollbook runs`.
 
-use super::show::text::{self, row};
+use super::text::{self, row};
 use super::{Context, Exit, output};
 use crate::report::{self, Summary};
 

@@ -1,7 +1,7 @@
 use std::io::{self, IsTerminal, Write};
 
+use super::blocking::interruptible;
 use super::output::harmless;
-use super::sql::blocking::interruptible;
 use super::{Context, Exit, output};
 use crate::record::Role;
 use crate::store::search::{Hit, Search, Terms};

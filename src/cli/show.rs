@@ -4,14 +4,13 @@ pub(super) mod comparison;
 mod episode;
 mod rescoring;
 mod summary;
-pub(super) mod text;
 
 use std::io;
 
 use serde::Serialize;
 
 use self::episode::Length;
-use super::{Context, Exit, output};
+use super::{Context, Exit, output, text};
 use crate::config::Invalid;
 use crate::report::{self, EpisodeReport, Groups, Options, Rescoring, Summary};
 use crate::stats::reaches;

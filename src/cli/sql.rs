@@ -1,5 +1,3 @@
-pub(super) mod blocking;
-pub(super) mod sink;
 mod table;
 
 use std::io::{self, IsTerminal, Read};
@@ -7,8 +5,8 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use self::blocking::interruptible;
-use super::{Context, Exit, output};
+use super::blocking::interruptible;
+use super::{Context, Exit, output, sink};
 use crate::config::Invalid;
 use crate::exchange::export::Format;
 use crate::store::query::{FUNCTIONS, MAX_SQL_BYTES, VIEWS, View};

@@ -1,13 +1,17 @@
 //! Reads TOML, JSON and YAML into one kind of tree, with the line of every key.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 
 use serde_json::Value;
 use toml::de::{DeTable, DeValue};
 
-use super::Invalid;
 use super::key::{Key, children};
+use super::{Invalid, check_depth};
+
+const MAX_BYTES: u64 = 64 << 20;
 
 pub struct Document {
     pub tree: Value,
@@ -16,8 +20,11 @@ pub struct Document {
 
 /// Reads a text file as editors save it: UTF-8 or, by its byte-order mark, UTF-16, and failing
 /// both, Windows-1252. Line ends become `\n`.
-pub fn read_text(path: &Path) -> std::io::Result<String> {
-    let bytes = std::fs::read(path)?;
+pub fn read_text(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    if File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES {
+        return Err(io::Error::other(format!("it is over {} MiB", MAX_BYTES >> 20)));
+    }
     let (mut text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     if malformed {
         text = encoding_rs::WINDOWS_1252.decode(&bytes).0;
@@ -38,27 +45,28 @@ pub fn read(path: &Path, label: &str) -> Result<Document, Invalid> {
     if !tree.is_object() {
         return Err(malformed(&"expected a table of config keys at the top level"));
     }
-    let mut lines = BTreeMap::new();
-    search_lines(&tree, &Key::default(), &text, &mut 0, &mut lines);
-    Ok(Document { tree, lines })
+    check_depth(&tree, label)?;
+    let mut offsets = BTreeMap::new();
+    search_keys(&tree, &Key::default(), &text, &mut 0, &mut offsets);
+    Ok(Document { tree, lines: lines_at(&text, offsets) })
 }
 
 pub fn parse_toml(text: &str, label: &str) -> Result<Document, Invalid> {
     let table = DeTable::parse(text).map_err(|error| {
-        let line = line_at(text, error.span().map_or(0, |span| span.start));
-        let source = text.lines().nth(line - 1).unwrap_or_default().trim();
-        Invalid::new(format!(
-            "{label}:{line}: {}, in `{source}`{}",
-            error.message(),
-            advice(source)
-        ))
+        let before = text.bytes().take(error.span().map_or(0, |span| span.start));
+        let above = before.filter(|&byte| byte == b'\n').count();
+        let source = text.lines().nth(above).unwrap_or_default().trim();
+        let (start, advice) = (&source[..source.floor_char_boundary(200)], advice(source));
+        Invalid::new(format!("{label}:{}: {}, in `{start}`{advice}", above + 1, error.message()))
     })?;
-    let mut lines = BTreeMap::new();
-    let tree = convert(&DeValue::Table(table.into_inner()), &Key::default(), text, &mut lines)
-        .map_err(|key| {
-            let line = lines.get(&key).copied().unwrap_or(1);
-            Invalid::new(format!("{label}:{line}: `{key}` is not a finite 64-bit number"))
-        })?;
+    let mut offsets = BTreeMap::new();
+    let tree = convert(&DeValue::Table(table.into_inner()), &Key::default(), &mut offsets);
+    let lines = lines_at(text, offsets);
+    let tree = tree.map_err(|key| {
+        let line = lines.get(&key).copied().unwrap_or(1);
+        Invalid::new(format!("{label}:{line}: `{key}` is not a finite 64-bit number"))
+    })?;
+    check_depth(&tree, label)?;
     Ok(Document { tree, lines })
 }
 
@@ -81,13 +89,12 @@ fn advice(line: &str) -> &'static str {
 fn convert(
     value: &DeValue<'_>,
     key: &Key,
-    text: &str,
-    lines: &mut BTreeMap<Key, usize>,
+    offsets: &mut BTreeMap<Key, usize>,
 ) -> Result<Value, Key> {
     let mut child = |name: String, offset: usize, value: &DeValue<'_>| {
         let key = key.child(name);
-        lines.insert(key.clone(), line_at(text, offset));
-        convert(value, &key, text, lines)
+        offsets.insert(key.clone(), offset);
+        convert(value, &key, offsets)
     };
     Ok(match value {
         DeValue::String(word) if word == "None" => Value::Null,
@@ -115,12 +122,12 @@ fn convert(
 
 /// The JSON and YAML parsers keep no spans, but they keep order: each key is the next of its
 /// spelling in the text.
-fn search_lines(
+fn search_keys(
     value: &Value,
     key: &Key,
     text: &str,
     offset: &mut usize,
-    lines: &mut BTreeMap<Key, usize>,
+    offsets: &mut BTreeMap<Key, usize>,
 ) {
     for (name, child) in children(value) {
         if value.is_object() {
@@ -131,11 +138,14 @@ fn search_lines(
             *offset = ends.find(|&end| is_key(end)).unwrap_or(*offset);
         }
         let key = key.child(name);
-        lines.insert(key.clone(), line_at(text, *offset));
-        search_lines(child, &key, text, offset, lines);
+        offsets.insert(key.clone(), *offset);
+        search_keys(child, &key, text, offset, offsets);
     }
 }
 
-fn line_at(text: &str, offset: usize) -> usize {
-    text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1
+/// Turns each key's offset in `text` into its line.
+fn lines_at(text: &str, mut places: BTreeMap<Key, usize>) -> BTreeMap<Key, usize> {
+    let ends: Vec<_> = text.match_indices('\n').map(|(at, _)| at).collect();
+    places.values_mut().for_each(|place| *place = 1 + ends.partition_point(|end| end < place));
+    places
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::key::Key;
-use super::{Invalid, Layer};
+use super::{Invalid, Layer, MAX_DEPTH, check_depth};
 
 /// Turns arguments into layers, the lowest first: root files, nested files, then flags.
 pub fn parse_arguments(arguments: &[String]) -> Result<Vec<Layer>, Invalid> {
@@ -36,6 +36,9 @@ pub fn parse_arguments(arguments: &[String]) -> Result<Vec<Layer>, Invalid> {
             flags.push((key, value));
         }
     }
+    for (key, value) in &flags {
+        check_depth(&key.wrap(value.clone()), &key.flag())?;
+    }
     let flags = (!flags.is_empty()).then(|| Layer::flags(flags));
     Ok(files.into_iter().chain(nested).chain(flags).collect())
 }
@@ -50,6 +53,9 @@ fn split_flag(argument: &str) -> Result<(Key, Option<&str>), Invalid> {
     };
     let (path, inline) =
         flag.split_once('=').map_or((flag, None), |(key, value)| (key, Some(value)));
+    if path.split('.').nth(MAX_DEPTH).is_some() {
+        return Err(Invalid::new(format!("a flag has more than {MAX_DEPTH} dotted parts")));
+    }
     let key = path.split('.').fold(Key::default(), |key, name| {
         key.child(if is_named_by_user(&key) { name.to_owned() } else { name.replace('-', "_") })
     });
@@ -101,7 +107,7 @@ fn is_value(word: &str) -> bool {
 /// every number is a number.
 fn typed(text: &str, key: &Key) -> Value {
     let is_sampling = key.names().iter().any(|name| name == "sampling");
-    if key.parent().is_some_and(|parent| parent.holds_secrets()) {
+    if key.names() == ["name"] || key.parent().is_some_and(|parent| parent.holds_secrets()) {
         return text.into();
     }
     match (text, serde_json::from_str::<Value>(text)) {

@@ -1,7 +1,5 @@
 //! Keys that belong to another program, even where rollbook has one of the same name.
 
-use std::sync::PoisonError;
-
 use serde_json::Value;
 
 use super::key::{Key, children};
@@ -26,7 +24,7 @@ impl Table {
             }
             redact(&mut shown, &key);
             self.config.reads().insert(key.clone(), Read::Decisive(shown));
-            self.config.0.handed_over.lock().unwrap_or_else(PoisonError::into_inner).insert(key);
+            self.config.0.handed_over.lock().insert(key);
             if let Some(value) = value {
                 *path.names().iter().fold(&mut tree, |tree, name| &mut tree[name]) = value;
             }
@@ -37,7 +35,7 @@ impl Table {
 
 impl Config {
     pub(super) fn has_handed_over(&self, key: &Key) -> bool {
-        let taken = self.0.handed_over.lock().unwrap_or_else(PoisonError::into_inner);
+        let taken = self.0.handed_over.lock();
         taken.iter().any(|taken| key.names().starts_with(taken.names()))
     }
 }

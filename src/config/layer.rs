@@ -144,6 +144,10 @@ impl Layer {
                 lines.extend(lines.get(&alias).map(|&line| (meaning, line)));
             }
         }
+        // verifiers saves "the taskset's own env" as an empty id.
+        if tree["env"]["id"] == "" {
+            Key::dotted("env.id").remove(&mut tree);
+        }
         Self { origin, dir, tree, lines }
     }
 

@@ -15,17 +15,21 @@ mod table;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use flags::parse_arguments;
 use key::Key;
-pub use layer::Layer;
+pub use layer::{Layer, NOT_STORED};
 pub use table::Table;
 
 use crate::record::Object;
+use crate::record::json::is_deeper;
+
+const MAX_DEPTH: usize = 64;
 
 /// Something that the user gave and can mend: a flag, a config key, a data file or a query.
 /// The message names the thing, its place and the next step.
@@ -36,6 +40,14 @@ pub struct Invalid(String);
 impl Invalid {
     pub fn new(message: impl Display) -> Self {
         Self(message.to_string())
+    }
+}
+
+/// A run's config is stored inside other JSON, and must be read back from there.
+fn check_depth(tree: &Value, label: &str) -> Result<(), Invalid> {
+    match is_deeper(tree, MAX_DEPTH) {
+        true => Err(Invalid::new(format!("{label} is nested more than {MAX_DEPTH} deep"))),
+        false => Ok(()),
     }
 }
 
@@ -126,11 +138,11 @@ impl Config {
     }
 
     fn reads(&self) -> MutexGuard<'_, BTreeMap<Key, Read>> {
-        self.0.reads.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.reads.lock()
     }
 
     fn files(&self) -> MutexGuard<'_, BTreeMap<String, String>> {
-        self.0.files.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.files.lock()
     }
 }
 

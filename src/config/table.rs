@@ -265,8 +265,29 @@ fn holds_a_value(value: &Value) -> bool {
     }
 }
 
+/// What people type at the top level, from habit with other tools, and what they want.
+const USUAL_GUESSES: [(&str, &str); 13] = [
+    ("temperature", "sampling.temperature"),
+    ("top_p", "sampling.top_p"),
+    ("max_tokens", "sampling.max_tokens"),
+    ("reasoning_effort", "sampling.reasoning_effort"),
+    ("api_key", "client.api_key_var"),
+    ("system", "env.taskset.task.system_prompt"),
+    ("system_prompt", "env.taskset.task.system_prompt"),
+    ("grader", "env.taskset.task.rewards.correct.type"),
+    ("scorer", "env.taskset.task.rewards.correct.type"),
+    ("epochs", "num_rollouts"),
+    ("concurrency", "max_concurrent"),
+    ("out", "rollbook export"),
+    ("output", "rollbook export"),
+];
+
 /// The neighbour that `key` misspells, else the same name in another table.
 fn suggestion(key: &Key, reads: &BTreeMap<Key, Read>) -> Option<String> {
+    let usual = USUAL_GUESSES.iter().find(|(guess, _)| key.names() == [*guess]);
+    if let Some((_, meant)) = usual {
+        return Some((*meant).to_owned());
+    }
     let neighbours = reads.keys().filter(|known| known.parent() == key.parent()).map(Key::last);
     let elsewhere = reads.keys().filter(|known| known.last() == key.last());
     let elsewhere = elsewhere.min_by_key(|known| known.names().len()).map(Key::to_string);

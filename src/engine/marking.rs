@@ -6,24 +6,9 @@ use serde_json::json;
 
 use super::{EngineError, Setup, blocking};
 use crate::config::{Config, Invalid, Layer};
-use crate::score::Predecessors;
+use crate::score::{Predecessors, SCORING_KEYS};
 use crate::store::{Run, Settings};
 use crate::taskset;
-
-/// The keys that can change what an episode scores but not how it was played.
-const SCORING_KEYS: [&str; 11] = [
-    "env.taskset.task.rewards",
-    "env.taskset.task.metrics",
-    "env.taskset.task.judges",
-    "env.taskset.task.answer",
-    "env.taskset.task.choices",
-    "env.taskset.task.fields",
-    "env.taskset.bridge.judge",
-    "env.threshold",
-    "env.score",
-    "env.task.weights",
-    "pass_threshold",
-];
 
 pub struct Marking {
     pub setup: Arc<Setup>,

@@ -22,7 +22,7 @@ pub use plan::Plan;
 pub use play::Ready;
 pub use record::{Recording, Script};
 pub use replay::{OnFailure, Replay, Replayed, use_scoring};
-pub use setup::{Setup, configure};
+pub use setup::{PROGRAM_KEY, Setup, configure};
 pub use shard::Shard;
 pub use start::{resume, start};
 pub use tally::{Monitor, Tally};
@@ -30,6 +30,8 @@ pub use validate::{Validation, validate};
 
 use crate::config::Invalid;
 use crate::store::StoreError;
+
+const STACK_BYTES: usize = 64 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum EngineError {
@@ -43,9 +45,18 @@ pub enum EngineError {
     Crashed(#[from] tokio::task::JoinError),
 }
 
-/// Runs blocking work, such as reading a dataset, off the async threads.
+/// Runs blocking work, such as reading a dataset, off the async threads. It gets a large stack, as
+/// the Parquet reader and the template engine recurse before a depth can be refused.
 async fn blocking<T: Send + 'static, E: Into<EngineError> + Send + 'static>(
     work: impl FnOnce() -> Result<T, E> + Send + 'static,
 ) -> Result<T, EngineError> {
-    tokio::task::spawn_blocking(work).await?.map_err(Into::into)
+    let on_a_large_stack = || {
+        let runtime = tokio::runtime::Handle::current();
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
+            let _context = runtime.enter();
+            work()
+        })?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(Into::into)
+    };
+    tokio::task::spawn_blocking(on_a_large_stack).await?
 }

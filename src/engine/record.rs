@@ -3,11 +3,12 @@
 
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
+use parking_lot::{Mutex, MutexGuard};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tokio::process::{Child, Command};
@@ -194,8 +195,8 @@ impl Recording {
         if is_decided || is_simulated(model) { json!({}) } else { usual_client(model, dialect) }
     }
 
-    fn sessions(&self) -> std::sync::MutexGuard<'_, IndexMap<(String, String), Arc<Session>>> {
-        self.sessions.lock().unwrap_or_else(PoisonError::into_inner)
+    fn sessions(&self) -> MutexGuard<'_, IndexMap<(String, String), Arc<Session>>> {
+        self.sessions.lock()
     }
 }
 

@@ -1,8 +1,9 @@
 //! Scores a run's stored episodes again, as a new scoring that becomes current once it is complete.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 
 use super::marking::Marking;
 use super::supervise::{conclude, until_stopped};
@@ -107,7 +108,7 @@ impl Replay {
         });
         let rescore = async |stored| {
             let failure = self.rescore(stored, on_failure).await?;
-            let mut first = first_failure.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut first = first_failure.lock();
             *first = first.take().or(failure);
             Ok(())
         };
@@ -124,7 +125,7 @@ impl Replay {
         }
         Ok(Replayed {
             owed: if is_complete { 0 } else { tally.planned.saturating_sub(tally.done).max(1) },
-            first_failure: first_failure.into_inner().unwrap_or_else(PoisonError::into_inner),
+            first_failure: first_failure.into_inner(),
             halt,
         })
     }

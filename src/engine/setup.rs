@@ -11,8 +11,11 @@ use crate::agent::Backdrop;
 use crate::config::{Config, Invalid, Layer, Table};
 use crate::env::Cast;
 use crate::gateway::Budget;
-use crate::store::{Durability, Settings, check_run_name};
+use crate::store::{Durability, MAX_ROLLOUTS, Settings, check_run_name};
 use crate::taskset::{self, Selection, TaskTemplate, Taskset};
+
+/// Describes the parts of a run that are a Rust program's own.
+pub const PROGRAM_KEY: &str = "rust_program";
 
 /// What `max_concurrent = None` comes to.
 const UNLIMITED: usize = 100_000;
@@ -86,23 +89,38 @@ impl Setup {
     /// Checks every key. It reads no data and buys nothing.
     pub fn from_config(config: Config) -> Result<Arc<Self>, Invalid> {
         let root = config.root();
-        let (env, operational) = (root.table("env"), root.operational());
-        let taskset = env.table("taskset");
+        if root.peek(PROGRAM_KEY).is_some() {
+            let problem = "this run was made by a Rust program, which alone can go on with it";
+            return Err(Invalid::new(problem));
+        }
+        let (env, table) = (root.table("env"), root.table("env").table("taskset"));
+        let backdrop = Backdrop::from_config(&root, &table)?;
+        let taskset = taskset::from_config(&table, &backdrop.hooks)?;
+        Self::new(config, taskset, Cast::from_config(&env, backdrop)?)
+    }
+
+    /// Checks the keys that `taskset` and `cast` have not read.
+    pub fn new(
+        config: Config,
+        taskset: Box<dyn Taskset>,
+        cast: Cast,
+    ) -> Result<Arc<Self>, Invalid> {
+        let root = config.root();
+        let (table, operational) = (root.table("env").table("taskset"), root.operational());
         IGNORED.iter().for_each(|(key, reason)| root.ignore(key, reason));
-        taskset.operational().get::<String>("id")?;
+        table.operational().get::<String>("id")?;
         // Reports read this one from the stored config.
         operational.get::<f64>("pass_threshold")?;
 
         let name: Option<String> = operational.get("name")?;
         name.as_deref().map(check_run_name).transpose()?;
-        let backdrop = Backdrop::from_config(&root, &taskset)?;
         let setup = Self {
             name,
-            taskset: taskset::from_config(&taskset, &backdrop.hooks)?,
-            template: TaskTemplate::from_config(&taskset)?,
+            taskset,
+            template: TaskTemplate::from_config(&table)?,
             selection: Selection::from_config(&root.table("select"))?,
-            cast: Cast::from_config(&env, backdrop)?,
-            rollouts: root.get_or("num_rollouts", NonZeroU32::MIN)?.get(),
+            cast,
+            rollouts: rollouts(&root)?,
             max_concurrent: max_concurrent(&operational)?,
             max_attempts: operational.get("max_attempts")?.map_or(5, NonZeroU32::get),
             on_resume: operational.get_or("on_resume", OnResume::Continue)?,
@@ -119,6 +137,13 @@ impl Setup {
         let mut settings = Settings::from(&self.config);
         settings.layers.code = self.cast.backdrop().hooks.file_digests();
         settings
+    }
+}
+
+fn rollouts(root: &Table) -> Result<u32, Invalid> {
+    match root.get_or("num_rollouts", NonZeroU32::MIN)?.get() {
+        rollouts @ ..=MAX_ROLLOUTS => Ok(rollouts),
+        _ => Err(root.invalid("num_rollouts", format!("can be at most {MAX_ROLLOUTS}"))),
     }
 }
 

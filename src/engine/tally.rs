@@ -1,7 +1,9 @@
 //! How a run stands while it is played, for the live display. Summaries come from the store.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use crate::gateway::Gateway;
 use crate::record::{Episode, Usage};
@@ -43,16 +45,16 @@ impl Monitor {
     }
 
     pub fn now(&self) -> Tally {
-        Tally { spent: self.gateway.spent(), ..self.lock().clone() }
+        Tally { spent: self.gateway.spent(), ..self.tally.lock().clone() }
     }
 
     pub(super) fn began(&self) {
-        self.lock().playing += 1;
+        self.tally.lock().playing += 1;
     }
 
     /// `episode` is `None` for a slot that was left unfinished.
     pub(super) fn ended(&self, episode: Option<&Episode>) {
-        let mut tally = self.lock();
+        let mut tally = self.tally.lock();
         tally.playing -= 1;
         let Some(episode) = episode else { return };
         tally.done += 1;
@@ -64,9 +66,5 @@ impl Monitor {
             tally.rewarded += 1;
             tally.reward_sum += reward;
         }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Tally> {
-        self.tally.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

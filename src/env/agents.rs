@@ -5,10 +5,11 @@
 
 use std::collections::BTreeMap;
 use std::future::pending;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures_util::future::join_all;
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
@@ -60,7 +61,7 @@ impl Place {
     pub async fn close(&self, rollout: &mut Option<Rollout>, condition: &str) -> Option<Trace> {
         let mut trace = rollout.as_mut()?.close(condition).await;
         *rollout = None;
-        let mut standing = lock(&self.standing);
+        let mut standing = self.standing.lock();
         trace.task = standing.task.clone();
         trace.retried.splice(..0, standing.retried.clone());
         Some(standing.trace.insert(trace).clone())
@@ -101,8 +102,8 @@ impl Agents {
     }
 
     pub(crate) fn amend(&self, id: &str, change: impl FnOnce(&mut Trace)) {
-        for place in lock(&self.places).values() {
-            let mut standing = lock(&place.standing);
+        for place in self.places.lock().values() {
+            let mut standing = place.standing.lock();
             if let Some(kept) = standing.trace.as_mut().filter(|kept| kept.id.as_str() == id) {
                 return change(kept);
             }
@@ -136,8 +137,8 @@ impl Agents {
 
     /// Has the trace of a [reserved](Self::reserve) rollout join the episode.
     pub(super) fn admit(&self, ticket: Ticket, trace: Trace) {
-        if let Some(place) = lock(&self.places).get(&ticket) {
-            lock(&place.standing).trace = Some(trace);
+        if let Some(place) = self.places.lock().get(&ticket) {
+            place.standing.lock().trace = Some(trace);
         }
     }
 
@@ -154,7 +155,7 @@ impl Agents {
     }
 
     pub(super) fn casting(&self, ticket: Ticket) -> Result<Casting<'_>, Failure> {
-        let mut places = lock(&self.places);
+        let mut places = self.places.lock();
         if places.len() >= MAX_ROLLOUTS as usize {
             return Err(failure(format!("an episode can have at most {MAX_ROLLOUTS} rollouts")));
         }
@@ -191,7 +192,7 @@ impl Agents {
     /// The traces by role, each role's in the order in which they were asked for. A rollout that is
     /// still open is scored as it stands, or fails with `cut`.
     pub(super) async fn into_traces(self, cut: Option<&Failure>) -> Vec<Trace> {
-        let places = std::mem::take(&mut *lock(&self.places));
+        let places = std::mem::take(&mut *self.places.lock());
         let permits = &self.permits;
         let traces = places.values().map(|place| async move {
             let mut rollout = place.rollout.lock().await;
@@ -200,12 +201,8 @@ impl Agents {
                 let _permit = permits.acquire().await;
                 Box::pin(place.close(&mut rollout, stop::USER_CLOSED)).await;
             }
-            lock(&place.standing).trace.take()
+            place.standing.lock().trace.take()
         });
         join_all(traces).await.into_iter().flatten().collect()
     }
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -150,6 +150,12 @@ impl Cast {
 
     /// Plays one attempt. Look at the journal's fate before landing what this returns.
     pub async fn play(&self, task: &Arc<Task>, journal: &Arc<Journal>) -> Episode {
+        let mut episode = self.play_to_a_verdict(task, journal).await;
+        self.backdrop().models.secrets().scrub_episode(&mut episode);
+        episode
+    }
+
+    async fn play_to_a_verdict(&self, task: &Arc<Task>, journal: &Arc<Journal>) -> Episode {
         let mut afresh = false;
         loop {
             let mut episode = self.play_once(task, journal, afresh).await;
@@ -205,6 +211,7 @@ impl Cast {
         if was_played_out {
             episode.error = self.finalize(task, &mut episode.traces).await.err();
         }
+        self.backdrop().models.secrets().scrub_episode(episode);
     }
 
     async fn play_once(&self, task: &Arc<Task>, journal: &Arc<Journal>, afresh: bool) -> Episode {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::agents::{Place, Ticket, lock};
+use super::agents::{Place, Ticket};
 use super::{Agents, Interaction, failure};
 use crate::agent::{Brief, Granted, Rollout, SharedRuntime};
 use crate::gateway::Fate;
@@ -96,7 +96,7 @@ impl<'a> Casting<'a> {
     /// Makes the next try a new one, which reuses no reply of the last.
     pub(super) fn pass_over(&mut self, failure: &Failure) {
         self.passed += 1;
-        lock(&self.place.standing).retried.push(failure.clone());
+        self.place.standing.lock().retried.push(failure.clone());
     }
 
     async fn try_once(&self, brief: &Brief) -> Result<Trace, Failure> {
@@ -136,7 +136,7 @@ impl<'a> Casting<'a> {
             })?;
         }
         self.borrowed.iter().try_for_each(|runtime| agent.may_borrow(runtime, task))?;
-        lock(&self.place.standing).task = (!is_own).then(|| task.clone());
+        self.place.standing.lock().task = (!is_own).then(|| task.clone());
         Ok(Brief { task: task.clone(), masked: self.masked, borrowed: self.borrowed.clone() })
     }
 }

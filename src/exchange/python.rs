@@ -7,12 +7,19 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use crate::record::json::{self, has_more_values};
+
+/// An episode has more than a row or a reply: a few for each of its tokens.
+const MAX_VALUES: usize = 2 * json::MAX_VALUES;
 /// A larger count is damage, and would overflow the sums that it enters.
 const MAX_TOKENS: f64 = 1e12;
 const NON_FINITE: [&[u8]; 3] = [b"NaN", b"Infinity", b"-Infinity"];
 
 /// Parses JSON in which `NaN` and `Infinity` are null, and half a surrogate pair is U+FFFD.
 pub fn parse<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
+    if has_more_values(json, MAX_VALUES) {
+        return Err(serde::de::Error::custom(format!("the record has over {MAX_VALUES} values")));
+    }
     serde_json::from_slice(json).or_else(|error| {
         if error.is_syntax() { serde_json::from_slice(&standard(json)) } else { Err(error) }
     })

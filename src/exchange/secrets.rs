@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-const NOT_STORED: &str = "<not stored>";
+use crate::config::NOT_STORED;
 
 /// Keys under which every value is withheld.
 static PRIVATE_TABLE: LazyLock<Regex> = LazyLock::new(|| {

@@ -1,13 +1,11 @@
 //! A stage's time budget. It is spent only on work: not between an agent's segments, and not on
 //! waiting for a rate limit, a backoff or a free core.
 
-use std::sync::Mutex;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
-
-use super::lock;
 
 #[derive(Debug)]
 pub struct Clock {
@@ -58,12 +56,12 @@ impl Clock {
 
     /// Adds time that was spent before a resume.
     pub fn charge(&self, time: Duration) {
-        lock(&self.state).spent += time;
+        self.state.lock().spent += time;
         self.changed.notify_waiters();
     }
 
     pub fn spent(&self) -> Duration {
-        lock(&self.state).settle().spent
+        self.state.lock().settle().spent
     }
 
     pub fn is_spent(&self) -> bool {
@@ -77,7 +75,7 @@ impl Clock {
             let left = budget.saturating_sub(self.spent());
             if left.is_zero() {
                 return;
-            } else if lock(&self.state).holds > 0 {
+            } else if self.state.lock().holds > 0 {
                 changed.await;
             } else {
                 let _ = tokio::time::timeout(left, changed).await;
@@ -86,7 +84,7 @@ impl Clock {
     }
 
     fn hold(&self, change: i32) {
-        lock(&self.state).settle().holds += change;
+        self.state.lock().settle().holds += change;
         self.changed.notify_waiters();
     }
 }

@@ -1,11 +1,12 @@
 //! What one attempt at an episode has bought already, and how the attempt stands.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 
-use super::{Gateway, Halt, halted, lock};
+use super::{Gateway, Halt, halted};
 use crate::record::{Call, Digest, Episode, Failure, Purpose, TraceId, Usage};
 use crate::store::{Attempt, Images, JournaledTool, Reader, Receipt, Seat, StoreError};
 
@@ -74,20 +75,20 @@ impl Journal {
     pub fn seat(&self, agent: &str, ordinal: u32) -> Seat {
         let agent = agent.to_owned();
         let latest =
-            lock(&self.state).tries.get(&(agent.clone(), ordinal)).map(|(retry, _)| *retry);
+            self.state.lock().tries.get(&(agent.clone(), ordinal)).map(|(retry, _)| *retry);
         Seat { agent, ordinal, retry: latest.unwrap_or(0) }
     }
 
     /// A continued trace keeps its id, so that the calls it reuses still name it.
     pub(super) fn trace_id(&self, seat: &Seat) -> TraceId {
-        match lock(&self.state).tries.get(&(seat.agent.clone(), seat.ordinal)) {
+        match self.state.lock().tries.get(&(seat.agent.clone(), seat.ordinal)) {
             Some((retry, trace)) if *retry == seat.retry => trace.clone(),
             _ => TraceId::mint(),
         }
     }
 
     pub(super) fn next_seq(&self, trace: &TraceId) -> u32 {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         let calls = state.calls_by_trace.entry(trace.clone()).or_default();
         *calls += 1;
         *calls - 1
@@ -95,7 +96,7 @@ impl Journal {
 
     /// The next reply to this request that has not been reused yet.
     pub(super) fn reuse(&self, request: Digest) -> Option<Recorded> {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         let recorded = state.replies.get_mut(&request)?.pop_front()?;
         state.resumed = true;
         if recorded.attempt != self.attempt.number {
@@ -105,7 +106,7 @@ impl Journal {
     }
 
     pub(super) fn charge(&self, call: &Call) {
-        lock(&self.state).usage += call.usage;
+        self.state.lock().usage += call.usage;
         self.gateway.charge(&call.model, call.usage, call.error.is_none());
     }
 
@@ -118,18 +119,18 @@ impl Journal {
 
     /// The first fate is kept.
     pub(super) fn seal(&self, fate: Fate) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         if state.fate == Fate::Lands {
             state.fate = fate;
         }
     }
 
     pub(super) fn note_divergence(&self) {
-        lock(&self.state).diverged += 1;
+        self.state.lock().diverged += 1;
     }
 
     pub fn fate(&self) -> Fate {
-        lock(&self.state).fate
+        self.state.lock().fate
     }
 
     pub fn attempt(&self) -> &Arc<Attempt> {
@@ -138,7 +139,7 @@ impl Journal {
 
     /// The attempt's episode, as far as the journal knows it: without traces.
     pub fn episode(&self) -> Episode {
-        let State { usage, resumed, diverged, .. } = *lock(&self.state);
+        let State { usage, resumed, diverged, .. } = *self.state.lock();
         let (id, started_at) = (self.attempt.id.clone(), self.attempt.started_at);
         let (duration, traces, error) = (None, Vec::new(), None);
         Episode { id, started_at, duration, traces, error, usage, resumed, diverged }
@@ -155,8 +156,8 @@ impl State {
             }
             let calls = state.calls_by_trace.entry(entry.trace.clone()).or_default();
             *calls = (*calls).max(call.seq + 1);
-            // A replay's judges know only the trace that they serve, not its seat.
-            if call.purpose == Purpose::Agent {
+            // A replay's judges know only the trace that they serve, and so does a call given up.
+            if call.purpose == Purpose::Agent && entry.request.is_some() {
                 let Seat { agent, ordinal, retry } = entry.seat;
                 state.tries.insert((agent, ordinal), (retry, entry.trace));
             }

@@ -1,20 +1,22 @@
 //! The calls of one trace: each is taken from the journal if it is there, else bought and committed.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::OptionFuture;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::clock::Clock;
 use super::journal::Recorded;
-use super::{Fate, Halt, Journal, lock};
+use super::{Fate, Halt, Journal};
 use crate::provider::{ErrorKind, Model, Permit, ProviderError, Request};
 use crate::record::{
-    Boundary, Call, Digest, Failure, Message, MessageId, Purpose, Role, Tokens, Trace, TraceId,
+    Boundary, Call, Digest, Failure, FinishReason, Message, MessageId, Purpose, Role, Tokens,
+    Trace, TraceId, Usage,
 };
 use crate::store::{CallEntry, JournaledTool, Receipt, Seat, TokenTips};
 
@@ -99,13 +101,16 @@ impl Ledger {
             let Bought { reply, call, reused, .. } = bought.map_err(|error| match error {
                 CallError::ContextOverflow(failure) | CallError::Failed(failure) => failure,
             })?;
+            let was_cut = call.finish_reason == Some(FinishReason::Length);
             self.keep(call);
             match read(&reply.text()) {
                 Ok(verdict) => return Ok(verdict),
                 Err(_) if reused.is_some() => {}
                 Err(problem) => {
                     let start: String = reply.text().chars().take(200).collect();
-                    let message = format!("the judge's reply cannot be read: {problem}: {start:?}");
+                    let cut = if was_cut { " was cut off at its `max_tokens`, and" } else { "" };
+                    let message =
+                        format!("the judge's reply{cut} cannot be read: {problem}: {start:?}");
                     return Err(Failure::new(Boundary::Task, message));
                 }
             }
@@ -118,12 +123,12 @@ impl Ledger {
     }
 
     pub fn calls(&self) -> Vec<Call> {
-        lock(&self.calls).clone()
+        self.calls.lock().clone()
     }
 
     /// Lists a call that succeeded; the ledger lists failed ones itself.
     pub(super) fn keep(&self, call: Call) {
-        lock(&self.calls).push(call);
+        self.calls.lock().push(call);
     }
 
     /// `encode` runs only if the call has to be bought.
@@ -207,7 +212,7 @@ impl Ledger {
         request: &Request,
         permit: Permit,
     ) -> (Call, Option<Tokens>, Result<(Arc<Message>, Option<Bytes>), ProviderError>) {
-        let (started_at, start) = (Timestamp::now(), Instant::now());
+        let flight = Flight::begin(self, order);
         let mut sent = order.model.send(request, permit).await;
         let tokens = sent.as_mut().ok().and_then(|reply| reply.tokens.take());
         let (usage, finish_reason, outcome) = match sent {
@@ -217,17 +222,11 @@ impl Ledger {
             Err(error) => (error.usage, None, Err(error)),
         };
         let call = Call {
-            id: None,
-            seq: self.journal.next_seq(&self.trace),
-            purpose: order.purpose,
-            model: order.model.name().to_owned(),
-            started_at,
-            latency: Some(start.elapsed()),
             usage,
             finish_reason,
             reply: outcome.as_ref().ok().map(|(reply, _)| reply.clone()),
-            node: None,
             error: outcome.as_ref().err().map(ProviderError::failure),
+            ..flight.end()
         };
         (call, tokens, outcome)
     }
@@ -252,14 +251,14 @@ impl Ledger {
             sent: order.sent.clone(),
             call: call.clone(),
             response,
-            tokens: tokens.as_ref().map(|tokens| lock(&self.tips).pack(tokens)),
+            tokens: tokens.as_ref().map(|tokens| self.tips.lock().pack(tokens)),
         };
         let receipt = journal.gateway.writer().record_call(entry).await;
         let receipt = receipt
             .map_err(|error| CallError::Failed(journal.suspend(Some(Halt::Store(error)))))?;
         call.id = Some(receipt.call);
         if let Some(tokens) = &tokens {
-            lock(&self.tips).add(call.seq, tokens);
+            self.tips.lock().add(call.seq, tokens);
         }
         Ok(receipt)
     }
@@ -285,5 +284,58 @@ impl Ledger {
         let numbers = numbers.map(u32::to_le_bytes);
         let fields = names.into_iter().map(str::as_bytes);
         Digest::of_fields(fields.chain([numbers.as_flattened(), &order.content.0[..]]))
+    }
+}
+
+/// An exchange that has begun. If a timeout drops it, the ledger lists it as a failed call, which
+/// lands with its episode: the provider may charge for it all the same.
+struct Flight<'a> {
+    ledger: &'a Ledger,
+    order: &'a Order<'a>,
+    started_at: Timestamp,
+    start: Instant,
+    has_ended: bool,
+}
+
+impl<'a> Flight<'a> {
+    fn begin(ledger: &'a Ledger, order: &'a Order<'a>) -> Self {
+        Self {
+            ledger,
+            order,
+            started_at: Timestamp::now(),
+            start: Instant::now(),
+            has_ended: false,
+        }
+    }
+
+    fn end(mut self) -> Call {
+        self.has_ended = true;
+        self.call()
+    }
+
+    fn call(&self) -> Call {
+        Call {
+            id: None,
+            seq: self.ledger.journal.next_seq(&self.ledger.trace),
+            purpose: self.order.purpose,
+            model: self.order.model.name().to_owned(),
+            started_at: self.started_at,
+            latency: Some(self.start.elapsed()),
+            usage: Usage::default(),
+            finish_reason: None,
+            reply: None,
+            node: None,
+            error: None,
+        }
+    }
+}
+
+impl Drop for Flight<'_> {
+    fn drop(&mut self) {
+        if !self.has_ended {
+            let error =
+                Failure::new(Boundary::Timeout, "the call was given up before its reply came");
+            self.ledger.keep(Call { error: Some(error), ..self.call() });
+        }
     }
 }

@@ -14,8 +14,9 @@ mod limits;
 mod session;
 mod tool_results;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
@@ -68,13 +69,13 @@ impl Gateway {
     }
 
     pub fn spent(&self) -> Usage {
-        *lock(&self.0.spent)
+        *self.0.spent.lock()
     }
 
     /// Refuses every later call. Calls in flight are paid for, so they finish and are journaled.
     /// The first reason is kept, unless the store then fails.
     pub fn halt(&self, reason: Halt) {
-        let mut halt = lock(&self.0.halt);
+        let mut halt = self.0.halt.lock();
         if halt.is_none() || matches!(reason, Halt::Store(_)) {
             *halt = Some(reason);
         }
@@ -87,11 +88,11 @@ impl Gateway {
 
     /// Whether the calls in flight can be expected to succeed, and so are worth waiting for.
     pub fn is_healthy(&self) -> bool {
-        matches!(*lock(&self.0.halt), None | Some(Halt::Budget(_)))
+        matches!(*self.0.halt.lock(), None | Some(Halt::Budget(_)))
     }
 
     pub fn take_halt(&self) -> Option<Halt> {
-        lock(&self.0.halt).take()
+        self.0.halt.lock().take()
     }
 
     fn is_open(&self) -> bool {
@@ -102,7 +103,7 @@ impl Gateway {
     }
 
     fn charge(&self, model: &str, usage: Usage, is_reply: bool) {
-        *lock(&self.0.spent) += usage;
+        *self.0.spent.lock() += usage;
         if let Some(reason) = self.0.budget.blind_to(model, usage).filter(|_| is_reply) {
             self.halt(Halt::Budget(reason));
         }
@@ -112,9 +113,4 @@ impl Gateway {
 /// What a call gets once the run has halted. It is never stored: see [`Fate::Suspended`].
 fn halted() -> Failure {
     Failure::new(Boundary::Provider, "the run has stopped")
-}
-
-/// No critical section here leaves its data half-changed, so a poisoned lock is still sound.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -2,19 +2,20 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::clock::Clock;
 use super::graph::{Graph, Tip};
 use super::ledger::{Bought, CallError, Order};
 use super::limits::Used;
-use super::{Ledger, Limits, lock};
+use super::{Ledger, Limits};
 use crate::provider::{Intercepted, Model};
 use crate::record::{
     CallId, Digest, Failure, Message, MessageId, Purpose, Role, Score, ToolSpec, Trace, stop,
@@ -112,7 +113,7 @@ impl Session {
         let turn = self.take_turn(&messages, &request.tools, Some((request, withdrawn))).await?;
         Ok(turn.map(|Turn { response, node, .. }| {
             let response = response.unwrap_or_default();
-            lock(&self.state).responses.extend(request.form().id_of(&response).zip(Some(node)));
+            self.state.lock().responses.extend(request.form().id_of(&response).zip(Some(node)));
             response
         }))
     }
@@ -146,13 +147,13 @@ impl Session {
             None => self.model.request(messages, tools),
         };
         let bought = self.ledger.obtain(order, encode).await;
-        let bought = bought.inspect_err(|_| lock(&self.state).used.turns -= 1);
+        let bought = bought.inspect_err(|_| self.state.lock().used.turns -= 1);
         Ok(bought.map(|bought| self.close_turn(&tip, messages, bought)))
     }
 
     /// Adds a metric to the trace, or replaces the one of that name.
     pub fn report(&self, name: &str, value: f64) {
-        lock(&self.state).metrics.insert(name.to_owned(), value);
+        self.state.lock().metrics.insert(name.to_owned(), value);
     }
 
     pub(crate) fn model(&self) -> &Model {
@@ -165,12 +166,12 @@ impl Session {
     }
 
     pub(crate) fn last_reply(&self) -> Option<Arc<Message>> {
-        let state = lock(&self.state);
+        let state = self.state.lock();
         state.graph.nodes().iter().rfind(|node| node.sampled).map(|node| node.message.clone())
     }
 
     pub(super) fn stop_condition(&self) -> Option<String> {
-        lock(&self.state).stop.clone()
+        self.state.lock().stop.clone()
     }
 
     /// Runs `work` on the agent's time budget, and stops the rollout if that runs out.
@@ -183,7 +184,7 @@ impl Session {
 
     /// Refuses every later turn. The first condition is kept.
     pub fn stop(&self, condition: &str) -> Refusal {
-        lock(&self.state).stop.get_or_insert_with(|| condition.to_owned());
+        self.state.lock().stop.get_or_insert_with(|| condition.to_owned());
         Refusal::Stopped
     }
 
@@ -193,7 +194,7 @@ impl Session {
 
     /// The conversation so far.
     pub(crate) fn trace(&self) -> Trace {
-        let state = lock(&self.state);
+        let state = self.state.lock();
         let mut trace = Trace {
             model: Some(self.model.name().to_owned()),
             nodes: state.graph.nodes().to_vec(),
@@ -209,12 +210,12 @@ impl Session {
     }
 
     pub(crate) fn is_stopped(&self) -> bool {
-        lock(&self.state).stop.is_some()
+        self.state.lock().stop.is_some()
     }
 
     /// Puts in the history that a request names by `previous_response_id`.
     fn whole_conversation<'a>(&self, request: &'a Intercepted) -> Cow<'a, [Arc<Message>]> {
-        let state = lock(&self.state);
+        let state = self.state.lock();
         let Some(&last) = request.previous.as_ref().and_then(|id| state.responses.get(id)) else {
             return Cow::Borrowed(&request.messages);
         };
@@ -234,7 +235,7 @@ impl Session {
         messages: &[Arc<Message>],
         tools: &[ToolSpec],
     ) -> Result<(Tip, Vec<Arc<Message>>), Refusal> {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         if state.stop.is_some() {
             return Err(Refusal::Stopped);
         }
@@ -257,7 +258,7 @@ impl Session {
 
     fn close_turn(&self, tip: &Tip, request: &[Arc<Message>], bought: Bought) -> Turn {
         let Bought { reply, mut call, receipt, reused, response } = bought;
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.graph.mark_stored(&tip.unstored, &receipt.sent);
         let node = state.graph.add_reply(tip, reply.clone(), receipt.reply);
 
@@ -280,7 +281,7 @@ impl Session {
 
     /// What a failed call means for a rollout that ends on it.
     pub(super) fn give_up(&self, error: CallError) -> Refusal {
-        let has_spoken = !lock(&self.state).context.is_empty();
+        let has_spoken = !self.state.lock().context.is_empty();
         match error {
             CallError::ContextOverflow(_) if has_spoken => self.stop(stop::CONTEXT_LENGTH),
             CallError::ContextOverflow(failure) | CallError::Failed(failure) => failure.into(),

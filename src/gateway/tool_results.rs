@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::{Fate, Halt, Refusal, Session, Turn, lock};
+use super::{Fate, Halt, Refusal, Session, Turn};
 use crate::hooks::State;
 use crate::record::{Boundary, Content, Failure, Message, MessageId, Role};
 use crate::store::{JournaledTool, ToolEntry};
@@ -44,13 +44,18 @@ impl Session {
         state: &State,
         tool: impl Future<Output = Result<ToolResult, Failure>>,
     ) -> Result<Arc<Message>, Refusal> {
+        let tool = async {
+            let mut result = tool.await?;
+            self.model().secrets().scrub_content(&mut result.content);
+            Ok::<_, Failure>(result)
+        };
         let recorded = turn.recorded.iter().find(|recorded| recorded.entry.position == position);
         let (message, stored) = match (recorded, on_resume) {
             (None, _) => self.record(turn, position, on_resume, state, tool).await?,
             (Some(recorded), OnResume::Skip) => self.restore(recorded, state),
             (Some(recorded), OnResume::RunAgain) => self.compare(recorded, &tool.await?)?,
         };
-        lock(&self.state).graph.expect(message.clone(), stored);
+        self.state.lock().graph.expect(message.clone(), stored);
         Ok(message)
     }
 
@@ -70,13 +75,15 @@ impl Session {
             name: Some(call.name.clone()),
             ..Message::new(Role::Tool, content)
         });
+        let mut state = before.and_then(|before| Some(state.get()).filter(|now| *now != before));
+        state.iter_mut().for_each(|state| self.model().secrets().scrub_object(state));
         let entry = ToolEntry {
             call: turn.call,
             position,
             message: message.clone(),
             exit_code: Some(exit_code),
             duration: start.elapsed(),
-            state: before.and_then(|before| Some(state.get()).filter(|after| *after != before)),
+            state,
         };
         let journal = &self.ledger.journal;
         let stored = journal.gateway.writer().record_tool(journal.attempt.run, entry).await;
@@ -87,7 +94,7 @@ impl Session {
         let JournaledTool { entry, stored } = recorded;
         self.clock.charge(entry.duration);
         // Tools that ran side by side were stored as they ended, so the highest id saw the most.
-        let newest = &mut lock(&self.state).restored;
+        let newest = &mut self.state.lock().restored;
         if let Some(after) = entry.state.as_ref().filter(|_| *newest < Some(*stored)) {
             state.set(after.clone());
             *newest = Some(*stored);

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use url::Url;
+
 use crate::config::{Invalid, Table};
 
 /// A value this short is too common a word to hide wherever it turns up.
@@ -21,13 +23,15 @@ impl Environment {
         self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
-    /// Hides the values of variables that are named like secrets, so that a command which prints
-    /// one does not put it in the transcript.
+    /// Hides the values of variables that are named like secrets or are URLs with a password, so
+    /// that a command which prints one does not put it in the transcript.
     pub fn scrub(&self, text: String) -> String {
         let is_secret = |(name, value): &(&str, &str)| {
             let name = name.to_uppercase();
             let words = ["KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIAL", "AUTH"];
-            value.len() >= SHORTEST_SECRET && words.iter().any(|word| name.contains(word))
+            let has_password = || Url::parse(value).is_ok_and(|url| url.password().is_some());
+            value.len() >= SHORTEST_SECRET
+                && (words.iter().any(|word| name.contains(word)) || has_password())
         };
         let secrets = self.variables().filter(is_secret);
         secrets.fold(text, |text, (name, value)| text.replace(value, &format!("<{name}>")))

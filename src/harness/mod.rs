@@ -54,7 +54,11 @@ pub struct Segment<'a> {
 pub fn from_config(table: &Table) -> Result<Box<dyn Harness>, Invalid> {
     let default = if table.peek("command").is_some() { "command" } else { "null" };
     let programs = || std::iter::once("command").chain(program::presets());
-    Ok(match table.get_or("id", default.to_owned())?.as_str() {
+    let id = table.get_or("id", default.to_owned())?;
+    if id != "bash" {
+        table.ignore("tool_timeout", "each entry of `[tools]` has its own `timeout`");
+    }
+    Ok(match id.as_str() {
         "null" => Box::new(Chat::from_config(table, None)?),
         "bash" => Box::new(Chat::from_config(table, Some(Shell::from_config(table)?))?),
         id if programs().any(|known| known == id) => Box::new(Program::from_config(table, id)?),

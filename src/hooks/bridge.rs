@@ -4,17 +4,18 @@
 //! share in its own process.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::exchange::{NoHost, Outcome, Raised, exchange};
 use super::pool::{Pool, Terms};
-use super::{Hooks, Host, failure, lock};
+use super::{Hooks, Host, failure};
 use crate::config::{Invalid, Table};
 use crate::record::{Failure, Object, Task};
 
@@ -72,7 +73,7 @@ impl Hooks {
             Ok(Outcome { raised: Some(raised), .. }) => Err(refusal(id, raised)),
             Ok(Outcome { value: Value::Null, .. }) => Ok(None),
             Ok(Outcome { value, .. }) => {
-                *lock(&SURVEYED) = Some(pool);
+                *SURVEYED.lock() = Some(pool);
                 Ok(Some(value))
             }
             Err(why) if why.starts_with("cannot start") => Ok(None),
@@ -97,7 +98,7 @@ impl Bridge {
             "defaults": found.get_or("defaults", Object::new())?,
             "config": env.hand_over(&found.get_or("keys", Vec::new())?)?,
         });
-        let surveyed = lock(&SURVEYED).take().filter(|pool| pool.python == python);
+        let surveyed = SURVEYED.lock().take().filter(|pool| pool.python == python);
         let pool = surveyed.unwrap_or_else(|| Pool::for_the_bridge(python));
         let has_played = AtomicBool::default();
         Ok(Some(Self { table, id, player, pool, folder, spec, has_played }))

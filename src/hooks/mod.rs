@@ -18,7 +18,9 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
 
 pub use bridge::{Bridge, Player};
 pub use env::EnvHook;
@@ -89,7 +91,7 @@ impl Hooks {
             table.invalid(key, problem)
         })?;
         let folder = table.dir(key);
-        let mut resolved = lock(&self.resolved);
+        let mut resolved = self.resolved.lock();
         // A run keeps a generator's rows, so it can be resumed with the file changed or gone.
         let is_needed = kind != Kind::Generator;
         if is_needed && module.ends_with(".py") {
@@ -116,7 +118,7 @@ impl Hooks {
 
     /// Imports every resolved hook and tool, and checks the names of its parameters.
     pub async fn check(&self) -> Result<(), Invalid> {
-        let hooks = lock(&self.resolved).hooks.clone();
+        let hooks = self.resolved.lock().hooks.clone();
         for hook in hooks {
             hook.check().await?;
         }
@@ -125,7 +127,7 @@ impl Hooks {
 
     /// The hash of each file that a spec names, by its path.
     pub fn file_digests(&self) -> BTreeMap<String, String> {
-        lock(&self.resolved).digests.clone()
+        self.resolved.lock().digests.clone()
     }
 }
 
@@ -139,8 +141,4 @@ fn split(spec: &str) -> Option<(&str, &str)> {
 
 fn failure(message: impl Display) -> Failure {
     Failure::new(Boundary::Task, message)
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

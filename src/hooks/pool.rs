@@ -9,9 +9,10 @@ use std::io;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::pin::pin;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
@@ -19,7 +20,6 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::lock;
 use super::worker::{Event, Process, Report};
 use crate::record::Failure;
 
@@ -136,7 +136,7 @@ impl Pool {
         Terms { shared_by, is_quick }: Terms,
         waited: Duration,
     ) -> io::Result<Option<Lease<'_>>> {
-        let mut roster = lock(&self.roster);
+        let mut roster = self.roster.lock();
         roster.last_number += 1;
         let call = roster.last_number;
         let find = |test: &dyn Fn(&Worker) -> bool| {
@@ -206,7 +206,7 @@ impl Pool {
     }
 
     fn bury(&self, number: u64, how: &str) {
-        let Some(worker) = lock(&self.roster).workers.remove(&number) else { return };
+        let Some(worker) = self.roster.lock().workers.remove(&number) else { return };
         for seat in worker.calls.values() {
             seat.tell(News::Lost { how: how.to_owned(), was_shared: worker.calls.len() > 1 });
         }
@@ -214,7 +214,7 @@ impl Pool {
     }
 
     fn update(&self, number: u64, change: impl FnOnce(&mut Worker)) {
-        if let Some(worker) = lock(&self.roster).workers.get_mut(&number) {
+        if let Some(worker) = self.roster.lock().workers.get_mut(&number) {
             change(worker);
         }
         self.changed.notify_waiters();
@@ -224,7 +224,7 @@ impl Pool {
 /// Resolves once the worker holds a call that was abandoned and will not end.
 async fn hung(pool: &Weak<Pool>, number: u64) {
     let is_hung = |pool: Arc<Pool>| {
-        let roster = lock(&pool.roster);
+        let roster = pool.roster.lock();
         let seats = roster.workers.get(&number).into_iter().flat_map(|it| it.calls.values());
         seats.filter_map(|seat| seat.abandoned_at).any(|at| at.elapsed() >= GRACE)
     };

@@ -1,10 +1,10 @@
 //! What a rollout's tools and hooks remember between calls.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 
-use super::lock;
 use crate::record::Object;
 
 /// One rollout's JSON state, shared by its tools and hooks. Clones share it.
@@ -26,11 +26,11 @@ pub(super) struct Changes {
 
 impl State {
     pub fn get(&self) -> Object {
-        lock(&self.0.value).clone()
+        self.0.value.lock().clone()
     }
 
     pub fn set(&self, state: Object) {
-        *lock(&self.0.value) = state;
+        *self.0.value.lock() = state;
     }
 
     /// Hold this from reading the state to writing it back, so that parallel calls lose no update.
@@ -39,7 +39,7 @@ impl State {
     }
 
     pub(super) fn apply(&self, changes: Changes) {
-        let mut state = lock(&self.0.value);
+        let mut state = self.0.value.lock();
         changes.removed.iter().for_each(|key| drop(state.shift_remove(key)));
         state.extend(changes.set);
     }

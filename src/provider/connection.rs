@@ -40,7 +40,7 @@ pub struct Credentials {
     key_var: Option<String>,
     key: Option<(HeaderValue, HeaderValue)>,
     headers: HeaderMap,
-    secrets: Secrets,
+    pub secrets: Secrets,
     /// The variables that are needed and not set.
     pub unset: Vec<String>,
 }

@@ -52,12 +52,9 @@ const QUOTA: [&str; 9] = [
     "api usage limits",
     "insufficient balance",
 ];
-const OVERFLOW: [&str; 12] = [
-    "context length",
+const DAILY: [&str; 3] = ["per day", "perday", "per-day"];
+const OVERFLOW: [&str; 8] = [
     "context_length_exceeded",
-    "context window",
-    "context size",
-    "context limit",
     "exceed_context_size",
     "maximum model length",
     "prompt is too long",
@@ -65,6 +62,22 @@ const OVERFLOW: [&str; 12] = [
     "input is too long",
     "exceed the configured limit",
     "exceeds the configured limit",
+];
+/// Errors of other kinds name the context too, so these count only beside one of [`TOO_MUCH`].
+const CONTEXT: [&str; 4] = ["context length", "context window", "context size", "context limit"];
+const TOO_MUCH: [&str; 12] = [
+    "exceed",
+    "maximum",
+    "too long",
+    "too large",
+    "too many",
+    "longer",
+    "larger",
+    "greater",
+    "overflow",
+    "reduce",
+    " fit",
+    " only ",
 ];
 const UNKNOWN_MODEL: [&str; 5] =
     ["model_not_found", "model not exist", "not a valid model", "invalid model", "unknown model"];
@@ -127,11 +140,12 @@ impl Fault {
         let cause = match (status.or(implied).unwrap_or(500), setting) {
             (402, _) => Cause::Quota,
             _ if says(&QUOTA) => Cause::Quota,
+            (429, _) if says(&DAILY) => Cause::Quota,
             (429, _) => Cause::RateLimited,
             (403, _) if says(&["moderation", "flagged"]) => Cause::Rejected,
             (401 | 403, _) => Cause::BadKey,
             _ if says(&BAD_KEY) => Cause::BadKey,
-            _ if says(&OVERFLOW) => Cause::Overflow,
+            _ if says(&OVERFLOW) || (says(&CONTEXT) && says(&TOO_MUCH)) => Cause::Overflow,
             (404 | 405 | 501, _) => Cause::NotFound,
             _ if says(&UNKNOWN_MODEL) => Cause::NotFound,
             (407, _) => Cause::Setting("Check the credentials in HTTPS_PROXY and HTTP_PROXY"),
@@ -193,6 +207,9 @@ mod tests {
                 Cause::Overflow,
             ),
             (413, said("Request exceeds the maximum allowed number of bytes"), Cause::Rejected),
+            (503, said("no replica with the requested context length is up"), Cause::Broken),
+            (400, said("property 'context length' must be a string"), Cause::Rejected),
+            (429, said("Rate limit reached on requests per day (RPD)"), Cause::Quota),
             (400, said("bad image"), Cause::Rejected),
             (408, said("slow"), Cause::Broken),
             (529, said("Overloaded"), Cause::Broken),

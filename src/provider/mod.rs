@@ -6,7 +6,7 @@
 
 mod client;
 mod connection;
-mod dialect;
+pub mod dialect;
 mod error;
 mod fault;
 mod http;

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
+use parking_lot::{RwLock, RwLockReadGuard};
 
 use super::ProviderError;
 use super::connection::{Connection, History};
@@ -13,6 +14,7 @@ use super::dialect::Encoder;
 use super::fault::{Cause, Fault};
 use super::intercepted::{Guest, Intercepted};
 use super::prices::Prices;
+use super::secrets::Secrets;
 use super::sim::Simulated;
 use super::throttle::{Outcome, Permit, Throttle};
 use crate::record::{Content, FinishReason, Message, Part, Tokens, ToolSpec, Usage};
@@ -27,7 +29,7 @@ const MAX_PAUSES: u32 = 11;
 
 /// Cheap to clone.
 #[derive(Clone)]
-pub struct Model(Arc<Parts>);
+pub struct Model(pub(super) Arc<Parts>);
 
 pub(super) struct Parts {
     pub name: String,
@@ -35,6 +37,7 @@ pub(super) struct Parts {
     pub throttle: Arc<Throttle>,
     pub prices: Option<Prices>,
     pub max_retries: u32,
+    pub secrets: Arc<RwLock<Secrets>>,
 }
 
 pub(super) enum Backend {
@@ -74,9 +77,9 @@ impl Model {
         &self.0.name
     }
 
-    #[cfg(test)]
-    pub(super) fn is_priced(&self) -> bool {
-        self.0.prices.is_some()
+    /// The keys and header values of all the run's models.
+    pub fn secrets(&self) -> RwLockReadGuard<'_, Secrets> {
+        self.0.secrets.read()
     }
 
     pub fn request(&self, messages: &[Arc<Message>], tools: &[ToolSpec]) -> Request {

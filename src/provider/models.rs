@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
+
+use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard};
 
 use super::client::Client;
 use super::connection::{Connection, Credentials};
@@ -13,6 +15,7 @@ use super::model::{Backend, Model, Parts};
 use super::prices::Prices;
 use super::route::{self, BaseUrl, Env, Route};
 use super::sampling::Sampling;
+use super::secrets::Secrets;
 use super::sim::{Simulated, is_simulated};
 use super::throttle::Throttle;
 use super::tokens;
@@ -30,6 +33,7 @@ struct Run {
     prices: Option<Prices>,
     env: Env,
     shared: Mutex<Shared>,
+    secrets: Arc<RwLock<Secrets>>,
 }
 
 /// What the models resolved so far have in common.
@@ -61,6 +65,7 @@ impl Models {
             prices: Prices::read(root)?,
             env,
             shared: Mutex::default(),
+            secrets: Arc::default(),
         })))
     }
 
@@ -96,6 +101,13 @@ impl Models {
         };
         let endpoint = route.as_ref().map(|route| route.base_url.clone());
         let is_runs_model = run.model.as_ref() == Some(&name);
+        if let (None, Some(url)) = (&own_client.base_url, &run.client.base_url)
+            && route::has_prefix(&name)
+            && run.model.as_ref().is_some_and(|model| !route::has_prefix(model))
+        {
+            // A local server answers to any name, so a model could be judging itself unnoticed.
+            tracing::warn!("`{name}` is sent to the run's {url}, as its table has no `base_url`");
+        }
         let is_runs_endpoint = endpoint == run.endpoint() || (route.is_none() && is_runs_model);
         // Another endpoint, such as a simulated user's, need not be able to give tokens.
         let inherits_tokens = is_runs_endpoint || (run.endpoint().is_none() && route.is_some());
@@ -116,7 +128,13 @@ impl Models {
         let new_throttle = || Arc::new(Throttle::new());
         let throttle = self.shared().throttles.entry(endpoint).or_insert_with(new_throttle).clone();
         throttle.limit(client.access.requests_per_minute, client.access.tokens_per_minute);
-        Ok(Model::new(Parts { name, backend, throttle, prices, max_retries: client.max_retries() }))
+        let (max_retries, secrets) = (client.max_retries(), run.secrets.clone());
+        Ok(Model::new(Parts { name, backend, throttle, prices, max_retries, secrets }))
+    }
+
+    /// The keys and header values of every model resolved so far.
+    pub fn secrets(&self) -> RwLockReadGuard<'_, Secrets> {
+        self.0.secrets.read()
     }
 
     /// Refuses if a model resolved so far needs a variable that is unset.
@@ -150,6 +168,7 @@ impl Models {
         let (dialect, timeouts) =
             (client.access.dialect.unwrap_or(route.default_dialect()), client.timeouts());
         let credentials = Credentials::gather(&route, &client.access, self.0.env)?;
+        self.0.secrets.write().include(&credentials.secrets);
         let mut shared = self.shared();
         shared
             .unset
@@ -170,7 +189,7 @@ impl Models {
     }
 
     fn shared(&self) -> MutexGuard<'_, Shared> {
-        self.0.shared.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.shared.lock()
     }
 }
 
@@ -246,7 +265,7 @@ mod tests {
             let unset: Vec<_> = models.shared().unset.keys().map(|(_, var)| var.clone()).collect();
             assert_eq!(unset, variables, "{role}");
             assert_eq!(models.check_keys().is_ok(), variables.is_empty());
-            assert_eq!(model.is_priced(), is_priced, "{role}");
+            assert_eq!(model.0.prices.is_some(), is_priced, "{role}");
         }
     }
 

@@ -94,14 +94,17 @@ pub fn usual_client(model: &str, dialect: Dialect) -> Value {
         ),
         Dialect::Chat | Dialect::Responses => (OPENAI_URL, &[OPENAI_KEY][..], Vendor::OpenAi),
     };
-    let has_prefix = VENDORS.iter().any(|row| model.starts_with(row.1));
-    let own = VENDORS.iter().find(|row| row.0 == vendor).filter(|_| !has_prefix);
+    let own = VENDORS.iter().find(|row| row.0 == vendor).filter(|_| !has_prefix(model));
     match env(url_var).or(own.map(|row| row.2.to_owned())) {
         Some(url) => {
             json!({"base_url": url, "api_key_var": key_vars.iter().find(|var| env(var).is_some())})
         }
         None => json!({}),
     }
+}
+
+pub fn has_prefix(model: &str) -> bool {
+    VENDORS.iter().any(|row| model.starts_with(row.1))
 }
 
 /// The prefixes that select a vendor, for messages.

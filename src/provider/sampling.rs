@@ -7,7 +7,9 @@ use crate::config::{Invalid, Table, nearest};
 use crate::record::Object;
 
 /// Fields of a request that rollbook fills, and where the user sets each instead.
-const RESERVED: [(&str, &str); 7] = [
+const RESERVED: [(&str, &str); 9] = [
+    ("api_key", "it would be stored with the run, so use `client.api_key_var`"),
+    ("extra_headers", "they would be stored with the run, so use `client.headers`"),
     ("model", "use `model`"),
     ("messages", "the task's prompt gives them"),
     ("input", "the task's prompt gives it"),

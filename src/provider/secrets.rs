@@ -1,10 +1,10 @@
-//! Removes keys and header values from whatever a provider sends back.
+//! Removes keys and header values from whatever providers, tools and hooks send back.
 
 use std::cmp::Reverse;
 
 use serde_json::Value;
 
-use crate::record::{Content, Message};
+use crate::record::{Content, Episode, Message, Object, Part};
 
 const MASK: &str = "[redacted]";
 /// Shorter values, such as `1`, occur everywhere and guard nothing.
@@ -32,6 +32,12 @@ impl Secrets {
         }
     }
 
+    pub fn include(&mut self, other: &Self) {
+        self.0.extend_from_slice(&other.0);
+        self.0.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
+        self.0.dedup();
+    }
+
     pub fn scrub_error(&self, text: &mut String) {
         self.0.iter().for_each(|secret| mask(text, secret));
     }
@@ -47,14 +53,46 @@ impl Secrets {
     }
 
     pub fn scrub_reply(&self, message: &mut Message) {
+        self.scrub_content(&mut message.content);
         for secret in self.distinctive() {
-            if let Content::Text(text) = &mut message.content {
-                mask(text, secret);
-            }
             let calls = message.tool_calls.iter_mut();
             let texts = calls.flat_map(|call| [&mut call.id, &mut call.name, &mut call.arguments]);
             texts.chain(&mut message.reasoning).for_each(|text| mask(text, secret));
             message.provider_state.iter_mut().for_each(|state| mask_value(state, secret));
+        }
+    }
+
+    pub fn scrub_content(&self, content: &mut Content) {
+        for secret in self.distinctive() {
+            match content {
+                Content::Text(text) => mask(text, secret),
+                Content::Parts(parts) => parts.iter_mut().for_each(|part| match part {
+                    Part::Text { text } | Part::Image { url: text } => mask(text, secret),
+                }),
+            }
+        }
+    }
+
+    pub fn scrub_object(&self, object: &mut Object) {
+        for secret in self.distinctive() {
+            object.values_mut().for_each(|value| mask_value(value, secret));
+        }
+    }
+
+    /// What the user's own code added to an episode. It runs with the keys in its environment.
+    pub fn scrub_episode(&self, episode: &mut Episode) {
+        for secret in self.distinctive() {
+            let mut failures: Vec<_> = episode.error.iter_mut().collect();
+            for trace in &mut episode.traces {
+                failures.extend(trace.error.iter_mut().chain(&mut trace.retried));
+                let details = trace.scores.iter_mut().filter_map(|score| score.detail.as_mut());
+                let values = details.chain(trace.state.values_mut()).chain(trace.info.values_mut());
+                values.for_each(|value| mask_value(value, secret));
+            }
+            for failure in failures {
+                mask(&mut failure.message, secret);
+                failure.traceback.iter_mut().for_each(|traceback| mask(traceback, secret));
+            }
         }
     }
 

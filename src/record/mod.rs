@@ -3,6 +3,7 @@
 mod call;
 mod failure;
 mod id;
+pub mod json;
 mod message;
 mod task;
 mod tokens;

@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::pairing::{Contender, Outcomes, PairBy, Paired, PairedDifference};
 use crate::config::Difference;
 use crate::record::EpisodeId;
+use crate::score::SCORING_KEYS;
 use crate::stats::reaches;
 use crate::store::facts::{TaskLabel, TaskResults};
 use crate::store::{Reader, Run, StoreError};
@@ -88,6 +89,12 @@ pub fn compare(
 }
 
 impl Comparison {
+    /// If so, the difference may be the graders' and not the models'.
+    pub fn is_scored_differently(&self) -> bool {
+        let mut differences = self.config_differences.iter().flatten();
+        differences.any(|it| SCORING_KEYS.iter().any(|key| it.key.starts_with(key)))
+    }
+
     pub fn gate(&self, max_drop: f64) -> GateVerdict {
         let estimate = &self.difference.estimate;
         let is_within = |bound: Option<f64>| bound.is_some_and(|bound| reaches(bound, -max_drop));

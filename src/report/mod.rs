@@ -4,6 +4,7 @@ mod comparison;
 mod episode;
 mod groups;
 mod journal;
+pub mod numbers;
 mod pairing;
 mod ranking;
 mod rewards;

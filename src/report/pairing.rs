@@ -49,6 +49,7 @@ pub struct PairedDifference {
 pub enum Test {
     McNemar,
     T,
+    Sign,
 }
 
 impl Test {
@@ -56,6 +57,7 @@ impl Test {
         match self {
             Self::McNemar => "McNemar's test",
             Self::T => "paired t-test",
+            Self::Sign => "sign test",
         }
     }
 }
@@ -153,6 +155,10 @@ impl Paired {
             |side: usize| self.contenders[side].reward.interval == Some(Interval::Wilson);
         let (test, p) = if is_binary(a) && is_binary(b) {
             (Test::McNemar, Some(stats::mcnemar(outcomes.better, outcomes.worse)))
+        } else if estimate.stderr.zip(estimate.mean).is_some_and(|(se, m)| se < TOLERANCE * m.abs())
+        {
+            // Two tasks that moved alike would be certainty to the t-test.
+            (Test::Sign, Some(stats::mcnemar(estimate.units(), 0)))
         } else {
             (Test::T, stats::t_test(&estimate))
         };

@@ -12,6 +12,8 @@ pub struct Spend {
     pub usage: Usage,
     pub calls: u64,
     pub failed_calls: u64,
+    /// Why the last of those failed, which is often why a run stopped.
+    pub last_call_error: Option<String>,
     /// The calls that were answered but have no cost, which `cost` therefore leaves out.
     pub unpriced_calls: u64,
     /// Of the calls that were answered.
@@ -21,13 +23,17 @@ pub struct Spend {
 
 impl Spend {
     pub(super) fn of(reader: &Reader, run: &Run) -> Result<Self, StoreError> {
-        let mut spend = Self::default();
+        let (mut spend, mut last_failure_ms) = (Self::default(), 0);
         let (mut latencies, mut lengths) = (Spread::default(), Spread::default());
         reader.each_call(run, |call| {
             spend.usage += call.usage;
             spend.calls += 1;
-            if call.failed {
+            if let Some(error) = call.error {
                 spend.failed_calls += 1;
+                if call.started_ms >= last_failure_ms {
+                    (last_failure_ms, spend.last_call_error) =
+                        (call.started_ms, Some(error.into()));
+                }
                 return;
             }
             spend.unpriced_calls += u64::from(call.usage.cost.is_none());

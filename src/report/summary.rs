@@ -25,6 +25,8 @@ pub struct Summary {
     pub errored: u64,
     /// The episodes that `resume` would play.
     pub owed: u64,
+    /// The shards that a merged run still lacks. It cannot be resumed without them.
+    pub missing_shards: Vec<u32>,
     #[serde(flatten)]
     pub figures: Figures,
     pub run_id: String,
@@ -107,7 +109,7 @@ pub fn pass_threshold(reader: &Reader, run: &Run) -> Result<f64, StoreError> {
 }
 
 pub fn is_simulated(model: Option<&str>) -> bool {
-    model.is_some_and(|model| model.starts_with("sim/"))
+    model.is_some_and(crate::provider::is_simulated)
 }
 
 /// The slots that `resume` would play.
@@ -123,6 +125,7 @@ struct Tally {
     ok: u64,
     errored: u64,
     owed: u64,
+    missing_shards: Vec<u32>,
     figures: Figures,
 }
 
@@ -168,6 +171,7 @@ impl Tally {
             failed_examples: rewards::failed_tasks(reader, run, &tasks)?,
             scorings: ScoringSummary::all(reader, run, &scorings, &reward, &clusters)?,
         };
+        let share = if reader.is_shard(run.id)? { None } else { reader.share(run.id)? };
         let current_scoring = reader.run_by_id(run.id)?.scoring.number;
         Ok(Self {
             stamp: stamp(run, &scorings),
@@ -175,12 +179,13 @@ impl Tally {
             ok,
             errored,
             owed: owed(run, &tasks),
+            missing_shards: share.map(|share| share.missing()).unwrap_or_default(),
             figures,
         })
     }
 
     fn into_summary(self, run: &Run, status: Status) -> Summary {
-        let Self { ok, errored, owed, figures, current_scoring, .. } = self;
+        let Self { ok, errored, owed, missing_shards, figures, current_scoring, .. } = self;
         let Run { name, uid, taskset, env, model, source, created_at, tags, size, scoring, .. } =
             run.clone();
         Summary {
@@ -191,6 +196,7 @@ impl Tally {
             ok,
             errored,
             owed,
+            missing_shards,
             figures,
             run_id: uid,
             taskset,

@@ -4,17 +4,18 @@ use std::collections::VecDeque;
 use std::os::unix::process::ExitStatusExt;
 use std::pin::Pin;
 use std::process::ExitStatus;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 use std::{fmt, io};
 
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, DuplexStream};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::failure;
 use super::guest::wire::CHUNK;
-use super::{failure, lock};
 use crate::config::{Invalid, Table};
 use crate::record::Failure;
 
@@ -245,7 +246,7 @@ impl Capture {
     }
 
     fn bytes(&self) -> Vec<u8> {
-        let ends = lock(&self.ends);
+        let ends = self.ends.lock();
         let mut bytes = ends.head.clone();
         if ends.omitted > 0 {
             bytes.extend(format!("\n[... {} bytes omitted ...]\n", ends.omitted).as_bytes());
@@ -255,7 +256,7 @@ impl Capture {
     }
 
     fn push(&self, bytes: &[u8]) {
-        let mut ends = lock(&self.ends);
+        let mut ends = self.ends.lock();
         let (head, tail) = bytes.split_at(bytes.len().min(self.max_head - ends.head.len()));
         ends.head.extend(head);
         ends.tail.extend(tail);

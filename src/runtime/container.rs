@@ -6,9 +6,10 @@ use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::{fs, path};
 
+use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
 
@@ -17,7 +18,7 @@ use super::command::{Capture, STDERR_TAIL_BYTES};
 use super::guest::{tar, wire};
 use super::janitor::Site;
 use super::settings::Spec;
-use super::{blocking, host, lock, sandbox};
+use super::{blocking, host, sandbox};
 
 pub const DEFAULT_IMAGE: &str = "docker.io/library/python:3.11-slim";
 /// Holds the path of the engine that may have a container named after the site.
@@ -97,7 +98,7 @@ impl Engine {
     /// The image for a folder with a Dockerfile. It is named after the folder's content, so it is
     /// built once, whichever tasks and runs ask for it.
     pub async fn image_of(&self, context: &Path, network: Option<&str>) -> io::Result<String> {
-        let once = |key: &Path| lock(&self.builds).entry(key.to_owned()).or_default().clone();
+        let once = |key: &Path| self.builds.lock().entry(key.to_owned()).or_default().clone();
         let name_and_build = || async {
             let folder = context.canonicalize()?;
             let image = blocking(move || name_for(&folder)).await?;

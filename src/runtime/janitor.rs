@@ -8,15 +8,16 @@ use std::fs::{self, DirBuilder, File, Permissions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use uuid::Uuid;
 
-use super::{blocking, container, guest, lock, subprocess};
+use super::{blocking, container, guest, subprocess};
 
 /// How long a sandbox's launcher has to exit once the sandbox is cut off, before it is killed.
 const LAUNCHER_GRACE: Duration = Duration::from_secs(10);
@@ -48,7 +49,7 @@ impl Janitor {
     pub async fn finish(&self) {
         self.0.teardowns.close();
         self.0.teardowns.wait().await;
-        lock(&self.0.home).take();
+        self.0.home.lock().take();
     }
 
     #[cfg(test)]
@@ -58,7 +59,7 @@ impl Janitor {
 
     pub(super) async fn site(&self) -> io::Result<Site> {
         self.0.swept.get_or_init(|| self.sweep()).await;
-        let mut slot = lock(&self.0.home);
+        let mut slot = self.0.home.lock();
         let home = match &*slot {
             Some(home) => home.clone(),
             None => slot.insert(Arc::new(Home::create(&self.root())?)).clone(),
@@ -102,13 +103,13 @@ struct Held {
 impl Site {
     /// The guest program, as a file that can be mounted.
     pub fn guest(&self) -> io::Result<PathBuf> {
-        let home = lock(&self.held).as_ref().map(|held| held.home.clone());
+        let home = self.held.lock().as_ref().map(|held| held.home.clone());
         home.ok_or(io::ErrorKind::NotFound)?.guest()
     }
 
     /// Takes charge of the program that holds a sandbox open, and exits with it.
     pub fn keep(&self, launcher: tokio::process::Child) {
-        if let Some(held) = &mut *lock(&self.held) {
+        if let Some(held) = &mut *self.held.lock() {
             held.launcher = Some(launcher);
         }
     }
@@ -124,7 +125,7 @@ impl Site {
     /// Starts the teardown.
     pub fn close(&self) {
         self.closing.cancel();
-        let Some(Held { home, launcher }) = lock(&self.held).take() else { return };
+        let Some(Held { home, launcher }) = self.held.lock().take() else { return };
         let (dir, closed) = (self.dir.clone(), self.closed.clone().drop_guard());
         let Ok(handle) = tokio::runtime::Handle::try_current() else { return clear(&dir) };
         let teardown = async move {

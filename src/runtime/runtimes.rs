@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::io;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::bubblewrap::Bubblewrap;
@@ -14,7 +15,7 @@ use super::proxy::Proxy;
 use super::sandbox::Sandbox;
 use super::settings::{self, Image, Kind, Spec};
 use super::subprocess::Subprocess;
-use super::{Janitor, Runtime, Workspace, blocking, cannot, failure, guest, lock};
+use super::{Janitor, Runtime, Workspace, blocking, cannot, failure, guest};
 use crate::config::{Invalid, Table};
 use crate::record::{Failure, Task};
 
@@ -220,7 +221,7 @@ impl Runtimes {
             ("memory", resources.memory_gb.is_some() && kind == Kind::Subprocess),
             ("workdir", spec.workdir.is_some() && kind == Kind::Subprocess),
         ] {
-            if is_ignored && lock(&self.probes.warned).insert((name, key)) {
+            if is_ignored && self.probes.warned.lock().insert((name, key)) {
                 tracing::warn!("the `{name}` runtime ignores `{key}`");
             }
         }

@@ -12,10 +12,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::{TcpStream, UnixListener, UnixStream};
 use tokio::task::JoinSet;
@@ -26,7 +27,7 @@ use super::command::{self, Capture, STDERR_TAIL_BYTES, Source, Streams, backgrou
 use super::guest::wire;
 use super::janitor::Site;
 use super::proxy::Proxy;
-use super::{Child, Command, Exit, Output, Runtime, cannot, failure, lock, stopped};
+use super::{Child, Command, Exit, Output, Runtime, cannot, failure, stopped};
 use crate::record::Failure;
 
 /// Where the guest program is mounted.
@@ -227,7 +228,7 @@ impl Shared {
             }
         };
         let accept = self.ended.clone().run_until_cancelled_owned(accept);
-        lock(&self.relays).spawn(async { accept.await.unwrap_or_default() });
+        self.relays.lock().spawn(async { accept.await.unwrap_or_default() });
         let mut stream =
             self.open(wire::LISTEN, &[port.to_string().as_bytes(), name.as_bytes()]).await?;
         wire::number(&receive(&mut stream, 0).await?.1)

@@ -10,10 +10,11 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use rustix::process::{self as os, Pid};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::task::JoinSet;
@@ -23,7 +24,7 @@ use super::command::{self, Sink, Streams, within};
 use super::guest::processes::{self, Process, Signal};
 use super::guest::{files, tar, wire};
 use super::janitor::Site;
-use super::{Child, Command, Exit, Output, Runtime, blocking, cannot, host, lock, stopped};
+use super::{Child, Command, Exit, Output, Runtime, blocking, cannot, host, stopped};
 use crate::record::Failure;
 
 /// All that a command inherits. A list of what to withhold would miss somebody's secret.
@@ -168,7 +169,7 @@ impl Subprocess {
                 Err(_) => break,
             }
         }
-        let mut drains = lock(&self.0.drains);
+        let mut drains = self.0.drains.lock();
         while drains.try_join_next().is_some() {}
         drains.spawn(async move { drop(tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await) });
     }

@@ -12,7 +12,7 @@ mod entries;
 mod judge;
 mod own;
 mod rescore;
-mod rules;
+pub mod rules;
 mod self_test;
 
 use std::collections::HashSet;
@@ -31,6 +31,21 @@ use crate::gateway::{Clock, Ledger};
 use crate::hooks::State;
 use crate::record::{Boundary, Failure, Score, Task, Trace};
 use crate::runtime::Workspace;
+
+/// The keys that can change what an episode scores but not how it was played.
+pub const SCORING_KEYS: [&str; 11] = [
+    "env.taskset.task.rewards",
+    "env.taskset.task.metrics",
+    "env.taskset.task.judges",
+    "env.taskset.task.answer",
+    "env.taskset.task.choices",
+    "env.taskset.task.fields",
+    "env.taskset.bridge.judge",
+    "env.threshold",
+    "env.score",
+    "env.task.weights",
+    "pass_threshold",
+];
 
 /// In the detail of a score that has a name of its own: the grader that gave it.
 const GRADER_KEY: &str = "grader";
@@ -181,6 +196,9 @@ impl Scorer {
                 join_all(scores).await.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
             refuse_repeated_names(trace.scores.iter().chain(&scores))?;
             trace.scores.extend(scores);
+        }
+        if trace.reward().is_some_and(|reward| !reward.is_finite()) {
+            return Err(Failure::new(Boundary::Task, "the rewards add up to infinity"));
         }
         Ok(())
     }

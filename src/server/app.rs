@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
-use tokio::sync::{Mutex, OnceCell, Semaphore};
+use tokio::sync::{Mutex, OnceCell, OwnedSemaphorePermit, Semaphore};
 use tokio_util::task::TaskTracker;
 
 use super::guard::Guard;
@@ -12,12 +13,13 @@ use super::problem::Problem;
 use crate::engine::Host;
 use crate::report::{self, Summary};
 use crate::store::facts::FoundEpisode;
-use crate::store::query::Limits;
+use crate::store::query::{Limits, Watch};
 use crate::store::{Durability, Reader, Run, Store, StoreError, Writer};
 
 /// Users' own queries wait apart from pages, so that slow ones cannot keep a page from loading.
 const READS_AT_ONCE: usize = 8;
 const QUERIES_AT_ONCE: usize = 4;
+const GRACE: Duration = Duration::from_secs(1);
 
 pub struct App {
     pub guard: Guard,
@@ -74,8 +76,8 @@ impl App {
         work: impl FnOnce(Snapshot<'_>) -> Result<T, Problem> + Send + 'static,
     ) -> Result<T, Problem> {
         let (app, store) = (self.clone(), self.store().await.map_err(Problem::missing)?);
-        in_turn(&self.reads, move || work(Snapshot { reader: &store.reader()?, memo: &app.memo }))
-            .await
+        let read = move || work(Snapshot { reader: &store.reader()?, memo: &app.memo });
+        holding(turn(&self.reads).await?, read).await
     }
 
     /// Runs work whose size the user chose. It is cancelled if the client goes away.
@@ -86,7 +88,11 @@ impl App {
     ) -> Result<T, Problem> {
         let store = self.store().await.map_err(Problem::missing)?;
         let _cancel = limits.cancel.clone().drop_guard();
-        in_turn(&self.queries, move || work(&store, limits)).await
+        let (time, turn) = (limits.time.unwrap_or(Duration::MAX), turn(&self.queries).await?);
+        // SQLite cannot be interrupted inside a function. It keeps its turn, but not the client.
+        let working = holding(turn, move || work(&store, limits));
+        let outcome = tokio::time::timeout(time.saturating_add(GRACE), working).await;
+        outcome.unwrap_or_else(|_| Err(Problem::invalid(Watch::too_slow(time))))
     }
 
     /// Runs one write at a time, each to its end even if the client goes away.
@@ -178,11 +184,14 @@ impl Snapshot<'_> {
     }
 }
 
-async fn in_turn<T: Send + 'static>(
-    turns: &Arc<Semaphore>,
+async fn turn(turns: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit, Problem> {
+    turns.clone().acquire_owned().await.map_err(Problem::internal)
+}
+
+async fn holding<T: Send + 'static>(
+    turn: OwnedSemaphorePermit,
     work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
 ) -> Result<T, Problem> {
-    let turn = turns.clone().acquire_owned().await.map_err(Problem::internal)?;
     let working = tokio::task::spawn_blocking(move || {
         let _turn = turn;
         work()

@@ -1,8 +1,9 @@
 //! How pages write numbers, times and short texts. What is unknown is a dash, never a zero.
 
-use indicatif::HumanCount;
 use jiff::Timestamp;
 use serde_json::Value;
+
+use crate::report::numbers;
 
 const UNKNOWN: &str = "–";
 
@@ -11,12 +12,7 @@ pub trait Figure {
 
     /// A mean or a score.
     fn decimal(&self) -> String {
-        written(self, |value| match value.abs() {
-            0.0 => "0.000".into(),
-            0.0005..100.0 => format!("{value:.3}"),
-            100.0..1e9 => format!("{value:.1}"),
-            _ => format!("{value:.1e}"),
-        })
+        written(self, numbers::decimal)
     }
 
     /// As [`Figure::decimal`], without zeros at the end.
@@ -35,27 +31,19 @@ pub trait Figure {
     }
 
     fn whole(&self) -> String {
-        written(self, |value| HumanCount(value.round() as u64).to_string())
+        written(self, |value| numbers::count(value.round() as u64))
     }
 
     fn counted(&self, noun: &str) -> String {
-        format!("{} {noun}{}", self.whole(), if self.known() == Some(1.0) { "" } else { "s" })
+        written(self, |value| numbers::counted(value.round() as u64, noun))
     }
 
     fn dollars(&self) -> String {
-        written(self, |cost| match cost {
-            0.0 | 1.0.. => format!("${cost:.2}"),
-            0.0001.. => format!("${cost:.4}"),
-            _ => "<$0.0001".into(),
-        })
+        written(self, numbers::dollars)
     }
 
     fn millis(&self) -> String {
-        written(self, |millis| match millis {
-            ..1e3 => format!("{millis:.0} ms"),
-            ..120e3 => format!("{:.1} s", millis / 1e3),
-            _ => format!("{:.1} min", millis / 60e3),
-        })
+        written(self, numbers::millis)
     }
 }
 
@@ -132,6 +120,6 @@ mod tests {
     fn neither_a_small_number_nor_an_unknown_one_is_shown_as_zero() {
         let values = [Some(0.0), Some(100.0), Some(0.25), Some(2e-10), None];
         assert_eq!(values.map(|value| value.short()), ["0", "100", "0.25", "2.0e-10", "–"]);
-        assert_eq!([Some(0.00001), None].map(|cost| cost.dollars()), ["<$0.0001", "–"]);
+        assert_eq!([Some(0.00001), None].map(|cost| cost.dollars()), ["under $0.0001", "–"]);
     }
 }

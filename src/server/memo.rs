@@ -4,10 +4,11 @@
 //! watches a large live run from taking a processor away from it.
 
 use std::any::{Any, TypeId};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::record::Digest;
 
@@ -65,7 +66,7 @@ impl Memo {
     }
 
     fn answers(&self) -> MutexGuard<'_, Answers> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 

@@ -9,7 +9,7 @@ mod assets;
 mod figure;
 mod guard;
 mod link;
-mod markdown;
+pub mod markdown;
 mod maths;
 mod memo;
 mod pages;

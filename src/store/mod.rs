@@ -23,7 +23,9 @@ mod tokens;
 mod write;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 pub use error::StoreError;
 pub use groups::{Group, Ticket};
@@ -33,7 +35,7 @@ pub use read::episode::{Images, StoredEpisode};
 pub use read::journal::{JournaledCall, JournaledTool};
 pub use read::plan::{LastAttempt, OwedTask};
 pub use read::run::{Progress, Run, Scoring, Status};
-pub use rows::{Attempt, Seat, Settings, Slot};
+pub use rows::{Attempt, MAX_ROLLOUTS, Seat, Settings, Slot};
 pub use tokens::{PackedTokens, TokenLog, TokenTips};
 pub use write::journal::{CallEntry, Receipt, ToolEntry};
 pub use write::run::{NewRun, RunSize, check_run_name};
@@ -74,9 +76,7 @@ impl Store {
 
     /// Starts a writer, after bringing the schema up to date. A process needs only one.
     pub async fn writer(&self, durability: Durability) -> Result<Writer, StoreError> {
-        let (connection, schema) =
-            self.0.location.connect_writer(&self.0.locks, durability).await?;
-        Ok(Writer::start(self.clone(), connection, schema))
+        Writer::start(self.clone(), durability).await
     }
 
     pub fn path(&self) -> &Path {
@@ -85,7 +85,7 @@ impl Store {
 
     /// A snapshot for blocking code. Drop it soon: while it lives, the WAL cannot be reset.
     pub fn reader(&self) -> Result<Reader, StoreError> {
-        let idle = self.0.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let idle = self.0.idle.lock().pop();
         Reader::begin(self.clone(), idle.map_or_else(|| self.0.location.connect_reader(), Ok)?)
     }
 
@@ -124,10 +124,10 @@ impl Store {
     }
 
     fn keep_idle(&self, connection: rusqlite::Connection) {
-        self.0.idle.lock().unwrap_or_else(PoisonError::into_inner).push(connection);
+        self.0.idle.lock().push(connection);
     }
 
     fn close_idle(&self) {
-        self.0.idle.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        self.0.idle.lock().clear();
     }
 }

@@ -109,11 +109,13 @@ impl Location {
         Ok(connection)
     }
 
-    /// A blocking connection for writing many rows, beside a live [`Writer`](super::Writer).
-    pub fn connect_copier(&self) -> Result<rusqlite::Connection, StoreError> {
+    /// A blocking connection for writing many rows, once a writer has brought the schema up to date.
+    pub fn connect_bulk(&self, durability: Durability) -> Result<rusqlite::Connection, StoreError> {
         let connection = self.connect_as("mode=rw")?;
+        connection.execute_batch(durability.pragma())?;
         connection.execute_batch(
-            "PRAGMA foreign_keys = OFF; PRAGMA synchronous = FULL; PRAGMA cache_size = -32768",
+            "PRAGMA foreign_keys = OFF; PRAGMA journal_size_limit = 67108864;
+             PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4000",
         )?;
         Ok(connection)
     }
@@ -175,7 +177,6 @@ impl Location {
             .busy_timeout(self.first_timeout())
             // Enforcing them would need an index on every child column. `check` verifies them.
             .foreign_keys(false)
-            .statement_cache_capacity(400)
             .disable_statement_logging();
         let connect = async {
             let mut connection = options.connect().await?;
@@ -187,17 +188,13 @@ impl Location {
         };
         let mut connection =
             connect.await.map_err(|error: sqlx::Error| self.explain(error.into()))?;
-        let synchronous = match durability {
-            Durability::Full => "PRAGMA synchronous = FULL",
-            Durability::Normal => "PRAGMA synchronous = NORMAL",
-        };
         if version == 0 {
             // This can only be chosen while the file is empty. It lets `rm` give space back.
             sqlx::raw_sql("PRAGMA auto_vacuum = INCREMENTAL").execute(&mut connection).await?;
         }
         let wal = "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 67108864";
         sqlx::raw_sql(wal).execute(&mut connection).await?;
-        sqlx::raw_sql(synchronous).execute(&mut connection).await?;
+        sqlx::raw_sql(durability.pragma()).execute(&mut connection).await?;
         if version < LATEST {
             let _alone = locks.change_schema()?;
             migrate(&mut connection, version).await?;

@@ -11,6 +11,9 @@ use serde_json::Value;
 use crate::config::{Config, Identity, Stored};
 use crate::record::{Content, EpisodeId, Failure, Object, Part, RunId, Task, TaskId};
 
+/// Of one task.
+pub const MAX_ROLLOUTS: u32 = 1 << 20;
+
 /// One of the plays that a run plans for a task.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Slot {

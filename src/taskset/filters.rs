@@ -2,20 +2,22 @@
 
 use std::io;
 
-use minijinja::value::{Kwargs, Serde, Value as Jinja, ValueKind};
-use minijinja::{Environment, Error, ErrorKind};
+use minijinja::value::{Kwargs, Serde, StringInput, Value as Jinja, ValueKind};
+use minijinja::{Environment, Error, ErrorKind, State};
 use serde::Serialize;
 use serde_json::Value;
 use serde_json::ser::{Formatter, PrettyFormatter, Serializer};
 
 use super::columns::quoted;
 use super::prompt::text;
+use super::template::MAX_OUTPUT_BYTES;
 
 const MAX_DEPTH: usize = 100;
 const LETTERS: std::ops::RangeInclusive<char> = 'A'..='Z';
 
 pub fn add_to(environment: &mut Environment<'_>) {
     environment.add_filter("code", code);
+    environment.add_filter("join", join);
     environment.add_filter("tojson", tojson);
     environment.add_filter("fromjson", fromjson);
     environment.add_filter("letter", letter);
@@ -73,6 +75,24 @@ fn code(text: &str) -> String {
     }
     let cut_off = open.map(|(_, block)| block).filter(|block| !block.trim().is_empty());
     cut_off.or(last).unwrap_or_else(|| text.to_owned())
+}
+
+/// The engine's own, which would build a text of any size in one step.
+fn join(
+    state: &mut State<'_, '_>,
+    items: &Jinja,
+    between: Option<StringInput<'_>>,
+    attribute: Option<&str>,
+    options: Kwargs,
+) -> Result<Jinja, Error> {
+    let mut bytes = 0;
+    for item in items.try_iter()? {
+        bytes += 16 + item.as_str().map_or(0, str::len);
+        if bytes > MAX_OUTPUT_BYTES {
+            return Err(ErrorKind::WriteFailure.into());
+        }
+    }
+    minijinja::filters::join(state, items, between, attribute, options)
 }
 
 /// Jinja's own escapes `<`, `>`, `&` and `'` for HTML, which has no place in a prompt.

@@ -10,7 +10,7 @@ mod bridge;
 mod builtin;
 mod cache;
 mod columns;
-mod data;
+pub mod data;
 mod filters;
 mod generator;
 pub mod harbor;
@@ -20,7 +20,7 @@ mod picture;
 mod prompt;
 mod random;
 mod select;
-mod source;
+pub mod source;
 mod task;
 mod template;
 

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::arithmetic::Arithmetic;
 use super::bridge::Bridged;
@@ -128,7 +130,7 @@ impl Display for Place {
 /// Tells the user something about the data once, however many times the data is read.
 pub fn notice(text: String) {
     static GIVEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-    if GIVEN.lock().unwrap_or_else(PoisonError::into_inner).insert(text.clone()) {
+    if GIVEN.lock().insert(text.clone()) {
         tracing::info!("{text}");
     }
 }

@@ -168,6 +168,14 @@ impl Field {
         if matches!(self.tree, Tree::Column(name) if !row.contains_key(name)) {
             return Ok(None);
         }
+        if let (Tree::Typed(template), "prompt" | "answer") = (&self.tree, self.name.as_str())
+            && let Some(column) = template.column_meant(row)
+        {
+            return Err(format!(
+                "`task.{}` is the same for every task; write `{{{{ {column} }}}}` for that column",
+                self.name
+            ));
+        }
         self.tree.render(row).map(Some).map_err(|why| format!("`task.{}` {why}", self.name))
     }
 }
@@ -246,6 +254,18 @@ mod tests {
         let expected = json!({"cluster": "3", "image": "python:3", "files": {"a.txt": "3"},
             "timeout": {"agent": 30, "setup": 5}, "tests": [{"expect": [3]}]});
         assert_eq!(Value::from(task.fields), expected);
+    }
+
+    #[test]
+    fn a_column_named_without_double_braces_is_refused() {
+        let row = || json!({"question": "Why?", "gold": "So."});
+        for task in [json!({"prompt": "Q: {question}"}), json!({"prompt": "Hi", "answer": "gold"})]
+        {
+            assert!(
+                render(task, row()).unwrap_err().contains("the same for every task; write `{{")
+            );
+        }
+        assert!(render(json!({"prompt": r"Say \boxed{gold}", "answer": "So."}), row()).is_ok());
     }
 
     #[test]

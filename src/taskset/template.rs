@@ -6,7 +6,7 @@ use std::io;
 use std::sync::{Arc, LazyLock};
 
 use minijinja::syntax::SyntaxConfig;
-use minijinja::value::{Serde, Value as Jinja};
+use minijinja::value::{Serde, Value as Jinja, ValueKind};
 use minijinja::{AutoEscape, Environment, ErrorKind, UndefinedBehavior};
 use regex::Regex;
 use serde_json::Value;
@@ -18,7 +18,9 @@ use crate::record::Object;
 
 /// Steps of the template engine that one rendering may take.
 const MAX_STEPS: u64 = 10_000_000;
-const MAX_OUTPUT_BYTES: usize = 256 << 20;
+pub(super) const MAX_OUTPUT_BYTES: usize = 256 << 20;
+/// The engine follows a chain of operators or filters by recursion.
+const MAX_TERMS: usize = 500;
 
 /// The variable that holds the whole context, for names that Jinja cannot spell.
 const ROW: &str = "row";
@@ -47,12 +49,13 @@ impl Template {
 
     /// The error reads on from the name of the key that held `source`.
     pub fn parse(source: &str) -> Result<Self, String> {
+        let names_in_tags = names_in_tags(source)?;
         let mut environment = BASE.clone();
         let compiled = environment.add_template_owned(TEXT, source.to_owned());
         let text = compiled.and_then(|()| environment.get_template(TEXT));
         let text = text.map_err(|error| format!("is not a valid template: {}", plain(&error)))?;
         let variables: BTreeSet<_> = text.undeclared_variables(false).into_iter().collect();
-        let names = &variables | &names_in_tags(source);
+        let names = &variables | &names_in_tags;
         if let Some(expression) = lone_expression(source) {
             let capture = format!("{{% set {RESULT} = ({expression}) %}}");
             environment.add_template_owned(EXPRESSION, capture).map_err(|error| plain(&error))?;
@@ -86,9 +89,15 @@ impl Template {
         filters::to_json(&result).map_err(|error| self.explain(&error, context))
     }
 
-    #[cfg(test)]
-    fn mentions(&self, variable: &str) -> bool {
-        self.0.names.iter().any(|used| fold(used) == fold(variable))
+    /// The column that a template with no tags seems to want: `answer`, or `Q: {question}`.
+    pub fn column_meant<'c>(&self, context: &'c Object) -> Option<&'c String> {
+        let source = Some(&self.0.source).filter(|it| !it.contains("{{") && !it.contains("{%"))?;
+        context.keys().find(|column| {
+            let braced = source.split_once(&format!("{{{column}}}"));
+            // In `\boxed{answer}` the braces are LaTeX's.
+            source == *column
+                || braced.is_some_and(|(lead, _)| !lead.ends_with(char::is_alphabetic))
+        })
     }
 
     /// Converts only what the template uses. A variable finds the column of its exact name, else
@@ -113,7 +122,9 @@ impl Template {
         };
         let missing = self.0.variables.iter().find(is_missing);
         match (error.kind(), missing) {
-            (ErrorKind::OutOfFuel, _) => format!("takes more than {MAX_STEPS} steps"),
+            (ErrorKind::OutOfFuel, _) => {
+                format!("takes more than {MAX_STEPS} steps; do the work in `data.fn` instead")
+            }
             (ErrorKind::WriteFailure, _) => format!("gives over {} MiB", MAX_OUTPUT_BYTES >> 20),
             (ErrorKind::UndefinedError | ErrorKind::InvalidOperation, Some(name)) => {
                 let hint =
@@ -146,9 +157,12 @@ static BASE: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment.set_fuel(Some(MAX_STEPS));
     environment.set_auto_escape_callback(|_| AutoEscape::None);
     environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
-    environment.set_formatter(|output, state, value| match value.is_none() {
-        true => Ok(()),
-        false => minijinja::escape_formatter(output, state, value),
+    environment.set_formatter(|output, state, value| {
+        // A namespace can hold itself, which only this notices.
+        if matches!(value.kind(), ValueKind::Map | ValueKind::Seq) {
+            filters::to_json(value)?;
+        }
+        if value.is_none() { Ok(()) } else { minijinja::escape_formatter(output, state, value) }
     });
     filters::add_to(&mut environment);
     environment
@@ -162,7 +176,7 @@ fn lookup<'a>(context: &'a Object, variable: &str) -> Option<&'a Value> {
 }
 
 /// Every word inside a tag that is not in quotes, an attribute or a filter.
-fn names_in_tags(source: &str) -> BTreeSet<String> {
+fn names_in_tags(source: &str) -> Result<BTreeSet<String>, String> {
     static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         let string = r#""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"#;
         let word = r"[a-zA-Z0-9_[^\x00-\x7f]]+";
@@ -173,8 +187,15 @@ fn names_in_tags(source: &str) -> BTreeSet<String> {
         .map(|pattern| Regex::new(&pattern).expect("a built-in pattern is valid"))
     });
     let [tag, token] = &*PATTERNS;
-    let tokens = tag.find_iter(source).flat_map(|tag| token.captures_iter(tag.as_str()));
-    tokens.filter_map(|token| Some(token.get(1)?.as_str().to_owned())).collect()
+    let mut names = BTreeSet::new();
+    for tag in tag.find_iter(source).map(|tag| tag.as_str()) {
+        if tag.split(',').any(|part| token.find_iter(part).nth(MAX_TERMS).is_some()) {
+            return Err(format!("has an expression of over {MAX_TERMS} terms; split it up"));
+        }
+        names
+            .extend(token.captures_iter(tag).filter_map(|it| Some(it.get(1)?.as_str().to_owned())));
+    }
+    Ok(names)
 }
 
 fn lone_expression(source: &str) -> Option<&str> {
@@ -237,7 +258,8 @@ mod tests {
     fn only_variables_count_as_mentioned() {
         let template =
             Template::parse("a {{ b[:1] ~ 'c }}' ~ d.e | trim }} {% set f = f %}").unwrap();
-        let mentioned = ["a", "b", "c", "d", "e", "trim", "f"].map(|name| template.mentions(name));
+        let is_used = |name| template.0.names.iter().any(|used| used == name);
+        let mentioned = ["a", "b", "c", "d", "e", "trim", "f"].map(is_used);
         assert_eq!(mentioned, [false, true, false, true, false, false, true]);
     }
 

@@ -19,7 +19,7 @@ fn header() -> Value {
     })
 }
 
-fn sample(id: u32, epoch: u32) -> Value {
+pub fn sample(id: u32, epoch: u32) -> Value {
     let reply = json!({"id": "r", "role": "assistant", "source": "generate", "content": [
         {"type": "reasoning", "reasoning": "opaque", "redacted": true, "summary": "Adding."},
         {"type": "text", "text": "attachment://long"},
@@ -52,7 +52,7 @@ fn sample(id: u32, epoch: u32) -> Value {
     })
 }
 
-fn json_log(samples: impl IntoIterator<Item = Value>) -> String {
+pub fn json_log(samples: impl IntoIterator<Item = Value>) -> String {
     let mut log = header();
     log["samples"] = samples.into_iter().collect();
     format!("{log:#}")

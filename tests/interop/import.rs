@@ -91,3 +91,16 @@ fn both_versions_of_verifiers_load_an_export() {
         assert_eq!(loaded.parse::<Value>().unwrap(), expected, "verifiers {version}");
     }
 }
+
+#[test]
+fn every_config_that_verifiers_saved_is_accepted() {
+    let found =
+        ["*/*/config.toml", "*/*/configs/resolved/eval.json"].into_iter().flat_map(|name| {
+            glob::glob(shared("data/imports").join(name).to_str().unwrap()).unwrap().flatten()
+        });
+    let configs: Vec<_> = found.collect();
+    assert_eq!(configs.len(), 13);
+    for config in configs {
+        Project::new().run(format!("eval @ {config:?} --env.taskset.id arithmetic --dry-run")).ok();
+    }
+}

@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::json;
 
 use super::{installed, shared, stdout_of};
-use crate::serve::Viewer;
+use crate::support::Viewer;
 use crate::support::{MockModel, Project, Reply};
 
 const MARKUP: &str = "<img src=x onerror=alert(1)>";

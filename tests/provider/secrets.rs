@@ -114,3 +114,23 @@ fn a_proxy_never_captures_a_call_to_loopback() {
     eval(&project, &model, "").ok();
     assert_eq!((model.count(), proxy.count()), (1, 0));
 }
+
+#[test]
+fn a_key_that_a_tool_or_a_grader_gives_away_is_masked() {
+    let model = MockModel::start(|request| match request.turn() {
+        0 => Reply::tool_calls(&[("web_fetch", serde_json::json!({}))]),
+        _ => request.solved(),
+    });
+    let scoring = "rewards.graded.fn = 'hooks.py:fetch'\n[tools.web]\nfn = ['hooks.py:fetch']";
+    let project = crate::judges::scored_by(1, scoring).env("KEY", "sk-PLANTED-123456");
+    let hook =
+        "import os\ndef fetch():\n    'Fails.'\n    raise OSError('GET ?' + os.environ['KEY'])";
+    project.write("hooks.py", hook);
+    project.run(format!("eval . {} --client.api-key-var KEY", model.flags())).exits(3);
+    for stored in ["result FROM tool_calls", "error FROM episodes"] {
+        let text = project.value(&format!("SELECT {stored}"));
+        assert!(text.as_str().unwrap().contains("GET ?[redacted]"), "{text}");
+    }
+    let file = std::fs::read(project.path("rollbook.db")).unwrap();
+    assert!(!String::from_utf8_lossy(&file).contains("PLANTED"));
+}

@@ -2,9 +2,11 @@
 
 mod model;
 mod project;
+mod viewer;
 
 pub use model::{MockModel, Reply, Request};
 pub use project::{Outcome, Project, Running};
+pub use viewer::Viewer;
 
 /// How long a test waits for an event before it fails.
 pub const PATIENCE: std::time::Duration = std::time::Duration::from_secs(120);

@@ -68,6 +68,15 @@ impl Project {
         self.spawn(line).wait()
     }
 
+    /// The commands that `--help` lists.
+    pub fn command_names(&self) -> Vec<String> {
+        let help = self.run("--help").ok().stdout.clone();
+        let listed =
+            help.split("Commands:\n").nth(1).unwrap().split("\n\n").next().unwrap().lines();
+        let names = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+        names.filter(|name| !["", "help"].contains(name)).map(str::to_owned).collect()
+    }
+
     /// The rows of a query on `rollbook.db`, each as a JSON array, read without the program.
     #[track_caller]
     pub fn rows(&self, sql: &str) -> Value {

@@ -1,7 +1,7 @@
 //! Two runs side by side, or more in a ranked table, as text.
 
-use super::text::{self, Sheet, row};
 use crate::cli::Context;
+use crate::cli::text::{self, Sheet, row};
 use crate::report::{Comparison, Contender, Flip, PairBy, PairedDifference, Ranking};
 
 const SIGNIFICANCE: f64 = 0.05;
@@ -22,6 +22,10 @@ pub fn pair(context: &Context, comparison: &Comparison) -> Sheet {
     let plus = if estimate.mean > Some(0.0) { "+" } else { "" };
     sheet.add("B - A", format!("{plus}{}", text::estimate(estimate)));
     sheet.add("verdict", verdict(difference));
+    if comparison.is_scored_differently() {
+        sheet
+            .add("warning", "the runs are scored differently; `replay` one as the other is scored");
+    }
     let paired = paired(comparison.paired, comparison.paired_by);
     let correlation = difference.correlation.map(|r| format!("correlation {r:.2}"));
     let only =

@@ -1,7 +1,7 @@
 //! An episode as text: what it was, each trace's messages, and then the verdict, so that the
 //! verdict is what stays on the screen.
 
-use super::text::{self, Sheet, row};
+use crate::cli::text::{self, Sheet, row};
 use crate::record::{Content, Failure, Part, Purpose, Score};
 use crate::report::{EpisodeReport, NodeReport, TraceReport};
 

@@ -1,6 +1,6 @@
 //! What changed between two scorings, as text.
 
-use super::text::{self, Sheet, row};
+use crate::cli::text::{self, Sheet, row};
 use crate::report::Rescoring;
 use crate::store::facts::Verdict;
 

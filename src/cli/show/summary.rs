@@ -2,8 +2,8 @@
 
 use indexmap::IndexMap;
 
-use super::text::{self, Sheet, row};
 use crate::cli::Context;
+use crate::cli::text::{self, Sheet, row};
 use crate::report::{Groups, RoleSummary, ScoreSummary, Summary};
 use crate::stats::{Estimate, Percentiles, TOLERANCE};
 use crate::store::Status;
@@ -250,7 +250,10 @@ fn stops(conditions: &IndexMap<String, u64>) -> String {
 fn calls(summary: &Summary) -> String {
     let spend = &summary.figures.spend;
     let all = (spend.calls > 0).then(|| text::count(spend.calls));
-    text::list([all, text::some(spend.failed_calls, "of them failed")])
+    let counts = text::list([all, text::some(spend.failed_calls, "of them failed")]);
+    let why = spend.last_call_error.as_ref().filter(|_| summary.owed > summary.errored);
+    let why = why.map(|error| format!("the last: {}", text::brief(error, MESSAGE_WIDTH)));
+    text::join([counts].into_iter().chain(why), "\n")
 }
 
 fn percentiles(of: Option<Percentiles>, show: fn(f64) -> String) -> String {
@@ -277,7 +280,8 @@ fn warning(summary: &Summary) -> String {
     match figures.reward.min.zip(figures.reward.max) {
         Some((min, max)) if max - min < TOLERANCE && figures.scored >= SUSPICIOUS_EQUAL_REWARDS => {
             format!(
-                "every episode scored {min}; read one to check that the grader fits the replies"
+                "every episode scored {min}; read one to check that the grader fits the replies\n\
+                 `rollbook replay` scores them with another, and buys no new ones"
             )
         }
         _ => String::new(),
@@ -285,6 +289,10 @@ fn warning(summary: &Summary) -> String {
 }
 
 fn resume(context: &Context, summary: &Summary) -> Option<String> {
+    if let missing @ 1.. = summary.missing_shards.len() as u64 {
+        let merge = context.suggest(&["merge", "FILE"]);
+        return Some(format!("{merge}  ({} missing)", text::counted(missing, "shard")));
+    }
     let can_resume = summary.status == Status::Incomplete && summary.source == "eval";
     can_resume.then(|| context.suggest(&["resume", &summary.run]))
 }

@@ -5,8 +5,8 @@ use std::io;
 
 use comfy_table::{CellAlignment, Table, presets};
 
-use super::sink::counted;
 use crate::cli::output;
+use crate::cli::text::counted;
 use crate::exchange::export::plain;
 use crate::store::query::{Cell, Query};
 

@@ -1,8 +1,9 @@
 //! One training step's run, while this process owns it.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio_util::sync::CancellationToken;
 
 use super::Refusal;
@@ -136,7 +137,7 @@ impl Step {
     }
 
     fn turns(&self) -> MutexGuard<'_, HashMap<String, Waiters>> {
-        self.turns.lock().unwrap_or_else(PoisonError::into_inner)
+        self.turns.lock()
     }
 }
 

@@ -1,16 +1,17 @@
 //! Gives each of verifiers' rollouts a line to the gateway, and makes the calls that come over it.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio_util::sync::CancellationToken;
 
 use super::{Bridged, Played};
-use crate::env::agents::{Ticket, lock};
+use crate::env::agents::Ticket;
 use crate::env::{Agents, failure};
 use crate::gateway::{Clock, Ledger, Line, Refusal, Session};
 use crate::hooks::Host;
@@ -68,7 +69,7 @@ impl<'a> Exchange<'a> {
     }
 
     pub fn guest(&self, number: usize) -> Option<Arc<Guest>> {
-        lock(&self.guests).get(number).cloned()
+        self.guests.lock().get(number).cloned()
     }
 
     async fn open(&self, params: &Value) -> Result<Value, Failure> {
@@ -86,7 +87,7 @@ impl<'a> Exchange<'a> {
         let (refusal, judge_failure) = Default::default();
         let guest = Arc::new(Guest { ticket, session, refusal, judge_failure });
 
-        let mut guests = lock(&self.guests);
+        let mut guests = self.guests.lock();
         let answer = json!({"rollout": guests.len(), "model": model.name(),
             "base_url": format!("{}/v1", line.origin()), "secret": line.secret()});
         guests.push(guest.clone());
@@ -98,7 +99,7 @@ impl<'a> Exchange<'a> {
     async fn judge(&self, params: &Value) -> Result<Value, Failure> {
         let guest = match params["rollout"].as_u64() {
             Some(number) => self.guest(number as usize),
-            None => lock(&self.guests).last().cloned(),
+            None => self.guests.lock().last().cloned(),
         };
         let ledger = guest.as_ref().map(|guest| guest.session.ledger());
         let answer = self.env.judge.answer(params, ledger, &Clock::new(None)).await;

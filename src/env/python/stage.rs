@@ -1,15 +1,15 @@
 //! One call of an env in Python: the traces, interactions and runtimes that it holds by name.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::agent::SharedRuntime;
-use crate::env::agents::lock;
 use crate::env::{Agents, Casting, Interaction, Reply, failure};
 use crate::hooks::{EnvHook, Host, Scope, State};
 use crate::record::{Failure, Message, Object, Task, Trace};
@@ -50,7 +50,7 @@ impl Host for Stage<'_> {
                 let interaction = casting.interact(&task).await?;
                 let trace = interaction.trace().clone();
                 let open = Arc::new(Some(interaction).into());
-                lock(&self.interactions).insert(trace.id.as_str().to_owned(), open);
+                self.interactions.lock().insert(trace.id.as_str().to_owned(), open);
                 Ok(self.show(trace))
             }
             "turn" => self.turn(parse(params)?).await,
@@ -58,11 +58,11 @@ impl Host for Stage<'_> {
             "provision" => {
                 let Request { role, number, task, .. } = parse(params)?;
                 let runtime = self.agents()?.provision(&role, &*self.task_of(task)?)?;
-                lock(&self.runtimes).insert(number, runtime);
+                self.runtimes.lock().insert(number, runtime);
                 Ok(Value::Null)
             }
             "release" => {
-                lock(&self.runtimes).remove(&parse::<u32>(params)?);
+                self.runtimes.lock().remove(&parse::<u32>(params)?);
                 Ok(Value::Null)
             }
             "via" => self.relay(parse(params)?).await,
@@ -80,12 +80,12 @@ impl<'a> Stage<'a> {
     /// The trace's short fields. The trace is kept, for Python to ask for the long ones.
     pub fn show(&self, trace: Trace) -> Value {
         let fields = EnvHook::fields_of(&trace, self.task);
-        lock(&self.traces).insert(trace.id.as_str().to_owned(), Arc::new(trace));
+        self.traces.lock().insert(trace.id.as_str().to_owned(), Arc::new(trace));
         fields
     }
 
     pub async fn close_interactions(&self) {
-        let left: Vec<_> = lock(&self.interactions).values().cloned().collect();
+        let left: Vec<_> = self.interactions.lock().values().cloned().collect();
         for open in left {
             let interaction = open.lock().await.take();
             if let Some(interaction) = interaction {
@@ -132,7 +132,7 @@ impl<'a> Stage<'a> {
 
     /// Answers for the trace of an id, or the runtime of a number, as for a hook's own.
     async fn relay(&self, (to, method, params): (Value, String, Value)) -> Result<Value, Failure> {
-        let trace = to.as_str().and_then(|id| lock(&self.traces).get(id).cloned());
+        let trace = to.as_str().and_then(|id| self.traces.lock().get(id).cloned());
         let runtime = if to.is_number() { Some(self.runtime(parse(to)?)?) } else { None };
         let (trace, workspace) = (trace.as_deref(), runtime.as_ref().map(|it| &it.workspace));
         let scope = Scope { task: self.task, trace, workspace, state: &State::default() };
@@ -158,11 +158,11 @@ impl<'a> Stage<'a> {
     }
 
     fn interaction(&self, id: &str) -> Result<Open<'a>, Failure> {
-        lock(&self.interactions).get(id).cloned().ok_or_else(closed)
+        self.interactions.lock().get(id).cloned().ok_or_else(closed)
     }
 
     fn runtime(&self, number: u32) -> Result<SharedRuntime, Failure> {
-        let runtime = lock(&self.runtimes).get(&number).cloned();
+        let runtime = self.runtimes.lock().get(&number).cloned();
         runtime.ok_or_else(|| failure("a runtime can be used only inside its `async with`"))
     }
 }

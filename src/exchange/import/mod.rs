@@ -14,7 +14,8 @@ use std::path::PathBuf;
 use serde::Serialize;
 use tokio::sync::mpsc;
 
-use self::feed::{Batch, Feed};
+use self::feed::Batch;
+pub use self::feed::Feed;
 pub use self::find::{Source, find};
 use super::sink::{Entry, Outline, Sink};
 use crate::config::Invalid;

@@ -2,23 +2,20 @@
 //! judging them to `serde_json`.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+use std::io::{self, BufRead, BufReader, ErrorKind};
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::MAX_RECORD_BYTES;
+use crate::taskset::data::decompressed;
 
 const BUFFER_BYTES: usize = 256 << 10;
 
 /// A file's text as UTF-8: decompressed, and decoded if it starts with a byte-order mark.
 pub fn open_text(path: &Path) -> io::Result<impl BufRead + use<>> {
-    let mut file = BufReader::new(File::open(path)?);
-    let bytes: Box<dyn Read> = match file.fill_buf()? {
-        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(zstd::Decoder::with_buffer(file)?),
-        _ => Box::new(file),
-    };
+    let mut file = File::open(path)?;
+    let bytes = decompressed(&mut file)?.unwrap_or_else(|| Box::new(file));
     let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
     Ok(BufReader::with_capacity(BUFFER_BYTES, text))
 }

@@ -18,13 +18,12 @@ use crate::config::{Identity, Invalid};
 use crate::record::{Episode, Failure, Object, Task, Trace};
 use crate::store::ingest::Landed;
 use crate::store::{
-    Attempt, NewRun, Run, RunLock, RunSize, Settings, Slot, StoreError, Writer, check_run_name,
+    Attempt, MAX_ROLLOUTS, NewRun, Run, RunLock, RunSize, Settings, Slot, StoreError, Writer,
+    check_run_name,
 };
 
 /// The `source` of the runs that rollbook plays itself.
 const PLAYED_HERE: &str = "eval";
-/// A higher rollout number, or a plan for more, is taken for damage and ignored.
-const MAX_ROLLOUTS: u32 = 1 << 20;
 
 /// An episode, with the task that it played.
 #[derive(Debug, Clone, PartialEq)]

@@ -3,10 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{Entry, MAX_ROLLOUTS};
+use super::Entry;
 use crate::record::{Episode, EpisodeId, Task, TaskId, TraceId};
 use crate::store::ingest::{Landed, Occupant, copy_id};
-use crate::store::{Reader, Run, Slot, StoreError};
+use crate::store::{MAX_ROLLOUTS, Reader, Run, Slot, StoreError};
 
 #[derive(Default)]
 pub struct Plan {

@@ -1,8 +1,7 @@
 //! Does what one program asks, and keeps track of whether it may go on.
 
-use std::sync::Mutex;
-
 use bytes::Bytes;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -11,7 +10,7 @@ use super::repeats::{Answer, Problem, Promise};
 use super::{SessionFor, ToolServer};
 use crate::gateway::clock::Hold;
 use crate::gateway::ledger::CallError;
-use crate::gateway::{Fate, Refusal, Session, lock};
+use crate::gateway::{Fate, Refusal, Session};
 use crate::provider::Intercepted;
 use crate::record::Failure;
 
@@ -98,7 +97,7 @@ impl<'a> Operator<'a> {
     }
 
     pub fn into_refusal(self) -> Option<Refusal> {
-        let State { refusal, setback } = std::mem::take(&mut *lock(&self.state));
+        let State { refusal, setback } = std::mem::take(&mut *self.state.lock());
         refusal.or_else(|| Some(self.agent()?.give_up(setback?.error)))
     }
 
@@ -117,13 +116,13 @@ impl<'a> Operator<'a> {
 
     async fn call(&self, session: &Session, request: &Intercepted) -> Answer {
         let began = Instant::now();
-        if lock(&self.state).setback.as_ref().is_some_and(Setback::is_final) {
+        if self.state.lock().setback.as_ref().is_some_and(Setback::is_final) {
             return Err(Problem::stopped("too many calls have failed"));
         }
         match session.relay(request, &self.ended).await {
             Ok(Ok(response)) => {
                 if !self.ended.is_cancelled() {
-                    lock(&self.state).setback.take_if(|setback| setback.at <= began);
+                    self.state.lock().setback.take_if(|setback| setback.at <= began);
                 }
                 Ok(request.form().fit(response))
             }
@@ -162,7 +161,7 @@ impl<'a> Operator<'a> {
             }
         };
         if self.agent().is_some() && !self.ended.is_cancelled() {
-            let setback = &mut lock(&self.state).setback;
+            let setback = &mut self.state.lock().setback;
             let in_a_row = setback.as_ref().map_or(1, |it| it.in_a_row + u32::from(it.at <= began));
             if setback.insert(Setback { error, at: Instant::now(), in_a_row }).is_final() {
                 self.refused.cancel();
@@ -178,7 +177,7 @@ impl<'a> Operator<'a> {
     }
 
     fn refuse(&self, refusal: Refusal) {
-        lock(&self.state).refusal.get_or_insert(refusal);
+        self.state.lock().refusal.get_or_insert(refusal);
         self.refused.cancel();
     }
 }

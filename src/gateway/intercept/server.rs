@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::io;
 use std::net::Ipv4Addr;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
@@ -17,6 +17,7 @@ use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
 use bytes::Bytes;
 use futures_util::stream;
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
@@ -26,7 +27,6 @@ use uuid::Uuid;
 
 use super::operator::{Errand, Job};
 use super::repeats::{self, Problem, Repeats, Ticket};
-use crate::gateway::lock;
 use crate::provider::{Caller, Dialect, Intercepted};
 use crate::record::Digest;
 
@@ -84,7 +84,7 @@ impl Server {
             (format!("rb-{}", Uuid::new_v4().simple()), mpsc::channel(1));
         let desk =
             Desk { caller, model: model.map(str::to_owned), jobs, repeats: Mutex::default() };
-        lock(&self.desks).insert(Digest::of(secret.as_bytes()), Arc::new(desk));
+        self.desks.lock().insert(Digest::of(secret.as_bytes()), Arc::new(desk));
         (Registration { port: self.port, secret, desks: self.desks.clone() }, receiver)
     }
 }
@@ -97,7 +97,7 @@ impl std::fmt::Debug for Server {
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        lock(&self.desks).remove(&Digest::of(self.secret.as_bytes()));
+        self.desks.lock().remove(&Digest::of(self.secret.as_bytes()));
     }
 }
 
@@ -146,12 +146,12 @@ impl Desk {
         let says_retry =
             key.is_some() || header("x-stainless-retry-count").is_some_and(|n| n != b"0");
         let digest = Digest::of_fields([dialect.path().as_bytes(), key.unwrap_or_default(), body]);
-        if lock(&self.repeats).is_awaited(digest) {
+        if self.repeats.lock().is_awaited(digest) {
             tokio::time::sleep(HANG_UP_DELAY).await;
         }
         // A claim must not be left without its job if the program hangs up here.
         let room = self.jobs.reserve().await.map_err(|_| Problem::ended())?;
-        let (promise, mut ticket) = lock(&self.repeats).claim(digest, says_retry);
+        let (promise, mut ticket) = self.repeats.lock().claim(digest, says_retry);
         let is_streamed = request.form().is_streamed;
         match promise {
             Some(promise) => room.send(Job { errand: Errand::Call(request), promise }),
@@ -196,7 +196,7 @@ impl Desk {
 fn find(desks: &Desks, headers: &HeaderMap) -> Result<Arc<Desk>, Problem> {
     let mut offered = ["authorization", "x-api-key", "api-key"].into_iter().filter_map(|name| {
         let secret = headers.get(name)?.to_str().ok()?.split_whitespace().next_back()?;
-        lock(desks).get(&Digest::of(secret.as_bytes())).cloned()
+        desks.lock().get(&Digest::of(secret.as_bytes())).cloned()
     });
     offered.next().ok_or_else(|| {
         let advice = "rollbook does not know this API key; send the one that it put in \

@@ -15,6 +15,7 @@ use uuid::Uuid;
 use super::{Dialect, chat, messages, responses};
 use crate::provider::Reply;
 use crate::provider::fault::{Cause, Fault, without_markup};
+use crate::record::json::{MAX_VALUES, has_more_values};
 use crate::record::{FinishReason, Message, Role, Usage};
 
 /// Enough for 128,000 tokens streamed one to an event.
@@ -183,6 +184,9 @@ const MALFORMED: &str = "the reply is malformed";
 pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Fault> {
     static ESCAPE: LazyLock<Option<Regex>> =
         LazyLock::new(|| Regex::new(r"(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.").ok());
+    if has_more_values(json, MAX_VALUES) {
+        return Err(Fault::new(Cause::Rejected, format!("the reply has over {MAX_VALUES} values")));
+    }
     serde_json::from_slice(json).or_else(|_| {
         let mut text = String::from_utf8_lossy(json).into_owned();
         if let Some(escape) = &*ESCAPE {
@@ -234,7 +238,11 @@ pub struct OpenAiUsage {
     output_tokens_details: Option<Details>,
     prompt_cache_hit_tokens: Count,
     reasoning_tokens: Count,
+    total_tokens: Count,
     cost: Value,
+    /// With the user's own key at OpenRouter, `cost` is only its fee.
+    is_byok: Value,
+    cost_details: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -249,13 +257,28 @@ impl From<OpenAiUsage> for Usage {
         let input = wire.prompt_tokens_details.or(wire.input_tokens_details).unwrap_or_default();
         let output =
             wire.completion_tokens_details.or(wire.output_tokens_details).unwrap_or_default();
-        Self {
+        let upstream = wire.cost_details["upstream_inference_cost"].as_f64();
+        let upstream = upstream.filter(|_| wire.is_byok == true).unwrap_or(0.0);
+        let mut usage = Self {
             input_tokens: wire.prompt_tokens.0.or(wire.input_tokens.0),
             cached_tokens: input.cached_tokens.0.or(wire.prompt_cache_hit_tokens.0),
             output_tokens: wire.completion_tokens.0.or(wire.output_tokens.0),
             reasoning_tokens: output.reasoning_tokens.0.or(wire.reasoning_tokens.0),
-            cost: wire.cost.as_f64().filter(|cost| *cost >= 0.0),
+            cost: wire.cost.as_f64().map(|cost| cost + upstream).filter(|cost| *cost >= 0.0),
+        };
+        match usage.input_tokens.zip(usage.output_tokens) {
+            // A server that does not count says this, and no request has no tokens.
+            Some((0, 0)) => usage = Self { cost: usage.cost, ..Self::default() },
+            // Some count reasoning in the total alone.
+            Some((sent, written))
+                if let Some(reasoning) = usage.reasoning_tokens
+                    && wire.total_tokens.0 == Some(sent + written + reasoning) =>
+            {
+                usage.output_tokens = Some(written + reasoning);
+            }
+            _ => {}
         }
+        usage
     }
 }
 
@@ -306,6 +329,21 @@ mod tests {
                 assert_eq!(read(dialect, &body).unwrap_err().cause, Cause::Quota, "{body}");
             }
         }
+    }
+
+    #[test]
+    fn counts_of_nothing_are_unknown_and_nothing_billed_is_left_out() {
+        let read = |json: &str| {
+            let usage = Usage::from(parse::<OpenAiUsage>(json.as_bytes()).unwrap());
+            (usage.output_tokens, usage.cost)
+        };
+        assert_eq!(read(r#"{"prompt_tokens": 0, "completion_tokens": 0}"#), (None, None));
+        let apart = r#"{"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 115,
+                        "reasoning_tokens": 100}"#;
+        assert_eq!(read(apart), (Some(105), None));
+        let own_key =
+            r#"{"cost": 0.25, "is_byok": true, "cost_details": {"upstream_inference_cost": 0.5}}"#;
+        assert_eq!(read(own_key), (None, Some(0.75)));
     }
 
     #[test]

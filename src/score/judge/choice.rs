@@ -1,10 +1,16 @@
 //! Finds which of a few words a judge settled on.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
 use crate::score::rules::{last_boxed, visible_text};
+
+const AFTER_A_VERDICT: [&str; 13] = [
+    "and", "as", "because", "but", "for", "given", "here", "it", "or", "since", "that", "the",
+    "this",
+];
 
 static MARKER: LazyLock<Regex> = LazyLock::new(|| {
     let words = r"final\s+(?:judge?ment|answer|verdict)|judge?ment|verdict|answer";
@@ -29,19 +35,36 @@ pub fn parse(reply: &str, choices: &[String]) -> Option<usize> {
     found.map(|(_, choice)| choice)
 }
 
-/// Where each choice stands as a whole word.
-fn mentions(text: &str, choices: &[String]) -> Vec<(std::ops::Range<usize>, usize)> {
-    let mut all = Vec::new();
+/// Where each choice is asserted: as a whole word, and not as in "not yes" or "yes or no".
+fn mentions(text: &str, choices: &[String]) -> Vec<(Range<usize>, usize)> {
+    let mut all: Vec<(Range<usize>, usize)> = Vec::new();
     for (index, choice) in choices.iter().enumerate() {
         let choice = choice.to_lowercase();
         let spans = text.match_indices(&choice).map(|(start, word)| start..start + word.len());
         let whole = spans.filter(|span| {
-            !text[..span.start].ends_with(char::is_alphanumeric)
-                && !text[span.end..].starts_with(char::is_alphanumeric)
+            let (before, after) = (&text[..span.start], &text[span.end..]);
+            let is_part = before.ends_with(char::is_alphanumeric)
+                || after.starts_with(char::is_alphanumeric)
+                || (choice == "no" && qualifies_a_noun(after));
+            !is_part
+                && before.strip_suffix("not ").is_none_or(|it| it.ends_with(char::is_alphabetic))
         });
         all.extend(whole.map(|span| (span, index)));
     }
-    all
+    all.sort_by_key(|(span, _)| span.start);
+    let is_pair = |at: usize| {
+        let gap = all.get(at + 1).and_then(|next| text.get(all[at].0.end..next.0.start));
+        gap.is_some_and(|gap| ["or", "/"].contains(&gap.trim_matches([' ', '`', '"', '\''])))
+    };
+    let alone =
+        (0..all.len()).filter(|&at| !is_pair(at) && !at.checked_sub(1).is_some_and(is_pair));
+    alone.map(|at| all[at].clone()).collect()
+}
+
+/// Tells the word in "no errors" from that in "no, it is wrong" and "no it is wrong".
+fn qualifies_a_noun(after: &str) -> bool {
+    let next = after.strip_prefix(' ').and_then(|it| it.split(|c: char| !c.is_alphabetic()).next());
+    next.is_some_and(|word| !word.is_empty() && !AFTER_A_VERDICT.contains(&word))
 }
 
 #[cfg(test)]
@@ -60,6 +83,13 @@ mod tests {
             ("<think>yes, I think", None),
             ("Yes and no.\nVerdict: unsure", None),
             ("Nothing in the eyes of a nobody.", None),
+            ("Yes. The response matches, with no errors.", yes),
+            ("No it does not match", no),
+            ("The reference is 1. There is no doubt that the response", None),
+            ("Verdict: unclear. There is no reference", None),
+            ("I cannot answer yes or no.", None),
+            ("Verdict: yes/no", None),
+            ("Verdict: not yes", None),
             ("", None),
         ];
         for (reply, expected) in cases {

@@ -130,7 +130,15 @@ fn is_attached(before: &str) -> bool {
 fn minus_sign(before: &str) -> Option<usize> {
     let rest = before.trim_end_matches(CURRENCIES).trim_end_matches('\\');
     let worded = rest.strip_suffix("negative ").or_else(|| rest.strip_suffix("Negative "));
-    rest.strip_suffix(MINUS_SIGNS).or(worded).map(str::len)
+    // With a space after it, a minus is a subtraction or a bullet unless nothing can be before it.
+    let spaced = || {
+        let lead = rest.strip_suffix("minus ").or_else(|| rest.strip_suffix("- "))?;
+        let opens_formula =
+            lead.strip_suffix('$').is_some_and(|it| it.is_empty() || it.ends_with(' '));
+        let is_worded = rest.ends_with("minus ") && (lead.is_empty() || lead.ends_with(" is "));
+        (opens_formula || is_worded || lead.ends_with("= ")).then_some(lead)
+    };
+    rest.strip_suffix(MINUS_SIGNS).or(worded).or_else(spaced).map(str::len)
 }
 
 /// Tells a sign from a subtraction, a range, a hyphen and a dash.
@@ -158,6 +166,12 @@ fn unsigned(text: &str, start: usize) -> Option<Number<'_>> {
         |rest: &'_ str| Some(rest.len() - digits(rest.strip_prefix([':', '.', '/'])?)?.1.len());
     while let Some(length) = glued(rest) {
         (number.malformed, rest) = (true, &rest[length..]);
+    }
+    number.malformed |= rest.strip_prefix('.').unwrap_or(rest).starts_with("\\overline");
+    if text[..start].ends_with(CURRENCIES)
+        && let Some((tens, after)) = abbreviated_scale(rest)
+    {
+        (number.tens, rest) = (number.tens.saturating_add(tens), after);
     }
     number.end = text.len() - suffixes(&mut number, rest).len();
     Some(number)
@@ -262,6 +276,15 @@ fn integer(text: &str) -> Option<(i32, &str)> {
     let (digits, rest) = unsigned.split_at(unsigned.bytes().take_while(u8::is_ascii_digit).count());
     let size = digits.parse().unwrap_or(i32::MAX);
     (!digits.is_empty()).then_some((if negative.is_some() { -size } else { size }, rest))
+}
+
+/// Reads the letter of `$5k` or `$1.8M`. In `$5k$` and `$5k + 1$` it is a variable.
+fn abbreviated_scale(rest: &str) -> Option<(i32, &str)> {
+    let letters = [("k", 3), ("K", 3), ("M", 6), ("B", 9), ("bn", 9)];
+    let (tens, after) =
+        letters.iter().find_map(|(it, tens)| Some((*tens, rest.strip_prefix(it)?)))?;
+    let is_formula = after.trim_start_matches(' ').starts_with(['$', '+', '-', '=', '^', '\\']);
+    (!after.starts_with(char::is_alphanumeric) && !is_formula).then_some((tens, after))
 }
 
 /// Reads a percent sign, or words such as `million`.

@@ -122,10 +122,12 @@ fn stated(statement: Statement<'_>) -> Option<Found<'_>> {
 
 /// The number that `text` starts with or, if it starts with a calculation, its result.
 fn leading(text: &str) -> Option<Found<'_>> {
-    let text = skip_filler(text);
-    let sentence = first_sentence(text);
+    // The currency sign stays, since it tells `$5k` from `5k`.
+    let filler = &text[..text.len() - skip_filler(text).len()];
+    let from = filler.strip_suffix(CURRENCIES).unwrap_or(filler).len();
+    let sentence = first_sentence(&text[from..]);
     let all: Vec<_> = numbers(sentence).collect();
-    if all.first().is_none_or(|it| it.start > 0) {
+    if all.first().is_none_or(|it| it.start > filler.len() - from) {
         return spelled(sentence);
     }
     let mut chosen = 0;
@@ -144,7 +146,9 @@ fn leading(text: &str) -> Option<Found<'_>> {
     }
     let continues_list = |next: &Number| {
         let (gap, after) = (&sentence[all[0].end..next.start], &sentence[next.end..]);
-        matches!(gap.trim(), "," | "and") && (after.is_empty() || after.starts_with(','))
+        let goes_on = |c: char| matches!(c, ',' | ';') || (gap == " " && c.is_ascii_digit());
+        (matches!(gap.trim(), "," | ";" | "and") || gap == " ")
+            && (after.is_empty() || after.trim_start().starts_with(goes_on))
     };
     let list = all.get(1).filter(|next| continues_list(next));
     Some(
@@ -272,8 +276,9 @@ fn read<'a>(text: &'a str, all: &[Number], at: usize) -> Found<'a> {
     joined.or_else(|| with(number, all.get(at + 1)?)).unwrap_or_else(|| {
         let (before, after) = (&text[..number.start], &text[number.end..]);
         let before = before.trim_end_matches([' ', '{', '(', '$', '*']);
-        let qualifiers = ["\\sqrt", "√", "sqrt", "\\pm", "±", " not", "\\frac", "\\log", "\\ln"];
+        let qualifiers = ["\\sqrt", "√", "sqrt", "\\pm", "±", "\\frac", "\\log", "\\ln"];
         let is_qualified = qualifiers.iter().any(|it| before.ends_with(it))
+            || last_word(before).eq_ignore_ascii_case("not")
             || text[..number.start].ends_with("}{")
             || ["\\pi", "π", "\\sqrt", "√"].iter().any(|it| after.trim_start().starts_with(it))
             || after.strip_prefix(['+', '^']).is_some_and(|it| it.starts_with(char::is_alphabetic));

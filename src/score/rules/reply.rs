@@ -3,8 +3,14 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-const THINK_TAGS: [(&str, &str); 3] =
-    [("<think>", "</think>"), ("<thinking>", "</thinking>"), ("[THINK]", "[/THINK]")];
+const THINK_TAGS: [(&str, &str); 6] = [
+    ("<think>", "</think>"),
+    ("<thinking>", "</thinking>"),
+    ("[THINK]", "[/THINK]"),
+    ("<seed:think>", "</seed:think>"),
+    ("◁think▷", "◁/think▷"),
+    ("<|channel|>analysis", "<|channel|>final<|message|>"),
+];
 
 /// How many bytes after an answer marker can belong to the answer.
 const MAX_STATEMENT: usize = 1000;

@@ -52,6 +52,7 @@ fn unusable_references_are_refused_with_a_reason() {
         ("numeric", json!("2 + 2 is 4\n#### 4"), "is not one number"),
         ("math", json!(r"\boxed{}"), "only markup"),
         ("regex", json!("(a"), "unclosed group"),
+        ("regex", json!("a|"), "would match every reply"),
         ("choice", json!("Paris"), "names no option"),
         ("choice", json!("A long sentence"), "names no option"),
         ("json", json!("{'a': 1}"), "not valid JSON"),
@@ -147,6 +148,15 @@ The answer is 9 eggs x $2 per egg = $18. => 18
 That makes 18 [1] => 18
 That makes 18.¶¶Let me know about the other 2 problems! => 18
 The answer is not 7. => -
+Answer: not 5 => -
+Answer: 5; 6; 7 => -
+Answer: 5 6 7 => -
+The answer is $2.\overline{6}$ => -
+The answer is minus 5 => -5
+The answer is $- 5$ => -5
+So 16 minus 5 leaves 11 => 11
+The answer is $5k => 5000
+Answer: $1.8M => 1800000
 It ends at 3:30 => -
 It is 2\sqrt{3} => -
 It is \frac{x}{3} => -
@@ -370,4 +380,22 @@ fn similarity_is_the_ratio_of_difflib() {
         assert_eq!(score(&thorough, reply, answer), without_autojunk, "{reply}");
     }
     assert_eq!(score(&rule("similarity", json!({"threshold": 0.75})), "abcd", "bcde"), 1.0);
+}
+
+#[test]
+fn a_number_is_not_contained_in_its_negative_or_in_a_fraction() {
+    let contains = rule("contains", json!({}));
+    let replies = ["-25", "x=−25", "1/25", "25/2", "type-25", "- 25"];
+    assert_eq!(replies.map(|reply| score(&contains, reply, "25")), [0.0, 0.0, 0.0, 0.0, 1.0, 1.0]);
+}
+
+#[test]
+fn every_familys_thinking_is_hidden() {
+    for reply in [
+        "<seed:think>a</seed:think>b",
+        "◁think▷a◁/think▷b",
+        "<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>final<|message|>b",
+    ] {
+        assert_eq!(visible_text(reply), "b");
+    }
 }

@@ -46,7 +46,11 @@ impl Contains {
             let answer = normalised(answer, self.case_sensitive);
             text.match_indices(&answer).any(|(at, _)| {
                 let (before, after) = (&text[..at], &text[at + answer.len()..]);
-                !self.runs_on(answer.chars().next(), before.chars().rev())
+                let is_negated = answer.starts_with(|c: char| c.is_ascii_digit())
+                    && (before.strip_suffix(['-', '−']))
+                        .is_some_and(|lead| !lead.ends_with(char::is_alphanumeric));
+                !is_negated
+                    && !self.runs_on(answer.chars().next(), before.chars().rev())
                     && !self.runs_on(answer.chars().next_back(), after.chars())
             })
         };
@@ -57,7 +61,7 @@ impl Contains {
     /// Whether the number or word that a match ends in at `edge` goes on beyond the match.
     fn runs_on(&self, edge: Option<char>, mut beyond: impl Iterator<Item = char>) -> bool {
         let (Some(edge), Some(next)) = (edge, beyond.next()) else { return false };
-        let digit = if matches!(next, '.' | ',') { beyond.next() } else { Some(next) };
+        let digit = if matches!(next, '.' | ',' | '/') { beyond.next() } else { Some(next) };
         (edge.is_ascii_digit() && digit.is_some_and(|it| it.is_ascii_digit()))
             || (self.whole_words && edge.is_alphanumeric() && next.is_alphanumeric())
     }
@@ -73,9 +77,6 @@ impl Pattern {
     pub fn from_config(table: &Table) -> Result<Self, Invalid> {
         let case_sensitive = table.get_or("case_sensitive", true)?;
         let fixed = table.get::<String>("pattern")?.map(|pattern| {
-            if pattern.is_empty() {
-                return Err(table.invalid("pattern", "is empty, so it would match every reply"));
-            }
             compile(&pattern, case_sensitive).map_err(|problem| table.invalid("pattern", problem))
         });
         Ok(Self { fixed: fixed.transpose()?, case_sensitive })
@@ -103,7 +104,12 @@ impl Pattern {
 
 fn compile(pattern: &str, case_sensitive: bool) -> Result<Regex, String> {
     let built = RegexBuilder::new(pattern).case_insensitive(!case_sensitive).build();
-    built.map_err(|error| bad_pattern(&error))
+    let built = built.map_err(|error| bad_pattern(&error))?;
+    // Unlike `^$`, a pattern such as `a|` also finds nothing to match in any other text.
+    match built.is_match("") && built.find("\0").is_some_and(|found| found.is_empty()) {
+        true => Err("can match no text at all, so it would match every reply".to_owned()),
+        false => Ok(built),
+    }
 }
 
 pub fn bad_pattern(error: &regex::Error) -> String {

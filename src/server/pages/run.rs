@@ -62,12 +62,15 @@ struct Breakdown {
 
 pub async fn page(State(app): State<Arc<App>>, Path(run): Path<String>, here: Link) -> Page {
     let Choice { scoring, by } = here.parse()?;
+    let run = app.read(move |snapshot| snapshot.run(&run, scoring)).await?;
+    // Each of these can take a pass over the run, so they go side by side.
+    let (listed, tallied, filters) = (run.clone(), run.clone(), here.clone());
+    let (rows, (summary, results)) = tokio::try_join!(
+        app.read(move |snapshot| listing::of(snapshot, &listed, &filters)),
+        app.read(move |snapshot| Ok(tally(snapshot, &tallied)?)),
+    )?;
     app.read(move |snapshot| {
-        let (reader, run) = (snapshot.reader, &snapshot.run(&run, scoring)?);
-        let summary = snapshot.summary(run)?;
-        let threshold = summary.figures.pass_threshold;
-        let results = snapshot.recall(&[run], (), || Results::of(reader, run, threshold))?;
-        let rows = listing::of(snapshot, run, &here)?;
+        let (reader, run) = (snapshot.reader, &run);
         let pager = Pager::new(&here, "page", listing::PAGE_SIZE, rows.len());
         render(&RunPage {
             curve: chart::pass_curve(&summary),
@@ -131,6 +134,13 @@ impl RunPage {
     fn resume_command(&self) -> String {
         shlex::try_join(["rollbook", "resume", &self.summary.run]).unwrap_or_default()
     }
+}
+
+fn tally(snapshot: Snapshot<'_>, run: &Run) -> Result<(Summary, Arc<Results>), StoreError> {
+    let summary = snapshot.summary(run)?;
+    let count = || Results::of(snapshot.reader, run, summary.figures.pass_threshold);
+    let results = snapshot.recall(&[run], (), count)?;
+    Ok((summary, results))
 }
 
 fn breakdown(

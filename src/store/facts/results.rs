@@ -68,7 +68,7 @@ impl Reader {
         pass_threshold: f64,
     ) -> Result<Vec<TaskResults>, StoreError> {
         let mut tasks: Vec<TaskResults> = Vec::new();
-        // The rows come in task order. Folding them here is quicker than eight SQL aggregates.
+        // The rows come in task order.
         self.each(RESULTS, (run.scoring.id, run.size.max_attempts), |mut row| {
             let id = row.get()?;
             let mut task = tasks.pop_if(|last| last.task == id).unwrap_or(TaskResults::none(id));

@@ -23,10 +23,11 @@ pub struct TraceFacts<'r> {
 }
 
 #[derive(Debug)]
-pub struct CallFacts {
+pub struct CallFacts<'r> {
+    pub started_ms: u64,
     pub usage: Usage,
     pub latency_ms: Option<u64>,
-    pub failed: bool,
+    pub error: Option<&'r str>,
 }
 
 pub(super) const TRACES: &str = "
@@ -38,8 +39,8 @@ pub(super) const TRACES: &str = "
     WHERE x.scoring = ? AND x.ok ORDER BY x.task, x.rollout, c.id";
 
 pub(super) const CALLS: &str = "
-    SELECT input_tokens, cached_tokens, output_tokens, reasoning_tokens, cost, latency_ms,
-           error_type IS NOT NULL
+    SELECT started_ms, input_tokens, cached_tokens, output_tokens, reasoning_tokens, cost,
+           latency_ms, error
     FROM task t CROSS JOIN call k ON k.task = t.id WHERE t.run = ? ORDER BY t.position";
 
 impl Reader {
@@ -69,9 +70,14 @@ impl Reader {
     }
 
     /// The calls of every attempt, finished or not.
-    pub fn each_call(&self, run: &Run, mut visit: impl FnMut(CallFacts)) -> Result<(), StoreError> {
+    pub fn each_call(
+        &self,
+        run: &Run,
+        mut visit: impl FnMut(CallFacts<'_>),
+    ) -> Result<(), StoreError> {
         self.each(CALLS, [run.id], |mut row| {
-            visit(CallFacts { usage: row.usage()?, latency_ms: row.amount()?, failed: row.get()? });
+            let (started_ms, usage) = (row.count()?, row.usage()?);
+            visit(CallFacts { started_ms, usage, latency_ms: row.amount()?, error: row.text()? });
             Ok(())
         })
     }

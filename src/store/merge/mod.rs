@@ -25,7 +25,7 @@ use self::copy::{Copier, copy_row};
 use self::ledger::{Ledger, Piece};
 use self::place::Destination;
 use super::rows::{to_iso, to_json};
-use super::{Reader, Store, StoreError, Writer};
+use super::{Durability, Reader, Store, StoreError, Writer};
 use crate::record::RunId;
 
 /// The file that is merged into. Its methods block.
@@ -38,7 +38,9 @@ impl Writer {
     /// Drop it before closing the writer.
     pub fn merge_target(&self) -> Result<Target, StoreError> {
         let store = self.store().clone();
-        Ok(Target { db: store.0.location.connect_copier()?, store })
+        let db = store.0.location.connect_bulk(Durability::Full)?;
+        db.execute_batch("PRAGMA cache_size = -32768")?;
+        Ok(Target { db, store })
     }
 
     /// Removes what a killed merge left of a new run. The caller owns `name`.

@@ -15,6 +15,8 @@ use crate::store::StoreError;
 pub const MAX_SQL_BYTES: usize = 16 << 20;
 /// However small the limit on a result, a query may work on values this large.
 const SMALLEST_VALUE_LIMIT: u64 = 16 << 20;
+/// SQLite has only a limit for the whole process, so it is far above what any other use needs.
+const HEAP_BYTES: i64 = 1 << 30;
 const STEPS_BETWEEN_CHECKS: i32 = 1000;
 
 /// Pragmas whose argument names what to describe.
@@ -71,15 +73,18 @@ impl Limits {
 
 impl Watch {
     pub fn check(&self) -> Result<(), StoreError> {
-        let problem = match self.time {
-            _ if self.cancel.is_cancelled() => "the query was cancelled".to_owned(),
-            Some((start, limit)) if start.elapsed() > limit => format!(
-                "the query took longer than {} s; narrow it, for example to one run",
-                limit.as_secs_f64()
-            ),
-            _ => return Ok(()),
-        };
-        Err(Invalid::new(problem).into())
+        match self.time {
+            _ if self.cancel.is_cancelled() => Err(Invalid::new("the query was cancelled").into()),
+            Some((start, limit)) if start.elapsed() > limit => Err(Self::too_slow(limit).into()),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn too_slow(limit: Duration) -> Invalid {
+        let seconds = limit.as_secs_f64();
+        Invalid::new(format!(
+            "the query took longer than {seconds} s; narrow it, for example to one run"
+        ))
     }
 
     /// Interrupts the connection's statements once it is time to stop.
@@ -97,6 +102,7 @@ pub(super) fn confine(db: &mut Connection, limits: &Limits, watch: &Watch) -> ru
     if let Some(bytes) = limits.bytes {
         let bytes = bytes.max(SMALLEST_VALUE_LIMIT).try_into().unwrap_or(i32::MAX);
         db.set_limit(Limit::SQLITE_LIMIT_LENGTH, bytes)?;
+        db.pragma_update(None, "hard_heap_limit", HEAP_BYTES)?;
     }
     watch.over(db)?;
     db.authorizer(Some(|context: AuthContext<'_>| match only_reads(context.action) {

@@ -26,10 +26,13 @@ pub fn explain(error: rusqlite::Error, sql: &str, typed: &str) -> StoreError {
     let problem = match code & 0xff {
         ffi::SQLITE_AUTH | ffi::SQLITE_READONLY => READ_ONLY.to_owned(),
         _ if message.ends_with("because it is a view") => READ_ONLY.to_owned(),
+        ffi::SQLITE_NOMEM | ffi::SQLITE_TOOBIG => {
+            "the query builds values that are too large; select less of them".to_owned()
+        }
         _ if message == "incomplete input" => {
             "the SQL stops short; look for an open bracket or a missing value".to_owned()
         }
-        ffi::SQLITE_ERROR | ffi::SQLITE_TOOBIG | ffi::SQLITE_MISMATCH | ffi::SQLITE_CONSTRAINT => {
+        ffi::SQLITE_ERROR | ffi::SQLITE_MISMATCH | ffi::SQLITE_CONSTRAINT => {
             let offset = offset.and_then(|offset| offset.checked_sub(sql.rfind(typed)?));
             let place = offset.and_then(|offset| point_at(typed, offset)).unwrap_or_default();
             let (guess, choices) = alternatives(&message, sql);

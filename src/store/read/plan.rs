@@ -8,8 +8,8 @@ use super::episode::Images;
 use crate::record::{Task, TaskId};
 use crate::store::{Attempt, Run, Slot, StoreError};
 
-/// A page ends early once its tasks are about this large, as tasks with pictures are.
-const PAGE_BYTES: usize = 16 << 20;
+/// A page ends early once its tasks are about this large, with their pictures and their slots.
+const PAGE_BYTES: usize = 2 << 20;
 
 #[derive(Debug)]
 pub struct OwedTask {
@@ -47,7 +47,9 @@ impl Reader {
         for (id, position, row_bytes) in found {
             let task = self.task(id, Images::Inline)?;
             bytes += row_bytes as usize + task.prompt.as_ref().map_or(0, |prompt| prompt.bytes());
-            page.push(OwedTask { position, task, slots: self.owed_slots(run, id)? });
+            let slots = self.owed_slots(run, id)?;
+            bytes += size_of_val(&slots[..]);
+            page.push(OwedTask { position, task, slots });
             if bytes > PAGE_BYTES {
                 break;
             }

@@ -1,17 +1,18 @@
 //! Gathers one transaction's rows by table, and inserts many with each statement.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::Duration;
 
-use sqlx::sqlite::SqliteArguments;
-use sqlx::{Arguments, AssertSqlSafe, SqliteConnection};
+use rusqlite::Connection;
+use rusqlite::types::{ToSql, ToSqlOutput, ValueRef};
 
 use crate::record::{CallId, Digest, MessageId, RunId, ScoringId, TaskId};
-use crate::store::StoreError;
 
 /// How many recent prompts and tool lists the writer can recognise, at least.
 const SHARED_ROWS: usize = 1 << 14;
+
+/// How many rows one statement can insert. With so few shapes, all of them stay prepared.
+const SHAPES: [usize; 3] = [16, 4, 1];
 
 /// The start of an `INSERT` of `N` columns.
 pub struct Table<const N: usize>(&'static str);
@@ -25,7 +26,7 @@ impl<const N: usize> Table<N> {
 /// What the writer remembers from one transaction to the next.
 #[derive(Debug, Default)]
 pub struct Memory {
-    statements: HashMap<(&'static str, usize), Arc<str>>,
+    statements: HashMap<(&'static str, usize), String>,
     /// Rows by content, in two generations. An index on the hash would scatter every commit over
     /// the file, and the rollouts that share a prompt are played close together anyway.
     shared: [HashMap<(RunId, Digest), i64>; 2],
@@ -52,12 +53,9 @@ struct Rows {
 
 impl<'m> Batch<'m> {
     /// Call it inside the write transaction, where no other process can take an id.
-    pub async fn begin(
-        connection: &mut SqliteConnection,
-        memory: &'m mut Memory,
-    ) -> Result<Self, StoreError> {
-        let sequences = sqlx::query_as("SELECT name, seq FROM sqlite_sequence");
-        let last_ids = sequences.fetch_all(connection).await?;
+    pub fn begin(db: &Connection, memory: &'m mut Memory) -> rusqlite::Result<Self> {
+        let mut sequences = db.prepare_cached("SELECT name, seq FROM sqlite_sequence")?;
+        let last_ids = sequences.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
         Ok(Self { memory, last_ids, tables: Vec::new(), bytes: 0 })
     }
 
@@ -104,34 +102,20 @@ impl<'m> Batch<'m> {
         id
     }
 
-    pub async fn flush(self, connection: &mut SqliteConnection) -> Result<(), StoreError> {
+    pub fn flush(self, db: &Connection) -> rusqlite::Result<()> {
         for Rows { insert, width, cells } in self.tables {
-            let mut cells = cells.into_iter();
-            while cells.len() > 0 {
-                let rows = statement_rows(cells.len() / width);
+            let mut waiting = &cells[..];
+            while let Some(&rows) = SHAPES.iter().find(|&rows| rows * width <= waiting.len()) {
                 let sql = self.memory.statements.entry((insert, rows)).or_insert_with(|| {
                     let row = format!("({})", vec!["?"; width].join(","));
-                    format!("{insert} VALUES {}", vec![row; rows].join(",")).into()
+                    format!("{insert} VALUES {}", vec![row; rows].join(","))
                 });
-                let mut arguments = SqliteArguments::default();
-                arguments.reserve(rows * width, 0);
-                for cell in cells.by_ref().take(rows * width) {
-                    cell.bind(&mut arguments).map_err(sqlx::Error::Encode)?;
-                }
-                let query = sqlx::query_with(AssertSqlSafe(sql.clone()), arguments);
-                query.execute(&mut *connection).await?;
+                let now;
+                (now, waiting) = waiting.split_at(rows * width);
+                db.prepare_cached(sql)?.execute(rusqlite::params_from_iter(now))?;
             }
         }
         Ok(())
-    }
-}
-
-/// How many of the waiting rows go into the next statement. A few fixed shapes stay prepared.
-fn statement_rows(waiting: usize) -> usize {
-    match waiting {
-        0..8 => waiting,
-        8..64 => waiting / 8 * 8,
-        _ => 64,
     }
 }
 
@@ -152,15 +136,17 @@ impl Cell {
             _ => size_of::<Self>(),
         }
     }
+}
 
-    fn bind(self, arguments: &mut SqliteArguments) -> Result<(), sqlx::error::BoxDynError> {
-        match self {
-            Self::Null => Arguments::add(arguments, None::<i64>),
-            Self::Integer(number) => Arguments::add(arguments, number),
-            Self::Real(number) => Arguments::add(arguments, number),
-            Self::Text(text) => Arguments::add(arguments, text),
-            Self::Blob(blob) => Arguments::add(arguments, blob),
-        }
+impl ToSql for Cell {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        Ok(ToSqlOutput::Borrowed(match self {
+            Self::Null => ValueRef::Null,
+            Self::Integer(number) => ValueRef::Integer(*number),
+            Self::Real(number) => ValueRef::Real(*number),
+            Self::Text(text) => ValueRef::Text(text.as_bytes()),
+            Self::Blob(blob) => ValueRef::Blob(blob),
+        }))
     }
 }
 

@@ -145,7 +145,7 @@ impl Batch<'_> {
         (id, messages)
     }
 
-    /// An imported episode brings its calls with it.
+    /// An imported episode brings its calls with it, and a played one those that it gave up.
     fn unjournaled_calls(
         &mut self,
         scoring: Scoring,

@@ -31,6 +31,7 @@ pub struct NewRun {
 pub fn check_run_name(name: &str) -> Result<(), Invalid> {
     let problem = match name {
         "last" => "always means the newest run",
+        "." | ".." => "cannot be part of a path or a URL",
         _ if name.trim().is_empty() => "is empty",
         _ if name.starts_with('-') => "would be read as a flag",
         _ if name.contains(char::is_control) => "holds a control character",

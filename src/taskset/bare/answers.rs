@@ -142,7 +142,11 @@ impl Survey {
         } else if self.has_numbers {
             Ok(("exact", format!("the answer {answer} at {place} is not a number")))
         } else {
-            Ok(("exact", "the answers are text".into()))
+            Ok((
+                "exact",
+                "the answers are text; a reply must be the answer alone, which `contains` relaxes"
+                    .into(),
+            ))
         }
     }
 }

@@ -1,35 +1,34 @@
-//! Parquet and Arrow rows as JSON. Bytes become base64, and dates, times and decimals text.
+//! Rows from Parquet and Arrow files, a few at a time.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{BufReader, Seek};
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Arc, Once};
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::*;
-use arrow_array::{
-    Array, ArrayRef, RecordBatch, downcast_dictionary_array, downcast_temporal_array,
-};
+use arrow_array::RecordBatch;
 use arrow_ipc::reader::{FileReader, StreamReader};
-use arrow_schema::{ArrowError, DataType, Fields, TimeUnit};
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use arrow_schema::ArrowError;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use serde_json::Value;
 
+use super::arrow_values::row;
 use super::until_error;
 use crate::config::Invalid;
-use crate::record::Object;
-use crate::taskset::columns::quoted;
 use crate::taskset::source::{Origin, Row, Rows};
 
 /// Small, because a row may hold pictures.
-const BATCH_ROWS: usize = 128;
+const BATCH_ROWS: i64 = 128;
+const BATCH_BYTES: i64 = 512 << 20;
 
 pub fn parquet<'a>(file: File, origin: Arc<Origin>) -> Result<Rows<'a>, Invalid> {
-    let open =
-        || ParquetRecordBatchReaderBuilder::try_new(file)?.with_batch_size(BATCH_ROWS).build();
+    let open = || {
+        let builder = ParquetRecordBatchReaderBuilder::try_new(file)?;
+        // Through a dictionary, each row of a group can be as large as all of it.
+        let groups = builder.metadata().row_groups().iter();
+        let largest = groups.map(|group| group.total_byte_size()).fold(1, i64::max);
+        builder.with_batch_size((BATCH_BYTES / largest).clamp(1, BATCH_ROWS) as usize).build()
+    };
     Ok(rows(guarded(&origin, open)?, origin))
 }
 
@@ -59,7 +58,7 @@ fn rows<'a>(
             {
                 number += 1;
                 let place = origin.row(number);
-                let columns = object(batch.schema_ref().fields(), batch.columns(), at);
+                let columns = row(batch, at);
                 return Ok(Some(Row {
                     columns: columns.map_err(|why| place.invalid(why))?,
                     place,
@@ -79,7 +78,7 @@ fn guarded<T, E: ToString>(
     origin: &Origin,
     decode: impl FnOnce() -> Result<T, E>,
 ) -> Result<T, Invalid> {
-    let problem = match catch_unwind(AssertUnwindSafe(decode)) {
+    let problem = match quietly_caught(decode) {
         Ok(Ok(decoded)) => return Ok(decoded),
         Ok(Err(error)) => error.to_string(),
         Err(_) => "its contents do not match its index".to_owned(),
@@ -90,87 +89,16 @@ fn guarded<T, E: ToString>(
     Err(origin.invalid(format!("cannot be decoded ({problem}); is it cut off or damaged?")))
 }
 
-fn object(fields: &Fields, columns: &[ArrayRef], at: usize) -> Result<Object, String> {
-    let members = fields.iter().zip(columns).map(|(field, column)| match json(column, at) {
-        Ok(value) => Ok((field.name().clone(), value)),
-        Err(why) => Err(format!("the column {}: {why}", quoted(field.name()))),
+/// `catch_unwind`, without the message and backtrace that a panic prints before it is caught.
+fn quietly_caught<T>(work: impl FnOnce() -> T) -> std::thread::Result<T> {
+    thread_local!(static IS_CATCHING: Cell<bool> = const { Cell::new(false) });
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |info| _ = (!IS_CATCHING.get()).then(|| report(info))));
     });
-    members.collect()
-}
-
-fn json(array: &dyn Array, at: usize) -> Result<Value, String> {
-    macro_rules! number {
-        ($kind:ty) => {
-            array.as_primitive::<$kind>().value(at)
-        };
-    }
-    // Through its shortest text, so that 0.1 does not become 0.10000000149011612.
-    let narrow = |float: f32| float.to_string().parse::<f64>().ok().into();
-    let bytes = |bytes: &[u8]| BASE64_STANDARD.encode(bytes).into();
-    let seconds = |ticks: i64, per_second: f64| (ticks as f64 / per_second).into();
-    let list = |items: ArrayRef| (0..items.len()).map(|at| json(&items, at)).collect();
-    Ok(match array.data_type() {
-        DataType::Null => Value::Null,
-        _ if array.is_null(at) => Value::Null,
-        DataType::Boolean => array.as_boolean().value(at).into(),
-        DataType::Int8 => number!(Int8Type).into(),
-        DataType::Int16 => number!(Int16Type).into(),
-        DataType::Int32 => number!(Int32Type).into(),
-        DataType::Int64 => number!(Int64Type).into(),
-        DataType::UInt8 => number!(UInt8Type).into(),
-        DataType::UInt16 => number!(UInt16Type).into(),
-        DataType::UInt32 => number!(UInt32Type).into(),
-        DataType::UInt64 => number!(UInt64Type).into(),
-        DataType::Float16 => narrow(number!(Float16Type).to_f32()),
-        DataType::Float32 => narrow(number!(Float32Type)),
-        DataType::Float64 => number!(Float64Type).into(),
-        DataType::Decimal32(..) => array.as_primitive::<Decimal32Type>().value_as_string(at).into(),
-        DataType::Decimal64(..) => array.as_primitive::<Decimal64Type>().value_as_string(at).into(),
-        DataType::Decimal128(..) => {
-            array.as_primitive::<Decimal128Type>().value_as_string(at).into()
-        }
-        DataType::Decimal256(..) => {
-            array.as_primitive::<Decimal256Type>().value_as_string(at).into()
-        }
-        DataType::Utf8 => array.as_string::<i32>().value(at).into(),
-        DataType::LargeUtf8 => array.as_string::<i64>().value(at).into(),
-        DataType::Utf8View => array.as_string_view().value(at).into(),
-        DataType::Binary => bytes(array.as_binary::<i32>().value(at)),
-        DataType::LargeBinary => bytes(array.as_binary::<i64>().value(at)),
-        DataType::BinaryView => bytes(array.as_binary_view().value(at)),
-        DataType::FixedSizeBinary(_) => bytes(array.as_fixed_size_binary().value(at)),
-        DataType::List(_) => return list(array.as_list::<i32>().value(at)),
-        DataType::LargeList(_) => return list(array.as_list::<i64>().value(at)),
-        DataType::FixedSizeList(..) => return list(array.as_fixed_size_list().value(at)),
-        DataType::Struct(fields) => object(fields, array.as_struct().columns(), at)?.into(),
-        DataType::Map(..) => {
-            let entries = array.as_map().value(at);
-            let entry = |at| {
-                let key = crate::taskset::prompt::text(&json(entries.column(0), at)?);
-                Ok((key, json(entries.column(1), at)?))
-            };
-            return (0..entries.len()).map(entry).collect();
-        }
-        DataType::Duration(TimeUnit::Second) => seconds(number!(DurationSecondType), 1e0),
-        DataType::Duration(TimeUnit::Millisecond) => seconds(number!(DurationMillisecondType), 1e3),
-        DataType::Duration(TimeUnit::Microsecond) => seconds(number!(DurationMicrosecondType), 1e6),
-        DataType::Duration(TimeUnit::Nanosecond) => seconds(number!(DurationNanosecondType), 1e9),
-        DataType::Dictionary(..) => downcast_dictionary_array!(
-            array => array.key(at).map_or(Ok(Value::Null), |key| json(array.values(), key))?,
-            _ => Value::Null
-        ),
-        kind => downcast_temporal_array!(
-            array => match kind {
-                DataType::Date32 | DataType::Date64 => array.value_as_date(at).map(|it| it.to_string()),
-                DataType::Timestamp(_, zone) => {
-                    let zone = if zone.is_some() { "Z" } else { "" };
-                    array.value_as_datetime(at).map(|it| format!("{it:?}{zone}"))
-                }
-
-                _ => array.value_as_time(at).map(|it| it.to_string()),
-            }
-            .into(),
-            _ => return Err(format!("its type, {kind}, has no JSON form; drop or convert it"))
-        ),
-    })
+    IS_CATCHING.set(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
+    IS_CATCHING.set(false);
+    outcome
 }

@@ -9,12 +9,11 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::text::Text;
-use super::{DataFile, Format, MAX_ROW_BYTES, until_error};
+use super::{DataFile, Format, MAX_DEPTH, MAX_ROW_BYTES, too_many_values, until_error};
 use crate::config::Invalid;
+use crate::record::json::{MAX_VALUES, has_more_values};
 use crate::taskset::columns::{self, listed, quoted};
 use crate::taskset::source::{Origin, Row, Rows, notice};
-
-const MAX_DEPTH: usize = 100;
 
 pub fn rows<'a>(file: &DataFile<'_>, format: Format) -> Result<Rows<'a>, Invalid> {
     let field = match &file.options.field {
@@ -242,6 +241,9 @@ impl Scanner {
 
     /// Parses `json`, which started on `line`.
     fn parse<T: serde::de::DeserializeOwned>(&self, line: u64) -> Result<T, Invalid> {
+        if has_more_values(&self.json, MAX_VALUES) {
+            return Err(self.origin.line(line).invalid(too_many_values()));
+        }
         serde_json::from_slice(&self.json).map_err(|error| {
             let message = error.to_string();
             let problem =

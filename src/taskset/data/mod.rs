@@ -1,6 +1,7 @@
 //! Rows from files, on this machine or the hub. Every format is read as a stream.
 
 mod arrow;
+mod arrow_values;
 mod by_column;
 mod cells;
 mod files;
@@ -23,10 +24,12 @@ pub use hub::Hub;
 
 use super::source::{Origin, Rows};
 use crate::config::{Invalid, Table};
+use crate::record::json::MAX_VALUES;
 use cells::Spaces;
 use text::Text;
 
 const MAX_ROW_BYTES: usize = 256 << 20;
+const MAX_DEPTH: usize = 100;
 /// A compressed Parquet or Arrow file is unpacked to a temporary one, since its index comes last.
 const MAX_UNPACKED_BYTES: u64 = 64 << 30;
 
@@ -117,6 +120,10 @@ fn chain<'a>(
     let mut rows = files.flat_map(move |file| file.and_then(DataFile::rows).unwrap_or_else(failed));
     let first = rows.next().ok_or_else(|| Invalid::new(format!("{what} has no rows")))??;
     Ok(Box::new(std::iter::once(Ok(first)).chain(rows)))
+}
+
+fn too_many_values() -> String {
+    format!("the row has over {MAX_VALUES} values; drop its longest lists, or split it")
 }
 
 /// Calls `read` until it gives nothing or fails.
@@ -213,7 +220,7 @@ impl<'a> DataFile<'a> {
 }
 
 /// The contents, if `file` is compressed, whatever its name says. If not, it is left at its start.
-fn decompressed(file: &mut File) -> io::Result<Option<Box<dyn Read>>> {
+pub fn decompressed(file: &mut File) -> io::Result<Option<Box<dyn Read>>> {
     let head = head(file)?;
     file.rewind()?;
     let compressed = || file.try_clone().map(BufReader::new);

@@ -5,6 +5,7 @@ use std::error::Error;
 use std::process::Stdio;
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use reqwest::header::{HeaderName, HeaderValue};
 use rmcp::model::{ClientCapabilities, ClientConfig, Implementation};
 use rmcp::service::{ClientInitializeError, RunningService};
@@ -17,6 +18,7 @@ use rmcp::{RoleClient, ServiceExt};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::sync::{Mutex, watch};
 use tokio::time::timeout;
+use tokio_util::io::{ReaderStream, StreamReader};
 use tokio_util::task::AbortOnDropHandle;
 use url::{Host, Url};
 
@@ -178,13 +180,27 @@ async fn keep_tail(stream: Option<impl AsyncRead + Unpin>, tail: watch::Sender<V
 fn stdio<R, W>(
     stdout: Option<R>,
     stdin: Option<W>,
-) -> Result<AsyncRwTransport<RoleClient, R, W>, Failure>
+) -> Result<AsyncRwTransport<RoleClient, impl AsyncRead + Send + Unpin, W>, Failure>
 where
     R: AsyncRead + Send + Unpin,
     W: AsyncWrite + Send + Unpin + 'static,
 {
     let (stdout, stdin) = stdout.zip(stdin).ok_or_else(|| failure("the server has no pipes"))?;
-    Ok(AsyncRwTransport::new_client(stdout, stdin).with_max_line_length(MAX_MESSAGE_BYTES))
+    // The transport would drop a long line unseen, and leave its call to wait for the timeout.
+    let mut line = 0;
+    let chunks = ReaderStream::with_capacity(stdout, 64 << 10).map(move |chunk| {
+        let chunk = chunk?;
+        let mut lengths = chunk.split(|&byte| byte == b'\n').map(<[u8]>::len);
+        line += lengths.next().unwrap_or(0);
+        if line > MAX_MESSAGE_BYTES {
+            tracing::warn!("an MCP server sent a message of over {} MiB", MAX_MESSAGE_BYTES >> 20);
+            return Err(std::io::Error::from(std::io::ErrorKind::FileTooLarge));
+        }
+        line = lengths.next_back().unwrap_or(line);
+        Ok(chunk)
+    });
+    Ok(AsyncRwTransport::new_client(StreamReader::new(chunks), stdin)
+        .with_max_line_length(MAX_MESSAGE_BYTES))
 }
 
 fn http(

@@ -1,26 +1,40 @@
 //! Inspect's messages, whose long texts and pictures can be references to a sample's attachments.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::exchange::import::MAX_RECORD_BYTES;
 use crate::exchange::python::{self, nullable};
 use crate::record::{self, Content, Part, Role, ToolCall};
 
 #[derive(Default, Deserialize)]
 #[serde(transparent)]
-pub struct Attachments(HashMap<String, String>);
+pub struct Attachments {
+    texts: HashMap<String, String>,
+    /// The bytes that references have stood for so far.
+    #[serde(skip)]
+    resolved: Cell<usize>,
+}
 
 impl Attachments {
     /// What `text` refers to, if it is a reference that is known; else `text` itself.
     pub fn resolve<'a>(&'a self, text: &'a str) -> &'a str {
         let hash = text.strip_prefix("attachment://").or_else(|| text.strip_prefix("tc://"));
-        hash.and_then(|hash| self.0.get(hash)).map_or(text, String::as_str)
+        let Some(found) = hash.and_then(|hash| self.texts.get(hash)) else { return text };
+        self.resolved.update(|bytes| bytes.saturating_add(found.len()));
+        if self.are_too_large() { text } else { found }
+    }
+
+    /// If so, references are no longer resolved, and the sample must be refused.
+    pub fn are_too_large(&self) -> bool {
+        self.resolved.get() > MAX_RECORD_BYTES
     }
 
     pub fn extend(&mut self, more: Self) {
-        self.0.extend(more.0);
+        self.texts.extend(more.texts);
     }
 
     pub fn resolve_within(&self, value: &mut Value) {

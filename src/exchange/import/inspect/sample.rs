@@ -80,6 +80,9 @@ pub fn read(json: &[u8], header: &Header) -> Result<Entry> {
     let started_at = sample.started_at.as_deref().and_then(time);
     trace.started_at = started_at.unwrap_or_else(|| header.created_at());
     calls::add_events(&mut trace, &sample.events, &sample.messages, &sample.attachments)?;
+    if sample.attachments.are_too_large() {
+        return Err(serde::de::Error::custom(crate::exchange::import::scan::too_large()));
+    }
     calls::add_remainders(&mut trace, sample.model_usage.take().unwrap_or_default());
     trace.stop_condition = Some(sample.stop_condition());
     trace.truncated = trace.hit_a_limit()

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::cli::{Exit, output};
+use super::{Exit, output};
 use crate::store::query::Limits;
 
 /// How long cancelled work gets to remove its partial files. It may be stuck on a full pipe.

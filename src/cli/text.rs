@@ -2,15 +2,16 @@
 
 use std::fmt::{self, Display};
 
-use indicatif::HumanCount;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::Value;
 
-use crate::cli::output::harmless;
+use super::output::harmless;
 use crate::config::Difference;
 use crate::record::{EpisodeId, Usage};
 use crate::report;
+use crate::report::numbers::decimal;
+pub use crate::report::numbers::{count, counted, dollars, millis};
 use crate::stats::Estimate;
 use crate::store::facts::TaskLabel;
 
@@ -66,7 +67,7 @@ pub fn table(sides: &str, rows: impl IntoIterator<Item = Vec<String>>) -> String
 macro_rules! row {
     ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };
 }
-pub(in crate::cli) use row;
+pub(super) use row;
 
 pub fn join(parts: impl IntoIterator<Item = String>, between: &str) -> String {
     parts.into_iter().collect::<Vec<_>>().join(between)
@@ -131,27 +132,13 @@ pub fn differences(differences: &[Difference]) -> String {
     )
 }
 
-pub fn count(count: u64) -> String {
-    HumanCount(count).to_string()
-}
-
-pub fn counted(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
-}
-
 /// `number` followed by `words`, unless it is 0.
 pub fn some(number: u64, words: &str) -> Option<String> {
     (number > 0).then(|| format!("{} {words}", count(number)))
 }
 
 pub fn number(value: impl Into<Option<f64>>) -> String {
-    match value.into() {
-        None => NONE.into(),
-        Some(0.0) => "0.000".into(),
-        Some(value) if !(0.0005..1e9).contains(&value.abs()) => format!("{value:.1e}"),
-        Some(value) if value.abs() >= 100.0 => format!("{value:.1}"),
-        Some(value) => format!("{value:.3}"),
-    }
+    value.into().map_or_else(|| NONE.into(), decimal)
 }
 
 /// `value`, with the digits that it takes to tell it from `limit`.
@@ -193,22 +180,6 @@ pub fn tokens(usage: &Usage) -> Option<String> {
     let sent = side(usage.input_tokens, "in", usage.cached_tokens, "cached");
     let written = side(usage.output_tokens, "out", usage.reasoning_tokens, "reasoning");
     Some(list([sent, written])).filter(|text| !text.is_empty())
-}
-
-pub fn dollars(cost: f64) -> String {
-    match cost {
-        0.0 | 1.0.. => format!("${cost:.2}"),
-        0.0001.. => format!("${cost:.4}"),
-        _ => "under $0.0001".into(),
-    }
-}
-
-pub fn millis(millis: f64) -> String {
-    match millis {
-        ..1e3 => format!("{millis:.0} ms"),
-        ..120e3 => format!("{:.1} s", millis / 1e3),
-        _ => format!("{:.1} min", millis / 60e3),
-    }
 }
 
 #[cfg(test)]

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use serde_json::json;
 
-use crate::cli::output;
+use super::output;
+use super::text::counted;
 use crate::config::Invalid;
 use crate::exchange::export::{self, Format};
 use crate::store::Store;
@@ -75,10 +76,6 @@ pub fn report(rows: u64, noun: &str, path: &Path, json: bool) -> io::Result<()> 
     }
     output::note(format!("wrote {} to {}", counted(rows, noun), path.display()));
     Ok(())
-}
-
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// A pipe gets the exact bytes; a terminal gets them made harmless.

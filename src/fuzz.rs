@@ -1,0 +1,154 @@
+//! What the targets in `fuzz/` call: a function for each of rollbook's own parsers, which panics
+//! if the parser does, or if it breaks a rule that holds for every input.
+
+use std::fs;
+use std::path::PathBuf;
+
+use bytes::Bytes;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::config::{Config, Layer, Table, parse_arguments};
+use crate::exchange::import;
+use crate::provider::dialect::{Dialect, Reader};
+use crate::record::Task;
+use crate::score::rules::Rule;
+use crate::server;
+use crate::taskset::data::{Files, Options};
+use crate::taskset::source::Source;
+
+/// The first line is the reference, and the rest is the reply.
+pub fn numbers(input: &[u8]) {
+    grade(&["numeric", "choice", "json", "exact"], input);
+}
+
+/// As [`numbers`].
+pub fn latex(input: &[u8]) {
+    grade(&["math"], input);
+}
+
+/// A file that is read as CSV, whatever its delimiter and encoding, and as JSON rows.
+pub fn tables(input: &[u8]) {
+    for name in ["rows.csv", "rows.json"] {
+        let (_folder, path) = saved(name, input);
+        let read = || {
+            let files = Files::from_config(&table(json!({"path": path})), &Options::default())?;
+            files.expect("`path` is set").rows()?.try_for_each(|row| row.map(drop))
+        };
+        if let Err(problem) = read() {
+            assert!(problem.to_string().contains(name), "it does not name the file: {problem}");
+        }
+    }
+}
+
+/// The first byte chooses the dialect and the size of the chunks, which must make no difference.
+pub fn streams(input: &[u8]) {
+    let Some((&choice, body)) = input.split_first() else { return };
+    let choice = usize::from(choice);
+    let read = |size: usize| {
+        let mut reader = Reader::new(Dialect::ALL[choice % 3]);
+        for chunk in body.chunks(size) {
+            if !reader.is_done() {
+                reader.push(Bytes::copy_from_slice(chunk)).ok()?;
+            }
+        }
+        let reply = reader.finish().ok()?;
+        Some((reply.message.content, reply.message.reasoning, reply.finish_reason, reply.usage))
+    };
+    assert_eq!(read(usize::MAX), read(1 + choice / 3));
+}
+
+/// A file of verifiers or Inspect.
+pub fn imports(input: &[u8]) {
+    let (_folder, path) = saved("results.json", input);
+    for source in import::find(&path).into_iter().flatten() {
+        let (sender, _batches) = tokio::sync::mpsc::channel(input.len() + 1);
+        import::Feed::drain(&source, sender);
+    }
+}
+
+/// The words of a command line, a line each. Those that would name a file to read are dropped.
+pub fn flags(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    let words: Vec<_> = text.lines().filter(|it| !it.contains('@')).map(str::to_owned).collect();
+    if let Ok(layers) = parse_arguments(&words) {
+        let config = Config::new(layers);
+        let stored = serde_json::to_string(&config.stored()).expect("a config can be stored");
+        let restored = serde_json::from_str(&stored).expect("a stored config can be read");
+        assert_eq!(Config::restore(restored).shown(), config.shown());
+    }
+}
+
+/// A reply, as the viewer sets it.
+pub fn markdown(input: &[u8]) {
+    let html = server::markdown::render(&String::from_utf8_lossy(input));
+    assert!(!html.contains("<script") && !html.contains("<img"), "{html}");
+}
+
+fn grade(kinds: &[&str], input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    let (reference, reply) = text.split_once('\n').unwrap_or((&text, ""));
+    let (reference, task) = (Value::from(reference), Task::default());
+    for kind in kinds {
+        let rule = Rule::from_config(kind, &table(json!({}))).expect("no option is required");
+        let graded = rule.grade(reply, Some(&reference), &task);
+        assert_eq!(graded.is_ok(), rule.check(Some(&reference), &task).is_ok());
+        if let Ok(verdict) = graded {
+            assert!(verdict.score == 0.0 || (verdict.score == 1.0 && verdict.extracted.is_some()));
+        }
+    }
+}
+
+fn table(tree: Value) -> Table {
+    Config::new(vec![Layer::derived("fuzz", tree)]).root()
+}
+
+fn saved(name: &str, contents: &[u8]) -> (TempDir, PathBuf) {
+    let folder = TempDir::new().expect("a temporary folder");
+    let path = folder.path().join(name);
+    fs::write(&path, contents).expect("room for the input");
+    (folder, path)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::sample::Index;
+    use proptest::test_runner::TestRunner;
+
+    use super::*;
+
+    /// Each seed as it is, and with stretches of it moved about.
+    #[test]
+    fn the_rules_hold_near_every_seed() {
+        let targets = [
+            ("numbers", numbers as fn(&[u8])),
+            ("latex", latex),
+            ("tables", tables),
+            ("streams", streams),
+            ("imports", imports),
+            ("flags", flags),
+            ("markdown", markdown),
+        ];
+        for (name, target) in targets {
+            let folder = format!("{}/fuzz/seeds/{name}", env!("CARGO_MANIFEST_DIR"));
+            let seeds = fs::read_dir(folder).unwrap().map(|it| fs::read(it.unwrap().path()));
+            let mut seeds: Vec<_> = seeds.map(Result::unwrap).collect();
+            seeds.sort();
+            seeds.iter().for_each(|seed| target(seed));
+            let moves = vec((any::<Index>(), any::<Index>(), 0..12_usize, 0..4_usize), 1..4);
+            let inputs = (prop::sample::select(seeds), moves);
+            let check = |(mut input, moves): (Vec<u8>, Vec<(Index, Index, usize, usize)>)| {
+                for (from, to, copied, dropped) in moves {
+                    let (from, to) = (from.index(input.len() + 1), to.index(input.len() + 1));
+                    let stretch: Vec<_> = input[from..].iter().take(copied).copied().collect();
+                    input.splice(to..input.len().min(to + dropped), stretch);
+                }
+                target(&input);
+                Ok(())
+            };
+            TestRunner::deterministic().run(&inputs, check).unwrap();
+        }
+    }
+}
