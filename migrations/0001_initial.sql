@@ -221,7 +221,8 @@ CREATE TABLE trace (
     extra          TEXT
 ) STRICT;
 
-CREATE INDEX trace_by_episode ON trace (episode);
+-- With the last reply, so that the viewer's text filter reads no trace.
+CREATE INDEX trace_by_episode ON trace (episode, id, last_reply);
 -- Serves joins between the views on trace_id.
 CREATE INDEX trace_by_uid ON trace (uid);
 
@@ -409,7 +410,7 @@ INSERT INTO sqlite_stat1 (tbl, idx, stat) VALUES
     ('call', 'call_by_slot', '1600000 8 2 2'),
     ('episode', 'sqlite_autoindex_episode_1', '800000 4 1 1'),
     ('result', 'result', '800000 40000 4 1'),
-    ('trace', 'trace_by_episode', '800000 1'),
+    ('trace', 'trace_by_episode', '800000 1 1 1'),
     ('trace', 'trace_by_uid', '800000 1'),
     ('score', 'score', '1600000 80000 2 1 1'),
     ('node', 'node', '3200000 4 1'),

@@ -3,10 +3,11 @@
 use std::io::IsTerminal;
 use std::time::Duration;
 
-use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::time::{Instant, sleep};
 
 use super::output;
+use super::text::count;
 use crate::engine::{Monitor, Tally};
 
 const REDRAW: Duration = Duration::from_millis(125);
@@ -60,13 +61,13 @@ impl Pace {
         let each = self.start.elapsed().as_secs_f64() / (done - self.done_before) as f64;
         let left = Duration::try_from_secs_f64(each * planned.saturating_sub(done) as f64);
         let left = left.map(|left| format!(", {} left", HumanDuration(left))).unwrap_or_default();
-        format!("{}/{} done, {playing} playing{left}", HumanCount(done), HumanCount(planned))
+        format!("{}/{} done, {playing} playing{left}", count(done), count(planned))
     }
 }
 
 fn figures(tally: &Tally) -> String {
     let by_type: Vec<_> =
-        tally.errors.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
+        tally.errors.iter().map(|(kind, many)| format!("{many} {kind}")).collect();
     let errors = (tally.errored > 0).then(|| match by_type.is_empty() {
         true => format!("{} errored", tally.errored),
         false => format!("{} errored ({})", tally.errored, by_type.join(", ")),
@@ -76,8 +77,7 @@ fn figures(tally: &Tally) -> String {
         Some(
             tally.mean_reward().map_or("no reward yet".into(), |mean| format!("reward {mean:.3}")),
         ),
-        tokens
-            .map(|(sent, got)| format!("tokens {} in, {} out", HumanCount(sent), HumanCount(got))),
+        tokens.map(|(sent, got)| format!("tokens {} in, {} out", count(sent), count(got))),
         tally.spent.cost.map(|cost| format!("${cost:.2}")),
         errors,
     ];

@@ -288,7 +288,7 @@ impl Ledger {
 }
 
 /// An exchange that has begun. If a timeout drops it, the ledger lists it as a failed call, which
-/// lands with its episode: the provider may charge for it all the same.
+/// is stored when its trace lands: the provider may charge for it all the same.
 struct Flight<'a> {
     ledger: &'a Ledger,
     order: &'a Order<'a>,

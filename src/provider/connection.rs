@@ -20,6 +20,8 @@ use super::{ErrorKind, ProviderError, Reply, tokens};
 use crate::config::Invalid;
 
 const ANTHROPIC_VERSION: &str = "2023-06-01";
+/// How the names end of headers whose values, such as a date, are not masked where they turn up.
+const PUBLIC_HEADERS: [&str; 5] = ["-version", "-beta", "referer", "x-title", "user-agent"];
 /// How much of a provider's message is kept.
 const MAX_DETAIL_CHARS: usize = 1000;
 
@@ -64,7 +66,9 @@ impl Credentials {
         if let Some(var) = all.key_var.clone()
             && let Some(key) = all.variable(&var, env)
         {
-            all.key = Some((all.secret(&key, &var)?, all.secret(&format!("Bearer {key}"), &var)?));
+            all.secrets.add(&key);
+            all.key =
+                Some((header_value(&key, &var)?, header_value(&format!("Bearer {key}"), &var)?));
         }
         for (name, header) in &access.headers {
             let (value, source) = match header {
@@ -72,7 +76,10 @@ impl Credentials {
                 Header::Variable(var) => (all.variable(var, env), var),
             };
             if let Some(value) = value {
-                let value = all.secret(&value, source)?;
+                if !PUBLIC_HEADERS.iter().any(|end| name.ends_with(end)) {
+                    all.secrets.add(&value);
+                }
+                let value = header_value(&value, source)?;
                 all.headers.insert(HeaderName::try_from(name).map_err(Invalid::new)?, value);
             }
         }
@@ -84,17 +91,14 @@ impl Credentials {
         self.unset.extend(value.is_none().then(|| name.to_owned()));
         value
     }
+}
 
-    fn secret(&mut self, value: &str, source: &str) -> Result<HeaderValue, Invalid> {
-        self.secrets.add(value);
-        let mut header = HeaderValue::from_str(value).map_err(|_| {
-            Invalid::new(format!(
-                "{source} holds a line break or a control character; set it again"
-            ))
-        })?;
-        header.set_sensitive(true);
-        Ok(header)
-    }
+fn header_value(value: &str, source: &str) -> Result<HeaderValue, Invalid> {
+    let mut header = HeaderValue::from_str(value).map_err(|_| {
+        Invalid::new(format!("{source} holds a line break or a control character; set it again"))
+    })?;
+    header.set_sensitive(true);
+    Ok(header)
 }
 
 impl Connection {

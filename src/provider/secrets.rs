@@ -1,7 +1,5 @@
 //! Removes keys and header values from whatever providers, tools and hooks send back.
 
-use std::cmp::Reverse;
-
 use serde_json::Value;
 
 use crate::record::{Content, Episode, Message, Object, Part};
@@ -28,14 +26,13 @@ impl Secrets {
             self.0.push(secret.to_owned());
             // As some encoders write it, for a body that is quoted because it could not be parsed.
             self.0.extend(secret.contains('/').then(|| secret.replace('/', "\\/")));
-            self.0.sort_by_key(|secret| Reverse(secret.len()));
+            self.tidy();
         }
     }
 
     pub fn include(&mut self, other: &Self) {
         self.0.extend_from_slice(&other.0);
-        self.0.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
-        self.0.dedup();
+        self.tidy();
     }
 
     pub fn scrub_error(&self, text: &mut String) {
@@ -94,6 +91,11 @@ impl Secrets {
                 failure.traceback.iter_mut().for_each(|traceback| mask(traceback, secret));
             }
         }
+    }
+
+    fn tidy(&mut self) {
+        self.0.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
+        self.0.dedup();
     }
 
     /// Spares values that a model could write by itself: masking those would change its answer.

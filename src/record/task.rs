@@ -81,7 +81,7 @@ impl Task {
     }
 
     /// The task as graders and hooks see it: a rendered field hides a column of the same name.
-    pub fn flattened(&self) -> Object {
+    pub(crate) fn flattened(&self) -> Object {
         let mut all = self.row.clone();
         all.extend(self.fields.clone());
         all.entry("idx").or_insert_with(|| self.idx.into());

@@ -39,14 +39,14 @@ pub mod stop {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Episode {
-    pub id: EpisodeId,
-    pub started_at: Timestamp,
+    pub(crate) id: EpisodeId,
+    pub(crate) started_at: Timestamp,
     pub duration: Option<Duration>,
     pub traces: Vec<Trace>,
     /// A failure of the env itself, as against one of its traces.
     pub error: Option<Failure>,
     /// Of every call behind this episode: agents' and judges', bought now or reused.
-    pub usage: Usage,
+    pub(crate) usage: Usage,
     /// Whether the episode was continued from the journal.
     pub resumed: bool,
     /// How many tool outputs differed from the recorded ones when it was continued.
@@ -81,7 +81,7 @@ impl Episode {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Trace {
-    pub id: TraceId,
+    pub(crate) id: TraceId,
     /// The role that the agent filled.
     pub agent: String,
     pub trainable: bool,
@@ -90,8 +90,8 @@ pub struct Trace {
     pub task: Option<Arc<Task>>,
     /// Append-only: a parent is always an earlier node.
     pub nodes: Vec<Node>,
-    pub tools: Vec<ToolSpec>,
-    pub calls: Vec<Call>,
+    pub(crate) tools: Vec<ToolSpec>,
+    pub(crate) calls: Vec<Call>,
     pub scores: Vec<Score>,
     pub stop_condition: Option<String>,
     /// Whether a limit cut the agent or its last reply short.
@@ -99,18 +99,18 @@ pub struct Trace {
     pub error: Option<Failure>,
     /// The failures of earlier tries that the agent's `retries` replaced.
     pub retried: Vec<Failure>,
-    pub started_at: Timestamp,
-    pub timing: Timing,
+    pub(crate) started_at: Timestamp,
+    pub(crate) timing: Timing,
     /// What the rollout's tools and hooks shared.
     pub state: Object,
     /// Files kept from the runtime, by path: each a tar archive, as a `data:` URL.
-    pub artifacts: BTreeMap<String, String>,
+    pub(crate) artifacts: BTreeMap<String, String>,
     /// Anything else that an env, a harness or an importer wants kept.
     pub info: Object,
 }
 
 impl Trace {
-    pub fn new(id: TraceId, agent: impl Into<String>) -> Self {
+    pub(crate) fn new(id: TraceId, agent: impl Into<String>) -> Self {
         Self {
             id,
             agent: agent.into(),
@@ -171,7 +171,7 @@ impl Trace {
     }
 
     /// What `truncated` should be, given the stop condition and the calls.
-    pub fn hit_a_limit(&self) -> bool {
+    pub(crate) fn hit_a_limit(&self) -> bool {
         let last_turn = self.calls.iter().rfind(|call| call.node.is_some());
         self.stop_condition.as_deref().is_some_and(|condition| stop::LIMITS.contains(&condition))
             || last_turn.is_some_and(|call| call.finish_reason == Some(FinishReason::Length))
@@ -234,7 +234,7 @@ impl Score {
         Self { name: name.into(), value: Some(value), weight: None, detail: None, carried: false }
     }
 
-    pub fn kind(&self) -> ScoreKind {
+    pub(crate) fn kind(&self) -> ScoreKind {
         if self.weight.is_some() { ScoreKind::Reward } else { ScoreKind::Metric }
     }
 

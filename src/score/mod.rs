@@ -50,6 +50,8 @@ pub const SCORING_KEYS: [&str; 11] = [
 /// In the detail of a score that has a name of its own: the grader that gave it.
 const GRADER_KEY: &str = "grader";
 
+/// Gives a trace its scores.
+// The hidden methods are of use only with the `Bench`, which is private.
 #[async_trait]
 pub trait Grader: Send + Sync {
     /// Runs on every task before any call is bought. An error says why this one cannot be graded.
@@ -58,16 +60,19 @@ pub trait Grader: Send + Sync {
     }
 
     /// Whether it runs commands or reads files in the agent's runtime.
+    #[doc(hidden)]
     fn needs_runtime(&self) -> bool {
         false
     }
 
     /// Whether it reads what the agent left there, so that a fresh runtime will not do for a replay.
+    #[doc(hidden)]
     fn needs_workspace(&self) -> bool {
         self.needs_runtime()
     }
 
     /// Such graders go last, so that nothing is bought for a trace on which another fails.
+    #[doc(hidden)]
     fn calls_a_model(&self) -> bool {
         false
     }
@@ -78,11 +83,13 @@ pub trait Grader: Send + Sync {
     }
 
     /// Whether its reference is something done in the runtime, by [`Grader::solve`], and no reply.
+    #[doc(hidden)]
     fn solves_in_the_workspace(&self) -> bool {
         false
     }
 
     /// Carries out the task's reference solution, and says how that went. `None` if it has none.
+    #[doc(hidden)]
     async fn solve(&self, _work: &Submission<'_>) -> Result<Option<String>, Failure> {
         Ok(None)
     }

@@ -9,10 +9,10 @@ use serde_json::Value;
 use serde_json::ser::{Formatter, PrettyFormatter, Serializer};
 
 use super::columns::quoted;
+use super::data::MAX_DEPTH;
 use super::prompt::text;
 use super::template::MAX_OUTPUT_BYTES;
 
-const MAX_DEPTH: usize = 100;
 const LETTERS: std::ops::RangeInclusive<char> = 'A'..='Z';
 
 pub fn add_to(environment: &mut Environment<'_>) {

@@ -95,7 +95,7 @@ impl Template {
         context.keys().find(|column| {
             let braced = source.split_once(&format!("{{{column}}}"));
             // In `\boxed{answer}` the braces are LaTeX's.
-            source == *column
+            (source == *column && column.chars().nth(1).is_some())
                 || braced.is_some_and(|(lead, _)| !lead.ends_with(char::is_alphabetic))
         })
     }
@@ -189,7 +189,10 @@ fn names_in_tags(source: &str) -> Result<BTreeSet<String>, String> {
     let [tag, token] = &*PATTERNS;
     let mut names = BTreeSet::new();
     for tag in tag.find_iter(source).map(|tag| tag.as_str()) {
-        if tag.split(',').any(|part| token.find_iter(part).nth(MAX_TERMS).is_some()) {
+        let is_link = |token: &regex::Match<'_>| token.as_str().starts_with(['|', '.']);
+        if tag.split(',').any(|part| token.find_iter(part).nth(MAX_TERMS).is_some())
+            || token.find_iter(tag).filter(is_link).nth(MAX_TERMS).is_some()
+        {
             return Err(format!("has an expression of over {MAX_TERMS} terms; split it up"));
         }
         names

@@ -7,10 +7,8 @@ use regex::Regex;
 
 use crate::score::rules::{last_boxed, visible_text};
 
-const AFTER_A_VERDICT: [&str; 13] = [
-    "and", "as", "because", "but", "for", "given", "here", "it", "or", "since", "that", "the",
-    "this",
-];
+const AFTER_A_VERDICT: &str = "although and as based because but due for given here i in it its on or \
+                               overall since so that the these they this though";
 
 static MARKER: LazyLock<Regex> = LazyLock::new(|| {
     let words = r"final\s+(?:judge?ment|answer|verdict)|judge?ment|verdict|answer";
@@ -26,7 +24,7 @@ pub fn parse(reply: &str, choices: &[String]) -> Option<usize> {
     let boxed = last_boxed(&visible).filter(|boxed| !boxed.trim().is_empty());
     let text = boxed.unwrap_or(&visible).to_lowercase();
     let marked = MARKER.find_iter(&text).last().map(|marker| &text[marker.end()..]);
-    let mentions = mentions(marked.unwrap_or(&text), choices).into_iter();
+    let mentions = mentions(marked.unwrap_or(&text), choices, marked.is_some()).into_iter();
     // Of two choices that share a start or an end, the longer is the one that was written.
     let found = match marked {
         Some(_) => mentions.min_by_key(|(span, _)| (span.start, usize::MAX - span.end)),
@@ -36,16 +34,17 @@ pub fn parse(reply: &str, choices: &[String]) -> Option<usize> {
 }
 
 /// Where each choice is asserted: as a whole word, and not as in "not yes" or "yes or no".
-fn mentions(text: &str, choices: &[String]) -> Vec<(Range<usize>, usize)> {
+fn mentions(text: &str, choices: &[String], is_marked: bool) -> Vec<(Range<usize>, usize)> {
     let mut all: Vec<(Range<usize>, usize)> = Vec::new();
     for (index, choice) in choices.iter().enumerate() {
         let choice = choice.to_lowercase();
         let spans = text.match_indices(&choice).map(|(start, word)| start..start + word.len());
         let whole = spans.filter(|span| {
             let (before, after) = (&text[..span.start], &text[span.end..]);
+            let opens_verdict = is_marked && !before.contains(char::is_alphanumeric);
             let is_part = before.ends_with(char::is_alphanumeric)
                 || after.starts_with(char::is_alphanumeric)
-                || (choice == "no" && qualifies_a_noun(after));
+                || (choice == "no" && !opens_verdict && qualifies_a_noun(after));
             !is_part
                 && before.strip_suffix("not ").is_none_or(|it| it.ends_with(char::is_alphabetic))
         });
@@ -54,7 +53,7 @@ fn mentions(text: &str, choices: &[String]) -> Vec<(Range<usize>, usize)> {
     all.sort_by_key(|(span, _)| span.start);
     let is_pair = |at: usize| {
         let gap = all.get(at + 1).and_then(|next| text.get(all[at].0.end..next.0.start));
-        gap.is_some_and(|gap| ["or", "/"].contains(&gap.trim_matches([' ', '`', '"', '\''])))
+        gap.is_some_and(|gap| ["or", "/"].contains(&gap.trim_matches([' ', '*', '`', '"', '\''])))
     };
     let alone =
         (0..all.len()).filter(|&at| !is_pair(at) && !at.checked_sub(1).is_some_and(is_pair));
@@ -64,7 +63,7 @@ fn mentions(text: &str, choices: &[String]) -> Vec<(Range<usize>, usize)> {
 /// Tells the word in "no errors" from that in "no, it is wrong" and "no it is wrong".
 fn qualifies_a_noun(after: &str) -> bool {
     let next = after.strip_prefix(' ').and_then(|it| it.split(|c: char| !c.is_alphabetic()).next());
-    next.is_some_and(|word| !word.is_empty() && !AFTER_A_VERDICT.contains(&word))
+    next.is_some_and(|word| !word.is_empty() && AFTER_A_VERDICT.split(' ').all(|it| it != word))
 }
 
 #[cfg(test)]
@@ -90,6 +89,9 @@ mod tests {
             ("I cannot answer yes or no.", None),
             ("Verdict: yes/no", None),
             ("Verdict: not yes", None),
+            ("Verdict: No match", no),
+            ("If it matched I'd say yes. My answer is no due to the sign", no),
+            ("Should I say **yes** or **no**?", None),
             ("", None),
         ];
         for (reply, expected) in cases {

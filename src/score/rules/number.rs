@@ -142,7 +142,7 @@ fn minus_sign(before: &str) -> Option<usize> {
 }
 
 /// Tells a sign from a subtraction, a range, a hyphen and a dash.
-fn is_sign(before: &str, sign: &str) -> bool {
+pub fn is_sign(before: &str, sign: &str) -> bool {
     let joins = |c: char| c.is_ascii_alphanumeric() || matches!(c, ')' | '%' | '-');
     let is_command = before.trim_end_matches(|c: char| c.is_ascii_alphabetic()).ends_with('\\');
     !before.ends_with(joins) || is_command || !sign.starts_with(MINUS_SIGNS)

@@ -276,7 +276,8 @@ fn read<'a>(text: &'a str, all: &[Number], at: usize) -> Found<'a> {
     joined.or_else(|| with(number, all.get(at + 1)?)).unwrap_or_else(|| {
         let (before, after) = (&text[..number.start], &text[number.end..]);
         let before = before.trim_end_matches([' ', '{', '(', '$', '*']);
-        let qualifiers = ["\\sqrt", "√", "sqrt", "\\pm", "±", "\\frac", "\\log", "\\ln"];
+        let qualifiers =
+            ["\\sqrt", "√", "sqrt", "\\pm", "±", "\\frac", "\\overline", "\\log", "\\ln"];
         let is_qualified = qualifiers.iter().any(|it| before.ends_with(it))
             || last_word(before).eq_ignore_ascii_case("not")
             || text[..number.start].ends_with("}{")

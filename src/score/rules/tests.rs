@@ -152,6 +152,7 @@ Answer: not 5 => -
 Answer: 5; 6; 7 => -
 Answer: 5 6 7 => -
 The answer is $2.\overline{6}$ => -
+So we get $2.\overline{6}$ => -
 The answer is minus 5 => -5
 The answer is $- 5$ => -5
 So 16 minus 5 leaves 11 => 11
@@ -385,7 +386,7 @@ fn similarity_is_the_ratio_of_difflib() {
 #[test]
 fn a_number_is_not_contained_in_its_negative_or_in_a_fraction() {
     let contains = rule("contains", json!({}));
-    let replies = ["-25", "x=−25", "1/25", "25/2", "type-25", "- 25"];
+    let replies = ["-25", "x=−25", "1/25", "25/2", "type-25", "10%-25%"];
     assert_eq!(replies.map(|reply| score(&contains, reply, "25")), [0.0, 0.0, 0.0, 0.0, 1.0, 1.0]);
 }
 

@@ -7,6 +7,7 @@ use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 use unicode_normalization::UnicodeNormalization;
 
+use super::number::is_sign;
 use super::{Verdict, answers, quoted};
 use crate::config::{Invalid, Table};
 
@@ -46,10 +47,7 @@ impl Contains {
             let answer = normalised(answer, self.case_sensitive);
             text.match_indices(&answer).any(|(at, _)| {
                 let (before, after) = (&text[..at], &text[at + answer.len()..]);
-                let is_negated = answer.starts_with(|c: char| c.is_ascii_digit())
-                    && (before.strip_suffix(['-', '−']))
-                        .is_some_and(|lead| !lead.ends_with(char::is_alphanumeric));
-                !is_negated
+                !is_another_number(before, &answer, after)
                     && !self.runs_on(answer.chars().next(), before.chars().rev())
                     && !self.runs_on(answer.chars().next_back(), after.chars())
             })
@@ -61,10 +59,20 @@ impl Contains {
     /// Whether the number or word that a match ends in at `edge` goes on beyond the match.
     fn runs_on(&self, edge: Option<char>, mut beyond: impl Iterator<Item = char>) -> bool {
         let (Some(edge), Some(next)) = (edge, beyond.next()) else { return false };
-        let digit = if matches!(next, '.' | ',' | '/') { beyond.next() } else { Some(next) };
+        let digit = if matches!(next, '.' | ',') { beyond.next() } else { Some(next) };
         (edge.is_ascii_digit() && digit.is_some_and(|it| it.is_ascii_digit()))
             || (self.whole_words && edge.is_alphanumeric() && next.is_alphanumeric())
     }
+}
+
+/// Whether `found` is a number that has a minus before it, or is half of a fraction.
+fn is_another_number(before: &str, found: &str, after: &str) -> bool {
+    let is_digit = |c: char| c.is_ascii_digit();
+    let is_negated = before.strip_suffix(['-', '−']).is_some_and(|lead| is_sign(lead, "-"));
+    let is_by_a_slash = before.strip_suffix('/').is_some_and(|it| it.ends_with(is_digit))
+        || after.strip_prefix('/').is_some_and(|it| it.starts_with(is_digit));
+    // Four digits beside a slash are a year.
+    found.starts_with(is_digit) && (is_negated || (is_by_a_slash && found.len() < 4))
 }
 
 pub struct Pattern {
@@ -107,7 +115,7 @@ fn compile(pattern: &str, case_sensitive: bool) -> Result<Regex, String> {
     let built = built.map_err(|error| bad_pattern(&error))?;
     // Unlike `^$`, a pattern such as `a|` also finds nothing to match in any other text.
     match built.is_match("") && built.find("\0").is_some_and(|found| found.is_empty()) {
-        true => Err("can match no text at all, so it would match every reply".to_owned()),
+        true => Err("matches the empty text, so it would match every reply".to_owned()),
         false => Ok(built),
     }
 }

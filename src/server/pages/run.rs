@@ -20,6 +20,8 @@ use crate::store::{Images, Reader, Run, Status, StoreError};
 
 const LISTED_UNFINISHED: u32 = 12;
 const GROUPS_PER_PAGE: usize = 20;
+/// A run with more episodes than this has its scorings compared only once one is chosen.
+const COMPARED_UNASKED: u64 = 20_000;
 const MAX_FIELDS: usize = 200;
 const SORTS: [(&str, &str); 7] = [
     ("", "Task order"),
@@ -77,7 +79,7 @@ pub async fn page(State(app): State<Arc<App>>, Path(run): Path<String>, here: Li
             grid: results.grid(reader, run, &here)?,
             fields: task_fields(reader, run)?,
             breakdown: by.map(|field| breakdown(snapshot, run, &field, &here)).transpose()?,
-            rescoring: rescoring(snapshot, run, &summary)?,
+            rescoring: rescoring(snapshot, run, &summary, scoring.is_some())?,
             config: dotted(reader.settings(run.scoring.id)?.config),
             unfinished: if summary.owed > 0 { unfinished(snapshot, run)? } else { Vec::new() },
             episodes: reader.episode_lines(run, &rows[pager.range.clone()])?,
@@ -163,9 +165,11 @@ fn rescoring(
     snapshot: Snapshot<'_>,
     run: &Run,
     summary: &Summary,
+    is_asked_for: bool,
 ) -> Result<Option<Arc<Rescoring>>, StoreError> {
     let earlier = summary.figures.scorings.iter().rfind(|other| other.number < run.scoring.number);
-    let Some(earlier) = earlier else { return Ok(None) };
+    let is_wanted = is_asked_for || summary.planned <= COMPARED_UNASKED;
+    let Some(earlier) = earlier.filter(|_| is_wanted) else { return Ok(None) };
     let from = report::with_scoring(snapshot.reader, run, earlier.number)?.scoring;
     let changes = || report::rescoring(snapshot.reader, run, from, run.scoring);
     snapshot.recall(&[run], from, changes).map(Some)

@@ -1,5 +1,7 @@
 //! A run's episodes, filtered and sorted.
 
+use std::cmp::Ordering;
+
 use serde::{Deserialize, Serialize};
 
 use crate::record::{EpisodeId, TaskId};
@@ -157,12 +159,25 @@ impl Reader {
             &filter.stop,
             after.task,
             after.rollout,
-            limit.map_or(-1, i64::from),
         );
-        self.all(&selecting(filter, order), parameters, |row| Ok(EpisodeRow(row.get(0)?)))
+        let mut statement = self.prepare(&selecting(filter, order))?;
+        let (mut rows, mut found) = (statement.query(parameters)?, Vec::new());
+        while limit.is_none_or(|limit| found.len() < limit as usize)
+            && let Some(row) = rows.next()?
+        {
+            let episode = EpisodeRow(row.get(0)?);
+            // Text can be found in several traces of one episode.
+            if found.last().is_none_or(|&(last, _)| last != episode) {
+                found.push((episode, row.get::<_, Option<f64>>(1)?.unwrap_or(f64::NEG_INFINITY)));
+            }
+        }
+        // SQLite's sorter takes as long again as finding the rows.
+        found.sort_by(|a, b| b.1.partial_cmp(&a.1).unwrap_or(Ordering::Equal));
+        Ok(found.into_iter().map(|(episode, _)| episode).collect())
     }
 }
 
+/// Each episode in the order of the slots, with a figure that is higher the earlier it is listed.
 /// The statement holds only the conditions that are set, and nothing that a user wrote.
 pub(super) fn selecting(filter: &EpisodeFilter, order: Order) -> String {
     let outcome = filter.outcome.map(|outcome| match outcome {
@@ -179,10 +194,9 @@ pub(super) fn selecting(filter: &EpisodeFilter, order: Order) -> String {
         }
     });
     let text = "(x.task IN (SELECT id FROM task WHERE run = ?2 AND (key LIKE ?4 ESCAPE '!'
-                            OR prompt LIKE ?4 ESCAPE '!' OR fields ->> 'name' LIKE ?4 ESCAPE '!'))
-                 OR x.error LIKE ?4 ESCAPE '!'
-                 OR EXISTS (SELECT 1 FROM trace c CROSS JOIN message m ON m.id = c.last_reply
-                            WHERE c.episode = x.episode AND m.content LIKE ?4 ESCAPE '!'))";
+                            OR prompt LIKE ?4 ESCAPE '!'
+                            OR (instr(fields, '\"name\"') AND fields ->> 'name' LIKE ?4 ESCAPE '!')))
+                 OR x.error LIKE ?4 ESCAPE '!' OR m.content LIKE ?4 ESCAPE '!')";
     let task = "x.task = (SELECT id FROM task WHERE run = ?2 AND key = ?5)";
     let stop = "x.ok AND EXISTS (SELECT 1 FROM trace c
                                  WHERE c.episode = x.episode AND c.stop_condition = ?7)";
@@ -194,19 +208,24 @@ pub(super) fn selecting(filter: &EpisodeFilter, order: Order) -> String {
         filter.q.as_ref().and(Some(text)),
     ];
     let conditions: String = conditions.iter().flatten().flat_map(|sql| [" AND ", sql]).collect();
-    let first = match order {
-        Order::Task => "",
-        Order::Newest => "x.episode DESC,",
-        Order::Lowest => "x.reward NULLS LAST,",
-        Order::Highest => "x.reward DESC,",
-        Order::Turns => "(SELECT turns FROM episode WHERE id = x.episode) DESC,",
-        Order::Tokens => "(SELECT output_tokens FROM episode WHERE id = x.episode) DESC,",
-        Order::Slowest => "(SELECT duration_ms FROM episode WHERE id = x.episode) DESC,",
+    let rank = match order {
+        Order::Task => "0",
+        Order::Newest => "x.episode",
+        Order::Lowest => "-x.reward",
+        Order::Highest => "x.reward",
+        Order::Turns => "e.turns",
+        Order::Tokens => "e.output_tokens",
+        Order::Slowest => "e.duration_ms",
     };
+    // Joins keep their places from row to row, where subqueries would start from the root each time.
+    let replies = filter.q.as_ref().map_or(
+        "",
+        |_| "LEFT JOIN trace r ON r.episode = x.episode LEFT JOIN message m ON m.id = r.last_reply",
+    );
     format!(
-        "SELECT x.episode FROM result x
+        "SELECT x.episode, {rank} FROM result x LEFT JOIN episode e ON e.id = x.episode {replies}
          WHERE x.scoring = ?1 AND (x.task, x.rollout) > (?8, ?9){conditions}
-         ORDER BY {first} x.task, x.rollout LIMIT ?10"
+         ORDER BY x.task, x.rollout"
     )
 }
 

@@ -2,9 +2,11 @@
 //! batch's statements would wait for two other threads to be scheduled.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use libsqlite3_sys as ffi;
-use rusqlite::Connection;
+use rusqlite::TransactionBehavior::Immediate;
+use rusqlite::{Connection, Transaction};
 use tokio::sync::oneshot;
 
 use super::batch::{Batch, Memory};
@@ -12,6 +14,7 @@ use crate::store::StoreError;
 
 /// A transaction takes no more writes once it holds this many bytes.
 const BATCH_BYTES: usize = 8 << 20;
+const MEMORY_WAITS: u32 = 60;
 const LARGE_WAL_BYTES: u64 = 1 << 30;
 
 pub trait Write: Send {
@@ -69,11 +72,7 @@ impl Committer {
             writes.into_iter().for_each(|write| write.finish(Ok(())));
         } else {
             // One bad write must not take the others with it.
-            for write in writes {
-                let mut alone = vec![write];
-                let outcome = self.commit(&mut alone, || None);
-                alone.remove(0).finish(outcome);
-            }
+            writes.into_iter().for_each(|write| self.commit_alone(write));
         }
         self.watch_wal();
     }
@@ -84,7 +83,7 @@ impl Committer {
         writes: &mut Vec<Box<dyn Write>>,
         mut more: impl FnMut() -> Option<Box<dyn Write>>,
     ) -> Result<(), StoreError> {
-        self.begin()?;
+        let transaction = begin(&self.db)?;
         let outcome = Batch::begin(&self.db, &mut self.memory).and_then(|mut batch| {
             writes.iter_mut().for_each(|write| write.stage(&mut batch));
             while batch.bytes() < BATCH_BYTES
@@ -94,26 +93,23 @@ impl Committer {
                 writes.push(write);
             }
             batch.flush(&self.db)?;
-            self.db.execute_batch("COMMIT")
+            transaction.commit()
         });
-        if outcome.is_err() {
-            self.memory.forget_shared_rows();
-            // After a full disk SQLite has rolled back by itself, and this fails harmlessly.
-            let _ = self.db.execute_batch("ROLLBACK");
-        }
-        Ok(outcome?)
+        Ok(outcome.inspect_err(|_| self.memory.forget_shared_rows())?)
     }
 
-    /// Waits for as long as it takes: the queue holds replies that have been paid for.
-    fn begin(&self) -> Result<(), StoreError> {
-        loop {
-            match self.db.execute_batch("BEGIN IMMEDIATE").map_err(StoreError::from) {
-                Err(error) if error.code() == Some(ffi::SQLITE_BUSY) => {
-                    tracing::warn!("still waiting to write: {error}");
+    fn commit_alone(&mut self, write: Box<dyn Write>) {
+        let (mut alone, mut waits) = (vec![write], 0..MEMORY_WAITS);
+        let outcome = loop {
+            match self.commit(&mut alone, || None) {
+                // In a server, a user's query can hold all of SQLite's memory until it is stopped.
+                Err(error) if error.code() == Some(ffi::SQLITE_NOMEM) && waits.next().is_some() => {
+                    std::thread::sleep(Duration::from_secs(1));
                 }
-                other => return other,
+                outcome => break outcome,
             }
-        }
+        };
+        alone.remove(0).finish(outcome);
     }
 
     /// Warns, once, when a long reader keeps the WAL from being reset.
@@ -125,6 +121,18 @@ impl Committer {
             && let Some(wal) = self.wal.take_if(is_large)
         {
             tracing::warn!("{} has passed 1 GiB; close any long-running reader", wal.display());
+        }
+    }
+}
+
+/// Waits for as long as it takes: the queue holds replies that have been paid for.
+fn begin(db: &Connection) -> Result<Transaction<'_>, StoreError> {
+    loop {
+        match Transaction::new_unchecked(db, Immediate).map_err(StoreError::from) {
+            Err(error) if error.code() == Some(ffi::SQLITE_BUSY) => {
+                tracing::warn!("still waiting to write: {error}");
+            }
+            other => return other,
         }
     }
 }

@@ -41,7 +41,7 @@ pub struct Writer {
     open: Arc<Mutex<Option<Open>>>,
 }
 
-/// Whoever holds this may write. Each connection is idle while the other is in a transaction.
+/// Whoever holds this may write, on one connection or the other.
 #[derive(Debug)]
 struct Open {
     committer: Committer,

@@ -27,7 +27,7 @@ pub fn parquet<'a>(file: File, origin: Arc<Origin>) -> Result<Rows<'a>, Invalid>
         // Through a dictionary, each row of a group can be as large as all of it.
         let groups = builder.metadata().row_groups().iter();
         let largest = groups.map(|group| group.total_byte_size()).fold(1, i64::max);
-        builder.with_batch_size((BATCH_BYTES / largest).clamp(1, BATCH_ROWS) as usize).build()
+        builder.with_batch_size((BATCH_BYTES / largest).clamp(4, BATCH_ROWS) as usize).build()
     };
     Ok(rows(guarded(&origin, open)?, origin))
 }

@@ -29,7 +29,7 @@ use cells::Spaces;
 use text::Text;
 
 const MAX_ROW_BYTES: usize = 256 << 20;
-const MAX_DEPTH: usize = 100;
+pub const MAX_DEPTH: usize = 100;
 /// A compressed Parquet or Arrow file is unpacked to a temporary one, since its index comes last.
 const MAX_UNPACKED_BYTES: u64 = 64 << 30;
 
