@@ -93,11 +93,8 @@ def pages(bench: Bench, db: Path) -> None:
                     start = time.perf_counter()
                     get(base + path)
                     times.append(1000 * (time.perf_counter() - start))
-                middle, figure = (
-                    sorted(times)[1],
-                    f"{times[0]:.0f} ms at first, then {times[2]:.0f}",
-                )
-                report(f"viewer {path[:24]}", figure, "300 ms", middle < 300)
+                figure = f"{times[0]:.0f} ms at first, then {times[2]:.0f}"
+                report(f"viewer {path[:24]}", figure, "300 ms", max(times) < 300)
         finally:
             viewer.kill()
 

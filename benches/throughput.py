@@ -9,7 +9,9 @@ from pathlib import Path
 
 from measure import MODEL, TASKS, Bench, Cost, Server, median, report, timed
 
-PEERS = ["verifiers-0.4.0", "inspect-0.3.298"]
+PEERS = ["verifiers-0.1.14", "verifiers-0.2.2.dev60", "verifiers-0.4.0", "inspect-0.3.298"]
+# The program with which each scores a run again, if it can.
+REPLAYS = {PEERS[1]: "replay", PEERS[2]: "vf-replay", PEERS[3]: "inspect"}
 CONCURRENCY = 64
 
 
@@ -36,12 +38,11 @@ def peer_replay(bench: Bench, name: str, out: Path) -> Cost:
         "DO_NOT_TRACK": "1",
         "HF_HUB_OFFLINE": "1",
     }
+    program = programs / REPLAYS[name]
     if name.startswith("verifiers"):
-        return timed([programs / "vf-replay", out, "-o", bench.fresh("replayed")], env)
+        return timed([program, out, "--no-rich", "-o", bench.fresh("replayed")], env)
     flags = ["--action", "overwrite", "--overwrite", "--display", "none"]
-    return timed(
-        ["env", "-C", tools, programs / "inspect", "score", *out.glob("*.eval"), *flags], env
-    )
+    return timed(["env", "-C", tools, program, "score", *out.glob("*.eval"), *flags], env)
 
 
 def gsm8k(bench: Bench, peer_repeats: int) -> None:
@@ -74,8 +75,9 @@ def gsm8k(bench: Bench, peer_repeats: int) -> None:
             start = median(peer_repeats, partial(theirs, name, 1, kept))
             plays.append(median(peer_repeats, partial(theirs, name, TASKS, kept)))
             show(name, plays[-1], start)
-            replays.append(median(peer_repeats, partial(peer_replay, bench, name, kept[-1])))
-            report(f"{name} replay", replays[-1])
+            if name in REPLAYS:
+                replays.append(median(peer_repeats, partial(peer_replay, bench, name, kept[-1])))
+                report(f"{name} replay", replays[-1])
     fastest = min(plays, key=lambda cost: cost.cpu)
     less, share = fastest.cpu / own.cpu, own.megabytes / fastest.megabytes
     report("CPU against the fastest peer", f"{less:.0f}x less", "30x, toward 100x", less >= 30)

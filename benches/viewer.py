@@ -60,6 +60,9 @@ def fill(rollbook: list[str], folder: Path, episodes: int) -> None:
         ["import", str(trace), "--name", "long"],
     ):
         subprocess.run([*rollbook, *command], check=True, stdout=subprocess.DEVNULL)
+    start = time.perf_counter()
+    subprocess.run([*rollbook, "search", "96"], check=True, stdout=subprocess.DEVNULL)
+    print(f"The file's first search, which builds its index: {time.perf_counter() - start:.1f} s")
 
 
 @contextmanager
@@ -96,6 +99,7 @@ def measure(rollbook: list[str]) -> bool:
         f"/episodes/{listed['episodes'][0]['episode_id']}?outcome=failed",
         "/compare?a=a&b=b",
         "/sql?q=SELECT+*+FROM+episodes",
+        "/search?q=96",
         "/episodes/long",
         f"/episodes/long?at={MESSAGES - 1}",
     ]
