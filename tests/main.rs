@@ -8,6 +8,7 @@ mod architecture;
 mod bridge;
 mod care;
 mod compare;
+mod compatibility;
 mod config;
 mod envs;
 mod eval;
