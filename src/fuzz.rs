@@ -122,6 +122,8 @@ mod tests {
     /// Each seed as it is, and with stretches of it moved about.
     #[test]
     fn the_rules_hold_near_every_seed() {
+        /// Where bytes come from and go to, and how many are copied and dropped.
+        type Move = (Index, Index, usize, usize);
         let targets = [
             ("numbers", numbers as fn(&[u8])),
             ("latex", latex),
@@ -139,7 +141,7 @@ mod tests {
             seeds.iter().for_each(|seed| target(seed));
             let moves = vec((any::<Index>(), any::<Index>(), 0..12_usize, 0..4_usize), 1..4);
             let inputs = (prop::sample::select(seeds), moves);
-            let check = |(mut input, moves): (Vec<u8>, Vec<(Index, Index, usize, usize)>)| {
+            let check = |(mut input, moves): (Vec<u8>, Vec<Move>)| {
                 for (from, to, copied, dropped) in moves {
                     let (from, to) = (from.index(input.len() + 1), to.index(input.len() + 1));
                     let stretch: Vec<_> = input[from..].iter().take(copied).copied().collect();
