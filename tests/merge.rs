@@ -16,7 +16,7 @@ const GRADED: &str = "rewards.correct.type = 'numeric'";
 const VIEWS: [&str; 9] = [
     "run, taskset, env, model, source, planned, tasks, rollouts, scoring FROM runs",
     "* FROM tasks",
-    "task_key, rollout, attempt, ok, reward, turns, input_tokens, resumed FROM episodes",
+    "task_key, rollout, attempt, ok, reward, turns, input_tokens FROM episodes",
     "task_key, rollout, attempt, ok, error_type FROM attempts",
     "task_key, rollout, reward, stop_condition, last_reply FROM traces",
     "task_key, rollout, scoring, name, score FROM score_history ORDER BY 1, 2, 3, 4",
@@ -26,7 +26,15 @@ const VIEWS: [&str; 9] = [
 ];
 
 #[track_caller]
-pub fn assert_reads_like(project: &Project, single: &str) {
+fn assert_reads_like(project: &Project, single: &str) {
+    let sql = "SELECT task_key, rollout, resumed FROM episodes";
+    assert_eq!(query(project, "rollbook.db", sql), query(project, single, sql));
+    assert_same_results(project, single);
+}
+
+/// What holds even if a shard was killed and resumed.
+#[track_caller]
+pub fn assert_same_results(project: &Project, single: &str) {
     for view in VIEWS {
         let sql = format!("SELECT {view}");
         assert_eq!(query(project, "rollbook.db", &sql), query(project, single, &sql), "{sql}");

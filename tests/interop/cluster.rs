@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{python, stdout_of};
 use crate::judges::scored_by;
-use crate::merge::assert_reads_like;
+use crate::merge::assert_same_results;
 use crate::support::{MockModel, Reply, Request, Running, wait_until};
 
 const GRADED: &str = "rewards.correct.type = 'numeric'";
@@ -51,7 +51,9 @@ fn a_slurm_array_with_a_shard_killed_and_requeued_merges_to_a_single_run() {
     let files = [0, 1, 2, 3].map(|index| format!("rollbook.{index}-of-4.db")).join(" ");
     project.run(format!("merge {files}")).ok().says("96 ok and 0 errored of 96");
     project.run(format!("eval . {} --name r -s -r 2 --db single.db", model.flags())).ok();
-    assert_reads_like(&project, "single.db");
+    assert_same_results(&project, "single.db");
+    // The kill may fall between an episode's call and its end.
+    assert!(project.value("SELECT sum(resumed) FROM episodes").as_u64().unwrap() <= 1);
 }
 
 #[test]

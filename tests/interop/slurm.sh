@@ -67,7 +67,9 @@ done
 await is_empty squeue --noheader --jobs="${job}_1"
 touch killed
 scontrol requeue "${job}_1"
-# Slurm would make a requeued job wait.
+# Slurm would make a requeued job wait longer. With no wait at all, it may fail the job unstarted.
+sleep 3
 await scontrol update JobId="${job}_1" StartTime=now
 await is_empty squeue --noheader
 scontrol show job "${job}_1"
+tail "slurm-${job}_1.out"
