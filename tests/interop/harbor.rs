@@ -1,12 +1,10 @@
 //! Harbor tasks in real sandboxes.
 
 use std::os::unix::fs::PermissionsExt;
-use std::process::Command;
 
 use serde_json::json;
-use tempfile::TempDir;
 
-use super::stdout_of;
+use super::containers::Engines;
 use crate::harbor::{TESTS, add_task};
 use crate::support::{MockModel, Project, Reply};
 
@@ -160,29 +158,10 @@ fn a_run_notices_changed_tests_and_not_a_moved_folder() {
     assert_eq!(model.count(), 2);
 }
 
-struct Podman(TempDir);
-
-impl Podman {
-    fn script(&self, verb: &str) -> Command {
-        let mut script = Command::new("sh");
-        script.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/interop/containers.sh"));
-        script.arg(verb).arg(self.0.path());
-        script
-    }
-}
-
-impl Drop for Podman {
-    fn drop(&mut self) {
-        let _ = self.script("down").status();
-    }
-}
-
 #[test]
 fn a_dockerfile_is_built_and_scored_under_podman() {
-    let podman = Podman(TempDir::new_in("/tmp").unwrap());
-    stdout_of(&mut podman.script("up"));
-    let path = format!("{}/bin:{}", podman.0.path().display(), std::env::var("PATH").unwrap());
-    let project = Project::new().env("PATH", path);
+    let engines = Engines::start();
+    let project = Project::new().env("PATH", engines.path());
     let dockerfile =
         "FROM localhost/rollbook-test:1\nWORKDIR /work\nCOPY seed .\nRUN mv seed built";
     for name in ["cheat", "honest"] {

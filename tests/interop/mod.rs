@@ -4,6 +4,7 @@
 mod agents;
 mod bridge;
 mod cluster;
+mod containers;
 mod envs;
 mod export;
 mod graders;

@@ -6,8 +6,8 @@ use std::process::Command;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
+use super::containers::Engines;
 use super::{shared, stdout_of};
 use crate::agents::bash;
 use crate::judges::scored_by;
@@ -138,25 +138,8 @@ fn nothing_is_left_running_on_the_host_or_under_bubblewrap() {
 
 #[test]
 fn nothing_is_left_running_under_podman_or_docker() {
-    struct Engine(TempDir);
-    impl Engine {
-        fn script(&self, verb: &str) -> Command {
-            let mut script = Command::new("sh");
-            script.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/interop/containers.sh"));
-            script.arg(verb).arg(self.0.path());
-            script
-        }
-    }
-    impl Drop for Engine {
-        fn drop(&mut self) {
-            let _ = self.script("down").output();
-        }
-    }
-
-    let engine = Engine(TempDir::new_in("/tmp").unwrap());
-    stdout_of(&mut engine.script("up"));
-    let bin = engine.0.path().join("bin");
-    let path = format!("{}:{}", bin.display(), std::env::var("PATH").unwrap());
+    let engines = Engines::start();
+    let (bin, path) = (engines.bin(), engines.path());
     for (kind, number) in [("podman", 3), ("docker", 4)] {
         let runtime = format!(
             "--env.agent.runtime.type {kind} --env.agent.runtime.image localhost/rollbook-test:1"
