@@ -35,6 +35,7 @@ mod search;
 mod serve;
 mod shard;
 mod show;
+mod snapshots;
 mod sql;
 mod store;
 mod support;
