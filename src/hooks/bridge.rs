@@ -13,9 +13,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::exchange::{NoHost, Outcome, Raised, exchange};
+use super::exchange::{NoCallbacks, Outcome, Raised, exchange};
 use super::pool::{Pool, Terms};
-use super::{Hooks, Host, failure};
+use super::{CallbackHandler, Hooks, failure};
 use crate::config::{Invalid, Table};
 use crate::record::{Failure, Object, Task};
 
@@ -26,7 +26,7 @@ pub(super) const MODULES: [(&str, &str); 7] = [
     ("tasksets", include_str!("rollbook_bridge/tasksets.py")),
     ("episodes", include_str!("rollbook_bridge/episodes.py")),
     ("classic", include_str!("rollbook_bridge/classic.py")),
-    ("survey", include_str!("rollbook_bridge/survey.py")),
+    ("probe", include_str!("rollbook_bridge/probe.py")),
     ("calls", include_str!("rollbook_bridge/calls.py")),
 ];
 
@@ -40,7 +40,7 @@ static SURVEYED: Mutex<Option<Arc<Pool>>> = Mutex::new(None);
 /// Who drives the model.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Player {
+pub enum BridgeDriver {
     /// Python only loads and scores.
     Rollbook,
     Verifiers,
@@ -50,7 +50,7 @@ pub struct Bridge {
     /// `env.taskset.bridge`.
     pub table: Table,
     pub id: String,
-    pub player: Player,
+    pub player: BridgeDriver,
     pool: Arc<Pool>,
     folder: PathBuf,
     /// What every call is told about the environment.
@@ -64,12 +64,12 @@ impl Hooks {
         self.bridge.as_ref()
     }
 
-    /// What `survey.py` makes of the environment `id`, given the user's `env` table. `None` if
+    /// What `probe.py` makes of the environment `id`, given the user's `env` table. `None` if
     /// there is no such environment, or no Python. Use it on one of Tokio's blocking threads.
-    pub fn survey(&self, id: &str, env: &Value) -> Result<Option<Value>, Invalid> {
+    pub fn probe_environment(&self, id: &str, env: &Value) -> Result<Option<Value>, Invalid> {
         let pool = Pool::for_the_bridge(self.pool.python.clone());
         let request = request(".".as_ref(), "survey", &json!({"id": id, "config": env}), json!({}));
-        match block_on(exchange(&pool, SHARED, &request, &NoHost))? {
+        match block_on(exchange(&pool, SHARED, &request, &NoCallbacks))? {
             Ok(Outcome { raised: Some(raised), .. }) => Err(refusal(id, raised)),
             Ok(Outcome { value: Value::Null, .. }) => Ok(None),
             Ok(Outcome { value, .. }) => {
@@ -113,7 +113,7 @@ impl Bridge {
     /// blocking threads.
     pub fn rows(&self, stream: &str, given: u64) -> Result<Vec<Object>, Invalid> {
         let arguments = json!({"stream": stream, "given": given});
-        match block_on(self.send("rows", arguments, &NoHost))? {
+        match block_on(self.send("rows", arguments, &NoCallbacks))? {
             Ok(Outcome { raised: Some(raised), .. }) => Err(refusal(&self.id, raised)),
             Ok(Outcome { value, .. }) => {
                 serde_json::from_value(value).map_err(|error| unusable(&self.id, error))
@@ -127,16 +127,16 @@ impl Bridge {
         &self,
         task: &Task,
         trace: Value,
-        host: &dyn Host,
+        host: &dyn CallbackHandler,
     ) -> Result<T, Failure> {
         self.call("score", json!({"task": describe(task), "trace": trace}), host).await
     }
 
     /// Has the environment play and score an episode.
-    pub async fn play<T: DeserializeOwned>(
+    pub async fn run_episode<T: DeserializeOwned>(
         &self,
         task: &Task,
-        host: &dyn Host,
+        host: &dyn CallbackHandler,
     ) -> Result<T, Failure> {
         self.has_played.store(true, Relaxed);
         self.call("play", json!({"task": describe(task)}), host).await
@@ -147,7 +147,7 @@ impl Bridge {
         if !self.has_played.swap(false, Relaxed) {
             return;
         }
-        let closing = self.call::<()>("close", json!({}), &NoHost);
+        let closing = self.call::<()>("close", json!({}), &NoCallbacks);
         match tokio::time::timeout(CLOSE_TIMEOUT, closing).await {
             Ok(Ok(())) => {}
             Ok(Err(failure)) => tracing::warn!("{}, while it was closing", failure.message),
@@ -159,7 +159,7 @@ impl Bridge {
         &self,
         action: &str,
         arguments: Value,
-        host: &dyn Host,
+        host: &dyn CallbackHandler,
     ) -> Result<T, Failure> {
         let failed = |why: String| failure(format!("`{}`: {why}", self.id));
         let Outcome { value, raised, .. } =
@@ -176,7 +176,7 @@ impl Bridge {
         &self,
         action: &str,
         arguments: Value,
-        host: &dyn Host,
+        host: &dyn CallbackHandler,
     ) -> Result<Outcome, String> {
         let request = request(&self.folder, action, &self.spec, arguments);
         Box::pin(exchange(&self.pool, SHARED, &request, host)).await

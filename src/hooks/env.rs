@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Hook, Hooks, Host, Kind, Scope, State, split};
+use super::{CallbackHandler, FunctionKind, Hook, Hooks, Scope, State, split};
 use crate::config::{Invalid, Table};
 use crate::record::{Boundary, Failure, Object, Task, Trace};
 
@@ -19,7 +19,7 @@ pub struct EnvHook {
 impl Hooks {
     /// `spec` names the `run` function, and was found at `key` of `table`.
     pub fn resolve_env(&self, table: &Table, key: &str, spec: &str) -> Result<EnvHook, Invalid> {
-        self.resolve_as(Kind::Env, table, key, spec)?;
+        self.resolve_as(FunctionKind::Env, table, key, spec)?;
         let (module, name) = split(spec).unwrap_or_default();
         let function = json!([table.dir(key).to_string_lossy(), module, name]);
         Ok(EnvHook { entry: self.resolve(table, key, ENTRY)?, spec: spec.to_owned(), function })
@@ -33,7 +33,7 @@ impl EnvHook {
         &self,
         task: &Task,
         mut call: Value,
-        host: &dyn Host,
+        host: &dyn CallbackHandler,
     ) -> Result<Value, Failure> {
         call["function"] = self.function.clone();
         let scope = Scope { task, trace: None, workspace: None, state: &State::default() };

@@ -19,16 +19,16 @@ use crate::record::Failure;
 /// Answers what a running hook asks of rollbook. Questions may overlap, take as long as they like,
 /// and call other hooks.
 #[async_trait]
-pub trait Host: Sync {
+pub trait CallbackHandler: Sync {
     /// A failure is raised in Python. If nothing there catches it, it becomes the call's.
     async fn answer(&self, method: &str, params: Value) -> Result<Value, Failure>;
 }
 
 /// The host of a call that has nothing to ask.
-pub struct NoHost;
+pub struct NoCallbacks;
 
 #[async_trait]
-impl Host for NoHost {
+impl CallbackHandler for NoCallbacks {
     async fn answer(&self, method: &str, _: Value) -> Result<Value, Failure> {
         Err(failure(format!("`{method}` cannot be used here")))
     }
@@ -82,7 +82,7 @@ pub async fn exchange(
     pool: &Arc<Pool>,
     mut terms: Terms,
     request: &str,
-    host: &dyn Host,
+    host: &dyn CallbackHandler,
 ) -> Result<Outcome, String> {
     let mut entries: Vec<Entry> = Vec::new();
     let mut answers = FuturesUnordered::<BoxFuture<(usize, Result<Value, Failure>)>>::new();

@@ -8,9 +8,9 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::exchange::{NoHost, Outcome, Raised, exchange};
+use super::exchange::{NoCallbacks, Outcome, Raised, exchange};
 use super::pool::{Pool, Terms};
-use super::{Host, Scope, failure};
+use super::{CallbackHandler, Scope, failure};
 use crate::config::{Invalid, Table, nearest};
 use crate::record::{Failure, Object};
 
@@ -19,7 +19,7 @@ const IMPORT_TIMEOUT: Duration = Duration::from_secs(900);
 
 /// What a function is for, which decides the parameters that it may name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum FunctionKind {
     Hook,
     /// Its other parameters are the model's to fill.
     Tool,
@@ -29,7 +29,7 @@ pub enum Kind {
     Env,
 }
 
-impl Kind {
+impl FunctionKind {
     fn offers(self) -> &'static [&'static str] {
         match self {
             Self::Hook => &["task", "trace", "state", "runtime"],
@@ -45,7 +45,7 @@ pub struct Hook(Arc<Function>);
 
 pub(super) struct Function {
     pub pool: Arc<Pool>,
-    pub kind: Kind,
+    pub kind: FunctionKind,
     pub folder: PathBuf,
     /// A dotted name, or a path that ends in `.py`.
     pub module: String,
@@ -105,13 +105,13 @@ impl Hook {
         &self,
         scope: &Scope<'_>,
         arguments: Object,
-        host: &dyn Host,
+        host: &dyn CallbackHandler,
     ) -> Result<Result<Value, Raised>, Failure> {
         let signature = self.check().await.map_err(failure)?;
         let _turn = if self.wants("state") { Some(scope.state.turn().await) } else { None };
         let mut request = scope.arguments(&signature.wants);
         request.insert("arguments".into(), arguments.into());
-        let action = if self.0.kind == Kind::Tool { "tool" } else { "call" };
+        let action = if self.0.kind == FunctionKind::Tool { "tool" } else { "call" };
         let shared_by = signature.is_async.then(|| Arc::as_ptr(&self.0).addr());
         let terms = Terms { shared_by, is_quick: self.0.was_quick.load(Relaxed) };
         let outcome = self.send(action, request.into(), terms, host).await;
@@ -123,7 +123,11 @@ impl Hook {
     }
 
     /// Runs a generator, which hands each batch of rows to `host` as the question `rows`.
-    pub(super) async fn generate(&self, arguments: Object, host: &dyn Host) -> Result<(), Invalid> {
+    pub(super) async fn generate(
+        &self,
+        arguments: Object,
+        host: &dyn CallbackHandler,
+    ) -> Result<(), Invalid> {
         self.for_config("rows", json!({"arguments": arguments}), host).await.map(drop)
     }
 
@@ -133,13 +137,13 @@ impl Hook {
             return Ok(signature);
         }
         let kind = self.0.kind;
-        let request = json!({"offered": kind.offers(), "is_tool": kind == Kind::Tool});
-        let describe = Box::pin(self.for_config("describe", request, &NoHost));
+        let request = json!({"offered": kind.offers(), "is_tool": kind == FunctionKind::Tool});
+        let describe = Box::pin(self.for_config("describe", request, &NoCallbacks));
         let described = tokio::time::timeout(IMPORT_TIMEOUT, describe).await.map_err(|_| {
             self.invalid(format!("importing it took more than {IMPORT_TIMEOUT:?}"))
         })??;
         let mut signature = Signature::deserialize(described).map_err(|it| self.invalid(it))?;
-        if kind == Kind::Hook {
+        if kind == FunctionKind::Hook {
             if let Some(unknown) = signature.required.first() {
                 let advice = nearest(unknown, kind.offers().iter().copied()).map_or_else(
                     || "a hook can take `task`, `trace`, `state` and `runtime`".to_owned(),
@@ -151,7 +155,7 @@ impl Hook {
             let implied = ["task", "trace", "state"].into_iter().filter(|_| signature.takes_any);
             signature.wants.extend(implied.map(str::to_owned));
         }
-        if kind == Kind::Env && !(signature.is_async && signature.wants.len() == 2) {
+        if kind == FunctionKind::Env && !(signature.is_async && signature.wants.len() == 2) {
             return Err(
                 self.invalid(format!("write it as `async def {}(task, agents)`", self.name()))
             );
@@ -170,7 +174,7 @@ impl Hook {
         &self,
         action: &str,
         request: Value,
-        host: &dyn Host,
+        host: &dyn CallbackHandler,
     ) -> Result<Value, Invalid> {
         let outcome = self.send(action, request, Terms::default(), host).await;
         let Outcome { value, raised, .. } = outcome.map_err(|why| self.invalid(why))?;
@@ -191,7 +195,7 @@ impl Hook {
         action: &str,
         mut request: Value,
         terms: Terms,
-        host: &dyn Host,
+        host: &dyn CallbackHandler,
     ) -> Result<Outcome, String> {
         let Function { pool, folder, module, name, .. } = &*self.0;
         request["action"] = action.into();

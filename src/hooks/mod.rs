@@ -1,7 +1,7 @@
 //! Users' Python functions, run in a pool of long-lived workers.
 //!
 //! A worker is the user's own Python running the embedded `rollbook_worker` package. A running
-//! function reaches back into rollbook only through the [`Host`] that its call was handed.
+//! function reaches back into rollbook only through the [`CallbackHandler`] that its call was handed.
 
 mod bridge;
 mod env;
@@ -22,11 +22,11 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-pub use bridge::{Bridge, Player};
+pub use bridge::{Bridge, BridgeDriver};
 pub use env::EnvHook;
-pub use exchange::Host;
+pub use exchange::CallbackHandler;
 use hook::Function;
-pub use hook::{Hook, Kind};
+pub use hook::{FunctionKind, Hook};
 use pool::Pool;
 pub use scope::Scope;
 pub use state::State;
@@ -76,12 +76,12 @@ impl Hooks {
 
     /// `spec` is `file.py:name` or `package.module:name`, and was found at `key` of `table`.
     pub fn resolve(&self, table: &Table, key: &str, spec: &str) -> Result<Hook, Invalid> {
-        self.resolve_as(Kind::Hook, table, key, spec)
+        self.resolve_as(FunctionKind::Hook, table, key, spec)
     }
 
     pub fn resolve_as(
         &self,
-        kind: Kind,
+        kind: FunctionKind,
         table: &Table,
         key: &str,
         spec: &str,
@@ -93,7 +93,7 @@ impl Hooks {
         let folder = table.dir(key);
         let mut resolved = self.resolved.lock();
         // A run keeps a generator's rows, so it can be resumed with the file changed or gone.
-        let is_needed = kind != Kind::Generator;
+        let is_needed = kind != FunctionKind::Generator;
         if is_needed && module.ends_with(".py") {
             let path: PathBuf = folder.join(module).components().collect();
             let source = std::fs::read(&path).map_err(|error| {

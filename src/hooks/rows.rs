@@ -6,7 +6,7 @@ use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Hook, Host, failure};
+use super::{CallbackHandler, Hook, failure};
 use crate::config::Invalid;
 use crate::record::{Failure, Object};
 
@@ -61,7 +61,7 @@ impl Iterator for Rows {
 struct Inbox(mpsc::UnboundedSender<Batch>);
 
 #[async_trait]
-impl Host for Inbox {
+impl CallbackHandler for Inbox {
     async fn answer(&self, _: &str, rows: Value) -> Result<Value, Failure> {
         let (more, is_wanted) = oneshot::channel();
         self.0.send((serde_json::from_value(rows).map_err(failure)?, more)).map_err(failure)?;

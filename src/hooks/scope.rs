@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Host, State, failure};
+use super::{CallbackHandler, State, failure};
 use crate::record::{Failure, Message, Object, Role, ScoreKind, Task, ToolCall, Trace, Usage};
 use crate::runtime::{Command, Exit, Runtime, Workspace};
 
@@ -32,7 +32,7 @@ struct Run {
 }
 
 #[async_trait]
-impl Host for Scope<'_> {
+impl CallbackHandler for Scope<'_> {
     async fn answer(&self, method: &str, params: Value) -> Result<Value, Failure> {
         match method {
             "trace" => {

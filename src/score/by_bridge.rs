@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Grade, Grader, Means, Submission};
 use crate::config::{Invalid, Table};
 use crate::gateway::{Clock, Ledger};
-use crate::hooks::{Bridge, Host};
+use crate::hooks::{Bridge, CallbackHandler};
 use crate::provider::{Model, Models};
 use crate::record::{Boundary, Failure, Trace};
 
@@ -94,7 +94,7 @@ struct Judging<'a> {
 }
 
 #[async_trait]
-impl Host for Judging<'_> {
+impl CallbackHandler for Judging<'_> {
     async fn answer(&self, _: &str, params: Value) -> Result<Value, Failure> {
         let bench = self.work.bench;
         let answer = self.judge.answer(&params, bench.ledger, bench.clock).await;

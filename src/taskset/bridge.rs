@@ -7,13 +7,13 @@ use serde_json::{Value, json};
 
 use super::source::{Origin, Row, Rows, Source};
 use crate::config::{Config, Invalid, Layer};
-use crate::hooks::{Bridge, Hooks, Player};
+use crate::hooks::{Bridge, BridgeDriver, Hooks};
 use crate::record::Object;
 
 /// Picks the environment where a file or a built-in example has the same name.
 const PREFIX: &str = "verifiers:";
 
-/// What `survey.py` finds.
+/// What `probe.py` finds.
 #[derive(Deserialize)]
 struct Findings {
     /// The table `env.taskset.bridge`.
@@ -30,7 +30,9 @@ pub fn layer(id: &str, user: &Config) -> Result<Option<Layer>, Invalid> {
     let id = id.strip_prefix(PREFIX).unwrap_or(id);
     let root = user.root();
     let own = root.peek("env").cloned().unwrap_or_else(|| json!({}));
-    let Some(findings) = Hooks::from_config(&root)?.survey(id, &own)? else { return Ok(None) };
+    let Some(findings) = Hooks::from_config(&root)?.probe_environment(id, &own)? else {
+        return Ok(None);
+    };
     let Findings { mut bridge, mut env, notices } =
         serde_json::from_value(findings).map_err(Invalid::new)?;
     notices.iter().for_each(|notice| tracing::info!("{notice}"));
@@ -40,7 +42,7 @@ pub fn layer(id: &str, user: &Config) -> Result<Option<Layer>, Invalid> {
     let bridge = &taskset["bridge"];
     let has_own_name =
         bridge["keys"].as_array().is_some_and(|it| it.contains(&"taskset.name".into()));
-    if bridge["player"] == json!(Player::Rollbook) {
+    if bridge["player"] == json!(BridgeDriver::Rollbook) {
         taskset["task"] = json!({"rewards": {"verifiers": {"type": "verifiers"}}});
     }
     if !has_own_name {

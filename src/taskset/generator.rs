@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::source::{Origin, Row, Rows, Source, notice};
 use crate::config::{Invalid, Table};
-use crate::hooks::{Hook, Hooks, Kind};
+use crate::hooks::{FunctionKind, Hook, Hooks};
 use crate::record::Object;
 
 /// A generator that has not said it is infinite is doubted here, and refused at the limit.
@@ -23,7 +23,7 @@ impl Generator {
     pub fn from_config(data: &Table, hooks: &Hooks) -> Result<Option<Self>, Invalid> {
         let Some(spec) = data.get::<String>("fn")? else { return Ok(None) };
         Ok(Some(Self {
-            hook: hooks.resolve_as(Kind::Generator, data, "fn", &spec)?,
+            hook: hooks.resolve_as(FunctionKind::Generator, data, "fn", &spec)?,
             arguments: data.get_or("args", Object::new())?,
             is_infinite: data.get_or("infinite", false)?,
             folder: data.dir("fn"),

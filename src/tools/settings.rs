@@ -10,7 +10,7 @@ use reqwest::header::{HeaderName, HeaderValue};
 use url::Url;
 
 use crate::config::{Invalid, Table};
-use crate::hooks::{Hook, Hooks, Kind};
+use crate::hooks::{FunctionKind, Hook, Hooks};
 use crate::record::Failure;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
@@ -124,7 +124,7 @@ impl Server {
 
 fn functions(table: &Table, hooks: &Hooks) -> Result<Vec<Hook>, Invalid> {
     let specs: Vec<String> = table.require("fn")?;
-    specs.iter().map(|spec| hooks.resolve_as(Kind::Tool, table, "fn", spec)).collect()
+    specs.iter().map(|spec| hooks.resolve_as(FunctionKind::Tool, table, "fn", spec)).collect()
 }
 
 fn launched(table: &Table) -> Result<Address, Invalid> {

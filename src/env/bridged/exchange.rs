@@ -14,7 +14,7 @@ use super::{Bridged, Played};
 use crate::env::agents::Ticket;
 use crate::env::{Agents, failure};
 use crate::gateway::{Clock, Ledger, Line, Refusal, Session};
-use crate::hooks::Host;
+use crate::hooks::CallbackHandler;
 use crate::record::{Failure, Task};
 
 /// One of verifiers' rollouts.
@@ -53,7 +53,7 @@ impl<'a> Exchange<'a> {
     ) -> Result<Played, Failure> {
         let over = CancellationToken::new();
         let mut serving = FuturesUnordered::new();
-        let mut play = self.env.bridge.play::<Played>(task, self).boxed();
+        let mut play = self.env.bridge.run_episode::<Played>(task, self).boxed();
         let played = loop {
             tokio::select! {
                 played = &mut play => break played,
@@ -111,7 +111,7 @@ impl<'a> Exchange<'a> {
 }
 
 #[async_trait]
-impl Host for Exchange<'_> {
+impl CallbackHandler for Exchange<'_> {
     async fn answer(&self, method: &str, params: Value) -> Result<Value, Failure> {
         match method {
             "open" => self.open(&params).await,

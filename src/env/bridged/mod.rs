@@ -15,7 +15,7 @@ use super::{Agents, Env, failure};
 use crate::agent::{Backdrop, Role};
 use crate::config::{Invalid, Table};
 use crate::gateway::{Limits, Refusal};
-use crate::hooks::{Bridge, Player};
+use crate::hooks::{Bridge, BridgeDriver};
 use crate::record::{Failure, Object, Prompt, Score, Task, Timing, Trace, stop};
 use crate::score::{BridgedJudge, BridgedScore};
 
@@ -59,7 +59,7 @@ impl Bridged {
         table: &Table,
         backdrop: &Backdrop,
     ) -> Result<Option<(String, Self)>, Invalid> {
-        let bridge = backdrop.hooks.bridge().filter(|it| it.player == Player::Verifiers);
+        let bridge = backdrop.hooks.bridge().filter(|it| it.player == BridgeDriver::Verifiers);
         let Some(bridge) = bridge.cloned() else { return Ok(None) };
         let names: Vec<String> = bridge.table.operational().require("roles")?;
         let role = |name: String| Limits::from_config(&table.table(&name)).map(|it| (name, it));

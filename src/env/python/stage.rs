@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::agent::SharedRuntime;
 use crate::env::{Agents, Casting, Interaction, Reply, failure};
-use crate::hooks::{EnvHook, Host, Scope, State};
+use crate::hooks::{CallbackHandler, EnvHook, Scope, State};
 use crate::record::{Failure, Message, Object, Task, Trace};
 
 type Open<'a> = Arc<tokio::sync::Mutex<Option<Interaction<'a>>>>;
@@ -38,7 +38,7 @@ struct Request {
 }
 
 #[async_trait]
-impl Host for Stage<'_> {
+impl CallbackHandler for Stage<'_> {
     async fn answer(&self, method: &str, params: Value) -> Result<Value, Failure> {
         match method {
             "run" => {

@@ -20,7 +20,7 @@ from rollbook_worker.values import Record, decode
 from .classic import Classic
 from .episodes import Hosted
 from .library import NOWHERE, merged
-from .survey import survey
+from .probe import survey
 from .tasksets import Plain
 
 # verifiers plays all episodes on one event loop, and environments block it as they please.
