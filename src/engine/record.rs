@@ -17,7 +17,9 @@ use tokio::time::{Instant, timeout};
 use super::EngineError;
 use crate::config::{Config, Invalid, Layer};
 use crate::gateway::{Budget, Gateway, Halt, Journal, Ledger, Limits, Line, Session};
-use crate::provider::{Dialect, Intercepted, Model, Models, is_simulated, usual_client};
+use crate::provider::{
+    Dialect, InterceptedRequest, Model, Models, is_simulated, sdk_client_config,
+};
 use crate::record::{Boundary, Episode, Failure, Prompt, Task, Trace, Usage, stop};
 use crate::store::{
     Attempt, Durability, NewRun, Run, RunLock, RunSize, Settings, Slot, Store, Writer,
@@ -134,7 +136,7 @@ impl Recording {
         let line = self.gateway.line(self.run.model.as_deref()).await?;
         let mut child = self.spawn(script, &line)?;
         let session_for =
-            |request: &Intercepted| self.session(request).map_err(|it| it.to_string());
+            |request: &InterceptedRequest| self.session(request).map_err(|it| it.to_string());
         let exit = tokio::select! {
             exit = line.observe(&session_for, child.wait()) => exit,
             () = interrupt => None,
@@ -162,10 +164,12 @@ impl Recording {
         command.spawn().map_err(|error| failure(format!("cannot run {}: {error}", argv[0])))
     }
 
-    fn session(&self, request: &Intercepted) -> Result<Arc<Session>, Invalid> {
+    fn session(&self, request: &InterceptedRequest) -> Result<Arc<Session>, Invalid> {
         let (name, client) = match (&self.imposed, &request.model) {
             (Some(model), _) => (model.name(), Value::Null),
-            (None, Some(name)) => (name.as_str(), self.client(name, request.form().dialect)),
+            (None, Some(name)) => {
+                (name.as_str(), self.client(name, request.reply_format().dialect))
+            }
             (None, None) => {
                 return Err(Invalid::new("the request names no model, and -m is unset"));
             }
@@ -192,7 +196,11 @@ impl Recording {
     fn client(&self, model: &str, dialect: Dialect) -> Value {
         let config = Config::new(self.layers.clone());
         let is_decided = config.root().table("client").peek("base_url").is_some();
-        if is_decided || is_simulated(model) { json!({}) } else { usual_client(model, dialect) }
+        if is_decided || is_simulated(model) {
+            json!({})
+        } else {
+            sdk_client_config(model, dialect)
+        }
     }
 
     fn sessions(&self) -> MutexGuard<'_, IndexMap<(String, String), Arc<Session>>> {

@@ -16,7 +16,7 @@ use super::graph::{Graph, Tip};
 use super::ledger::{Bought, CallError, Order};
 use super::limits::Used;
 use super::{Ledger, Limits};
-use crate::provider::{Intercepted, Model};
+use crate::provider::{InterceptedRequest, Model};
 use crate::record::{
     CallId, Digest, Failure, Message, MessageId, Purpose, Role, Score, ToolSpec, Trace, stop,
 };
@@ -106,14 +106,17 @@ impl Session {
     /// may yet recover from the inner error.
     pub(super) async fn relay(
         &self,
-        request: &Intercepted,
+        request: &InterceptedRequest,
         withdrawn: &CancellationToken,
     ) -> Result<Result<Bytes, CallError>, Refusal> {
         let messages = self.whole_conversation(request);
         let turn = self.take_turn(&messages, &request.tools, Some((request, withdrawn))).await?;
         Ok(turn.map(|Turn { response, node, .. }| {
             let response = response.unwrap_or_default();
-            self.state.lock().responses.extend(request.form().id_of(&response).zip(Some(node)));
+            self.state
+                .lock()
+                .responses
+                .extend(request.reply_format().response_id(&response).zip(Some(node)));
             response
         }))
     }
@@ -122,7 +125,7 @@ impl Session {
         &self,
         messages: &[Arc<Message>],
         tools: &[ToolSpec],
-        program: Option<(&Intercepted, &CancellationToken)>,
+        program: Option<(&InterceptedRequest, &CancellationToken)>,
     ) -> Result<Result<Turn, CallError>, Refusal> {
         let (tip, sent) = self.open_turn(messages, tools)?;
         if let Some(stops) = &self.stops
@@ -214,7 +217,7 @@ impl Session {
     }
 
     /// Puts in the history that a request names by `previous_response_id`.
-    fn whole_conversation<'a>(&self, request: &'a Intercepted) -> Cow<'a, [Arc<Message>]> {
+    fn whole_conversation<'a>(&self, request: &'a InterceptedRequest) -> Cow<'a, [Arc<Message>]> {
         let state = self.state.lock();
         let Some(&last) = request.previous.as_ref().and_then(|id| state.responses.get(id)) else {
             return Cow::Borrowed(&request.messages);

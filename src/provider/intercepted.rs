@@ -36,7 +36,7 @@ const NOT_FORWARDED: [&str; 13] = [
 
 type Fields = IndexMap<String, Box<RawValue>>;
 
-pub struct Intercepted {
+pub struct InterceptedRequest {
     pub messages: Vec<Arc<Message>>,
     pub tools: Vec<ToolSpec>,
     /// The model that the program named.
@@ -74,7 +74,7 @@ pub enum Caller {
     Script,
 }
 
-impl Intercepted {
+impl InterceptedRequest {
     /// The error is for the program's author.
     pub fn read(
         dialect: Dialect,
@@ -127,7 +127,7 @@ impl Intercepted {
         })
     }
 
-    pub fn form(&self) -> Form {
+    pub fn reply_format(&self) -> Form {
         self.guest.form
     }
 
@@ -137,7 +137,7 @@ impl Intercepted {
         if self.tools.is_empty() {
             changes.retain(|name, _| !ABOUT_TOOLS.contains(&name.as_str()));
         }
-        if self.form().lacks_counts() {
+        if self.reply_format().lacks_counts() {
             changes.insert("stream_options".into(), json!({"include_usage": true}));
         }
         let is_merged = |name: &str| name != "tool_choice" && changes[name].is_object();
@@ -160,7 +160,7 @@ impl Intercepted {
     /// The program's fields that go even if nothing of the same name replaces them.
     fn dropped(&self, imposed: &Object) -> &'static [&'static str] {
         const LIMITS: [&str; 2] = ["max_tokens", "max_completion_tokens"];
-        match (self.form().dialect, self.guest.caller) {
+        match (self.reply_format().dialect, self.guest.caller) {
             (Dialect::Chat, _) if LIMITS.iter().any(|name| imposed.contains_key(*name)) => &LIMITS,
             (Dialect::Messages, Caller::Agent) => &["temperature", "top_p"],
             (Dialect::Responses, Caller::Agent) => &["temperature", "top_p", "max_output_tokens"],
@@ -171,7 +171,7 @@ impl Intercepted {
 
 impl Form {
     /// The response as the program expects it: without a chunk that only rollbook asked for.
-    pub fn fit(self, response: Bytes) -> Bytes {
+    pub fn adapt_response(self, response: Bytes) -> Bytes {
         static NO_CHOICES: LazyLock<Option<Regex>> =
             LazyLock::new(|| Regex::new(r#"(?m-u)^data:.*"choices" *: *\[ *\].*[\r\n]*"#).ok());
         match NO_CHOICES.as_ref().filter(|_| self.lacks_counts()) {
@@ -181,7 +181,7 @@ impl Form {
     }
 
     /// The id by which a later request can continue from `response`.
-    pub fn id_of(self, response: &[u8]) -> Option<String> {
+    pub fn response_id(self, response: &[u8]) -> Option<String> {
         static ID: LazyLock<Option<Regex>> =
             LazyLock::new(|| Regex::new(r#""id"\s*:\s*"(resp[^"]*)""#).ok());
         let found =

@@ -25,10 +25,10 @@ mod tokens;
 pub use dialect::{Dialect, chat_messages};
 pub use error::{ErrorKind, ProviderError};
 pub use http::http_client_builder;
-pub use intercepted::{Caller, Intercepted};
+pub use intercepted::{Caller, InterceptedRequest};
 pub use model::{Model, Reply, Request};
 pub use models::Models;
-pub use route::usual_client;
+pub use route::sdk_client_config;
 pub use sim::is_simulated;
 pub use throttle::Permit;
 

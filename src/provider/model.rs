@@ -12,7 +12,7 @@ use super::ProviderError;
 use super::connection::{Connection, History};
 use super::dialect::Encoder;
 use super::fault::{Cause, Fault};
-use super::intercepted::{Guest, Intercepted};
+use super::intercepted::{Guest, InterceptedRequest};
 use super::prices::Prices;
 use super::secrets::Secrets;
 use super::sim::Simulated;
@@ -94,10 +94,10 @@ impl Model {
     }
 
     /// A program's own request, with this model's name and sampling keys in place of its own.
-    pub fn forward(&self, request: &Intercepted) -> Request {
+    pub fn forward(&self, request: &InterceptedRequest) -> Request {
         let body = match &self.0.backend {
             Backend::Remote { encoder, .. } => {
-                request.body(encoder.imposed(request.form().dialect))
+                request.body(encoder.imposed(request.reply_format().dialect))
             }
             Backend::Simulated(_) => Simulated::encode(&request.messages),
         };
@@ -106,10 +106,10 @@ impl Model {
     }
 
     /// The size of a request in the Messages dialect: the endpoint's count, else an estimate.
-    pub async fn count_tokens(&self, request: &Intercepted) -> u64 {
+    pub async fn count_tokens(&self, request: &InterceptedRequest) -> u64 {
         let mut counted = None;
         if let Backend::Remote { encoder, connection } = &self.0.backend {
-            let mut name = encoder.imposed(request.form().dialect).clone();
+            let mut name = encoder.imposed(request.reply_format().dialect).clone();
             name.retain(|field, _| field == "model");
             counted = connection.count_tokens(request.body(&name).into(), &request.guest).await;
         }

@@ -84,7 +84,7 @@ impl Route {
 
 /// The `client` keys that send a call where the official SDK of `dialect` would have sent it. A
 /// name with a vendor's prefix means nothing to the SDK's own vendor, and goes by that prefix.
-pub fn usual_client(model: &str, dialect: Dialect) -> Value {
+pub fn sdk_client_config(model: &str, dialect: Dialect) -> Value {
     let env = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
     let (url_var, key_vars, vendor) = match dialect {
         Dialect::Messages => (

@@ -22,7 +22,7 @@ use self::operator::{Job, Operator, Party};
 use self::server::Registration;
 pub(super) use self::server::Server;
 use super::{Gateway, Refusal, Session};
-use crate::provider::{Caller, Intercepted};
+use crate::provider::{Caller, InterceptedRequest};
 use crate::record::{Boundary, Failure};
 
 /// How long a program that has been refused for good has to write its files and exit.
@@ -47,7 +47,7 @@ pub trait ToolServer: Sync {
 }
 
 /// Picks the session for a script's request, or tells the script why there is none.
-pub type SessionFor<'a> = dyn Fn(&Intercepted) -> Result<Arc<Session>, String> + Sync + 'a;
+pub type SessionFor<'a> = dyn Fn(&InterceptedRequest) -> Result<Arc<Session>, String> + Sync + 'a;
 
 impl Session {
     /// A line for this session's agent. The server starts with the first.

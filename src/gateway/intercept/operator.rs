@@ -11,7 +11,7 @@ use super::{SessionFor, ToolServer};
 use crate::gateway::clock::Hold;
 use crate::gateway::ledger::CallError;
 use crate::gateway::{Fate, Refusal, Session};
-use crate::provider::Intercepted;
+use crate::provider::InterceptedRequest;
 use crate::record::Failure;
 
 /// A program whose calls have failed this many times running is not going to recover.
@@ -23,8 +23,8 @@ pub struct Job {
 }
 
 pub enum Errand {
-    Call(Intercepted),
-    CountTokens(Intercepted),
+    Call(InterceptedRequest),
+    CountTokens(InterceptedRequest),
     Tools(Value),
 }
 
@@ -105,7 +105,7 @@ impl<'a> Operator<'a> {
         if let Party::Agent(session) = self.party { Some(session) } else { None }
     }
 
-    async fn ask(&self, session: &Session, request: &Intercepted, is_call: bool) -> Answer {
+    async fn ask(&self, session: &Session, request: &InterceptedRequest, is_call: bool) -> Answer {
         if is_call {
             return self.call(session, request).await;
         }
@@ -114,7 +114,7 @@ impl<'a> Operator<'a> {
         Ok(json!({"input_tokens": count}).to_string().into())
     }
 
-    async fn call(&self, session: &Session, request: &Intercepted) -> Answer {
+    async fn call(&self, session: &Session, request: &InterceptedRequest) -> Answer {
         let began = Instant::now();
         if self.state.lock().setback.as_ref().is_some_and(Setback::is_final) {
             return Err(Problem::stopped("too many calls have failed"));
@@ -124,7 +124,7 @@ impl<'a> Operator<'a> {
                 if !self.ended.is_cancelled() {
                     self.state.lock().setback.take_if(|setback| setback.at <= began);
                 }
-                Ok(request.form().fit(response))
+                Ok(request.reply_format().adapt_response(response))
             }
             Ok(Err(CallError::Failed(failure))) if session.ledger.journal.fate() != Fate::Lands => {
                 Err(self.fail(failure))

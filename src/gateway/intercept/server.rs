@@ -27,7 +27,7 @@ use uuid::Uuid;
 
 use super::operator::{Errand, Job};
 use super::repeats::{self, Problem, Repeats, Ticket};
-use crate::provider::{Caller, Dialect, Intercepted};
+use crate::provider::{Caller, Dialect, InterceptedRequest};
 use crate::record::Digest;
 
 const MAX_REQUEST_BYTES: usize = 256 << 20;
@@ -152,7 +152,7 @@ impl Desk {
         // A claim must not be left without its job if the program hangs up here.
         let room = self.jobs.reserve().await.map_err(|_| Problem::ended())?;
         let (promise, mut ticket) = self.repeats.lock().claim(digest, says_retry);
-        let is_streamed = request.form().is_streamed;
+        let is_streamed = request.reply_format().is_streamed;
         match promise {
             Some(promise) => room.send(Job { errand: Errand::Call(request), promise }),
             None => drop(room),
@@ -178,8 +178,8 @@ impl Desk {
         dialect: Dialect,
         headers: &HeaderMap,
         body: &[u8],
-    ) -> Result<Intercepted, Problem> {
-        Intercepted::read(dialect, self.caller, headers, body).map_err(bad_request)
+    ) -> Result<InterceptedRequest, Problem> {
+        InterceptedRequest::read(dialect, self.caller, headers, body).map_err(bad_request)
     }
 
     /// With the fields of both OpenAI's list and Anthropic's.
