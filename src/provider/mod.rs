@@ -28,6 +28,7 @@ pub use http::http_client_builder;
 pub use intercepted::{Caller, InterceptedRequest};
 pub use model::{Model, Reply, Request};
 pub use models::Models;
+pub use retry::backoff;
 pub use route::sdk_client_config;
 pub use sim::is_simulated;
 pub use throttle::Permit;
