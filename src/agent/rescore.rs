@@ -7,7 +7,7 @@ use super::timeouts::Stage;
 use crate::gateway::{Journal, Ledger};
 use crate::hooks::{Scope, State};
 use crate::record::{Task, Trace};
-use crate::score::{Bench, Predecessors};
+use crate::score::{Bench, PreviousGraders};
 
 impl Agent {
     /// Mends a trace whose only failure was its scoring, and leaves any other failed trace alone.
@@ -16,7 +16,7 @@ impl Agent {
         journal: &Arc<Journal>,
         task: &Task,
         trace: &mut Trace,
-        predecessors: &Predecessors,
+        previous_graders: &PreviousGraders,
     ) {
         if !trace.is_ok() && trace.timing.scoring.is_none() {
             return;
@@ -35,7 +35,7 @@ impl Agent {
                 trace.timing.boot = None;
             }
             workspace.restrict_network().await?;
-            deadline.run(self.backdrop.scorer.rescore(task, trace, &bench, predecessors)).await
+            deadline.run(self.backdrop.scorer.rescore(task, trace, &bench, previous_graders)).await
         };
         trace.error = scoring.await.err();
         if self.verifier.is_some() {

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{EngineError, Setup, blocking};
 use crate::config::{Config, Invalid, Layer};
-use crate::score::{Predecessors, SCORING_KEYS};
+use crate::score::{PreviousGraders, SCORING_KEYS};
 use crate::store::{Run, Settings};
 use crate::taskset;
 
@@ -14,7 +14,7 @@ pub struct Marking {
     pub setup: Arc<Setup>,
     /// What the new scoring keeps.
     pub settings: Settings,
-    pub predecessors: Predecessors,
+    pub previous_graders: PreviousGraders,
 }
 
 impl Marking {
@@ -52,11 +52,12 @@ impl Marking {
             let theirs = Layer::derived(&run.source, stored.config.clone());
             settings.config = Config::new([theirs].into_iter().chain(scoring).collect()).shown();
         }
-        let predecessors = match own.layers.is_empty() {
-            true => Predecessors::Foreign,
-            false => Predecessors::Graders(grader_names(&Config::restore(own))?),
+        let previous_graders = match own.layers.is_empty() {
+            true => PreviousGraders::Imported,
+            false => PreviousGraders::Named(grader_names(&Config::restore(own))?),
         };
-        if matches!(predecessors, Predecessors::Foreign) && grader_names(&setup.config)?.is_empty()
+        if matches!(previous_graders, PreviousGraders::Imported)
+            && grader_names(&setup.config)?.is_empty()
         {
             let Run { name, source, .. } = run;
             return Err(Invalid::new(format!(
@@ -65,7 +66,7 @@ impl Marking {
             ))
             .into());
         }
-        Ok(Self { setup, settings: Settings { identity, ..settings }, predecessors })
+        Ok(Self { setup, settings: Settings { identity, ..settings }, previous_graders })
     }
 }
 

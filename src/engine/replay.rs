@@ -146,7 +146,7 @@ impl Replay {
         mut stored: StoredEpisode,
         on_failure: OnFailure,
     ) -> Result<Option<Failure>, EngineError> {
-        let Marking { setup, predecessors, .. } = &self.marking;
+        let Marking { setup, previous_graders, .. } = &self.marking;
         let (gateway, attempt) = (self.gateway.clone(), stored.attempt.clone());
         let journal = Arc::new(match setup.cast.backdrop().scorer.calls_a_model() {
             true => Journal::load(gateway, attempt, self.scoring.number).await?,
@@ -162,7 +162,7 @@ impl Replay {
         setup.template.rerender(task)?;
         let was_ok = stored.episode.is_ok();
         self.monitor.began();
-        setup.cast.rescore(&stored.task, &mut stored.episode, &journal, predecessors).await;
+        setup.cast.rescore(&stored.task, &mut stored.episode, &journal, previous_graders).await;
 
         let failure = stored.episode.failure().filter(|_| was_ok && on_failure == OnFailure::Owe);
         if journal.fate() != Fate::Lands || failure.is_some() {

@@ -20,7 +20,7 @@ use crate::agent::{Agent, Backdrop, Retries};
 use crate::config::{Invalid, Table};
 use crate::gateway::{Fate, Journal};
 use crate::record::{Boundary, Episode, Failure, Score, Task, Trace};
-use crate::score::Predecessors;
+use crate::score::PreviousGraders;
 
 const BUILT_IN: [&str; 6] = [
     "single-agent",
@@ -187,7 +187,7 @@ impl Cast {
         task: &Task,
         episode: &mut Episode,
         journal: &Arc<Journal>,
-        predecessors: &Predecessors,
+        previous_graders: &PreviousGraders,
     ) {
         // An earlier replay's failure reaches the episode as its own.
         episode
@@ -203,7 +203,7 @@ impl Cast {
                 Some(agent) => {
                     let own = trace.task.clone();
                     let task = own.as_deref().unwrap_or(task);
-                    agent.rescore(journal, task, trace, predecessors).await;
+                    agent.rescore(journal, task, trace, previous_graders).await;
                 }
                 None => trace.scores.iter_mut().for_each(|score| score.carried = true),
             }

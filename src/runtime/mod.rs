@@ -70,7 +70,7 @@ pub trait Runtime: Send + Sync {
 
     /// The `http://host:port` by which commands reach this loopback port of the host's, whatever the
     /// network policy.
-    async fn reach(&self, host_port: u16) -> Result<String, Failure>;
+    async fn expose_host_port(&self, host_port: u16) -> Result<String, Failure>;
 
     /// Ends every process and deletes every file. It may be called again, and carries on if dropped.
     async fn stop(&self);

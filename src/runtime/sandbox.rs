@@ -297,7 +297,7 @@ impl Runtime for Sandbox {
         extracted.map(drop).map_err(self.broken("extract into", dir))
     }
 
-    async fn reach(&self, host_port: u16) -> Result<String, Failure> {
+    async fn expose_host_port(&self, host_port: u16) -> Result<String, Failure> {
         let mut reached = self.0.reached.lock().await;
         let port = match reached.get(&host_port) {
             Some(&port) => port,

@@ -235,7 +235,7 @@ impl Runtime for Subprocess {
         blocking(move || tar::extract(&target, &archive)).await.map_err(cannot("extract into", dir))
     }
 
-    async fn reach(&self, host_port: u16) -> Result<String, Failure> {
+    async fn expose_host_port(&self, host_port: u16) -> Result<String, Failure> {
         Ok(format!("http://127.0.0.1:{host_port}"))
     }
 

@@ -24,7 +24,7 @@ use serde_json::{Value, json};
 pub use by_bridge::{BridgedJudge, BridgedScore};
 pub use criteria::Criteria;
 pub use entries::Means;
-pub use rescore::Predecessors;
+pub use rescore::PreviousGraders;
 
 use crate::config::{Invalid, Table};
 use crate::gateway::{Clock, Ledger};

@@ -7,11 +7,11 @@ use crate::record::{Boundary, Failure, Score, Task, Trace};
 
 /// Who gave the scores that a trace has now.
 #[derive(Debug)]
-pub enum Predecessors {
+pub enum PreviousGraders {
     /// Graders of these names, and whatever the env or the harness added.
-    Graders(HashSet<String>),
+    Named(HashSet<String>),
     /// The tool that wrote an imported run.
-    Foreign,
+    Imported,
 }
 
 impl Scorer {
@@ -26,12 +26,12 @@ impl Scorer {
         task: &Task,
         trace: &mut Trace,
         bench: &Bench<'_>,
-        predecessors: &Predecessors,
+        previous_graders: &PreviousGraders,
     ) -> Result<(), Failure> {
         let old = std::mem::take(&mut trace.scores);
-        let is_pristine = match predecessors {
-            Predecessors::Graders(_) => trace.timing.boot.is_none(),
-            Predecessors::Foreign => {
+        let is_pristine = match previous_graders {
+            PreviousGraders::Named(_) => trace.timing.boot.is_none(),
+            PreviousGraders::Imported => {
                 trace.nodes.iter().all(|node| node.message.tool_calls.is_empty())
             }
         };
@@ -40,12 +40,12 @@ impl Scorer {
         let has_rewards = trace.scores.iter().any(|score| score.weight.is_some());
         for score in old {
             let is_superseded = trace.scores.iter().any(|new| new.name == score.name);
-            let weight = match predecessors {
+            let weight = match previous_graders {
                 _ if is_superseded => continue,
                 // Today's config has replaced or removed its grader.
-                Predecessors::Graders(names) if names.contains(grader_of(&score)) => continue,
+                PreviousGraders::Named(names) if names.contains(grader_of(&score)) => continue,
                 // Both graded the same thing, so their sum would count it twice.
-                Predecessors::Foreign if has_rewards => score.weight.map(|_| 0.0),
+                PreviousGraders::Imported if has_rewards => score.weight.map(|_| 0.0),
                 _ => score.weight,
             };
             trace.scores.push(Score { weight, carried: true, ..score });

@@ -47,7 +47,8 @@ impl Briefing {
         conversation: &[Arc<Message>],
         tools: &Mcp<'_>,
     ) -> Result<Self, Failure> {
-        let (origin, secret) = (runtime.reach(line.port()).await?, line.secret().to_owned());
+        let (origin, secret) =
+            (runtime.expose_host_port(line.port()).await?, line.secret().to_owned());
         let headers = json!({"Authorization": format!("Bearer {secret}")});
         let server = json!({"type": "http", "url": format!("{origin}/mcp"), "headers": headers});
         Ok(Self {

@@ -21,8 +21,8 @@ pub async fn a_host_port_is_reached(fixture: &Fixture) {
     let workspace = fixture.workspace(json!({"allow": is_isolated.then_some([""; 0])}), json!({}));
     workspace.restrict_network().await.unwrap();
     let runtime = workspace.runtime().await.unwrap();
-    let url = runtime.reach(port).await.unwrap();
-    assert_eq!(runtime.reach(port).await.unwrap(), url);
+    let url = runtime.expose_host_port(port).await.unwrap();
+    assert_eq!(runtime.expose_host_port(port).await.unwrap(), url);
     if is_isolated {
         assert_eq!(sh(runtime, &format!("busybox wget -Y off -qO- {url}")).await, "gateway");
     } else {
