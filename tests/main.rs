@@ -6,7 +6,6 @@
 mod agents;
 mod architecture;
 mod bridge;
-mod care;
 mod compare;
 mod compatibility;
 mod config;
@@ -25,6 +24,7 @@ mod interception;
 mod interop;
 mod judges;
 mod limits;
+mod maintenance;
 mod manual;
 mod merge;
 mod provider;

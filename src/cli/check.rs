@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::blocking::interruptible;
 use super::{Context, Exit, output};
-use crate::store::care::Finding;
+use crate::store::maintenance::Finding;
 
 /// Read the whole database and report any damage; exits with 1 if there is some
 #[derive(Debug, clap::Args)]

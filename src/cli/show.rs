@@ -14,7 +14,7 @@ use super::{Context, Exit, output, text};
 use crate::config::Invalid;
 use crate::report::{self, EpisodeReport, Groups, Options, Rescoring, Summary};
 use crate::stats::reaches;
-use crate::store::facts::FoundEpisode;
+use crate::store::reporting::FoundEpisode;
 use crate::store::{Reader, Run, StoreError};
 
 /// Summarize a run, or print an episode's transcript

@@ -13,7 +13,7 @@ use crate::report;
 use crate::report::numbers::decimal;
 pub use crate::report::numbers::{count, counted, dollars, millis};
 use crate::stats::Estimate;
-use crate::store::facts::TaskLabel;
+use crate::store::reporting::TaskLabel;
 
 /// Stands for what is unknown.
 pub const NONE: &str = "-";

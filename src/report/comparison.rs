@@ -7,7 +7,7 @@ use crate::config::Difference;
 use crate::record::EpisodeId;
 use crate::score::SCORING_KEYS;
 use crate::stats::reaches;
-use crate::store::facts::{TaskLabel, TaskResults};
+use crate::store::reporting::{TaskLabel, TaskResults};
 use crate::store::{Reader, Run, StoreError};
 
 #[derive(Debug, Clone, Serialize)]

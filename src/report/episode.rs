@@ -14,7 +14,7 @@ use crate::record::{
     Call, Episode, EpisodeId, Failure, FinishReason, Message, Object, Purpose, Score, Task, Timing,
     ToolSpec, Trace, TraceId, Usage,
 };
-use crate::store::facts::{AttemptEntry, FoundEpisode};
+use crate::store::reporting::{AttemptEntry, FoundEpisode};
 use crate::store::{Images, Reader, Run, StoreError};
 
 #[derive(Debug, Clone, Serialize)]

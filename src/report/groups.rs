@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::rewards::{Reward, results_of};
 use super::summary::pass_threshold;
 use crate::config::{Invalid, nearest};
-use crate::store::facts::TaskResults;
+use crate::store::reporting::TaskResults;
 use crate::store::{Images, Reader, Run, StoreError};
 
 #[derive(Debug, Clone, Serialize)]

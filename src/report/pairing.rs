@@ -7,7 +7,7 @@ use super::summary::{is_simulated, owed, pass_threshold};
 use crate::config::Invalid;
 use crate::record::{Content, Digest, Part, Prompt, Role, TaskId};
 use crate::stats::{self, Correlation, Estimate, Interval, Sample, TOLERANCE};
-use crate::store::facts::TaskResults;
+use crate::store::reporting::TaskResults;
 use crate::store::{Reader, Run, StoreError};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]

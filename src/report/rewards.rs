@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::record::{EpisodeId, TaskId};
 use crate::stats::{Cluster, Estimate, Sample, pass_at_k, pass_hat_k};
-use crate::store::facts::{TaskLabel, TaskResults};
+use crate::store::reporting::{TaskLabel, TaskResults};
 use crate::store::{Reader, Run, StoreError};
 
 const FAILED_EXAMPLES: usize = 3;

@@ -8,7 +8,7 @@ use super::summary::pass_threshold;
 use crate::config::{Difference, Invalid};
 use crate::record::EpisodeId;
 use crate::stats::{TOLERANCE, reaches};
-use crate::store::facts::{ScoringEntry, TaskLabel, Verdict};
+use crate::store::reporting::{ScoringEntry, TaskLabel, Verdict};
 use crate::store::{Reader, Run, Scoring, StoreError};
 
 /// How many changed episodes are listed. The `score_history` view has them all.

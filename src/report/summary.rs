@@ -10,7 +10,7 @@ use super::rewards::{self, FailedTask, Passes, Reward};
 use super::scorings::ScoringSummary;
 use super::spend::Spend;
 use super::traces::Traces;
-use crate::store::facts::{ErrorCount, ScoringEntry, TaskResults};
+use crate::store::reporting::{ErrorCount, ScoringEntry, TaskResults};
 use crate::store::{Reader, Run, Status, StoreError, Writer};
 
 const DEFAULT_PASS_THRESHOLD: f64 = 1.0;

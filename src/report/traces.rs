@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::rewards::Clusters;
 use crate::record::{ScoreKind, TaskId};
 use crate::stats::{Estimate, Sample};
-use crate::store::facts::TraceFacts;
+use crate::store::reporting::TraceFacts;
 use crate::store::{Reader, Run, Slot, StoreError};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -12,8 +12,8 @@ use super::memo::Memo;
 use super::problem::Problem;
 use crate::engine::Host;
 use crate::report::{self, Summary};
-use crate::store::facts::FoundEpisode;
 use crate::store::query::{Limits, Watch};
+use crate::store::reporting::FoundEpisode;
 use crate::store::{Durability, Reader, Run, Store, StoreError, Writer};
 
 /// Users' own queries wait apart from pages, so that slow ones cannot keep a page from loading.

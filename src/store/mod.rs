@@ -6,17 +6,17 @@
 
 mod attachment;
 pub mod browse;
-pub mod care;
 mod error;
-pub mod facts;
 mod groups;
 pub mod ingest;
 mod lock;
+pub mod maintenance;
 pub mod merge;
 mod open;
 pub mod query;
 mod read;
 mod relocate;
+pub mod reporting;
 mod rows;
 pub mod search;
 mod tokens;

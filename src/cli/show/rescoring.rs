@@ -2,7 +2,7 @@
 
 use crate::cli::text::{self, Sheet, row};
 use crate::report::Rescoring;
-use crate::store::facts::Verdict;
+use crate::store::reporting::Verdict;
 
 const LISTED: usize = 10;
 

@@ -7,7 +7,7 @@ use super::Mark;
 use super::chart::{Bar, histogram};
 use crate::record::TaskId;
 use crate::server::link::{Link, Pager};
-use crate::store::facts::TaskLabel;
+use crate::store::reporting::TaskLabel;
 use crate::store::{Reader, Run, StoreError};
 
 /// A page of the grid has at most this many tasks and this many cells.

@@ -15,7 +15,7 @@ use crate::server::app::{App, Snapshot};
 use crate::server::figure::{Excerpt, Figure, Moment};
 use crate::server::link::{Link, Pager};
 use crate::store::browse::{EpisodeLine, Unfinished};
-use crate::store::facts::TaskLabel;
+use crate::store::reporting::TaskLabel;
 use crate::store::{Images, Reader, Run, Status, StoreError};
 
 const LISTED_UNFINISHED: u32 = 12;

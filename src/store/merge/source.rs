@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::{Places, Share};
 use crate::config::{Identity, Invalid};
 use crate::record::{Digest, RunId};
-use crate::store::facts::ScoringEntry;
 use crate::store::open::LATEST;
 use crate::store::read::columns::Columns;
+use crate::store::reporting::ScoringEntry;
 use crate::store::rows::to_json;
 use crate::store::{Reader, Run, RunSize, Store, StoreError};
 

@@ -4,7 +4,7 @@ use sqlx::AssertSqlSafe;
 
 use super::Writer;
 use crate::record::RunId;
-use crate::store::care::gone;
+use crate::store::maintenance::gone;
 use crate::store::{Run, StoreError};
 
 const TASKS_AT_ONCE: i64 = 500;
