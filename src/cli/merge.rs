@@ -9,7 +9,7 @@ use super::{Context, Exit, output};
 use crate::config::Invalid;
 use crate::exchange::merge::{Merge, Merged};
 use crate::report;
-use crate::store::merge::Share;
+use crate::store::merge::ShardSet;
 use crate::store::{Durability, Reader, Status, Store, Writer};
 
 /// Join other database files into this one; shards become one run
@@ -88,7 +88,7 @@ async fn merge(writer: &Writer, files: &[PathBuf]) -> anyhow::Result<(Vec<Standi
 async fn standing(writer: &Writer, name: String, merged: &Merged) -> anyhow::Result<Standing> {
     let read = move |reader: &Reader| {
         let run = reader.run(&name)?;
-        Ok((reader.share(run.id)?, reader.scoring_entries(run.id)?, run))
+        Ok((reader.shard_set(run.id)?, reader.scoring_entries(run.id)?, run))
     };
     let (share, scorings, run) = writer.store().read(read).await?;
     let summary = match merged.has_changed() {
@@ -113,8 +113,8 @@ async fn standing(writer: &Writer, name: String, merged: &Merged) -> anyhow::Res
         ok: summary.ok,
         errored: summary.errored,
         shards: share.as_ref().map(|share| share.count),
-        missing_shards: share.as_ref().map(Share::missing).unwrap_or_default(),
-        missing: share.as_ref().and_then(Share::describe_missing),
+        missing_shards: share.as_ref().map(ShardSet::missing).unwrap_or_default(),
+        missing: share.as_ref().and_then(ShardSet::describe_missing),
     })
 }
 

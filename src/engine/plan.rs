@@ -8,7 +8,7 @@ use tempfile::SpooledTempFile;
 use super::{EngineError, Setup, Shard, blocking};
 use crate::config::Invalid;
 use crate::record::{Digest, RunId, Task};
-use crate::store::merge::{Places, Share};
+use crate::store::merge::{ShardSet, TaskPositions};
 use crate::store::{RunSize, Writer};
 
 /// Beyond this, the tasks wait on disk.
@@ -21,7 +21,7 @@ pub struct Plan {
     /// Of every task's key, row and prompt, in order; of other shards' tasks too.
     digest: Digest,
     /// For a shard: which it is, and where its tasks stand among all.
-    pub(super) shard: Option<(Share, Places)>,
+    pub(super) shard: Option<(ShardSet, TaskPositions)>,
     /// One task to a line, as JSON.
     spool: BufReader<SpooledTempFile>,
 }
@@ -38,7 +38,7 @@ impl Plan {
         blocking(move || {
             let mut spool = BufWriter::new(SpooledTempFile::new(SPOOL_BYTES));
             let (mut tasks, mut selected) = (0, 0);
-            let (mut digest, mut places) = (Digest::default(), Places::default());
+            let (mut digest, mut places) = (Digest::default(), TaskPositions::default());
             for task in setup.selection.apply(&*setup.taskset)? {
                 let task = task?;
                 (selected, digest) = (selected + 1, digest.then(digest_of(&task)));
@@ -58,7 +58,7 @@ impl Plan {
             let mut spool = spool.into_inner().map_err(io::IntoInnerError::into_error)?;
             spool.rewind()?;
             let share =
-                |Shard { index, count }| Share { count, held: [index].into(), tasks: selected };
+                |Shard { index, count }| ShardSet { count, held: [index].into(), tasks: selected };
             let shard = shard.map(|shard| (share(shard), places));
             Ok(Self { tasks, digest, shard, spool: BufReader::new(spool) })
         })

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{EngineError, Plan, Ready, Setup, plan};
 use crate::config::{Config, Difference, Invalid, Layer};
-use crate::store::merge::Share;
+use crate::store::merge::ShardSet;
 use crate::store::{NewRun, Reader, Run, RunSize, Settings, Store, Writer};
 
 /// The keys that `resume` may raise.
@@ -91,15 +91,15 @@ async fn stored_settings(store: &Store, run: &Run) -> Result<Settings, EngineErr
 }
 
 /// Which shard the run is, if it is one. Refuses a run that a merge has not finished making.
-async fn shard_of(store: &Store, run: &Run) -> Result<Option<Share>, EngineError> {
+async fn shard_of(store: &Store, run: &Run) -> Result<Option<ShardSet>, EngineError> {
     let id = run.id;
     let read = move |reader: &Reader| {
-        Ok((reader.share(id)?, reader.is_shard(id)?, reader.is_half_merged(id)?))
+        Ok((reader.shard_set(id)?, reader.is_shard(id)?, reader.is_half_merged(id)?))
     };
     let problem = match store.read(read).await? {
         (share, true, _) => return Ok(share),
         (_, _, true) => "is half merged; run that `merge` again".to_owned(),
-        (share, ..) => match share.as_ref().and_then(Share::describe_missing) {
+        (share, ..) => match share.as_ref().and_then(ShardSet::describe_missing) {
             Some(missing) => format!("is missing {missing}; play what is missing, and `merge` it"),
             None => return Ok(None),
         },
@@ -107,8 +107,13 @@ async fn shard_of(store: &Store, run: &Run) -> Result<Option<Share>, EngineError
     Err(Invalid::new(format!("run `{}` {problem}", run.name)).into())
 }
 
-fn refuse_another_shard(run: &Run, was: Option<&Share>, is: Option<&Share>) -> Result<(), Invalid> {
-    let describe = |share: Option<&Share>| share.map_or("a whole run".into(), Share::to_string);
+fn refuse_another_shard(
+    run: &Run,
+    was: Option<&ShardSet>,
+    is: Option<&ShardSet>,
+) -> Result<(), Invalid> {
+    let describe =
+        |share: Option<&ShardSet>| share.map_or("a whole run".into(), ShardSet::to_string);
     let (name, was, is) = (&run.name, describe(was), describe(is));
     if was == is {
         return Ok(());

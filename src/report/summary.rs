@@ -171,7 +171,7 @@ impl Tally {
             failed_examples: rewards::failed_tasks(reader, run, &tasks)?,
             scorings: ScoringSummary::all(reader, run, &scorings, &reward, &clusters)?,
         };
-        let share = if reader.is_shard(run.id)? { None } else { reader.share(run.id)? };
+        let share = if reader.is_shard(run.id)? { None } else { reader.shard_set(run.id)? };
         let current_scoring = reader.run_by_id(run.id)?.scoring.number;
         Ok(Self {
             stamp: stamp(run, &scorings),

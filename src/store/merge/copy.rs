@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use rusqlite::types::{ToSqlOutput, Value, ValueRef};
 use rusqlite::{Connection, Row};
 
-use super::ledger::{Blocks, Piece};
+use super::history::{Blocks, Piece};
 use super::{Incoming, damaged};
 use crate::record::RunId;
 use crate::store::rows::to_json;

@@ -1,11 +1,11 @@
 //! Copies runs from other files, and joins shards into one run.
 //!
 //! Before a run is copied, a block of ids is set aside for each of its tables and noted in the
-//! target's [ledger](ledger). Every row then has one possible id there, so copying is a matter of
+//! target's [history](history). Every row then has one possible id there, so copying is a matter of
 //! inserting what is absent, and can be cut off and repeated at any point.
 
 mod copy;
-mod ledger;
+mod history;
 mod place;
 mod scorings;
 mod share;
@@ -18,11 +18,11 @@ use rusqlite::{Connection, OptionalExtension};
 use uuid::Uuid;
 
 pub use place::Placement;
-pub use share::{Places, Share};
+pub use share::{ShardSet, TaskPositions};
 pub use source::{Incoming, Source};
 
 use self::copy::{Copier, copy_row};
-use self::ledger::{Ledger, Piece};
+use self::history::{MergeHistory, Piece};
 use self::place::Destination;
 use super::rows::{to_iso, to_json};
 use super::{Durability, Reader, Store, StoreError, Writer};
@@ -52,8 +52,8 @@ impl Writer {
 impl Reader {
     /// Whether a merge into the run was cut off.
     pub fn is_half_merged(&self, run: RunId) -> Result<bool, StoreError> {
-        let ledger = self.ledger(run)?;
-        Ok(ledger.is_some_and(|ledger| ledger.pieces.iter().any(|piece| piece.stamp.is_none())))
+        let history = self.merge_history(run)?;
+        Ok(history.is_some_and(|history| history.pieces.iter().any(|piece| piece.stamp.is_none())))
     }
 }
 
@@ -72,16 +72,19 @@ impl Target {
                 Some(run) => run,
                 None => self.add_hidden_run(incoming, &destination.name)?,
             };
-            let mut ledger =
-                self.store.reader()?.ledger(run)?.unwrap_or_else(|| Ledger::of(incoming));
-            let at = ledger.admit(&self.db, incoming)?;
-            let scorings = scorings::pair(&self.db, run, incoming, &mut ledger.pieces[at])?;
-            self.save(run, &ledger)?;
+            let mut history = self
+                .store
+                .reader()?
+                .merge_history(run)?
+                .unwrap_or_else(|| MergeHistory::of(incoming));
+            let at = history.admit(&self.db, incoming)?;
+            let scorings = scorings::pair(&self.db, run, incoming, &mut history.pieces[at])?;
+            self.save(run, &history)?;
 
-            let copier = Copier::new(&self.db, run, &ledger.tasks, &ledger.pieces[at], scorings);
+            let copier = Copier::new(&self.db, run, &history.tasks, &history.pieces[at], scorings);
             let added = copier.copy(incoming, progress)?;
-            let has_grown = ledger.pieces[at].finish(incoming);
-            self.settle(run, incoming, &ledger, has_grown)?;
+            let has_grown = history.pieces[at].finish(incoming);
+            self.settle(run, incoming, &history, has_grown)?;
             self.db.execute_batch("COMMIT")?;
             Ok(added)
         };
@@ -105,8 +108,8 @@ impl Target {
         Ok(RunId(copy_row(incoming.reader, &self.db, "run", run.id.0, &changes)?))
     }
 
-    fn save(&self, run: RunId, ledger: &Ledger) -> Result<(), StoreError> {
-        self.db.execute("UPDATE run SET merged = ? WHERE id = ?", (to_json(ledger), run))?;
+    fn save(&self, run: RunId, history: &MergeHistory) -> Result<(), StoreError> {
+        self.db.execute("UPDATE run SET merged = ? WHERE id = ?", (to_json(history), run))?;
         self.db.execute("UPDATE scoring SET summary = NULL WHERE run = ?", [run])?;
         Ok(())
     }
@@ -116,13 +119,13 @@ impl Target {
         &self,
         run: RunId,
         incoming: &Incoming<'_>,
-        ledger: &Ledger,
+        history: &MergeHistory,
         has_grown: bool,
     ) -> Result<(), StoreError> {
         let (theirs, size) = (&incoming.run, incoming.whole_size());
-        let finished = ledger.pieces.iter().filter(|piece| piece.stamp.is_some());
+        let finished = history.pieces.iter().filter(|piece| piece.stamp.is_some());
         let held = finished.flat_map(|piece: &Piece| piece.held.iter().copied()).collect();
-        let share = incoming.share.as_ref().map(|share| Share { held, ..share.clone() });
+        let share = incoming.share.as_ref().map(|share| ShardSet { held, ..share.clone() });
         let tags: String =
             self.db.query_row("SELECT tags FROM run WHERE id = ?", [run], |row| row.get(0))?;
         let mut tags: BTreeSet<String> = serde_json::from_str(&tags)?;
@@ -143,8 +146,8 @@ impl Target {
                 run,
             ],
         )?;
-        scorings::settle(&self.db, run, incoming, ledger, has_grown)?;
-        self.save(run, ledger)
+        scorings::settle(&self.db, run, incoming, history, has_grown)?;
+        self.save(run, history)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Decides which run of the target an incoming run belongs to.
 
-use super::ledger::{Ledger, Piece};
+use super::history::{MergeHistory, Piece};
 use super::source::IDS;
 use super::{Incoming, Target};
 use crate::record::RunId;
@@ -48,12 +48,12 @@ impl Target {
         let runs = here.runs()?;
         let mut namesakes = Vec::new();
         for run in runs.iter().rev() {
-            let Some(ledger) = here.ledger(run.id)? else { continue };
-            if let Some(piece) = ledger.pieces.iter().find(|piece| piece.uid == incoming.run.uid) {
-                return place_again(&here, incoming, run, &ledger, piece);
+            let Some(history) = here.merge_history(run.id)? else { continue };
+            if let Some(piece) = history.pieces.iter().find(|piece| piece.uid == incoming.run.uid) {
+                return place_again(&here, incoming, run, &history, piece);
             }
-            if ledger.name == incoming.run.name {
-                namesakes.push((run, ledger));
+            if history.name == incoming.run.name {
+                namesakes.push((run, history));
             }
         }
         if let Some(placement) = by_episodes(&here, incoming)? {
@@ -66,8 +66,8 @@ impl Target {
             return Ok(Placement::Present(twin.name.clone()));
         }
         let mut kept_apart = None;
-        for (run, ledger) in namesakes.iter().filter(|_| incoming.share.is_some()) {
-            match obstacle(&here, incoming, run, ledger)? {
+        for (run, history) in namesakes.iter().filter(|_| incoming.share.is_some()) {
+            match obstacle(&here, incoming, run, history)? {
                 None => return Ok(join(run)),
                 reason => kept_apart = kept_apart.or(reason),
             }
@@ -103,21 +103,21 @@ fn place_again(
     here: &Reader,
     incoming: &Incoming<'_>,
     run: &Run,
-    ledger: &Ledger,
+    history: &MergeHistory,
     piece: &Piece,
 ) -> Result<Placement, StoreError> {
     if piece.stamp.as_ref() == Some(&incoming.stamp) {
         return Ok(Placement::Present(run.name.clone()));
     }
     let seen = piece.last_call.as_ref().map(|call| incoming.reader.witness(call.id)).transpose()?;
-    let mut others = ledger.pieces.iter().filter(|other| other.uid != piece.uid);
+    let mut others = history.pieces.iter().filter(|other| other.uid != piece.uid);
     let overlaps =
         |other: &Piece| incoming.share.iter().any(|it| !it.held.is_disjoint(&other.held));
     let is_continuation = seen.flatten() == piece.last_call
         && incoming.extents["episode"].rows >= piece.episodes
         && incoming.scorings.len() >= piece.scorings.len()
         && !others.any(overlaps);
-    if is_continuation && !was_played_here(here, run, ledger)? {
+    if is_continuation && !was_played_here(here, run, history)? {
         return Ok(join(run));
     }
     Ok(by_episodes(here, incoming)?.unwrap_or_else(|| diverged(&run.name)))
@@ -125,10 +125,10 @@ fn place_again(
 
 /// Whether the run has episodes or agents' calls that no merge brought. A source that has gone on
 /// too may have other attempts under the same numbers.
-fn was_played_here(here: &Reader, run: &Run, ledger: &Ledger) -> Result<bool, StoreError> {
+fn was_played_here(here: &Reader, run: &Run, history: &MergeHistory) -> Result<bool, StoreError> {
     let [calls, episodes, ..] = IDS;
     for ((table, rows), only) in [(episodes, ""), (calls, "AND x.purpose != 'judge'")] {
-        let blocks = ledger.pieces.iter().filter_map(|piece| piece.ids.get(table));
+        let blocks = history.pieces.iter().filter_map(|piece| piece.ids.get(table));
         let mut taken: Vec<_> = blocks.flat_map(|blocks| blocks.taken()).collect();
         taken.sort_unstable();
         let mut ids = here.prepare(&format!("SELECT x.id {rows} {only}"))?;
@@ -182,9 +182,9 @@ fn obstacle(
     here: &Reader,
     incoming: &Incoming<'_>,
     run: &Run,
-    ledger: &Ledger,
+    history: &MergeHistory,
 ) -> Result<Option<String>, StoreError> {
-    let (Some(ours), Some(theirs)) = (here.share(run.id)?, &incoming.share) else {
+    let (Some(ours), Some(theirs)) = (here.shard_set(run.id)?, &incoming.share) else {
         return Ok(Some("that run was not sharded".to_owned()));
     };
     let difference = here.first_identity(run.id)?.differences(&incoming.identity).pop();
@@ -196,6 +196,6 @@ fn obstacle(
         Some("they differ in their data or in -n".to_owned())
     } else {
         let is_twin = |piece: &Piece| !piece.held.is_disjoint(&theirs.held);
-        ledger.pieces.iter().any(is_twin).then(|| "that run has another play of it".to_owned())
+        history.pieces.iter().any(is_twin).then(|| "that run has another play of it".to_owned())
     })
 }

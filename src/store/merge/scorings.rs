@@ -8,7 +8,7 @@ use rusqlite::types::Value;
 
 use super::Incoming;
 use super::copy::copy_row;
-use super::ledger::{Ledger, Piece};
+use super::history::{MergeHistory, Piece};
 use crate::record::RunId;
 use crate::store::read::columns::Columns;
 use crate::store::rows::{to_iso, to_json};
@@ -53,10 +53,10 @@ pub fn settle(
     db: &Connection,
     run: RunId,
     incoming: &Incoming<'_>,
-    ledger: &Ledger,
+    history: &MergeHistory,
     has_grown: bool,
 ) -> Result<(), StoreError> {
-    let pieces: Vec<_> = ledger.pieces.iter().filter(|piece| piece.stamp.is_some()).collect();
+    let pieces: Vec<_> = history.pieces.iter().filter(|piece| piece.stamp.is_some()).collect();
     let now = to_iso(Timestamp::now());
     for (id, number, _) in all(db, run)? {
         if pieces.iter().all(|piece| piece.complete.contains(&number)) {
@@ -82,7 +82,7 @@ pub fn settle(
         (run, made_here.or(agreed)),
     )?;
     // A run that is one piece may have had -n or -r raised at its source.
-    if let [piece] = &ledger.pieces[..] {
+    if let [piece] = &history.pieces[..] {
         for scoring in incoming.scorings.iter().map(|entry| entry.scoring) {
             let Settings { config, identity, layers } = incoming.reader.settings(scoring.id)?;
             let [config, identity, layers] =

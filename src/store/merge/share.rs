@@ -15,7 +15,7 @@ const RANGES_SHOWN: usize = 50;
 
 /// `run.share`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Share {
+pub struct ShardSet {
     pub count: u32,
     /// One shard, or those that have been merged.
     pub held: BTreeSet<u32>,
@@ -26,9 +26,9 @@ pub struct Share {
 /// `run.places`: a bit for each task of the whole run, set for those that this shard has. A shard
 /// numbers its own tasks from 0, so this is how a merge restores their order.
 #[derive(Debug, Default)]
-pub struct Places(pub(super) Vec<u8>);
+pub struct TaskPositions(pub(super) Vec<u8>);
 
-impl Share {
+impl ShardSet {
     pub fn missing(&self) -> Vec<u32> {
         (0..self.count).filter(|index| !self.held.contains(index)).collect()
     }
@@ -50,13 +50,13 @@ impl Share {
     }
 }
 
-impl fmt::Display for Share {
+impl fmt::Display for ShardSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.describe(&Vec::from_iter(self.held.iter().copied())))
     }
 }
 
-impl Places {
+impl TaskPositions {
     pub fn insert(&mut self, place: u64) {
         let byte = (place / 8) as usize;
         self.0.resize(self.0.len().max(byte + 1), 0);
@@ -71,7 +71,7 @@ impl Places {
 
 impl Reader {
     /// `None` unless the run is a shard, or was merged from shards.
-    pub fn share(&self, run: RunId) -> Result<Option<Share>, StoreError> {
+    pub fn shard_set(&self, run: RunId) -> Result<Option<ShardSet>, StoreError> {
         self.one("SELECT share FROM run WHERE id = ?", [run], |row| Columns::of(row).json())
     }
 
@@ -85,8 +85,8 @@ impl Writer {
     pub async fn mark_as_shard(
         &self,
         run: RunId,
-        share: &Share,
-        places: &Places,
+        share: &ShardSet,
+        places: &TaskPositions,
     ) -> Result<(), StoreError> {
         // An empty blob can be bound as NULL.
         let update =

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Places, Share};
+use super::{ShardSet, TaskPositions};
 use crate::config::{Identity, Invalid};
 use crate::record::{Digest, RunId};
 use crate::store::open::LATEST;
@@ -35,9 +35,9 @@ pub struct Source {
 /// A run in a [`Source`].
 pub struct Incoming<'a> {
     pub run: Run,
-    pub share: Option<Share>,
+    pub share: Option<ShardSet>,
     pub(super) reader: &'a Reader,
-    pub(super) places: Option<Places>,
+    pub(super) places: Option<TaskPositions>,
     /// Of its first scoring.
     pub(super) identity: Identity,
     pub(super) scorings: Vec<ScoringEntry>,
@@ -108,12 +108,14 @@ impl Source {
                               config)
                    FROM scoring s WHERE run = ?";
         let verdicts = reader.all(sql, [id], |row| Ok(row.get::<_, String>(0)?))?;
-        let (share, size) = (reader.share(id)?, &run.size);
+        let (share, size) = (reader.shard_set(id)?, &run.size);
         let state = (&extents, verdicts, run.scoring.number, &run.tags, &share, size.planned);
         let sql = "SELECT places FROM run WHERE id = ?";
         Ok(Incoming {
             stamp: Digest::of(to_json(&state).as_bytes()).to_string(),
-            places: reader.one(sql, [id], |row| Ok(row.get::<_, Option<_>>(0)?))?.map(Places),
+            places: reader
+                .one(sql, [id], |row| Ok(row.get::<_, Option<_>>(0)?))?
+                .map(TaskPositions),
             identity: reader.first_identity(id)?,
             scorings: reader.scoring_entries(id)?,
             last_call: reader.witness(extents["call"].last)?,
@@ -130,7 +132,7 @@ impl Incoming<'_> {
     pub(super) fn whole_size(&self) -> RunSize {
         let size = self.run.size.clone();
         match self.share.as_ref().filter(|_| self.places.is_some()) {
-            Some(&Share { tasks, .. }) => {
+            Some(&ShardSet { tasks, .. }) => {
                 RunSize { tasks, planned: tasks * u64::from(size.rollouts), ..size }
             }
             None => size,

@@ -12,7 +12,7 @@ use crate::store::read::columns::Columns;
 use crate::store::{Reader, StoreError};
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Ledger {
+pub struct MergeHistory {
     /// What the run is called in its sources, whatever it is called here.
     pub name: String,
     /// From a task's place in the whole run, plus one, to its id. So ids follow the order of play
@@ -52,13 +52,13 @@ struct Block {
 }
 
 impl Reader {
-    pub(super) fn ledger(&self, run: RunId) -> Result<Option<Ledger>, StoreError> {
+    pub(super) fn merge_history(&self, run: RunId) -> Result<Option<MergeHistory>, StoreError> {
         let sql = "SELECT merged FROM run WHERE id = ?";
-        Ok(self.first(sql, [run], |row| Columns::of(row).json::<Option<Ledger>>())?.flatten())
+        Ok(self.first(sql, [run], |row| Columns::of(row).json::<Option<MergeHistory>>())?.flatten())
     }
 }
 
-impl Ledger {
+impl MergeHistory {
     pub fn of(incoming: &Incoming<'_>) -> Self {
         Self { name: incoming.run.name.clone(), tasks: Blocks::default(), pieces: Vec::new() }
     }
