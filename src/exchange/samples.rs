@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use crate::record::{Digest, EpisodeId, Purpose, Tokens, Trace, TraceId};
-use crate::store::{Reader, Run, StoreError, StoredEpisode, Ticket, TokenLog};
+use crate::store::{GroupIdentity, Reader, Run, StoreError, StoredEpisode, TokenLog};
 
 /// A sequence that the model saw and wrote in exactly this order.
 #[derive(Debug, Serialize)]
@@ -73,7 +73,7 @@ pub fn of_task(
             let (mean, group_size) = baselines.get(&peers(trace)).copied().unwrap_or_default();
             found.samples.extend(sequences.into_iter().zip(0..).map(|(sequence, branch)| Sample {
                 run: run.name.clone(),
-                step: Ticket::of(&stored.task).map(|ticket| ticket.step),
+                step: GroupIdentity::of(&stored.task).map(|identity| identity.step),
                 task_key: stored.task.key.clone(),
                 rollout: stored.attempt.slot.rollout,
                 episode_id: stored.episode.id.clone(),

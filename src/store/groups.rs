@@ -1,4 +1,4 @@
-//! The groups that a trainer has asked for. Each is one task of its step's run, with a [`Ticket`]
+//! The groups that a trainer has asked for. Each is one task of its step's run, with a [`GroupIdentity`]
 //! among its fields.
 
 use serde::{Deserialize, Serialize};
@@ -10,7 +10,7 @@ use crate::record::{Task, TaskId};
 const FIELD: &str = "trainer_group";
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Ticket {
+pub struct GroupIdentity {
     pub step: u32,
     /// The request's idempotency key.
     pub key: String,
@@ -18,7 +18,7 @@ pub struct Ticket {
     pub task_key: String,
 }
 
-impl Ticket {
+impl GroupIdentity {
     pub fn of(task: &Task) -> Option<Self> {
         Self::deserialize(task.fields.get(FIELD)?).ok()
     }
@@ -33,7 +33,7 @@ pub struct Group {
     pub task: TaskId,
     pub position: u64,
     pub stored_key: String,
-    pub ticket: Ticket,
+    pub identity: GroupIdentity,
 }
 
 impl Reader {
@@ -41,9 +41,9 @@ impl Reader {
         let sql = "SELECT id, position, key, json_extract(fields, '$.' || ?3) FROM task
                    WHERE run = ?1 AND position < ?2";
         self.all(sql, (run.id, run.size.tasks as i64, FIELD), |row| {
-            let ticket = serde_json::from_str(&row.get::<_, String>(3)?)?;
+            let identity = serde_json::from_str(&row.get::<_, String>(3)?)?;
             let position = row.get::<_, i64>(1)? as u64;
-            Ok(Group { task: row.get(0)?, position, stored_key: row.get(2)?, ticket })
+            Ok(Group { task: row.get(0)?, position, stored_key: row.get(2)?, identity })
         })
     }
 

@@ -28,7 +28,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 pub use error::StoreError;
-pub use groups::{Group, Ticket};
+pub use groups::{Group, GroupIdentity};
 pub use lock::RunLock;
 pub use read::Reader;
 pub use read::episode::{Images, StoredEpisode};

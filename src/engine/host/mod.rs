@@ -20,7 +20,7 @@ use super::{EngineError, Plan, Setup};
 use crate::config::{Config, Invalid};
 use crate::gateway::{Gateway, Halt};
 use crate::record::{Object, Task, Usage};
-use crate::store::{Group, Run, StoreError, Ticket, Writer, check_run_name};
+use crate::store::{Group, GroupIdentity, Run, StoreError, Writer, check_run_name};
 
 /// Groups that are playing or waiting to.
 const MAX_GROUPS: u32 = 4096;
@@ -137,9 +137,10 @@ impl Host {
             if self.closing.is_cancelled() { Refusal::Closing } else { Refusal::Full }
         })?;
         let step = self.step(writer, &order).await?;
-        let ticket = Ticket { step: order.step, key: order.key, task_key: order.task.key.clone() };
-        let (run, group) = step.enrol(writer, order.task, ticket).await?;
-        Ok(Booking { turn: step.turn(&group.ticket.key), run, group, step, _place })
+        let identity =
+            GroupIdentity { step: order.step, key: order.key, task_key: order.task.key.clone() };
+        let (run, group) = step.enrol(writer, order.task, identity).await?;
+        Ok(Booking { turn: step.turn(&group.identity.key), run, group, step, _place })
     }
 
     /// Returns once every slot of the group has an episode. Dropping the future cancels it.

@@ -11,7 +11,7 @@ use crate::config::Identity;
 use crate::engine::start::{describe, describe_change};
 use crate::engine::{Setup, plan};
 use crate::record::{Digest, Task};
-use crate::store::{Group, NewRun, Reader, Run, RunLock, Ticket, Writer};
+use crate::store::{Group, GroupIdentity, NewRun, Reader, Run, RunLock, Writer};
 
 /// The `source` of a step's run.
 const SOURCE: &str = "serve";
@@ -70,19 +70,19 @@ impl Step {
         refuse_another(&self.name, &self.setup.config.identity(), setup)
     }
 
-    /// Adds `task` to the run, unless a group has the ticket's key.
+    /// Adds `task` to the run, unless a group has the identity's key.
     pub async fn enrol(
         &self,
         writer: &Writer,
         mut task: Task,
-        ticket: Ticket,
+        identity: GroupIdentity,
     ) -> Result<(Run, Group), Refusal> {
         let mut roll = self.roll.lock().await;
-        if let Some((run, group)) = roll.run.as_ref().zip(roll.groups.get(&ticket.key)) {
-            if group.ticket != ticket {
+        if let Some((run, group)) = roll.run.as_ref().zip(roll.groups.get(&identity.key)) {
+            if group.identity != identity {
                 return Err(Refusal::Conflict(format!(
                     "the key `{}` was used for another task in this step; send a new one",
-                    ticket.key
+                    identity.key
                 )));
             }
             return Ok((run.clone(), group.clone()));
@@ -90,9 +90,9 @@ impl Step {
         let mut copies = 1;
         while roll.stored_keys.contains(&task.key) {
             copies += 1;
-            task.key = format!("{}-{copies}", ticket.task_key);
+            task.key = format!("{}-{copies}", identity.task_key);
         }
-        ticket.attach(&mut task);
+        identity.attach(&mut task);
 
         let (position, stored_key) = (roll.groups.len() as u64, task.key.clone());
         let earlier = roll.run.as_ref().and_then(|run| run.size.task_digest.as_deref());
@@ -113,7 +113,7 @@ impl Step {
             Some(run) => writer.update_run(run, &size, &settings).await?,
             None => writer.publish_run(id, &size, &settings).await?,
         };
-        let group = Group { task, position, stored_key, ticket };
+        let group = Group { task, position, stored_key, identity };
         roll.add(group.clone());
         roll.run = Some(run.clone());
         Ok((run, group))
@@ -144,7 +144,7 @@ impl Step {
 impl Roll {
     fn add(&mut self, group: Group) {
         self.stored_keys.insert(group.stored_key.clone());
-        self.groups.insert(group.ticket.key.clone(), group);
+        self.groups.insert(group.identity.key.clone(), group);
     }
 }
 

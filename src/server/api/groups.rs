@@ -146,8 +146,8 @@ fn describe(reader: &Reader, run: &Run, group: &Group) -> Result<Vec<u8>, Proble
     };
     Ok(serde_json::to_vec(&Played {
         run: &run.name,
-        step: group.ticket.step,
-        key: &group.ticket.key,
+        step: group.identity.step,
+        key: &group.identity.key,
         task_key: &group.stored_key,
         rewards: episodes.iter().map(|stored| stored.episode.reward()).collect(),
         samples: samples::of_task(reader, run, &episodes)?.samples,
