@@ -156,7 +156,7 @@ async fn play(db: &Path, setup: Arc<Setup>) -> Result<Outcome, EngineError> {
     Ok(Outcome {
         ok: summary.ok,
         errored: summary.errored,
-        owed: summary.owed,
+        owed: summary.pending,
         reward: summary.figures.reward.estimate.mean,
         halted: halt.map(|halt| halt.to_string()),
         run: summary.run,

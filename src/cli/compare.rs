@@ -83,8 +83,8 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
 
 fn gate(comparison: &Comparison, max_drop: f64, strict: bool) -> Exit {
     let Comparison { a, b, difference, .. } = comparison;
-    if let Some(owing) = [a, b].into_iter().find(|run| run.owed > 0) {
-        let owed = text::counted(owing.owed, "episode");
+    if let Some(owing) = [a, b].into_iter().find(|run| run.pending > 0) {
+        let owed = text::counted(owing.pending, "episode");
         output::note(format!(
             "run `{}` still owes {owed}, so --max-drop was not checked",
             owing.run

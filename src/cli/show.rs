@@ -177,9 +177,9 @@ pub(super) fn print_summary(context: &Context, summary: &Summary) -> io::Result<
 
 /// How a command that played or checked a run should exit. Says why on stderr.
 pub(super) fn gate(summary: &Summary, min_reward: Option<f64>) -> Exit {
-    if summary.owed > 0 {
+    if summary.pending > 0 {
         let unchecked = min_reward.map_or("", |_| ", so --min-reward was not checked");
-        let owed = text::counted(summary.owed, "episode");
+        let owed = text::counted(summary.pending, "episode");
         output::note(format!("run `{}` still owes {owed}{unchecked}", summary.run));
         return Exit::Owing;
     }

@@ -36,7 +36,7 @@ impl Marking {
         let mut layers = own.grafted(&SCORING_KEYS, &today);
         layers.layers.extend(changes);
 
-        let was_played = run.was_played();
+        let was_played = run.was_planned();
         let mut whole = layers.clone();
         if !was_played {
             whole.layers.insert(0, stand_ins(run));

@@ -16,7 +16,7 @@ use super::{EngineError, Monitor, Setup};
 use crate::agent::Granted;
 use crate::gateway::{Fate, Gateway, Halt, Journal};
 use crate::record::{Boundary, Episode, Failure, Task};
-use crate::store::{Attempt, LastAttempt, OwedTask, Run, RunLock, Slot, StoreError, Writer};
+use crate::store::{Attempt, LastAttempt, PendingTask, Run, RunLock, Slot, StoreError, Writer};
 
 const TASKS_PER_PAGE: u32 = 256;
 
@@ -108,7 +108,7 @@ impl Ready {
             let journal = self.player.journal(attempt, is_fresh).await?;
             let failure = Failure::new(Boundary::Abandoned, "given up before it had a result");
             let episode = Episode { error: Some(failure), ..journal.episode() };
-            writer.land(run.scoring, journal.attempt().clone(), Arc::new(episode)).await
+            writer.commit_episode(run.scoring, journal.attempt().clone(), Arc::new(episode)).await
         };
         Ok(self.player.owed().try_for_each_concurrent(256, abandon).await?)
     }
@@ -147,10 +147,11 @@ impl Player {
         let pages = stream::try_unfold(0, move |position| {
             let (store, run) = (store.clone(), run.clone());
             async move {
-                let page = store.read(move |reader| reader.owed(&run, position, TASKS_PER_PAGE));
+                let page =
+                    store.read(move |reader| reader.pending_tasks(&run, position, TASKS_PER_PAGE));
                 let page = page.await?;
                 let next = page.last().map(|last| last.position + 1);
-                let slots = page.into_iter().flat_map(|OwedTask { task, slots, .. }| {
+                let slots = page.into_iter().flat_map(|PendingTask { task, slots, .. }| {
                     let task = Arc::new(task);
                     slots
                         .into_iter()
@@ -180,7 +181,10 @@ impl Player {
                     // Its calls are committed, so the next episode need not wait for the disk.
                     drop(permit);
                     let attempt = journal.attempt().clone();
-                    self.gateway.writer().land(self.run.scoring, attempt, episode.clone()).await?;
+                    self.gateway
+                        .writer()
+                        .commit_episode(self.run.scoring, attempt, episode.clone())
+                        .await?;
                     let of_traces = episode.traces.iter().filter_map(|trace| trace.error.as_ref());
                     let failures = episode.error.iter().chain(of_traces);
                     let Some(wait) = self.setup.cast.retries.grant(failures, &mut granted) else {

@@ -124,7 +124,9 @@ impl Recording {
         let traces: Vec<Trace> = self.sessions().values().map(close).collect();
         let duration = Some(start.elapsed());
         let episode = Arc::new(Episode { duration, traces, error, ..self.journal.episode() });
-        self.writer.land(self.run.scoring, self.journal.attempt().clone(), episode.clone()).await?;
+        self.writer
+            .commit_episode(self.run.scoring, self.journal.attempt().clone(), episode.clone())
+            .await?;
         Ok(episode)
     }
 

@@ -75,7 +75,7 @@ impl Replay {
             let episodes = old.ok + old.errored;
             Ok((
                 episodes,
-                Progress { owed: episodes.saturating_sub(new.ok + new.errored), ..new },
+                Progress { pending: episodes.saturating_sub(new.ok + new.errored), ..new },
                 spent,
             ))
         };
@@ -153,7 +153,7 @@ impl Replay {
             false => Journal::fresh(gateway, attempt, self.scoring.number),
         });
         let task = Arc::make_mut(&mut stored.task);
-        if !self.run.was_played() {
+        if !self.run.was_planned() {
             // The other tool kept its own names for the columns, such as `target` for the answer.
             for (name, value) in &task.fields {
                 task.row.entry(name).or_insert_with(|| value.clone());

@@ -37,8 +37,8 @@ pub struct Monitor {
 
 impl Monitor {
     pub(super) fn new(planned: u64, progress: Progress, gateway: Gateway) -> Self {
-        let Progress { ok, owed, rewarded, reward_sum, .. } = progress;
-        let done = planned - owed;
+        let Progress { ok, pending, rewarded, reward_sum, .. } = progress;
+        let done = planned - pending;
         let errored = done.saturating_sub(ok);
         let tally = Tally { planned, done, errored, rewarded, reward_sum, ..Tally::default() };
         Self { tally: Arc::new(Mutex::new(tally)), gateway }

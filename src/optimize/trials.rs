@@ -146,7 +146,7 @@ impl<'a, S: Stage> Trials<'a, S> {
             Ok((reader.progress(&run)?, reader.spend(run.id)?, reader.error_counts(&run)?))
         };
         let (progress, spent, errors) = writer.store().read(standing).await?;
-        if progress.owed > 0 {
+        if progress.pending > 0 {
             return Ok(false);
         }
         let name = &ready.run().name;

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::rewards::{Clusters, Reward, results_of};
-use super::summary::{is_simulated, owed, pass_threshold};
+use super::summary::{is_simulated, pass_threshold, pending};
 use crate::config::Invalid;
 use crate::record::{Content, Digest, Part, Prompt, Role, TaskId};
 use crate::stats::{self, Correlation, Estimate, Interval, Sample, TOLERANCE};
@@ -25,7 +25,8 @@ pub struct Contender {
     pub model: Option<String>,
     pub simulated: bool,
     pub errored: u64,
-    pub owed: u64,
+    #[serde(rename = "owed")]
+    pub pending: u64,
     /// The tasks that it scored and another run did not.
     pub unmatched: u64,
     /// Over the paired tasks only.
@@ -183,7 +184,7 @@ impl Side {
             model: run.model.clone(),
             simulated: is_simulated(run.model.as_deref()),
             errored: self.results.iter().map(|task| u64::from(task.errored)).sum(),
-            owed: owed(run, &self.results),
+            pending: pending(run, &self.results),
             unmatched: (scored - self.paired.len()) as u64,
             reward: Reward::of(self.tasks(), &self.clusters).estimate,
         }

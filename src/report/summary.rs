@@ -24,7 +24,8 @@ pub struct Summary {
     pub ok: u64,
     pub errored: u64,
     /// The episodes that `resume` would play.
-    pub owed: u64,
+    #[serde(rename = "owed")]
+    pub pending: u64,
     /// The shards that a merged run still lacks. It cannot be resumed without them.
     pub missing_shards: Vec<u32>,
     #[serde(flatten)]
@@ -88,7 +89,7 @@ pub fn summary_with(reader: &Reader, run: &Run, options: &Options) -> Result<Sum
         Some(tally) => tally,
         None => Tally::of(reader, run, options)?,
     };
-    let status = reader.status(run, tally.owed);
+    let status = reader.status(run, tally.pending);
     Ok(tally.into_summary(run, status))
 }
 
@@ -98,7 +99,7 @@ pub async fn summarize_and_cache(writer: &Writer, run: &Run) -> Result<Summary, 
     let tally = move |reader: &Reader| Tally::of(reader, &read, &Options::default());
     let tally = writer.store().read(tally).await?;
     writer.cache_summary(run.id, run.scoring.id, serde_json::to_string(&tally)?).await?;
-    let status = if tally.owed == 0 { Status::Finished } else { Status::Incomplete };
+    let status = if tally.pending == 0 { Status::Finished } else { Status::Incomplete };
     Ok(tally.into_summary(run, status))
 }
 
@@ -113,7 +114,7 @@ pub fn is_simulated(model: Option<&str>) -> bool {
 }
 
 /// The slots that `resume` would play.
-pub(super) fn owed(run: &Run, tasks: &[TaskResults]) -> u64 {
+pub(super) fn pending(run: &Run, tasks: &[TaskResults]) -> u64 {
     run.size.planned.saturating_sub(total(tasks, |task| task.ok + task.errored - task.retryable))
 }
 
@@ -124,7 +125,7 @@ struct Tally {
     current_scoring: u32,
     ok: u64,
     errored: u64,
-    owed: u64,
+    pending: u64,
     missing_shards: Vec<u32>,
     figures: Figures,
 }
@@ -178,14 +179,14 @@ impl Tally {
             current_scoring,
             ok,
             errored,
-            owed: owed(run, &tasks),
+            pending: pending(run, &tasks),
             missing_shards: share.map(|share| share.missing()).unwrap_or_default(),
             figures,
         })
     }
 
     fn into_summary(self, run: &Run, status: Status) -> Summary {
-        let Self { ok, errored, owed, missing_shards, figures, current_scoring, .. } = self;
+        let Self { ok, errored, pending, missing_shards, figures, current_scoring, .. } = self;
         let Run { name, uid, taskset, env, model, source, created_at, tags, size, scoring, .. } =
             run.clone();
         Summary {
@@ -195,7 +196,7 @@ impl Tally {
             planned: size.planned,
             ok,
             errored,
-            owed,
+            pending,
             missing_shards,
             figures,
             run_id: uid,

@@ -162,7 +162,7 @@ impl Snapshot<'_> {
     /// The figures may lag as [`Memo`] says, but the status never does.
     pub fn summary(self, run: &Run) -> Result<Summary, StoreError> {
         let known = self.recall(&[run], (), || report::summary(self.reader, run))?;
-        Ok(Summary { status: self.reader.status(run, known.owed), ..Summary::clone(&known) })
+        Ok(Summary { status: self.reader.status(run, known.pending), ..Summary::clone(&known) })
     }
 
     /// The result of `compute`, which must depend only on `runs` and `question`.

@@ -22,7 +22,7 @@ pub struct Occupant {
 
 /// A point in the order in which episodes landed.
 #[derive(Debug, Clone, Copy)]
-pub struct Landed(i64);
+pub struct CommitMark(i64);
 
 impl Reader {
     /// The runs that hold the episode, under its own id or its [`copy_id`], each with the key of
@@ -66,8 +66,8 @@ impl Reader {
         })
     }
 
-    pub fn landed(&self) -> Result<Landed, StoreError> {
-        self.one("SELECT coalesce(max(id), 0) FROM episode", [], |row| Ok(Landed(row.get(0)?)))
+    pub fn commit_mark(&self) -> Result<CommitMark, StoreError> {
+        self.one("SELECT coalesce(max(id), 0) FROM episode", [], |row| Ok(CommitMark(row.get(0)?)))
     }
 
     /// Those of the task's first `rollouts` rollouts whose error had landed by `when`, last first.
@@ -76,7 +76,7 @@ impl Reader {
         run: &Run,
         task: TaskId,
         rollouts: u32,
-        when: Landed,
+        when: CommitMark,
     ) -> Result<Vec<u32>, StoreError> {
         let sql = "SELECT rollout FROM result
                    WHERE scoring = ? AND task = ? AND rollout < ? AND NOT ok AND episode <= ?

@@ -33,7 +33,7 @@ pub use lock::RunLock;
 pub use read::Reader;
 pub use read::episode::{Images, StoredEpisode};
 pub use read::journal::{JournaledCall, JournaledTool};
-pub use read::plan::{LastAttempt, OwedTask};
+pub use read::plan::{LastAttempt, PendingTask};
 pub use read::run::{Progress, Run, Scoring, Status};
 pub use rows::{Attempt, MAX_ROLLOUTS, Seat, Settings, Slot};
 pub use tokens::{PackedTokens, TokenLog, TokenTips};

@@ -85,7 +85,7 @@ fn paired(tasks: u64, by: PairBy) -> String {
 }
 
 fn shortfall(run: &Contender) -> String {
-    text::list([text::some(run.errored, "errored"), text::some(run.owed, "owed")])
+    text::list([text::some(run.errored, "errored"), text::some(run.pending, "owed")])
 }
 
 fn verdict(difference: &PairedDifference) -> String {

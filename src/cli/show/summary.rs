@@ -251,7 +251,7 @@ fn calls(summary: &Summary) -> String {
     let spend = &summary.figures.spend;
     let all = (spend.calls > 0).then(|| text::count(spend.calls));
     let counts = text::list([all, text::some(spend.failed_calls, "of them failed")]);
-    let why = spend.last_call_error.as_ref().filter(|_| summary.owed > summary.errored);
+    let why = spend.last_call_error.as_ref().filter(|_| summary.pending > summary.errored);
     let why = why.map(|error| format!("the last: {}", text::brief(error, MESSAGE_WIDTH)));
     text::join([counts].into_iter().chain(why), "\n")
 }

@@ -9,7 +9,7 @@ use super::{OwedSlot, Player, allow_open_files};
 use crate::engine::supervise::{conclude, until_stopped};
 use crate::engine::{EngineError, Monitor, Setup};
 use crate::gateway::{Gateway, Halt};
-use crate::store::{LastAttempt, OwedTask, Progress, Run};
+use crate::store::{LastAttempt, PendingTask, Progress, Run};
 
 /// Plays the slots of the task at `position` that have no episode, each under one of `permits`.
 /// Dropping the future stops them, and leaves their calls in the journal. `alone` is held until the
@@ -29,10 +29,10 @@ pub async fn play_group(
     let store = player.gateway.writer().store();
     // An episode that a cancelled request had queued must land before its slot is looked at.
     player.gateway.writer().flush().await?;
-    let owed = store.read(move |reader| reader.owed(&run, position, 1)).await?;
+    let owed = store.read(move |reader| reader.pending_tasks(&run, position, 1)).await?;
 
     let (mut playing, alone) = (JoinSet::new(), Arc::new(alone));
-    for OwedTask { task, slots, .. } in owed {
+    for PendingTask { task, slots, .. } in owed {
         let task = Arc::new(task);
         // An error is an answer too, which a repeated request must get again.
         let open =

@@ -99,7 +99,7 @@ impl Open {
         let summarise = move |reader: &Reader| {
             let progress = reader.progress(&run)?;
             Ok(Imported {
-                status: reader.status(&run, progress.owed),
+                status: reader.status(&run, progress.pending),
                 run: run.name,
                 path: path.display().to_string(),
                 source: run.source,

@@ -16,7 +16,7 @@ use self::placement::{Placer, Plan};
 use super::secrets;
 use crate::config::{Identity, Invalid};
 use crate::record::{Episode, Failure, Object, Task, Trace};
-use crate::store::ingest::Landed;
+use crate::store::ingest::CommitMark;
 use crate::store::{
     Attempt, MAX_ROLLOUTS, NewRun, Run, RunLock, RunSize, Settings, Slot, StoreError, Writer,
     check_run_name,
@@ -57,7 +57,7 @@ pub struct Sink {
     planned_rollouts: Option<u32>,
     /// How many slots have an episode.
     filled: u64,
-    opened: Landed,
+    opened: CommitMark,
     _owner: RunLock,
 }
 
@@ -132,7 +132,11 @@ impl Sink {
                 let mut attempt = Attempt::new(self.run.id, slot, placed.attempt);
                 attempt.id = placed.episode.id.clone();
                 attempt.started_at = placed.episode.started_at;
-                self.writer.land(self.run.scoring, Arc::new(attempt), placed.episode.clone())
+                self.writer.commit_episode(
+                    self.run.scoring,
+                    Arc::new(attempt),
+                    placed.episode.clone(),
+                )
             });
             try_join_all(landings).await?;
         }
@@ -147,7 +151,11 @@ impl Sink {
     ) -> Result<Self, StoreError> {
         let known = run.clone();
         let stored = writer.store().read(move |reader| {
-            Ok((reader.settings(known.scoring.id)?, reader.progress(&known)?, reader.landed()?))
+            Ok((
+                reader.settings(known.scoring.id)?,
+                reader.progress(&known)?,
+                reader.commit_mark()?,
+            ))
         });
         let (settings, progress, opened) = stored.await?;
         Ok(Self {

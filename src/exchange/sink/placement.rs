@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Entry;
 use crate::record::{Episode, EpisodeId, Task, TaskId, TraceId};
-use crate::store::ingest::{Landed, Occupant, copy_id};
+use crate::store::ingest::{CommitMark, Occupant, copy_id};
 use crate::store::{MAX_ROLLOUTS, Reader, Run, Slot, StoreError};
 
 #[derive(Default)]
@@ -46,7 +46,7 @@ pub struct Placer<'r> {
     reader: &'r Reader,
     run: Run,
     planned_rollouts: Option<u32>,
-    opened: Landed,
+    opened: CommitMark,
     plan: Plan,
     episode_ids: HashSet<EpisodeId>,
     trace_ids: HashSet<TraceId>,
@@ -68,7 +68,7 @@ impl<'r> Placer<'r> {
         reader: &'r Reader,
         run: Run,
         planned_rollouts: Option<u32>,
-        opened: Landed,
+        opened: CommitMark,
     ) -> Self {
         Self {
             reader,

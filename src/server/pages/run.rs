@@ -81,7 +81,7 @@ pub async fn page(State(app): State<Arc<App>>, Path(run): Path<String>, here: Li
             breakdown: by.map(|field| breakdown(snapshot, run, &field, &here)).transpose()?,
             rescoring: rescoring(snapshot, run, &summary, scoring.is_some())?,
             config: dotted(reader.settings(run.scoring.id)?.config),
-            unfinished: if summary.owed > 0 { unfinished(snapshot, run)? } else { Vec::new() },
+            unfinished: if summary.pending > 0 { unfinished(snapshot, run)? } else { Vec::new() },
             episodes: reader.episode_lines(run, &rows[pager.range.clone()])?,
             pager,
             results,

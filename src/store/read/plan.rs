@@ -12,7 +12,7 @@ use crate::store::{Attempt, Run, Slot, StoreError};
 const PAGE_BYTES: usize = 2 << 20;
 
 #[derive(Debug)]
-pub struct OwedTask {
+pub struct PendingTask {
     pub position: u64,
     pub task: Task,
     pub slots: Vec<(Slot, Option<LastAttempt>)>,
@@ -29,7 +29,12 @@ pub enum LastAttempt {
 
 impl Reader {
     /// Up to `limit` tasks from `position` on that have an owed slot, in order of play.
-    pub fn owed(&self, run: &Run, position: u64, limit: u32) -> Result<Vec<OwedTask>, StoreError> {
+    pub fn pending_tasks(
+        &self,
+        run: &Run,
+        position: u64,
+        limit: u32,
+    ) -> Result<Vec<PendingTask>, StoreError> {
         let sql = "SELECT id, position, octet_length(data) FROM task t
                    WHERE run = ?1 AND position >= ?2 AND position < ?3 AND ?4 > (
                        SELECT count(*) FROM result
@@ -49,7 +54,7 @@ impl Reader {
             bytes += row_bytes as usize + task.prompt.as_ref().map_or(0, |prompt| prompt.bytes());
             let slots = self.owed_slots(run, id)?;
             bytes += size_of_val(&slots[..]);
-            page.push(OwedTask { position, task, slots });
+            page.push(PendingTask { position, task, slots });
             if bytes > PAGE_BYTES {
                 break;
             }

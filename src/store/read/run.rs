@@ -28,7 +28,7 @@ pub struct Run {
 
 impl Run {
     /// Whether rollbook planned its tasks, as against importing or recording them.
-    pub fn was_played(&self) -> bool {
+    pub fn was_planned(&self) -> bool {
         self.size.task_digest.is_some()
     }
 }
@@ -45,7 +45,7 @@ pub struct Progress {
     pub ok: u64,
     pub errored: u64,
     /// The slots that `resume` would play: those with no episode, and errors that have tries left.
-    pub owed: u64,
+    pub pending: u64,
     /// How many episodes have a reward, and the sum of those rewards.
     pub rewarded: u64,
     pub reward_sum: f64,
@@ -124,7 +124,7 @@ impl Reader {
             Ok(Progress {
                 ok: row.count()?,
                 errored: row.count()?,
-                owed: run.size.planned.saturating_sub(row.count()?),
+                pending: run.size.planned.saturating_sub(row.count()?),
                 rewarded: row.count()?,
                 reward_sum: row.get()?,
             })

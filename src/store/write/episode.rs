@@ -32,7 +32,7 @@ const RESULT: Table<10> = Table::new(
 
 impl Writer {
     /// Makes `episode` its slot's latest in `scoring`. Resolves once it is committed.
-    pub async fn land(
+    pub async fn commit_episode(
         &self,
         scoring: Scoring,
         attempt: Arc<Attempt>,
