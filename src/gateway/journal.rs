@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::{Gateway, Halt, halted};
 use crate::record::{Call, Digest, Episode, Failure, Purpose, TraceId, Usage};
-use crate::store::{Attempt, Images, JournaledTool, Reader, Receipt, Seat, StoreError};
+use crate::store::{Attempt, Images, JournaledTool, Reader, Seat, StoreError, StoredCallIds};
 
 #[derive(Debug)]
 pub struct Journal {
@@ -38,7 +38,7 @@ struct State {
 pub(super) struct Recorded {
     attempt: u32,
     pub call: Call,
-    pub receipt: Receipt,
+    pub stored_ids: StoredCallIds,
     pub tools: Vec<JournaledTool>,
     pub response: Option<Bytes>,
 }
@@ -150,7 +150,7 @@ impl State {
     fn read(reader: &Reader, attempt: &Attempt) -> Result<Self, StoreError> {
         let mut state = Self::default();
         for entry in reader.journal(attempt)? {
-            let (mut call, receipt) = (entry.call, entry.receipt);
+            let (mut call, stored_ids) = (entry.call, entry.stored_ids);
             if entry.attempt == attempt.number {
                 state.usage += call.usage;
             }
@@ -158,16 +158,17 @@ impl State {
             *calls = (*calls).max(call.seq + 1);
             // A replay's judges know only the trace that they serve, and so does a call given up.
             if call.purpose == Purpose::Agent && entry.request.is_some() {
-                let Seat { agent, ordinal, retry } = entry.seat;
+                let Seat { agent, ordinal, retry } = entry.agent_run;
                 state.tries.insert((agent, ordinal), (retry, entry.trace));
             }
 
-            let Some((request, reply)) = entry.request.zip(receipt.reply) else { continue };
+            let Some((request, reply)) = entry.request.zip(stored_ids.reply) else { continue };
             let reply = call.reply.insert(reader.message(reply, Images::Inline)?);
             let has_tools = !reply.tool_calls.is_empty();
-            let tools = if has_tools { reader.journaled_tools(receipt.call)? } else { Vec::new() };
-            let response = reader.journaled_response(receipt.call)?;
-            let recorded = Recorded { attempt: entry.attempt, call, receipt, tools, response };
+            let tools =
+                if has_tools { reader.journaled_tools(stored_ids.call)? } else { Vec::new() };
+            let response = reader.journaled_response(stored_ids.call)?;
+            let recorded = Recorded { attempt: entry.attempt, call, stored_ids, tools, response };
             state.replies.entry(request).or_default().push_back(recorded);
         }
         Ok(state)

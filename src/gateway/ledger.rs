@@ -18,7 +18,7 @@ use crate::record::{
     Boundary, Call, Digest, Failure, FinishReason, Message, MessageId, Purpose, Role, Tokens,
     Trace, TraceId, Usage,
 };
-use crate::store::{CallEntry, JournaledTool, Receipt, Seat, TokenTips};
+use crate::store::{CallEntry, JournaledTool, RecentTokens, Seat, StoredCallIds};
 
 #[derive(Debug)]
 pub struct Ledger {
@@ -26,7 +26,7 @@ pub struct Ledger {
     pub(super) seat: Seat,
     trace: TraceId,
     calls: Mutex<Vec<Call>>,
-    tips: Mutex<TokenTips>,
+    tips: Mutex<RecentTokens>,
 }
 
 pub(super) struct Order<'a> {
@@ -47,7 +47,7 @@ pub(super) struct Order<'a> {
 pub(super) struct Bought {
     pub reply: Arc<Message>,
     pub call: Call,
-    pub receipt: Receipt,
+    pub stored_ids: StoredCallIds,
     /// `Some` if the reply came from the journal: the recorded results of its tool calls.
     pub reused: Option<Vec<JournaledTool>>,
     /// The body that an outside program is answered with.
@@ -146,8 +146,8 @@ impl Ledger {
                 .zip(recorded.call.latency)
                 .into_iter()
                 .for_each(|(clock, t)| clock.charge(t));
-            let Recorded { call, receipt, tools, response, .. } = recorded;
-            return Ok(Bought { reply, call, receipt, reused: Some(tools), response });
+            let Recorded { call, stored_ids, tools, response, .. } = recorded;
+            return Ok(Bought { reply, call, stored_ids, reused: Some(tools), response });
         }
         self.buy(&order, key, &encode()).await
     }
@@ -163,10 +163,10 @@ impl Ledger {
             let permit = self.admit(order, request, backoff).await?;
             let (mut call, tokens, outcome) = self.exchange(order, request, permit).await;
             let response = outcome.as_ref().ok().and_then(|(_, response)| response.clone());
-            let receipt = self.commit(order, key, &mut call, response, tokens).await?;
+            let stored_ids = self.commit(order, key, &mut call, response, tokens).await?;
             let error = match outcome {
                 Ok((reply, response)) => {
-                    return Ok(Bought { reply, call, receipt, reused: None, response });
+                    return Ok(Bought { reply, call, stored_ids, reused: None, response });
                 }
                 Err(error) => error,
             };
@@ -238,12 +238,12 @@ impl Ledger {
         call: &mut Call,
         response: Option<Bytes>,
         tokens: Option<Tokens>,
-    ) -> Result<Receipt, CallError> {
+    ) -> Result<StoredCallIds, CallError> {
         let journal = &self.journal;
         journal.charge(call);
         let entry = CallEntry {
             attempt: journal.attempt.clone(),
-            seat: self.seat.clone(),
+            agent_run: self.seat.clone(),
             trace: self.trace.clone(),
             scoring: self.scoring(order),
             request: Some(key),
@@ -253,14 +253,14 @@ impl Ledger {
             response,
             tokens: tokens.as_ref().map(|tokens| self.tips.lock().pack(tokens)),
         };
-        let receipt = journal.gateway.writer().record_call(entry).await;
-        let receipt = receipt
+        let stored_ids = journal.gateway.writer().record_call(entry).await;
+        let stored_ids = stored_ids
             .map_err(|error| CallError::Failed(journal.suspend(Some(Halt::Store(error)))))?;
-        call.id = Some(receipt.call);
+        call.id = Some(stored_ids.call);
         if let Some(tokens) = &tokens {
             self.tips.lock().add(call.seq, tokens);
         }
-        Ok(receipt)
+        Ok(stored_ids)
     }
 
     fn give_up(&self, error: &ProviderError) -> CallError {

@@ -260,10 +260,10 @@ impl Session {
     }
 
     fn close_turn(&self, tip: &Tip, request: &[Arc<Message>], bought: Bought) -> Turn {
-        let Bought { reply, mut call, receipt, reused, response } = bought;
+        let Bought { reply, mut call, stored_ids, reused, response } = bought;
         let mut state = self.state.lock();
-        state.graph.mark_stored(&tip.unstored, &receipt.sent);
-        let node = state.graph.add_reply(tip, reply.clone(), receipt.reply);
+        state.graph.mark_stored(&tip.unstored, &stored_ids.sent);
+        let node = state.graph.add_reply(tip, reply.clone(), stored_ids.reply);
 
         let input = call.usage.input_tokens.unwrap_or_else(|| estimate_tokens(request));
         let output = call.usage.output_tokens;
@@ -279,7 +279,7 @@ impl Session {
         call.node = Some(node);
         self.ledger.keep(call);
         let recorded = reused.unwrap_or_default();
-        Turn { reply, context_tokens, call: receipt.call, recorded, node, response }
+        Turn { reply, context_tokens, call: stored_ids.call, recorded, node, response }
     }
 
     /// What a failed call means for a rollout that ends on it.

@@ -30,7 +30,7 @@ struct Graph {
 
 impl Graph {
     fn starting(entry: &JournaledCall) -> Self {
-        let mut trace = Trace::new(entry.trace.clone(), &entry.seat.agent);
+        let mut trace = Trace::new(entry.trace.clone(), &entry.agent_run.agent);
         trace.started_at = entry.call.started_at;
         trace.model = Some(entry.call.model.clone());
         Self { trace, nodes: HashMap::new(), children: HashMap::new() }
@@ -39,20 +39,20 @@ impl Graph {
     fn add_call(
         &mut self,
         reader: &Reader,
-        JournaledCall { parent, receipt, mut call, .. }: JournaledCall,
+        JournaledCall { parent, stored_ids, mut call, .. }: JournaledCall,
         images: Images,
     ) -> Result<(), StoreError> {
-        call.reply = receipt.reply.map(|reply| reader.message(reply, images)).transpose()?;
+        call.reply = stored_ids.reply.map(|reply| reader.message(reply, images)).transpose()?;
         if call.purpose == Purpose::Agent {
             let mut last = parent.and_then(|parent| self.nodes.get(&parent).copied());
-            for sent in receipt.sent {
+            for sent in stored_ids.sent {
                 last = Some(self.add(last, sent, reader.message(sent, images)?, false));
             }
-            if let Some((id, reply)) = receipt.reply.zip(call.reply.clone()) {
+            if let Some((id, reply)) = stored_ids.reply.zip(call.reply.clone()) {
                 last = Some(self.add(last, id, reply, true));
                 call.node = last;
             }
-            for tool in reader.journaled_tools(receipt.call)? {
+            for tool in reader.journaled_tools(stored_ids.call)? {
                 last =
                     Some(self.add(last, tool.stored, reader.message(tool.stored, images)?, false));
             }

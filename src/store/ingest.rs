@@ -15,7 +15,7 @@ pub fn copy_id<Id: Display + From<String>>(id: &Id, run: RunId) -> Id {
 
 /// The latest attempt at a slot.
 #[derive(Debug, Clone, Copy)]
-pub struct Occupant {
+pub struct SlotResult {
     pub attempt: u32,
     pub ok: bool,
 }
@@ -27,7 +27,7 @@ pub struct CommitMark(i64);
 impl Reader {
     /// The runs that hold the episode, under its own id or its [`copy_id`], each with the key of
     /// the task that it played there.
-    pub fn holders(&self, id: &EpisodeId) -> Result<Vec<(RunId, String)>, StoreError> {
+    pub fn runs_with_episode(&self, id: &EpisodeId) -> Result<Vec<(RunId, String)>, StoreError> {
         // `A` is the character after `@`.
         let sql = "SELECT t.run, t.key FROM attempt a JOIN task t ON t.id = a.task WHERE a.uid = ?1
                    UNION ALL
@@ -59,10 +59,10 @@ impl Reader {
         self.one(sql, (run.scoring.id, task), |row| Ok(row.get(0)?))
     }
 
-    pub fn occupant(&self, run: &Run, slot: Slot) -> Result<Option<Occupant>, StoreError> {
+    pub fn slot_result(&self, run: &Run, slot: Slot) -> Result<Option<SlotResult>, StoreError> {
         let sql = "SELECT attempt, ok FROM result WHERE scoring = ? AND task = ? AND rollout = ?";
         self.first(sql, (run.scoring.id, slot.task, slot.rollout), |row| {
-            Ok(Occupant { attempt: row.get(0)?, ok: row.get(1)? })
+            Ok(SlotResult { attempt: row.get(0)?, ok: row.get(1)? })
         })
     }
 

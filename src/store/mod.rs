@@ -36,8 +36,8 @@ pub use read::journal::{JournaledCall, JournaledTool};
 pub use read::plan::{LastAttempt, PendingTask};
 pub use read::run::{Progress, Run, Scoring, Status};
 pub use rows::{Attempt, MAX_ROLLOUTS, Seat, Settings, Slot};
-pub use tokens::{PackedTokens, TokenLog, TokenTips};
-pub use write::journal::{CallEntry, Receipt, ToolEntry};
+pub use tokens::{PackedTokens, RecentTokens, TokenLog};
+pub use write::journal::{CallEntry, StoredCallIds, ToolEntry};
 pub use write::run::{NewRun, RunSize, check_run_name};
 pub use write::{Durability, Writer};
 

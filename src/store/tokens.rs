@@ -17,9 +17,9 @@ const ZSTD_LEVEL: i32 = 3;
 
 /// The ids of a trace's latest stored calls, the newest last.
 #[derive(Debug, Default)]
-pub struct TokenTips(Vec<(u32, Vec<u32>)>);
+pub struct RecentTokens(Vec<(u32, Vec<u32>)>);
 
-impl TokenTips {
+impl RecentTokens {
     pub fn pack(&self, tokens: &Tokens) -> PackedTokens {
         let Tokens { prompt, completion, logprobs } = tokens;
         let common = |ids: &[u32]| ids.iter().zip(prompt).take_while(|(a, b)| a == b).count();
@@ -134,7 +134,7 @@ mod tests {
         let calls = vec((vec(0..2_u32, 0..8), vec(0..2_u32, 0..3)), 0..40);
         let check = |calls: Vec<(Vec<u32>, Vec<u32>)>| {
             let (mut tips, mut log, trace) =
-                (TokenTips::default(), TokenLog::default(), TraceId::mint());
+                (RecentTokens::default(), TokenLog::default(), TraceId::mint());
             for ((prompt, completion), seq) in calls.into_iter().zip(0_u32..) {
                 let logprobs = completion.iter().map(|&id| -0.1 - id as f32).collect();
                 let (tokens, id) = (Tokens { prompt, completion, logprobs }, CallId(seq.into()));

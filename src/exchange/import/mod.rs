@@ -146,7 +146,7 @@ fn choose_run(
 ) -> Result<Option<Run>, StoreError> {
     let mut holders = Vec::new();
     for Entry { task, episode, .. } in first {
-        let found = reader.holders(&episode.id)?.into_iter();
+        let found = reader.runs_with_episode(&episode.id)?.into_iter();
         holders.extend(found.filter(|(_, key)| key.starts_with(&task.key)).map(|(run, _)| run));
     }
     let wanted = outline.run.clone();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Entry;
 use crate::record::{Episode, EpisodeId, Task, TaskId, TraceId};
-use crate::store::ingest::{CommitMark, Occupant, copy_id};
+use crate::store::ingest::{CommitMark, SlotResult, copy_id};
 use crate::store::{MAX_ROLLOUTS, Reader, Run, Slot, StoreError};
 
 #[derive(Default)]
@@ -53,7 +53,7 @@ pub struct Placer<'r> {
     /// By key, with their `idx`.
     tasks: HashMap<String, (TaskRef, u64)>,
     vacancies: HashMap<TaskRef, Vacancies>,
-    occupants: HashMap<(TaskRef, u32), Occupant>,
+    occupants: HashMap<(TaskRef, u32), SlotResult>,
 }
 
 #[derive(Default)]
@@ -86,7 +86,7 @@ impl<'r> Placer<'r> {
 
     pub fn place(mut self, entries: Vec<Entry>) -> Result<Plan, StoreError> {
         for Entry { task, has_idx, rollout, mut episode } in entries {
-            let holders = self.reader.holders(&episode.id)?;
+            let holders = self.reader.runs_with_episode(&episode.id)?;
             let is_held = holders.iter().any(|(run, _)| *run == self.run.id);
             if is_held || !self.episode_ids.insert(episode.id.clone()) {
                 continue;
@@ -98,7 +98,7 @@ impl<'r> Placer<'r> {
             let task = self.task(task, has_idx)?;
             let rollout = self.rollout(task, rollout.filter(|&rollout| rollout < MAX_ROLLOUTS))?;
             let attempt = self.occupant(task, rollout)?.map_or(1, |last| last.attempt + 1);
-            self.occupants.insert((task, rollout), Occupant { attempt, ok: episode.is_ok() });
+            self.occupants.insert((task, rollout), SlotResult { attempt, ok: episode.is_ok() });
             self.plan.new_slots += u64::from(attempt == 1);
             self.plan.rollouts = self.plan.rollouts.max(rollout + 1);
             self.plan.episodes.push(Placed { task, rollout, attempt, episode: Arc::new(episode) });
@@ -168,10 +168,10 @@ impl<'r> Placer<'r> {
         Ok(rollout)
     }
 
-    fn occupant(&self, task: TaskRef, rollout: u32) -> Result<Option<Occupant>, StoreError> {
+    fn occupant(&self, task: TaskRef, rollout: u32) -> Result<Option<SlotResult>, StoreError> {
         match (self.occupants.get(&(task, rollout)), task) {
             (None, TaskRef::Stored(task)) => {
-                self.reader.occupant(&self.run, Slot { task, rollout })
+                self.reader.slot_result(&self.run, Slot { task, rollout })
             }
             (placed, _) => Ok(placed.copied()),
         }

@@ -234,8 +234,8 @@ impl Reader {
             .collect();
         for entry in journal.iter().filter(|entry| entry.trace == trace.id) {
             let mut call = entry.call.clone();
-            call.node = entry.receipt.reply.and_then(|reply| nodes.get(&reply).copied());
-            call.reply = match (call.node, entry.receipt.reply) {
+            call.node = entry.stored_ids.reply.and_then(|reply| nodes.get(&reply).copied());
+            call.reply = match (call.node, entry.stored_ids.reply) {
                 (Some(node), _) => Some(trace.nodes[node].message.clone()),
                 (None, reply) => reply.map(|reply| self.message(reply, images)).transpose()?,
             };

@@ -9,7 +9,7 @@ use super::Reader;
 use super::columns::Columns;
 use super::episode::Images;
 use crate::record::{Call, CallId, Digest, Failure, FinishReason, MessageId, RunId, TraceId};
-use crate::store::{Attempt, Receipt, Seat, Slot, StoreError, ToolEntry};
+use crate::store::{Attempt, Seat, Slot, StoreError, StoredCallIds, ToolEntry};
 
 /// Above any reply that a provider may send, so that a damaged file cannot fill the memory.
 const MAX_RESPONSE_BYTES: u64 = 256 << 20;
@@ -18,12 +18,12 @@ const MAX_RESPONSE_BYTES: u64 = 256 << 20;
 pub struct JournaledCall {
     /// The number of the attempt that bought it.
     pub attempt: u32,
-    pub seat: Seat,
+    pub agent_run: Seat,
     pub trace: TraceId,
     pub scoring: Option<u32>,
     pub request: Option<Digest>,
     pub parent: Option<MessageId>,
-    pub receipt: Receipt,
+    pub stored_ids: StoredCallIds,
     /// Without its `reply` and `node`.
     pub call: Call,
 }
@@ -97,16 +97,16 @@ impl Columns<'_> {
 
     fn journaled_call(&mut self) -> Result<JournaledCall, StoreError> {
         let attempt = self.get()?;
-        let seat = Seat { agent: self.get()?, ordinal: self.get()?, retry: self.get()? };
+        let agent_run = Seat { agent: self.get()?, ordinal: self.get()?, retry: self.get()? };
         let (trace, scoring) = (self.get()?, self.get()?);
         let (request, parent) = (self.get::<Option<[u8; 16]>>()?.map(Digest), self.get()?);
-        let receipt = Receipt {
+        let stored_ids = StoredCallIds {
             call: self.get()?,
             sent: self.json::<Vec<i64>>()?.into_iter().map(MessageId).collect(),
             reply: self.get()?,
         };
         let call = Call {
-            id: Some(receipt.call),
+            id: Some(stored_ids.call),
             seq: self.get()?,
             purpose: self.word()?,
             model: self.text()?.unwrap_or_default().to_owned(),
@@ -118,7 +118,7 @@ impl Columns<'_> {
             node: None,
             error: self.failure()?,
         };
-        Ok(JournaledCall { attempt, seat, trace, scoring, request, parent, receipt, call })
+        Ok(JournaledCall { attempt, agent_run, trace, scoring, request, parent, stored_ids, call })
     }
 
     /// Three columns: error_type, error, status_code.

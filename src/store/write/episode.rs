@@ -157,7 +157,7 @@ impl Batch<'_> {
         for call in trace.calls.iter().filter(|call| call.id.is_none()) {
             let entry = CallEntry {
                 attempt: attempt.clone(),
-                seat: Seat { agent: trace.agent.clone(), ordinal, retry: 0 },
+                agent_run: Seat { agent: trace.agent.clone(), ordinal, retry: 0 },
                 trace: trace.id.clone(),
                 scoring: (call.purpose == Purpose::Judge).then_some(scoring.number),
                 request: None,

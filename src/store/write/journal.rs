@@ -30,7 +30,7 @@ const TOOL_RESULT: Table<6> = Table::new(
 #[derive(Debug)]
 pub struct CallEntry {
     pub attempt: Arc<Attempt>,
-    pub seat: Seat,
+    pub agent_run: Seat,
     pub trace: TraceId,
     /// The number of the scoring that a judge's call serves.
     pub scoring: Option<u32>,
@@ -48,7 +48,7 @@ pub struct CallEntry {
 
 /// Where a call and its messages were stored.
 #[derive(Debug, Clone)]
-pub struct Receipt {
+pub struct StoredCallIds {
     pub call: CallId,
     pub sent: Vec<MessageId>,
     pub reply: Option<MessageId>,
@@ -69,15 +69,15 @@ pub struct ToolEntry {
 
 impl Writer {
     /// Resolves once the call is committed. Act on a reply only after this returns.
-    pub async fn record_call(&self, entry: CallEntry) -> Result<Receipt, StoreError> {
+    pub async fn record_call(&self, entry: CallEntry) -> Result<StoredCallIds, StoreError> {
         let attempt = entry.attempt.clone();
         let stage = move |batch: &mut Batch<'_>| {
             batch.attempt(&entry.attempt);
             batch.call(&entry, None)
         };
-        let receipt = self.write(stage).await?;
+        let stored_ids = self.write(stage).await?;
         attempt.is_stored.store(true, Ordering::Relaxed);
-        Ok(receipt)
+        Ok(stored_ids)
     }
 
     pub async fn record_tool(&self, run: RunId, entry: ToolEntry) -> Result<MessageId, StoreError> {
@@ -102,8 +102,8 @@ impl Batch<'_> {
     }
 
     /// `reply` is the reply's row, if it has one already.
-    pub(super) fn call(&mut self, entry: &CallEntry, reply: Option<MessageId>) -> Receipt {
-        let CallEntry { attempt, seat, call, .. } = entry;
+    pub(super) fn call(&mut self, entry: &CallEntry, reply: Option<MessageId>) -> StoredCallIds {
+        let CallEntry { attempt, agent_run, call, .. } = entry;
         let sent: Vec<_> = entry.sent.iter().map(|sent| self.input(attempt.run, sent)).collect();
         let reply = reply.or_else(|| Some(self.output(attempt.run, call.reply.as_ref()?)));
         let id = CallId(self.next_id("call"));
@@ -113,9 +113,9 @@ impl Batch<'_> {
             attempt.slot.task,
             attempt.slot.rollout,
             attempt.number,
-            seat.agent.as_str(),
-            seat.ordinal,
-            seat.retry,
+            agent_run.agent.as_str(),
+            agent_run.ordinal,
+            agent_run.retry,
             entry.trace.as_str(),
             call.seq,
             call.purpose.as_str(),
@@ -140,6 +140,6 @@ impl Batch<'_> {
             entry.tokens.as_ref().and_then(PackedTokens::to_blob),
         ];
         self.insert(&CALL, row);
-        Receipt { call: id, sent, reply }
+        StoredCallIds { call: id, sent, reply }
     }
 }
