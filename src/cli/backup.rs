@@ -37,7 +37,7 @@ pub async fn run(context: &Context, Args { file, force }: Args) -> anyhow::Resul
                 return Err(Invalid::new(format!("{problem}; choose another name")).into());
             }
         }
-        let copied = store.copy_into(staged.path(), &limits.watch());
+        let copied = store.copy_into(staged.path(), &limits.start());
         copied.map_err(|error| anyhow::anyhow!("{name} was not written: {error}"))?;
         staged.commit()?;
         let bytes = file.metadata()?.len();

@@ -14,7 +14,7 @@ pub struct Args {}
 pub async fn run(context: &Context, _: Args) -> anyhow::Result<Exit> {
     let (store, json) = (context.store().await?, context.json);
     interruptible(move |limits| {
-        let findings = store.check(&limits.watch())?;
+        let findings = store.check(&limits.start())?;
         let is_sound = findings.iter().all(|finding| finding.problems.is_empty());
         if json {
             output::json(&json!({"ok": is_sound, "checks": findings}))?;

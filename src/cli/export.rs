@@ -12,7 +12,7 @@ use crate::config::Invalid;
 use crate::exchange::export::{self, Format, SampleSource};
 use crate::exchange::transcripts;
 use crate::record::{Digest, EpisodeId};
-use crate::store::query::{Selection, Session, VIEWS, View, Watch};
+use crate::store::query::{Cancellation, Selection, Session, VIEWS, View};
 use crate::store::{Reader, Run, Store, StoreError};
 
 /// The one view that is not SQL.
@@ -85,7 +85,12 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
             }
             Plan::Samples(format, file) => {
                 let (reader, keep) = (&store.reader()?, &chosen_episodes(&session, selection)?);
-                let source = SampleSource { reader, runs: &runs, keep, watch: session.watch() };
+                let source = SampleSource {
+                    reader,
+                    runs: &runs,
+                    keep,
+                    cancellation: session.cancellation(),
+                };
                 match file {
                     Some(path) => {
                         let rows = export::write_file(&store, &path, |file| {
@@ -219,7 +224,7 @@ fn write_transcripts(
 ) -> anyhow::Result<u64> {
     let reader = store.reader()?;
     let runs: Result<Vec<_>, _> = selection.runs.iter().map(|name| reader.run(name)).collect();
-    let mut sink = BufWriter::new(Watched { sink, watch: session.watch() });
+    let mut sink = BufWriter::new(Watched { sink, cancellation: session.cancellation() });
     let mut lines = 0;
     for run in runs? {
         let runs = std::slice::from_ref(&run.name);
@@ -248,12 +253,12 @@ fn chosen_episodes(
 /// A sink that fails once the export has been cancelled.
 struct Watched<'a> {
     sink: &'a mut dyn Write,
-    watch: &'a Watch,
+    cancellation: &'a Cancellation,
 }
 
 impl Write for Watched<'_> {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.watch.check().map_err(std::io::Error::other)?;
+        self.cancellation.check().map_err(std::io::Error::other)?;
         self.sink.write(bytes)
     }
 

@@ -34,7 +34,7 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
     let writer = store.writer(Durability::Full).await?;
     let erased = writer.erase_runs(&runs).await;
     erased.and(writer.close().await)?;
-    tokio::task::block_in_place(|| store.drop_search_index(&Limits::default().watch()))?;
+    tokio::task::block_in_place(|| store.drop_search_index(&Limits::default().start()))?;
     let freed = before.saturating_sub(store.bytes());
     if context.json {
         let names: Vec<_> = runs.iter().map(|run| &run.name).collect();

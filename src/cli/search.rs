@@ -44,7 +44,7 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
     let (runs, limit, json) = (runs.await?, limit as usize, context.json);
     let search = Search { terms, runs, roles, min_reward, max_reward, skip: 0, limit };
     interruptible(move |limits| {
-        let found = store.search(&search, &limits.watch())?;
+        let found = store.search(&search, &limits.start())?;
         if json {
             output::json(&found.hits)?;
         } else {

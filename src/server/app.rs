@@ -12,7 +12,7 @@ use super::memo::Memo;
 use super::problem::Problem;
 use crate::engine::Host;
 use crate::report::{self, Summary};
-use crate::store::query::{Limits, Watch};
+use crate::store::query::{Cancellation, Limits};
 use crate::store::reporting::FoundEpisode;
 use crate::store::{Durability, Reader, Run, Store, StoreError, Writer};
 
@@ -92,7 +92,7 @@ impl App {
         // SQLite cannot be interrupted inside a function. It keeps its turn, but not the client.
         let working = holding(turn, move || work(&store, limits));
         let outcome = tokio::time::timeout(time.saturating_add(GRACE), working).await;
-        outcome.unwrap_or_else(|_| Err(Problem::invalid(Watch::too_slow(time))))
+        outcome.unwrap_or_else(|_| Err(Problem::invalid(Cancellation::too_slow(time))))
     }
 
     /// Runs one write at a time, each to its end even if the client goes away.

@@ -17,21 +17,27 @@ use parquet::file::properties::WriterProperties;
 
 use super::plain;
 use super::spool::{Spool, time};
-use crate::store::query::{Cell, Extent, Kind, Query, size};
+use crate::store::query::{Cell, ColumnType, Query, ResultSize, size};
 
 /// A batch is closed once it holds about this much, which keeps it within 32-bit offsets.
 const BATCH_BYTES: usize = 2 << 20;
 const ROW_GROUP_BYTES: usize = 16 << 20;
 
-pub(super) fn write_file(query: Query<'_>, sink: impl Write + Send) -> anyhow::Result<Extent> {
+pub(super) fn write_file(query: Query<'_>, sink: impl Write + Send) -> anyhow::Result<ResultSize> {
     write(query, |schema| Ok(FileWriter::try_new(sink, &schema)?))
 }
 
-pub(super) fn write_stream(query: Query<'_>, sink: impl Write + Send) -> anyhow::Result<Extent> {
+pub(super) fn write_stream(
+    query: Query<'_>,
+    sink: impl Write + Send,
+) -> anyhow::Result<ResultSize> {
     write(query, |schema| Ok(StreamWriter::try_new(sink, &schema)?))
 }
 
-pub(super) fn write_parquet(query: Query<'_>, sink: impl Write + Send) -> anyhow::Result<Extent> {
+pub(super) fn write_parquet(
+    query: Query<'_>,
+    sink: impl Write + Send,
+) -> anyhow::Result<ResultSize> {
     write(query, |schema| Ok(ArrowWriter::try_new(sink, schema, Some(parquet_properties()))?))
 }
 
@@ -46,27 +52,27 @@ pub(super) fn parquet_properties() -> WriterProperties {
 fn write<W: RecordBatchWriter + Send>(
     query: Query<'_>,
     open: impl FnOnce(SchemaRef) -> anyhow::Result<W>,
-) -> anyhow::Result<Extent> {
-    let (columns, watch) = (query.columns().to_vec(), query.session().watch());
+) -> anyhow::Result<ResultSize> {
+    let (columns, cancellation) = (query.columns().to_vec(), query.session().cancellation());
     let names = columns.iter().map(|column| column.name.as_str());
     if query.has_fixed_types() {
-        let kinds = columns.iter().map(|column| column.kind.unwrap_or(Kind::Text));
+        let kinds = columns.iter().map(|column| column.kind.unwrap_or(ColumnType::Text));
         return encode(names.zip(kinds).collect(), open, |batches| {
             query.for_each(|row| row.cells().try_for_each(|cell| batches.push(cell)))
         });
     }
     let (spool, extent) = Spool::fill(query)?;
     encode(names.zip(spool.kinds()).collect(), open, |batches| {
-        spool.drain(|cell| batches.push(cell), watch).map(|()| extent)
+        spool.drain(|cell| batches.push(cell), cancellation).map(|()| extent)
     })
 }
 
 /// Reads on this thread while another compresses and writes.
 fn encode<W: RecordBatchWriter + Send>(
-    columns: Vec<(&str, Kind)>,
+    columns: Vec<(&str, ColumnType)>,
     open: impl FnOnce(SchemaRef) -> anyhow::Result<W>,
-    fill: impl FnOnce(&mut Batches) -> anyhow::Result<Extent>,
-) -> anyhow::Result<Extent> {
+    fill: impl FnOnce(&mut Batches) -> anyhow::Result<ResultSize>,
+) -> anyhow::Result<ResultSize> {
     let fields = columns.iter().map(|&(name, kind)| Field::new(name, data_type(kind), true));
     let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
     let mut writer = open(schema.clone())?;
@@ -86,15 +92,15 @@ fn encode<W: RecordBatchWriter + Send>(
     Ok(extent)
 }
 
-fn data_type(kind: Kind) -> DataType {
+fn data_type(kind: ColumnType) -> DataType {
     match kind {
-        Kind::Text | Kind::Json => DataType::Utf8,
-        Kind::Integer => DataType::Int64,
-        Kind::Real => DataType::Float64,
-        Kind::Boolean => DataType::Boolean,
+        ColumnType::Text | ColumnType::Json => DataType::Utf8,
+        ColumnType::Integer => DataType::Int64,
+        ColumnType::Real => DataType::Float64,
+        ColumnType::Boolean => DataType::Boolean,
         // Spark refuses nanoseconds, and reads a time with no zone as another type.
-        Kind::Time => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
-        Kind::Blob => DataType::Binary,
+        ColumnType::Time => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
+        ColumnType::Blob => DataType::Binary,
     }
 }
 
@@ -142,14 +148,14 @@ enum Builder {
 }
 
 impl Builder {
-    fn new(kind: Kind) -> Self {
+    fn new(kind: ColumnType) -> Self {
         match kind {
-            Kind::Text | Kind::Json => Self::Text(StringBuilder::new()),
-            Kind::Integer => Self::Integer(Int64Builder::new()),
-            Kind::Real => Self::Real(Float64Builder::new()),
-            Kind::Boolean => Self::Boolean(BooleanBuilder::new()),
-            Kind::Time => Self::Time(TimestampMicrosecondBuilder::new().with_timezone("UTC")),
-            Kind::Blob => Self::Blob(BinaryBuilder::new()),
+            ColumnType::Text | ColumnType::Json => Self::Text(StringBuilder::new()),
+            ColumnType::Integer => Self::Integer(Int64Builder::new()),
+            ColumnType::Real => Self::Real(Float64Builder::new()),
+            ColumnType::Boolean => Self::Boolean(BooleanBuilder::new()),
+            ColumnType::Time => Self::Time(TimestampMicrosecondBuilder::new().with_timezone("UTC")),
+            ColumnType::Blob => Self::Blob(BinaryBuilder::new()),
         }
     }
 

@@ -15,7 +15,7 @@ pub use samples::{SampleSource, write_samples};
 pub use target::{Staged, write_file};
 pub use text::plain;
 
-use crate::store::query::{Extent, Query};
+use crate::store::query::{Query, ResultSize};
 
 const BUFFER_BYTES: usize = 1 << 16;
 
@@ -53,7 +53,11 @@ impl Format {
 
 /// Runs `query` into `sink`, and flushes it. The session's snapshot stays open while the sink
 /// blocks, so give a sink that can stall, such as a socket, a timeout of its own.
-pub fn write(query: Query<'_>, format: Format, sink: impl Write + Send) -> anyhow::Result<Extent> {
+pub fn write(
+    query: Query<'_>,
+    format: Format,
+    sink: impl Write + Send,
+) -> anyhow::Result<ResultSize> {
     let mut sink = BufWriter::with_capacity(BUFFER_BYTES, Sink { inner: sink, failure: None });
     let written = match format {
         Format::Arrow => arrow::write_file(query, &mut sink),

@@ -19,7 +19,7 @@ use super::{BUFFER_BYTES, Format, Sink};
 use crate::config::Invalid;
 use crate::exchange::samples::{self, Sample};
 use crate::record::EpisodeId;
-use crate::store::query::Watch;
+use crate::store::query::Cancellation;
 use crate::store::{Reader, Run};
 
 /// A batch of Arrow is closed once it holds this many tokens.
@@ -30,7 +30,7 @@ pub struct SampleSource<'a> {
     pub runs: &'a [Run],
     /// Which episodes to write. The others still count towards advantages.
     pub keep: &'a dyn Fn(&EpisodeId) -> bool,
-    pub watch: &'a Watch,
+    pub cancellation: &'a Cancellation,
 }
 
 /// Returns how many rows it wrote. One task's episodes are in memory at a time.
@@ -97,7 +97,7 @@ impl SampleSource<'_> {
         for run in self.runs {
             let (mut has_tokens, mut without_tokens) = (false, 0);
             for results in self.reader.task_results(run, 1.0)? {
-                self.watch.check()?;
+                self.cancellation.check()?;
                 let episodes = self.reader.episodes_of_task(run, results.task)?;
                 let found = samples::of_task(self.reader, run, &episodes)?;
                 has_tokens |= !found.samples.is_empty();

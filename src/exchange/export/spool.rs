@@ -7,7 +7,7 @@ use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 use anyhow::Context;
 use jiff::Timestamp;
 
-use crate::store::query::{Cell, Extent, Kind, Query, Watch};
+use crate::store::query::{Cancellation, Cell, ColumnType, Query, ResultSize};
 
 /// Up to here, a float holds every integer.
 const EXACT_IN_FLOAT: u64 = 1 << 53;
@@ -19,7 +19,7 @@ pub struct Spool {
 }
 
 impl Spool {
-    pub fn fill(query: Query<'_>) -> anyhow::Result<(Self, Extent)> {
+    pub fn fill(query: Query<'_>) -> anyhow::Result<(Self, ResultSize)> {
         let mut columns: Vec<_> =
             query.columns().iter().map(|column| Candidates::new(column.kind)).collect();
         let no_room = || format!("cannot use {}; set TMPDIR", std::env::temp_dir().display());
@@ -35,19 +35,22 @@ impl Spool {
     }
 
     /// For each column, the first type that holds all its values without loss.
-    pub fn kinds(&self) -> Vec<Kind> {
-        self.columns.iter().map(|column| column.0.first().copied().unwrap_or(Kind::Text)).collect()
+    pub fn kinds(&self) -> Vec<ColumnType> {
+        self.columns
+            .iter()
+            .map(|column| column.0.first().copied().unwrap_or(ColumnType::Text))
+            .collect()
     }
 
     /// Hands over every cell, row by row.
     pub fn drain(
         self,
         mut take: impl FnMut(Cell<'_>) -> anyhow::Result<()>,
-        watch: &Watch,
+        cancellation: &Cancellation,
     ) -> anyhow::Result<()> {
         let (mut file, mut buffer) = (BufReader::new(self.file), Vec::new());
         for _ in 0..self.rows {
-            watch.check()?;
+            cancellation.check()?;
             for _ in &self.columns {
                 take(read(&mut file, &mut buffer)?)?;
             }
@@ -57,25 +60,25 @@ impl Spool {
 }
 
 /// The types that a column could still have, the best first. Text is what remains when none does.
-struct Candidates(Vec<Kind>);
+struct Candidates(Vec<ColumnType>);
 
 impl Candidates {
-    fn new(expected: Option<Kind>) -> Self {
-        let inferred = [Kind::Integer, Kind::Real, Kind::Blob];
+    fn new(expected: Option<ColumnType>) -> Self {
+        let inferred = [ColumnType::Integer, ColumnType::Real, ColumnType::Blob];
         Self(expected.into_iter().chain(inferred).collect())
     }
 }
 
-fn holds(kind: Kind, cell: Cell<'_>) -> bool {
+fn holds(kind: ColumnType, cell: Cell<'_>) -> bool {
     match (kind, cell) {
-        (Kind::Real, Cell::Integer(number)) => number.unsigned_abs() <= EXACT_IN_FLOAT,
-        (Kind::Time, Cell::Text(_)) => time(cell).is_some(),
+        (ColumnType::Real, Cell::Integer(number)) => number.unsigned_abs() <= EXACT_IN_FLOAT,
+        (ColumnType::Time, Cell::Text(_)) => time(cell).is_some(),
         (_, Cell::Null)
-        | (Kind::Boolean, Cell::Integer(0 | 1))
-        | (Kind::Integer, Cell::Integer(_))
-        | (Kind::Real, Cell::Real(_))
-        | (Kind::Text | Kind::Json, Cell::Text(_))
-        | (Kind::Blob, Cell::Blob(_)) => true,
+        | (ColumnType::Boolean, Cell::Integer(0 | 1))
+        | (ColumnType::Integer, Cell::Integer(_))
+        | (ColumnType::Real, Cell::Real(_))
+        | (ColumnType::Text | ColumnType::Json, Cell::Text(_))
+        | (ColumnType::Blob, Cell::Blob(_)) => true,
         _ => false,
     }
 }

@@ -7,9 +7,9 @@ use std::io::{self, Write};
 use serde::Serialize;
 use serde_json::ser::{Formatter, Serializer};
 
-use crate::store::query::{Cell, Extent, Kind, Query, Row};
+use crate::store::query::{Cell, ColumnType, Query, ResultSize, Row};
 
-pub(super) fn write_json(query: Query<'_>, sink: &mut impl Write) -> anyhow::Result<Extent> {
+pub(super) fn write_json(query: Query<'_>, sink: &mut impl Write) -> anyhow::Result<ResultSize> {
     let (object, mut lead) = (Object::of(&query)?, "[\n  ");
     let extent = query.for_each(|row| {
         sink.write_all(std::mem::replace(&mut lead, ",\n  ").as_bytes())?;
@@ -19,7 +19,7 @@ pub(super) fn write_json(query: Query<'_>, sink: &mut impl Write) -> anyhow::Res
     Ok(extent)
 }
 
-pub(super) fn write_jsonl(query: Query<'_>, sink: &mut impl Write) -> anyhow::Result<Extent> {
+pub(super) fn write_jsonl(query: Query<'_>, sink: &mut impl Write) -> anyhow::Result<ResultSize> {
     let object = Object::of(&query)?;
     query.for_each(|row| {
         object.write(&row, sink)?;
@@ -28,7 +28,7 @@ pub(super) fn write_jsonl(query: Query<'_>, sink: &mut impl Write) -> anyhow::Re
 }
 
 /// NULL is an empty field and empty text is `""`, which the `csv` crate cannot tell apart.
-pub(super) fn write_csv(query: Query<'_>, sink: &mut impl Write) -> anyhow::Result<Extent> {
+pub(super) fn write_csv(query: Query<'_>, sink: &mut impl Write) -> anyhow::Result<ResultSize> {
     let booleans = booleans(&query);
     let ends = |at: usize| if at + 1 == booleans.len() { b"\n" } else { b"," };
     for (at, column) in query.columns().iter().enumerate() {
@@ -69,7 +69,7 @@ pub fn plain(cell: Cell<'_>) -> Cow<'_, str> {
 
 fn booleans(query: &Query<'_>) -> Vec<bool> {
     let kinds = query.columns().iter().map(|column| column.kind);
-    kinds.map(|kind| query.has_fixed_types() && kind == Some(Kind::Boolean)).collect()
+    kinds.map(|kind| query.has_fixed_types() && kind == Some(ColumnType::Boolean)).collect()
 }
 
 fn write_field(text: &str, sink: &mut impl Write) -> io::Result<()> {

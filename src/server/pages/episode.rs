@@ -16,7 +16,7 @@ use crate::server::app::{App, Snapshot};
 use crate::server::figure::{Excerpt, Figure, Moment};
 use crate::server::link::Link;
 use crate::server::problem::Problem;
-use crate::store::browse::{EpisodeFilter, EpisodeLine, Order};
+use crate::store::browse::{EpisodeFilter, EpisodeLine, EpisodeOrder};
 use crate::store::{Run, Slot};
 
 const PAGE_BYTES: usize = 120_000;
@@ -62,7 +62,8 @@ pub async fn page(State(app): State<Arc<App>>, Path(id): Path<String>, here: Lin
         let pass_threshold = report::pass_threshold(reader, &run)?;
         let same_task =
             EpisodeFilter { task: Some(episode.task_key.clone()), ..Default::default() };
-        let mut siblings = reader.list_episodes(&run, pass_threshold, &same_task, Order::Task)?;
+        let mut siblings =
+            reader.list_episodes(&run, pass_threshold, &same_task, EpisodeOrder::Task)?;
         siblings.truncate(LISTED);
         render(&EpisodePage {
             transcript: trace.map(|trace| Transcript::new(trace, here.clone(), &view, PAGE_BYTES)),

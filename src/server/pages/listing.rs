@@ -10,7 +10,7 @@ use crate::server::app::Snapshot;
 use crate::server::link::Link;
 use crate::server::problem::Problem;
 use crate::store::Run;
-use crate::store::browse::{EpisodeFilter, EpisodeRow, Order};
+use crate::store::browse::{EpisodeFilter, EpisodeOrder, EpisodeRow};
 
 pub const PAGE_SIZE: usize = 50;
 /// The parameters that choose the list. Links between the two pages carry them.
@@ -19,7 +19,7 @@ pub const PARAMETERS: [&str; 7] = ["outcome", "q", "task", "error", "stop", "sor
 #[derive(Deserialize)]
 struct Sorting {
     #[serde(default)]
-    sort: Order,
+    sort: EpisodeOrder,
 }
 
 pub fn of(snapshot: Snapshot<'_>, run: &Run, here: &Link) -> Result<Arc<Vec<EpisodeRow>>, Problem> {

@@ -57,7 +57,7 @@ pub async fn find(app: &App, wanted: Wanted, skip: usize, limit: usize) -> Resul
         let run = run.map(|run| store.reader()?.run(&run)).transpose().map_err(Problem::missing)?;
         let (runs, roles) = (Vec::from_iter(run.map(|run| run.id)), Vec::from_iter(role));
         let search = Search { terms, runs, roles, min_reward: None, max_reward: None, skip, limit };
-        Ok(store.search(&search, &limits.watch())?)
+        Ok(store.search(&search, &limits.start())?)
     })
     .await
 }

@@ -14,7 +14,7 @@ use crate::server::app::App;
 use crate::server::figure::{Excerpt, Figure};
 use crate::server::link::{Link, segment};
 use crate::server::problem::Problem;
-use crate::store::query::{Cell, FUNCTIONS, Kind, Limits, VIEWS};
+use crate::store::query::{Cell, ColumnType, FUNCTIONS, Limits, VIEWS};
 use crate::store::{Store, StoreError};
 
 const MAX_TIME: Duration = Duration::from_secs(10);
@@ -136,7 +136,7 @@ impl Value {
     }
 }
 
-fn kind_name(kind: &Kind) -> &'static str {
+fn kind_name(kind: &ColumnType) -> &'static str {
     (*kind).into()
 }
 

@@ -40,7 +40,7 @@ pub enum Outcome {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Order {
+pub enum EpisodeOrder {
     #[default]
     Task,
     Newest,
@@ -101,7 +101,7 @@ impl Reader {
         run: &Run,
         pass_threshold: f64,
         filter: &EpisodeFilter,
-        order: Order,
+        order: EpisodeOrder,
     ) -> Result<Vec<EpisodeRow>, StoreError> {
         self.select_episodes(run, pass_threshold, filter, order, None, None)
     }
@@ -115,7 +115,7 @@ impl Reader {
         after: Option<Slot>,
         limit: u32,
     ) -> Result<Vec<EpisodeRow>, StoreError> {
-        self.select_episodes(run, pass_threshold, filter, Order::Task, after, Some(limit))
+        self.select_episodes(run, pass_threshold, filter, EpisodeOrder::Task, after, Some(limit))
     }
 
     /// Leaves out those that a later attempt has replaced since they were listed.
@@ -143,7 +143,7 @@ impl Reader {
         run: &Run,
         pass_threshold: f64,
         filter: &EpisodeFilter,
-        order: Order,
+        order: EpisodeOrder,
         after: Option<Slot>,
         limit: Option<u32>,
     ) -> Result<Vec<EpisodeRow>, StoreError> {
@@ -179,7 +179,7 @@ impl Reader {
 
 /// Each episode in the order of the slots, with a figure that is higher the earlier it is listed.
 /// The statement holds only the conditions that are set, and nothing that a user wrote.
-pub(super) fn selecting(filter: &EpisodeFilter, order: Order) -> String {
+pub(super) fn selecting(filter: &EpisodeFilter, order: EpisodeOrder) -> String {
     let outcome = filter.outcome.map(|outcome| match outcome {
         Outcome::Passed => "x.reward >= ?3",
         Outcome::Failed => "x.reward < ?3",
@@ -209,13 +209,13 @@ pub(super) fn selecting(filter: &EpisodeFilter, order: Order) -> String {
     ];
     let conditions: String = conditions.iter().flatten().flat_map(|sql| [" AND ", sql]).collect();
     let rank = match order {
-        Order::Task => "0",
-        Order::Newest => "x.episode",
-        Order::Lowest => "-x.reward",
-        Order::Highest => "x.reward",
-        Order::Turns => "e.turns",
-        Order::Tokens => "e.output_tokens",
-        Order::Slowest => "e.duration_ms",
+        EpisodeOrder::Task => "0",
+        EpisodeOrder::Newest => "x.episode",
+        EpisodeOrder::Lowest => "-x.reward",
+        EpisodeOrder::Highest => "x.reward",
+        EpisodeOrder::Turns => "e.turns",
+        EpisodeOrder::Tokens => "e.output_tokens",
+        EpisodeOrder::Slowest => "e.duration_ms",
     };
     // Joins keep their places from row to row, where subqueries would start from the root each time.
     let replies = filter.q.as_ref().map_or(

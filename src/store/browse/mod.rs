@@ -3,7 +3,7 @@
 
 mod list;
 
-pub use list::{EpisodeFilter, EpisodeLine, EpisodeRow, Order};
+pub use list::{EpisodeFilter, EpisodeLine, EpisodeOrder, EpisodeRow};
 
 use super::read::columns::Columns;
 use super::{Reader, Run, Slot, StoreError};
@@ -86,7 +86,7 @@ mod tests {
         let lists = outcomes.into_iter().flat_map(|outcome| {
             let text = || Some("text".to_owned());
             let filter = EpisodeFilter { outcome, q: text(), stop: text(), ..Default::default() };
-            [Order::Task, Order::Tokens].map(|order| list::selecting(&filter, order))
+            [EpisodeOrder::Task, EpisodeOrder::Tokens].map(|order| list::selecting(&filter, order))
         });
         for sql in lists.chain([UNFINISHED, list::LINE].map(str::to_owned)) {
             let mut explain = reader.prepare(&format!("EXPLAIN QUERY PLAN {sql}")).unwrap();

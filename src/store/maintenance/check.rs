@@ -4,7 +4,7 @@ use libsqlite3_sys as ffi;
 use rusqlite::Connection;
 use serde::Serialize;
 
-use crate::store::query::{VIEWS, Watch};
+use crate::store::query::{Cancellation, VIEWS};
 use crate::store::{Store, StoreError};
 
 /// How many problems one check reports.
@@ -101,9 +101,9 @@ const PROMISES: [(&str, &str, &str); 8] = [
 
 impl Store {
     /// Reads the whole of one state of the file, and changes nothing. Blocks.
-    pub fn check(&self, watch: &Watch) -> Result<Vec<Finding>, StoreError> {
+    pub fn check(&self, cancellation: &Cancellation) -> Result<Vec<Finding>, StoreError> {
         let mut db = self.0.location.connect_reader()?;
-        watch.over(&mut db)?;
+        cancellation.interrupt_when_due(&mut db)?;
         db.execute_batch("BEGIN")?;
         let promises = PROMISES.map(|(check, noun, exceptions)| {
             // A hidden run is half-planned or half-removed, and promises nothing.

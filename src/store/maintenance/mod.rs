@@ -6,7 +6,7 @@ use std::path::Path;
 
 pub use check::Finding;
 
-use super::query::Watch;
+use super::query::Cancellation;
 use super::rows::to_json;
 use super::{Run, Store, StoreError, Writer, check_run_name};
 use crate::config::Invalid;
@@ -18,9 +18,9 @@ const SUFFIXES: [&str; 6] = ["", "-wal", "-shm", "-journal", ".locks", ".search"
 impl Store {
     /// Copies one state of the database into `empty`, which must be an absolute path. Writers carry
     /// on meanwhile. Blocks.
-    pub fn copy_into(&self, empty: &Path, watch: &Watch) -> Result<(), StoreError> {
+    pub fn copy_into(&self, empty: &Path, cancellation: &Cancellation) -> Result<(), StoreError> {
         let mut connection = self.0.location.connect_reader()?;
-        watch.over(&mut connection)?;
+        cancellation.interrupt_when_due(&mut connection)?;
         connection.execute_batch("PRAGMA query_only = OFF")?;
         let name = empty.as_os_str().as_encoded_bytes();
         connection.execute("VACUUM INTO CAST(? AS TEXT)", [name])?;

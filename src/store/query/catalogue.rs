@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use self::Kind::{Boolean, Integer, Json, Real, Text, Time};
+use self::ColumnType::{Boolean, Integer, Json, Real, Text, Time};
 use crate::config::{Invalid, nearest};
 
 pub static VIEWS: [View; 10] = [
@@ -42,13 +42,13 @@ pub struct View {
 pub struct Field {
     pub name: &'static str,
     #[serde(rename = "type")]
-    pub kind: Kind,
+    pub kind: ColumnType,
     pub meaning: &'static str,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(into = "&str")]
-pub enum Kind {
+pub enum ColumnType {
     Text,
     /// Text that holds JSON.
     Json,
@@ -83,7 +83,7 @@ impl View {
     }
 }
 
-impl Kind {
+impl ColumnType {
     /// From the type in a table's definition.
     pub(super) fn declared(name: &str) -> Option<Self> {
         let stored = [Text, Integer, Real, Self::Blob];
@@ -91,8 +91,8 @@ impl Kind {
     }
 }
 
-impl From<Kind> for &'static str {
-    fn from(kind: Kind) -> Self {
+impl From<ColumnType> for &'static str {
+    fn from(kind: ColumnType) -> Self {
         match kind {
             Text => "text",
             Json => "json",
@@ -100,12 +100,12 @@ impl From<Kind> for &'static str {
             Real => "real",
             Boolean => "boolean",
             Time => "timestamp",
-            Kind::Blob => "blob",
+            ColumnType::Blob => "blob",
         }
     }
 }
 
-const fn field(name: &'static str, kind: Kind, meaning: &'static str) -> Field {
+const fn field(name: &'static str, kind: ColumnType, meaning: &'static str) -> Field {
     Field { name, kind, meaning }
 }
 

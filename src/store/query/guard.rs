@@ -59,19 +59,22 @@ pub struct Limits {
 
 /// Tells blocking work when to stop.
 #[derive(Debug, Clone)]
-pub struct Watch {
+pub struct Cancellation {
     time: Option<(Instant, Duration)>,
     cancel: CancellationToken,
 }
 
 impl Limits {
     /// Starts the clock.
-    pub fn watch(&self) -> Watch {
-        Watch { time: self.time.map(|time| (Instant::now(), time)), cancel: self.cancel.clone() }
+    pub fn start(&self) -> Cancellation {
+        Cancellation {
+            time: self.time.map(|time| (Instant::now(), time)),
+            cancel: self.cancel.clone(),
+        }
     }
 }
 
-impl Watch {
+impl Cancellation {
     pub fn check(&self) -> Result<(), StoreError> {
         match self.time {
             _ if self.cancel.is_cancelled() => Err(Invalid::new("the query was cancelled").into()),
@@ -88,13 +91,21 @@ impl Watch {
     }
 
     /// Interrupts the connection's statements once it is time to stop.
-    pub(in crate::store) fn over(&self, connection: &mut Connection) -> rusqlite::Result<()> {
-        let watch = self.clone();
-        connection.progress_handler(STEPS_BETWEEN_CHECKS, Some(move || watch.check().is_err()))
+    pub(in crate::store) fn interrupt_when_due(
+        &self,
+        connection: &mut Connection,
+    ) -> rusqlite::Result<()> {
+        let cancellation = self.clone();
+        connection
+            .progress_handler(STEPS_BETWEEN_CHECKS, Some(move || cancellation.check().is_err()))
     }
 }
 
-pub(super) fn confine(db: &mut Connection, limits: &Limits, watch: &Watch) -> rusqlite::Result<()> {
+pub(super) fn confine(
+    db: &mut Connection,
+    limits: &Limits,
+    cancellation: &Cancellation,
+) -> rusqlite::Result<()> {
     // Otherwise a mistyped "column" is silently a string.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
@@ -104,7 +115,7 @@ pub(super) fn confine(db: &mut Connection, limits: &Limits, watch: &Watch) -> ru
         db.set_limit(Limit::SQLITE_LIMIT_LENGTH, bytes)?;
         db.pragma_update(None, "hard_heap_limit", HEAP_BYTES)?;
     }
-    watch.over(db)?;
+    cancellation.interrupt_when_due(db)?;
     db.authorizer(Some(|context: AuthContext<'_>| match only_reads(context.action) {
         true => Authorization::Allow,
         false => Authorization::Deny,

@@ -11,9 +11,9 @@ use regex::Regex;
 use rusqlite::fallible_iterator::FallibleIterator;
 use rusqlite::{Connection, Statement};
 
-pub use catalogue::{Kind, VIEWS, View};
+pub use catalogue::{ColumnType, VIEWS, View};
 pub use functions::FUNCTIONS;
-pub use guard::{Limits, MAX_SQL_BYTES, Watch};
+pub use guard::{Cancellation, Limits, MAX_SQL_BYTES};
 pub use rusqlite::types::ValueRef as Cell;
 
 use super::{Store, StoreError};
@@ -24,7 +24,7 @@ use crate::config::Invalid;
 pub struct Session {
     connection: Connection,
     limits: Limits,
-    watch: Watch,
+    cancellation: Cancellation,
 }
 
 /// A statement that is ready to run.
@@ -42,7 +42,7 @@ pub struct Column {
     /// Unique in its query, even ignoring case.
     pub name: String,
     /// What the values should be. Only [`Query::has_fixed_types`] promises that they are.
-    pub kind: Option<Kind>,
+    pub kind: Option<ColumnType>,
 }
 
 pub struct Row<'r> {
@@ -52,7 +52,7 @@ pub struct Row<'r> {
 
 /// How much of a result was delivered.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Extent {
+pub struct ResultSize {
     pub rows: u64,
     /// Whether the limit on rows or bytes left some out.
     pub truncated: bool,
@@ -70,11 +70,11 @@ pub struct Selection<'a> {
 impl Store {
     /// The session's time limit starts now.
     pub fn session(&self, limits: Limits) -> Result<Session, StoreError> {
-        let (mut connection, watch) = (self.0.location.connect_reader()?, limits.watch());
+        let (mut connection, cancellation) = (self.0.location.connect_reader()?, limits.start());
         functions::register(&connection)?;
         connection.execute_batch("BEGIN")?;
-        guard::confine(&mut connection, &limits, &watch)?;
-        Ok(Session { connection, limits, watch })
+        guard::confine(&mut connection, &limits, &cancellation)?;
+        Ok(Session { connection, limits, cancellation })
     }
 }
 
@@ -85,7 +85,7 @@ impl Session {
         let column = |column: rusqlite::Column<'_>| Column {
             name: taken.unique(column.name()),
             kind: kind_from_views(column.name(), sql)
-                .or_else(|| Kind::declared(column.decl_type()?)),
+                .or_else(|| ColumnType::declared(column.decl_type()?)),
         };
         let columns = statement.columns().map(column).collect();
         Ok(Query { session: self, statement, typed: sql.into(), columns, has_fixed_types: false })
@@ -140,12 +140,12 @@ impl Session {
     }
 
     fn explain(&self, error: rusqlite::Error, sql: &str, typed: &str) -> StoreError {
-        self.watch.check().err().unwrap_or_else(|| mistakes::explain(error, sql, typed))
+        self.cancellation.check().err().unwrap_or_else(|| mistakes::explain(error, sql, typed))
     }
 
     /// For long work on a result, which must stop when the query would have.
-    pub fn watch(&self) -> &Watch {
-        &self.watch
+    pub fn cancellation(&self) -> &Cancellation {
+        &self.cancellation
     }
 }
 
@@ -166,25 +166,25 @@ impl<'s> Query<'s> {
     pub fn for_each<E: From<StoreError>>(
         mut self,
         mut take: impl FnMut(Row<'_>) -> Result<(), E>,
-    ) -> Result<Extent, E> {
-        let Session { limits, watch, .. } = self.session;
+    ) -> Result<ResultSize, E> {
+        let Session { limits, cancellation, .. } = self.session;
         let (mut count, mut bytes, width) = (0, 0, self.columns.len());
         let mut rows = self.statement.raw_query();
         let explain = |error| self.session.explain(error, &self.typed, &self.typed);
         while let Some(row) = rows.next().map_err(explain)? {
-            watch.check()?;
+            cancellation.check()?;
             let row = Row { row, width };
             let is_too_large = limits.bytes.is_some_and(|most| {
                 bytes += row.cells().map(size).sum::<usize>() as u64;
                 bytes > most
             });
             if is_too_large || limits.rows == Some(count) {
-                return Ok(Extent { rows: count, truncated: true });
+                return Ok(ResultSize { rows: count, truncated: true });
             }
             take(row)?;
             count += 1;
         }
-        Ok(Extent { rows: count, truncated: false })
+        Ok(ResultSize { rows: count, truncated: false })
     }
 }
 
@@ -202,7 +202,7 @@ pub fn size(cell: Cell<'_>) -> usize {
 
 /// The type of the views' column called `name`, unless the query gives that name to something else,
 /// as `sum(ok) AS ok` does. SQLite reports no type for what a view computes, nor booleans or times.
-fn kind_from_views(name: &str, sql: &str) -> Option<Kind> {
+fn kind_from_views(name: &str, sql: &str) -> Option<ColumnType> {
     let field = VIEWS.iter().flat_map(View::fields).find(|field| field.name == name)?;
     let alias = Regex::new(&format!(r#"(?i)(\bas\s|\bend\s|\))\s*["'`\[]?{name}\b"#)).ok()?;
     (!alias.is_match(sql)).then_some(field.kind)
@@ -229,7 +229,7 @@ mod tests {
 
     const ENDLESS: &str = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n)";
 
-    async fn extent(limits: Limits, select: &str) -> Result<Extent, StoreError> {
+    async fn extent(limits: Limits, select: &str) -> Result<ResultSize, StoreError> {
         let dir = tempfile::tempdir().unwrap();
         let (store, _writer) = Store::create(&dir.path().join("db"), Durability::Normal).await?;
         store.session(limits)?.query(&format!("{ENDLESS} {select}"))?.for_each(|_| Ok(()))
@@ -239,13 +239,13 @@ mod tests {
     async fn limits_on_rows_and_bytes_say_when_they_cut() {
         let rows = || Limits { rows: Some(3), ..Limits::default() };
         let cut = extent(rows(), "SELECT i FROM n").await.unwrap();
-        assert_eq!(cut, Extent { rows: 3, truncated: true });
+        assert_eq!(cut, ResultSize { rows: 3, truncated: true });
         let whole = extent(rows(), "SELECT i FROM n LIMIT 3").await.unwrap();
-        assert_eq!(whole, Extent { rows: 3, truncated: false });
+        assert_eq!(whole, ResultSize { rows: 3, truncated: false });
 
         let bytes = || Limits { bytes: Some(10_000), ..Limits::default() };
         let cut = extent(bytes(), "SELECT zeroblob(4000) FROM n").await.unwrap();
-        assert_eq!(cut, Extent { rows: 2, truncated: true });
+        assert_eq!(cut, ResultSize { rows: 2, truncated: true });
         let huge = extent(bytes(), "SELECT length(hex(zeroblob(9000000)))").await.unwrap_err();
         assert!(matches!(huge, StoreError::Invalid(_)), "{huge}");
     }

@@ -15,7 +15,7 @@ use rusqlite::{Connection, OpenFlags};
 use super::Place;
 use super::terms::{folded, words};
 use crate::record::RunId;
-use crate::store::query::Watch;
+use crate::store::query::Cancellation;
 use crate::store::{Reader, Store, StoreError};
 
 /// Raise it whenever the schema or the splitting into words changes.
@@ -39,8 +39,8 @@ pub struct Index {
 }
 
 impl Index {
-    pub fn caught_up(store: &Store, watch: &Watch) -> Result<Self, StoreError> {
-        let (lock, path) = (lock(store, watch)?, store.beside(".search"));
+    pub fn caught_up(store: &Store, cancellation: &Cancellation) -> Result<Self, StoreError> {
+        let (lock, path) = (lock(store, cancellation)?, store.beside(".search"));
         let db = match reuse(&path, &store.reader()?)? {
             Some(db) => db,
             None => create(store, &path)?,
@@ -54,7 +54,7 @@ impl Index {
         {
             tracing::info!("indexing what has landed since the last search");
         }
-        while index.advance(&store.reader()?, last, watch)?.is_continue() {}
+        while index.advance(&store.reader()?, last, cancellation)?.is_continue() {}
         Ok(index)
     }
 
@@ -89,7 +89,7 @@ impl Index {
         &mut self,
         reader: &Reader,
         last: i64,
-        watch: &Watch,
+        cancellation: &Cancellation,
     ) -> Result<ControlFlow<()>, StoreError> {
         let db = self.db.transaction()?;
         let (from, indexed): (i64, i64) =
@@ -110,7 +110,7 @@ impl Index {
         }
         let sql = "SELECT id FROM message WHERE id > ? AND id <= ?";
         for message in reader.prepare(sql)?.query_map((indexed, newest), |row| row.get(0))? {
-            watch.check()?;
+            cancellation.check()?;
             let message = message?;
             let Some((run, _, parts)) = reader.searchable(message, |_, _| true)? else { continue };
             let mut text = run_word(run);
@@ -131,8 +131,8 @@ impl Index {
     }
 }
 
-pub fn discard(store: &Store, watch: &Watch) -> Result<(), StoreError> {
-    let _lock = lock(store, watch)?;
+pub fn discard(store: &Store, cancellation: &Cancellation) -> Result<(), StoreError> {
+    let _lock = lock(store, cancellation)?;
     remove(&store.beside(".search"))
 }
 
@@ -209,7 +209,7 @@ fn remove(path: &Path) -> Result<(), StoreError> {
     Ok(())
 }
 
-fn lock(store: &Store, watch: &Watch) -> Result<File, StoreError> {
+fn lock(store: &Store, cancellation: &Cancellation) -> Result<File, StoreError> {
     let folder = store.beside(".locks");
     let path = folder.join("search");
     let file = fs::create_dir_all(&folder).and_then(|()| File::create(&path));
@@ -217,7 +217,7 @@ fn lock(store: &Store, watch: &Watch) -> Result<File, StoreError> {
     loop {
         match file.try_lock() {
             Ok(()) => return Ok(file),
-            Err(TryLockError::WouldBlock) => watch.check()?,
+            Err(TryLockError::WouldBlock) => cancellation.check()?,
             Err(TryLockError::Error(error)) => return Err(StoreError::io(&path)(error)),
         }
         std::thread::sleep(Duration::from_millis(10));

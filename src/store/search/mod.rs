@@ -16,7 +16,7 @@ use serde::Serialize;
 pub use terms::{Snippet, Terms};
 
 use self::index::Index;
-use super::query::Watch;
+use super::query::Cancellation;
 use super::read::columns::Columns;
 use super::{Reader, Store, StoreError};
 use crate::record::{EpisodeId, Role, RunId, TraceId};
@@ -74,9 +74,13 @@ type Parts = Vec<(&'static str, String)>;
 impl Store {
     /// First indexes whatever has landed since the last search, keeping its progress if it is
     /// stopped. Where no index can be written, it reads every message instead. Blocks.
-    pub fn search(&self, search: &Search, watch: &Watch) -> Result<Found, StoreError> {
+    pub fn search(
+        &self,
+        search: &Search,
+        cancellation: &Cancellation,
+    ) -> Result<Found, StoreError> {
         if let Some(words) = search.terms.indexed_words() {
-            match self.search_index(search, &words, watch) {
+            match self.search_index(search, &words, cancellation) {
                 Err(error @ (StoreError::Sqlite { .. } | StoreError::Io { .. })) => {
                     tracing::info!("searching without an index: {error}");
                 }
@@ -84,7 +88,7 @@ impl Store {
             }
         }
         let reader = self.reader()?;
-        let mut gathering = Gathering::new(&reader, search, watch);
+        let mut gathering = Gathering::new(&reader, search, cancellation);
         let sql = "SELECT message, trace, idx FROM node ORDER BY trace DESC, idx DESC";
         for place in reader.prepare(sql)?.query_map([], Place::read)? {
             if gathering.consider(place?)?.is_break() {
@@ -95,19 +99,19 @@ impl Store {
     }
 
     /// Deletes the index, and with it the words of removed runs. Blocks.
-    pub fn drop_search_index(&self, watch: &Watch) -> Result<(), StoreError> {
-        index::discard(self, watch)
+    pub fn drop_search_index(&self, cancellation: &Cancellation) -> Result<(), StoreError> {
+        index::discard(self, cancellation)
     }
 
     fn search_index(
         &self,
         search: &Search,
         words: &str,
-        watch: &Watch,
+        cancellation: &Cancellation,
     ) -> Result<Found, StoreError> {
-        let index = Index::caught_up(self, watch)?;
+        let index = Index::caught_up(self, cancellation)?;
         let reader = self.reader()?;
-        let mut gathering = Gathering::new(&reader, search, watch);
+        let mut gathering = Gathering::new(&reader, search, cancellation);
         index.places(words, &search.runs, |place| gathering.consider(place))?;
         Ok(gathering.found)
     }
@@ -122,18 +126,18 @@ impl Place {
 struct Gathering<'a> {
     reader: &'a Reader,
     search: &'a Search,
-    watch: &'a Watch,
+    cancellation: &'a Cancellation,
     skipped: usize,
     found: Found,
 }
 
 impl<'a> Gathering<'a> {
-    fn new(reader: &'a Reader, search: &'a Search, watch: &'a Watch) -> Self {
-        Self { reader, search, watch, skipped: 0, found: Found::default() }
+    fn new(reader: &'a Reader, search: &'a Search, cancellation: &'a Cancellation) -> Self {
+        Self { reader, search, cancellation, skipped: 0, found: Found::default() }
     }
 
     fn consider(&mut self, place: Place) -> Result<ControlFlow<()>, StoreError> {
-        self.watch.check()?;
+        self.cancellation.check()?;
         match self.hit(place)? {
             None => {}
             Some(_) if self.skipped < self.search.skip => self.skipped += 1,
