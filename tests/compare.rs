@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use crate::show::{assert_near, grouped, play, tamper};
+use crate::show::{assert_near, grouped, run_scripted, tamper};
 use crate::support::{MockModel, Project};
 
 /// A run with one rollout of each task.
 fn play_once(project: &Project, name: &str, outcomes: &str, arguments: &str) {
     let script: Vec<_> = (0..outcomes.len()).map(|task| &outcomes[task..=task]).collect();
-    play(project, name, &script, arguments);
+    run_scripted(project, name, &script, arguments);
 }
 
 fn counts(comparison: &Value) -> Value {
@@ -37,8 +37,8 @@ fn binary_runs_are_paired_by_key_and_tested_by_mcnemar() {
 #[test]
 fn only_tasks_that_both_runs_scored_are_compared() {
     let project = Project::with_sums(5);
-    play(&project, "a", &["10", "00", "11", "ee"], "sums.jsonl");
-    play(&project, "b", &["111", "10e", "111", "000", "000"], "sums.jsonl");
+    run_scripted(&project, "a", &["10", "00", "11", "ee"], "sums.jsonl");
+    run_scripted(&project, "b", &["111", "10e", "111", "000", "000"], "sums.jsonl");
     let comparison = project.run("compare a b --json").ok().json();
     assert_eq!(counts(&comparison), json!([3, 2, 2, 0, 1]));
     assert_near(&comparison["b"]["reward"]["mean"], 2.5 / 3.0);

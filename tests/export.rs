@@ -11,7 +11,7 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::sql::{ENDLESS, play, quoted, run_commands, two_runs};
+use crate::sql::{ENDLESS, quoted, run_commands, run_sums, two_runs};
 use crate::support::{Project, wait_until};
 
 fn read(project: &Project, name: &str) -> (Schema, Vec<RecordBatch>) {
@@ -100,7 +100,7 @@ fn a_querys_types_are_decided_by_all_its_rows() {
 fn csv_cells_never_become_formulas() {
     let project = Project::with_sums(6);
     const REPLIES: [&str; 6] = ["=1+1", "-5", "@x", "- a, \"b\"\nc", " +cmd", "a;=1"];
-    play(&project, "demo", "", |task| Some(REPLIES[task as usize].into()));
+    run_sums(&project, "demo", "", |task| Some(REPLIES[task as usize].into()));
     project.run("export --view traces -o t.csv").ok();
     let mut csv = csv::Reader::from_path(project.path("t.csv")).unwrap();
     let at = csv.headers().unwrap().iter().position(|name| name == "last_reply").unwrap();
@@ -113,7 +113,7 @@ fn csv_cells_never_become_formulas() {
 #[test]
 fn a_folder_has_a_partition_for_each_view_and_run() {
     let project = two_runs();
-    play(&project, "../it's 100%=é", "-n 1", |_| None);
+    run_sums(&project, "../it's 100%=é", "-n 1", |_| None);
     project.run("export baseline -o out").ok();
     assert_eq!(files(&project, "out").len(), 10);
     assert_eq!(rows(&project, "out/tool_calls/run=baseline/part-0.parquet"), 0);

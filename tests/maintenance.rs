@@ -4,13 +4,13 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::sql::{connect, play, run_commands, two_runs};
+use crate::sql::{connect, run_commands, run_sums, two_runs};
 use crate::support::{MockModel, Project, Reply, wait_until};
 
 #[test]
 fn a_live_run_can_be_backed_up_and_tagged_but_not_removed_or_renamed() {
     let project = Project::with_sums(3);
-    play(&project, "done", "", |_| None);
+    run_sums(&project, "done", "", |_| None);
     let model = MockModel::start(|ask| if ask.task() == 2 { Reply::never() } else { ask.solved() });
     let _live = project.spawn(format!("eval sums.jsonl --name live {}", model.flags()));
     wait_until("two more land", || project.value("SELECT count(*) FROM episodes") == 5);
@@ -74,10 +74,10 @@ fn check_finds_each_kind_of_damage() {
 #[test]
 fn rm_needs_consent_and_gives_the_space_back() {
     let project = Project::with_sums(20);
-    play(&project, "kept", "", |_| None);
+    run_sums(&project, "kept", "", |_| None);
     let size = || project.path("rollbook.db").metadata().unwrap().len();
     let (before, kept) = (size(), project.rows("SELECT * FROM traces"));
-    play(&project, "wordy", "", |_| Some("word ".repeat(50_000)));
+    run_sums(&project, "wordy", "", |_| Some("word ".repeat(50_000)));
     assert!(size() > before + 5_000_000);
 
     project.run("rm wordy").exits(2).says("--yes").says("20 episodes");

@@ -240,7 +240,7 @@ fn different_runs_of_one_name_are_kept_apart() {
     eval("--db d.db");
     eval("--shard 1/2 --db e.db");
     let outcome = project.run("merge a.db b.db c.db d.db e.db --json");
-    outcome.ok().says("differ in `sampling.temperature`").says("another play of it");
+    outcome.ok().says("differ in `sampling.temperature`").says("another version of that shard");
     let runs = outcome.json();
     let runs =
         runs.as_array().unwrap().iter().map(|run| json!([run["run"], run["missing_shards"]]));

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::sql::{add_tool_calls, connect, play, two_runs};
+use crate::sql::{add_tool_calls, connect, run_sums, two_runs};
 use crate::support::Project;
 
 fn hits(project: &Project, arguments: &str) -> Vec<Value> {
@@ -66,16 +66,16 @@ fn tool_calls_and_reasoning_are_searched() {
 #[test]
 fn the_index_is_made_on_demand_and_follows_the_database() {
     let project = Project::with_sums(2);
-    play(&project, "a", "", |_| Some("apple".into()));
+    run_sums(&project, "a", "", |_| Some("apple".into()));
     assert!(!project.path("rollbook.db.search").exists());
     project.run("backup old.db").ok();
     assert_eq!(hits(&project, "apple").len(), 2);
-    play(&project, "b", "", |_| Some("banana".into()));
+    run_sums(&project, "b", "", |_| Some("banana".into()));
     assert_eq!(hits(&project, "banana").len(), 2);
 
     // The restored file gives the same row ids to other text.
     fs::rename(project.path("old.db"), project.path("rollbook.db")).unwrap();
-    play(&project, "c", "", |_| Some("cherry".into()));
+    run_sums(&project, "c", "", |_| Some("cherry".into()));
     assert_eq!([hits(&project, "banana").len(), hits(&project, "cherry").len()], [0, 2]);
 
     project.write("rollbook.db.search", "not an index, and long enough to be read as one");

@@ -8,7 +8,7 @@ use crate::support::{MockModel, Project, Reply, Request, wait_until};
 
 /// Plays the run `name`, in which rollouts of task `i` have the outcomes `script[i]`, in any order:
 /// `1` is right, `0` wrong, `t` wrong and cut short, and `e` an error.
-pub fn play(project: &Project, name: &str, script: &[&str], arguments: &str) -> Value {
+pub fn run_scripted(project: &Project, name: &str, script: &[&str], arguments: &str) -> Value {
     let rollouts = script[0].len();
     let script: Vec<_> =
         script.iter().map(|task| (task.to_string(), AtomicUsize::new(0))).collect();
@@ -66,7 +66,7 @@ fn suggested_next(stdout: &str) -> &str {
 #[test]
 fn the_task_is_the_unit_of_every_figure() {
     let project = Project::with_sums(4);
-    let closing = play(&project, "demo", &["1111", "1100", "000t", "1110"], "sums.jsonl");
+    let closing = run_scripted(&project, "demo", &["1111", "1100", "000t", "1110"], "sums.jsonl");
     let shown = project.run("show --json").ok().json();
     assert_eq!(shown, closing);
     assert_eq!(shown["reward"]["mean"], 0.5625);
@@ -85,7 +85,7 @@ fn the_task_is_the_unit_of_every_figure() {
 #[test]
 fn an_error_is_not_a_zero() {
     let project = Project::with_sums(3);
-    let shown = play(&project, "demo", &["1e", "ee", "10"], "sums.jsonl");
+    let shown = run_scripted(&project, "demo", &["1e", "ee", "10"], "sums.jsonl");
     assert_eq!(shown["reward"]["mean"], 0.75);
     assert_near(&shown["reward"]["mean_errors_as_zero"], 1.0 / 3.0);
     assert_eq!(
@@ -104,7 +104,7 @@ fn an_error_is_not_a_zero() {
 #[test]
 fn pass_rates_follow_the_threshold_and_are_unknown_beyond_the_rollouts() {
     let project = Project::with_sums(2);
-    let shown = play(&project, "demo", &["100", "000"], "sums.jsonl --pass-threshold 0");
+    let shown = run_scripted(&project, "demo", &["100", "000"], "sums.jsonl --pass-threshold 0");
     assert_eq!(shown["pass_at"], json!({"1": 1.0, "2": 1.0, "3": 1.0}));
     let shown = project.run("show --json --pass-threshold 1 -k 4").ok().json();
     assert_eq!(
@@ -116,8 +116,8 @@ fn pass_rates_follow_the_threshold_and_are_unknown_beyond_the_rollouts() {
 #[test]
 fn owing_episodes_wins_over_a_failed_gate() {
     let project = Project::with_sums(2);
-    play(&project, "half", &["1", "0"], "sums.jsonl");
-    play(&project, "owing", &["0", "e"], "sums.jsonl");
+    run_scripted(&project, "half", &["1", "0"], "sums.jsonl");
+    run_scripted(&project, "owing", &["0", "e"], "sums.jsonl");
     project.run("show half --min-reward 0.5").ok();
     project.run("show half --min-reward 0.6").exits(4).says("0.500, is below --min-reward 0.6");
     project.run("show owing --min-reward 0.6").exits(3).says("still owes 1 episode");
@@ -127,7 +127,7 @@ fn owing_episodes_wins_over_a_failed_gate() {
 #[test]
 fn a_failed_gate_survives_a_closed_stdout() {
     let project = Project::with_sums(1);
-    play(&project, "demo", &["0"], "sums.jsonl");
+    run_scripted(&project, "demo", &["0"], "sums.jsonl");
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
     let ended = project.command("show --min-reward 1").stdout(writer).output().unwrap();
@@ -137,14 +137,15 @@ fn a_failed_gate_survives_a_closed_stdout() {
 #[test]
 fn equal_rewards_draw_a_warning() {
     let project = Project::with_sums(6);
-    play(&project, "demo", &["0"; 6], "sums.jsonl");
+    run_scripted(&project, "demo", &["0"; 6], "sums.jsonl");
     project.run("show").ok().says("every episode scored 0");
 }
 
 #[test]
 fn clusters_widen_the_interval_and_columns_make_groups() {
     let project = grouped(6);
-    let reward = &play(&project, "demo", &["1", "1", "0", "0", "1", "0"], "grouped.toml")["reward"];
+    let reward =
+        &run_scripted(&project, "demo", &["1", "1", "0", "0", "1", "0"], "grouped.toml")["reward"];
     assert_eq!(json!([reward["clusters"], reward["interval"]]), json!([3, "t"]));
     assert_near(&reward["stderr"], 3.0_f64.sqrt() / 6.0);
 
@@ -162,7 +163,7 @@ fn clusters_widen_the_interval_and_columns_make_groups() {
 #[test]
 fn a_damaged_cache_is_recomputed() {
     let project = Project::with_sums(2);
-    let closing = play(&project, "demo", &["10", "11"], "sums.jsonl");
+    let closing = run_scripted(&project, "demo", &["10", "11"], "sums.jsonl");
     tamper(&project, "UPDATE scoring SET summary = '{\"ok\": 7'");
     assert_eq!(project.run("show --json").ok().json(), closing);
 }
@@ -170,7 +171,7 @@ fn a_damaged_cache_is_recomputed() {
 #[test]
 fn an_older_scoring_is_set_against_the_current_one() {
     let project = Project::with_sums(2);
-    play(&project, "demo", &["1", "0"], "sums.jsonl");
+    run_scripted(&project, "demo", &["1", "0"], "sums.jsonl");
     tamper(
         &project,
         "INSERT INTO scoring (run, number, created_at, completed_at, config, identity, layers)
@@ -195,7 +196,7 @@ fn an_older_scoring_is_set_against_the_current_one() {
 #[test]
 fn an_episode_is_found_by_any_part_that_is_printed() {
     let project = Project::with_sums(3);
-    play(&project, "demo", &["1", "0", "1"], "sums.jsonl");
+    run_scripted(&project, "demo", &["1", "0", "1"], "sums.jsonl");
     let ids = project.rows("SELECT episode_id, trace_id FROM traces WHERE reward = 0");
     let (id, trace) = (ids[0][0].as_str().unwrap(), ids[0][1].as_str().unwrap());
     for typed in [id, trace, &id[..30], &id[24..]] {
@@ -263,7 +264,7 @@ fn an_unfinished_episode_is_shown_as_far_as_its_journal_goes() {
 #[test]
 fn runs_are_listed_newest_first_and_filtered_by_tag() {
     let project = Project::with_sums(2);
-    play(&project, "first", &["1", "0"], "sums.jsonl");
+    run_scripted(&project, "first", &["1", "0"], "sums.jsonl");
     project.run("eval arithmetic -m sim/demo -n 2 --name second").ok().says("(simulated)");
     tamper(&project, "UPDATE run SET tags = '[\"nightly\"]' WHERE name = 'first'");
     let names = |flags: &str| {

@@ -17,12 +17,12 @@ pub fn two_runs() -> Project {
         _ => request.solved(),
     });
     project.run(format!("eval sums.jsonl -r 2 --name baseline {}", baseline.flags())).exits(3);
-    play(&project, "tuned", "-r 2", |task| (task == 0).then(|| "It is 7.".into()));
+    run_sums(&project, "tuned", "-r 2", |task| (task == 0).then(|| "It is 7.".into()));
     project
 }
 
 /// Plays `sums.jsonl`, rightly wherever `reply` gives nothing else.
-pub fn play(project: &Project, name: &str, flags: &str, reply: fn(u32) -> Option<String>) {
+pub fn run_sums(project: &Project, name: &str, flags: &str, reply: fn(u32) -> Option<String>) {
     let model = MockModel::start(move |request| {
         reply(request.task()).map_or_else(|| request.solved(), Reply::text)
     });
@@ -69,7 +69,7 @@ fn sql(project: &Project, query: &str) -> Outcome {
 
 fn one_run() -> Project {
     let project = Project::with_sums(2);
-    play(&project, "demo", "", |_| None);
+    run_sums(&project, "demo", "", |_| None);
     project
 }
 
@@ -309,8 +309,8 @@ fn a_filter_on_a_run_or_an_id_scans_nothing() {
 fn joins_between_views_are_linear_and_stay_within_their_run() {
     let with_runs = |sizes: [u32; 2]| {
         let project = Project::with_sums(64);
-        play(&project, "a", &format!("-r 2 -n {}", sizes[0]), |_| None);
-        play(&project, "b", &format!("-r 2 -n {}", sizes[1]), |_| None);
+        run_sums(&project, "a", &format!("-r 2 -n {}", sizes[0]), |_| None);
+        run_sums(&project, "b", &format!("-r 2 -n {}", sizes[1]), |_| None);
         (connect(&project), project)
     };
     let [small, large, crowded] = [[16, 16], [64, 64], [16, 64]].map(with_runs);

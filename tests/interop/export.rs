@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{python, stdout_of};
-use crate::sql::{add_tool_calls, examples, play, run_commands, two_runs};
+use crate::sql::{add_tool_calls, examples, run_commands, run_sums, two_runs};
 use crate::support::Project;
 
 /// Runs a script that ends by setting `answer`.
@@ -50,7 +50,7 @@ answer = {
 fn odd_run_names_come_back_from_a_folder() {
     let project = Project::with_sums(1);
     let names = ["007", "NULL", "a b+c%20", "openai/gpt=5:*?", "é答"];
-    names.iter().for_each(|name| play(&project, name, "", |_| None));
+    names.iter().for_each(|name| run_sums(&project, name, "", |_| None));
     project.run("export --all -o out/").ok();
     let script = r#"
 import duckdb, polars as pl, pyarrow.parquet as pq

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::{Gsm8kServer, python, stdout_of};
-use crate::show::{assert_near, play};
+use crate::show::{assert_near, run_scripted};
 use crate::support::Project;
 
 #[track_caller]
@@ -29,7 +29,7 @@ fn intervals_and_tests_agree_with_scipy() {
             };
             let task = |task| (0..rollouts).map(|rollout| outcome(task, rollout)).collect();
             let script: Vec<String> = (0..tasks).map(task).collect();
-            play(
+            run_scripted(
                 &project,
                 name,
                 &script.iter().map(String::as_str).collect::<Vec<_>>(),

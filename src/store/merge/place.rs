@@ -196,6 +196,10 @@ fn obstacle(
         Some("they differ in their data or in -n".to_owned())
     } else {
         let is_twin = |piece: &Piece| !piece.held.is_disjoint(&theirs.held);
-        history.pieces.iter().any(is_twin).then(|| "that run has another play of it".to_owned())
+        history
+            .pieces
+            .iter()
+            .any(is_twin)
+            .then(|| "that run has another version of that shard".to_owned())
     })
 }

@@ -112,16 +112,16 @@ const fn field(name: &'static str, kind: ColumnType, meaning: &'static str) -> F
 const RUN: Field = field("run", Text, "The run's name");
 const EPISODE_ID: Field = field("episode_id", Text, "The episode's id");
 const TRACE_ID: Field = field("trace_id", Text, "The trace's id");
-const TASK_KEY: Field = field("task_key", Text, "Names the task in every run that plays it");
+const TASK_KEY: Field = field("task_key", Text, "Names the task in every run that has it");
 const AGENT: Field = field("agent", Text, "The role that the agent filled");
-const ROLLOUT: Field = field("rollout", Integer, "Which play of the task, from 0");
-const ATTEMPT: Field = field("attempt", Integer, "Which try at that rollout, from 1");
+const ROLLOUT: Field = field("rollout", Integer, "Which episode of the task, from 0");
+const ATTEMPT: Field = field("attempt", Integer, "Which attempt at that rollout, from 1");
 
 const RUNS: &[Field] = &[
     RUN,
     field("run_id", Text, "Its id, which a rename does not change"),
     field("taskset", Text, "The taskset's name"),
-    field("env", Text, "How agents play a task"),
+    field("env", Text, "How agents take turns on a task"),
     field("model", Text, "The model under test"),
     field("source", Text, "`eval`, or the tool that it was imported from"),
     field("created_at", Time, "When it began"),
