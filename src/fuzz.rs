@@ -9,13 +9,13 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::config::{Config, Layer, Table, parse_arguments};
-use crate::exchange::import;
 use crate::provider::dialect::{Dialect, Reader};
 use crate::record::Task;
 use crate::score::rules::Rule;
 use crate::server;
 use crate::taskset::data::{Files, Options};
 use crate::taskset::source::Source;
+use crate::transfer::import;
 
 /// The first line is the reference, and the rest is the reply.
 pub fn numbers(input: &[u8]) {

@@ -36,7 +36,6 @@ pub mod cli;
 mod config;
 mod engine;
 mod env;
-mod exchange;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;
@@ -55,6 +54,7 @@ mod stats;
 mod store;
 mod taskset;
 mod tools;
+mod transfer;
 
 /// Goes on every `impl` of [`Env`] and [`Grader`].
 pub use async_trait::async_trait;

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::blocking::interruptible;
 use super::{Context, Exit, output};
 use crate::config::Invalid;
-use crate::exchange::export::Staged;
+use crate::transfer::export::Staged;
 
 /// Copy the database to one file that stands alone; safe while a run is being played
 #[derive(Debug, clap::Args)]

@@ -5,9 +5,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::text::counted;
 use super::{Context, Exit, output};
 use crate::config::Invalid;
-use crate::exchange::import::{self, Imported, Source};
 use crate::report::summarize_and_cache;
 use crate::store::{Durability, Store, Writer, check_run_name};
+use crate::transfer::import::{self, Imported, Source};
 
 /// Bring in the results of verifiers or Inspect
 ///

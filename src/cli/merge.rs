@@ -7,10 +7,10 @@ use serde::Serialize;
 use super::text::{count, counted};
 use super::{Context, Exit, output};
 use crate::config::Invalid;
-use crate::exchange::merge::{Merge, Merged};
 use crate::report;
 use crate::store::merge::ShardSet;
 use crate::store::{Durability, Reader, Status, Store, Writer};
+use crate::transfer::merge::{Merge, Merged};
 
 /// Join other database files into this one; shards become one run
 ///

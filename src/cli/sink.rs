@@ -8,9 +8,9 @@ use serde_json::json;
 use super::output;
 use super::text::counted;
 use crate::config::Invalid;
-use crate::exchange::export::{self, Format};
 use crate::store::Store;
 use crate::store::query::Query;
+use crate::transfer::export::{self, Format};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Tabular {

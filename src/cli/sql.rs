@@ -8,8 +8,8 @@ use serde_json::json;
 use super::blocking::interruptible;
 use super::{Context, Exit, output, sink};
 use crate::config::Invalid;
-use crate::exchange::export::Format;
 use crate::store::query::{FUNCTIONS, MAX_SQL_BYTES, VIEWS, View};
+use crate::transfer::export::Format;
 
 /// Ask the database a question in SQL
 #[derive(Debug, clap::Args)]

@@ -7,8 +7,8 @@ use comfy_table::{CellAlignment, Table, presets};
 
 use crate::cli::output;
 use crate::cli::text::counted;
-use crate::exchange::export::plain;
 use crate::store::query::{Cell, Query};
+use crate::transfer::export::plain;
 
 /// Columns are aligned over this many rows, and then the header is repeated.
 const PAGE_ROWS: usize = 1000;

@@ -10,12 +10,12 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::exchange::sink::{Outline, Sink};
-use crate::exchange::verifiers::{Decoder, Line};
 use crate::server::app::App;
 use crate::server::guard::MayWrite;
 use crate::server::problem::Problem;
 use crate::store::{NewRun, StoreError, Writer, check_run_name};
+use crate::transfer::sink::{Outline, Sink};
+use crate::transfer::verifiers::{Decoder, Line};
 
 #[derive(Serialize)]
 pub struct Receipt {

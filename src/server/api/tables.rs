@@ -15,11 +15,11 @@ use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use tokio_util::io::ReaderStream;
 
-use crate::exchange::export::{self, Format};
 use crate::server::app::App;
 use crate::server::link::Link;
 use crate::server::problem::Problem;
 use crate::store::query::{Limits, Query, Selection, View};
+use crate::transfer::export::{self, Format};
 
 const MAX_TIME: Duration = Duration::from_secs(30);
 const MAX_ROWS: u64 = 2_000_000;

@@ -9,13 +9,13 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 
 use super::render;
-use crate::exchange::export::plain;
 use crate::server::app::App;
 use crate::server::figure::{Excerpt, Figure};
 use crate::server::link::{Link, segment};
 use crate::server::problem::Problem;
 use crate::store::query::{Cell, ColumnType, FUNCTIONS, Limits, VIEWS};
 use crate::store::{Store, StoreError};
+use crate::transfer::export::plain;
 
 const MAX_TIME: Duration = Duration::from_secs(10);
 const MAX_ROWS: u64 = 500;

@@ -18,7 +18,7 @@ pub use self::header::is_spec;
 use super::MAX_RECORD_BYTES;
 use super::feed::Feed;
 use super::scan::{Scanner, open_text, too_large};
-use crate::exchange::python;
+use crate::transfer::python;
 
 /// A log has the first once its run has ended, and the second from the start.
 const HEADERS: [&str; 2] = ["header.json", "_journal/start.json"];

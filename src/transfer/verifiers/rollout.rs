@@ -6,9 +6,9 @@ use serde::Deserialize;
 use serde_json::{Result, Value, json};
 
 use super::{Decoder, Heading, Line, Writer, message, read, task, wire};
-use crate::exchange::python::{self, nullable, tokens};
-use crate::exchange::sink::{Entry, reported_failure, void_scores};
 use crate::record::{Digest, Episode, Failure, Message, Node, Object, Role, Task, Trace};
+use crate::transfer::python::{self, nullable, tokens};
+use crate::transfer::sink::{Entry, reported_failure, void_scores};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 use super::extras::{self, EpisodeExtras, Tokens, TraceExtras, WholeCall};
 use super::message::Message;
 use super::{read, task, wire};
-use crate::exchange::python;
 use crate::record::{
     Call, Episode, FinishReason, Object, Purpose, Role, Score, Task, ToolSpec, Trace, Usage,
 };
 use crate::store::{Reader, Run, StoreError};
+use crate::transfer::python;
 
 /// The release whose layout is written.
 const VERSION: &str = "0.4.0";

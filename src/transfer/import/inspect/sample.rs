@@ -11,10 +11,10 @@ use super::calls::{self, ModelUsage, Output};
 use super::header::{Header, time};
 use super::message::{Attachments, Message};
 use super::score;
-use crate::exchange::python::{self, nullable};
-use crate::exchange::sink::{Entry, reported_failure, void_scores};
-use crate::exchange::verifiers::set_prompt;
 use crate::record::{self, Digest, Episode, Failure, Node, Object, Role, Task, Trace, stop};
+use crate::transfer::python::{self, nullable};
+use crate::transfer::sink::{Entry, reported_failure, void_scores};
+use crate::transfer::verifiers::set_prompt;
 
 #[derive(Deserialize)]
 struct Sample {
@@ -81,7 +81,7 @@ pub fn read(json: &[u8], header: &Header) -> Result<Entry> {
     trace.started_at = started_at.unwrap_or_else(|| header.created_at());
     calls::add_events(&mut trace, &sample.events, &sample.messages, &sample.attachments)?;
     if sample.attachments.are_too_large() {
-        return Err(serde::de::Error::custom(crate::exchange::import::scan::too_large()));
+        return Err(serde::de::Error::custom(crate::transfer::import::scan::too_large()));
     }
     calls::add_remainders(&mut trace, sample.model_usage.take().unwrap_or_default());
     trace.stop_condition = Some(sample.stop_condition());

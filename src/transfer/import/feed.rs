@@ -7,7 +7,7 @@ use tokio::sync::mpsc::Sender;
 
 use super::find::{Kind, Source};
 use super::{inspect, lines};
-use crate::exchange::sink::{Entry, Outline};
+use crate::transfer::sink::{Entry, Outline};
 
 const BATCH_EPISODES: usize = 2048;
 /// A batch takes no more episodes once their JSON was this large.

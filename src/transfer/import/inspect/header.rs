@@ -8,9 +8,9 @@ use serde::de::{Deserializer, IgnoredAny, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::exchange::python::{self, nullable};
-use crate::exchange::sink::Outline;
 use crate::store::NewRun;
+use crate::transfer::python::{self, nullable};
+use crate::transfer::sink::Outline;
 
 #[derive(Deserialize)]
 pub struct Header {
