@@ -6,7 +6,7 @@ use serde_json::json;
 use super::blocking::interruptible;
 use super::{Context, Exit, output};
 use crate::config::Invalid;
-use crate::transfer::export::Staged;
+use crate::transfer::export::StagedFile;
 
 /// Copy the database to one file that stands alone; safe while a run is being played
 #[derive(Debug, clap::Args)]
@@ -24,7 +24,7 @@ pub struct Args {
 pub async fn run(context: &Context, Args { file, force }: Args) -> anyhow::Result<Exit> {
     let (store, json) = (context.store().await?, context.json);
     interruptible(move |limits| {
-        let (staged, name) = (Staged::new(&store, &file)?, file.display());
+        let (staged, name) = (StagedFile::new(&store, &file)?, file.display());
         if file.exists() && !force {
             return Err(Invalid::new(format!("{name} exists; add --force to replace it")).into());
         }

@@ -243,7 +243,7 @@ fn chosen_episodes(
     let (mut chosen, is_filtered) = (HashSet::new(), selection.filter.is_some());
     if is_filtered {
         session.select(selection, |name| name == "episode_id")?.for_each(|row| {
-            chosen.extend(row.cells().map(|id| Digest::of(export::plain(id).as_bytes())));
+            chosen.extend(row.cells().map(|id| Digest::of(export::cell_text(id).as_bytes())));
             anyhow::Ok(())
         })?;
     }

@@ -8,7 +8,7 @@ use comfy_table::{CellAlignment, Table, presets};
 use crate::cli::output;
 use crate::cli::text::counted;
 use crate::store::query::{Cell, Query};
-use crate::transfer::export::plain;
+use crate::transfer::export::cell_text;
 
 /// Columns are aligned over this many rows, and then the header is repeated.
 const PAGE_ROWS: usize = 1000;
@@ -96,7 +96,7 @@ impl Page {
 }
 
 fn shown(cell: Cell<'_>) -> Cow<'_, str> {
-    if cell == Cell::Null { "NULL".into() } else { plain(cell) }
+    if cell == Cell::Null { "NULL".into() } else { cell_text(cell) }
 }
 
 fn one_line(text: &str) -> String {

@@ -15,7 +15,7 @@ use crate::server::link::{Link, segment};
 use crate::server::problem::Problem;
 use crate::store::query::{Cell, ColumnType, FUNCTIONS, Limits, VIEWS};
 use crate::store::{Store, StoreError};
-use crate::transfer::export::plain;
+use crate::transfer::export::cell_text;
 
 const MAX_TIME: Duration = Duration::from_secs(10);
 const MAX_ROWS: u64 = 500;
@@ -116,7 +116,7 @@ impl Table {
 
 impl Value {
     fn of((column, cell): (&String, Cell<'_>)) -> Self {
-        let text = plain(cell).brief(MAX_CELL_CHARS);
+        let text = cell_text(cell).brief(MAX_CELL_CHARS);
         let link = match (column.as_str(), cell) {
             ("run", Cell::Text(_)) => Some(Link::run(&text)),
             ("episode_id" | "trace_id", Cell::Text(_)) => {

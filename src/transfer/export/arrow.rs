@@ -15,7 +15,7 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::{Compression, ZstdLevel};
 use parquet::file::properties::WriterProperties;
 
-use super::plain;
+use super::cell_text;
 use super::spool::{Spool, time};
 use crate::store::query::{Cell, ColumnType, Query, ResultSize, size};
 
@@ -168,7 +168,7 @@ impl Builder {
             (Self::Time(column), Cell::Null) => column.append_null(),
             (Self::Blob(column), Cell::Null) => column.append_null(),
             (Self::Text(column), cell) => {
-                let text = plain(cell);
+                let text = cell_text(cell);
                 // Hex and replacement characters can grow a value past what SQLite itself allows.
                 if text.len() > i32::MAX as usize - 4 * BATCH_BYTES {
                     bail!("a value of {} bytes is too long for Arrow", text.len());
@@ -183,7 +183,7 @@ impl Builder {
                 column.append_value(time.as_microsecond());
             }
             (Self::Blob(column), Cell::Blob(bytes)) => column.append_value(bytes),
-            _ => bail!("{:?} is not of its type; run `rollbook check`", plain(cell)),
+            _ => bail!("{:?} is not of its type; run `rollbook check`", cell_text(cell)),
         }
         Ok(())
     }

@@ -12,8 +12,8 @@ use std::path::Path;
 
 pub use folder::write_folder;
 pub use samples::{SampleSource, write_samples};
-pub use target::{Staged, write_file};
-pub use text::plain;
+pub use target::{StagedFile, write_file};
+pub use text::cell_text;
 
 use crate::store::query::{Query, ResultSize};
 

@@ -15,12 +15,12 @@ use crate::store::Store;
 pub(super) const STAGING_PREFIX: &str = ".rollbook-partial-";
 
 /// A file that is being written beside its destination. Dropping it removes it.
-pub struct Staged {
+pub struct StagedFile {
     file: NamedTempFile,
     destination: PathBuf,
 }
 
-impl Staged {
+impl StagedFile {
     /// Makes any missing folders. Refuses to replace the database or a file that belongs to it.
     pub fn new(store: &Store, path: &Path) -> Result<Self, Invalid> {
         let unwritable = |error| unwritable(path, error);
@@ -68,7 +68,7 @@ pub fn write_file<T>(
         let opened = File::options().write(true).open(path);
         return fill(&mut opened.map_err(|error| unwritable(path, error))?);
     }
-    let mut staged = Staged::new(store, path)?;
+    let mut staged = StagedFile::new(store, path)?;
     let filled = fill(staged.file.as_file_mut());
     let filled = filled.with_context(|| format!("{} was not written", path.display()))?;
     staged.commit().map(|()| filled)

@@ -43,7 +43,7 @@ pub(super) fn write_csv(query: Query<'_>, sink: &mut impl Write) -> anyhow::Resu
                 Cell::Null => {}
                 Cell::Integer(flag) if booleans[at] => write!(sink, "{}", flag != 0)?,
                 Cell::Integer(number) => write!(sink, "{number}")?,
-                other => write_field(&plain(other), sink)?,
+                other => write_field(&cell_text(other), sink)?,
             }
             sink.write_all(ends(at))?;
         }
@@ -52,7 +52,7 @@ pub(super) fn write_csv(query: Query<'_>, sink: &mut impl Write) -> anyhow::Resu
 }
 
 /// Any value as text: a blob in hex, and NULL as nothing.
-pub fn plain(cell: Cell<'_>) -> Cow<'_, str> {
+pub fn cell_text(cell: Cell<'_>) -> Cow<'_, str> {
     match cell {
         Cell::Null => "".into(),
         Cell::Integer(number) => number.to_string().into(),
@@ -117,7 +117,7 @@ impl Object {
                 Cell::Integer(flag) if is_boolean => write_value(flag != 0, sink)?,
                 Cell::Integer(number) => write_value(number, sink)?,
                 Cell::Real(number) if number.is_finite() => write_value(number, sink)?,
-                other => write_value(plain(other), sink)?,
+                other => write_value(cell_text(other), sink)?,
             }
         }
         sink.write_all(b"}")
