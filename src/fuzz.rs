@@ -10,12 +10,12 @@ use tempfile::TempDir;
 
 use crate::config::{Config, Layer, Table, parse_arguments};
 use crate::provider::dialect::{Dialect, Reader};
-use crate::record::Task;
 use crate::score::rules::Rule;
 use crate::server;
 use crate::taskset::data::{Files, Options};
 use crate::taskset::source::Source;
 use crate::transfer::import;
+use crate::types::Task;
 
 /// The first line is the reference, and the rest is the reply.
 pub fn numbers(input: &[u8]) {

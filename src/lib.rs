@@ -45,7 +45,6 @@ mod hooks;
 mod library;
 mod optimize;
 mod provider;
-mod record;
 mod report;
 mod runtime;
 mod score;
@@ -55,6 +54,7 @@ mod store;
 mod taskset;
 mod tools;
 mod transfer;
+mod types;
 
 /// Goes on every `impl` of [`Env`] and [`Grader`].
 pub use async_trait::async_trait;
@@ -63,9 +63,9 @@ pub use crate::agent::{Role, SharedRuntime};
 pub use crate::config::Invalid;
 pub use crate::env::{Agents, Casting, Env, Interaction, Reply};
 pub use crate::library::{Error, Eval, Outcome};
-pub use crate::record::{
+pub use crate::score::{Grade, Grader, Submission};
+pub use crate::taskset::{Tasks, Taskset};
+pub use crate::types::{
     Boundary, Content, Episode, Failure, Message, Node, Part, Prompt, Role as Speaker, Score, Task,
     ToolCall, Trace,
 };
-pub use crate::score::{Grade, Grader, Submission};
-pub use crate::taskset::{Tasks, Taskset};

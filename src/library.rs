@@ -10,10 +10,10 @@ use crate::agent::Backdrop;
 use crate::config::{Config, Invalid, Layer};
 use crate::engine::{self, EngineError, PROGRAM_KEY, Plan, Setup};
 use crate::env::{Cast, Env};
-use crate::record::{Prompt, Task};
 use crate::report;
 use crate::score::Grader;
 use crate::taskset::{Tasks, Taskset};
+use crate::types::{Prompt, Task};
 
 /// An eval to run. The [crate's front page](crate) has an example.
 #[must_use = "nothing happens until `run`"]

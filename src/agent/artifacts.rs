@@ -7,8 +7,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
 
-use crate::record::{Boundary, Failure, Task, Trace};
 use crate::runtime::{Runtime, Workspace};
+use crate::types::{Boundary, Failure, Task, Trace};
 
 /// For all of a rollout's artifacts together.
 const MAX_BYTES: usize = 32 << 20;

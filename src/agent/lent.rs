@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use serde_json::Value;
 
 use super::Agent;
-use crate::record::{Boundary, Failure, Task};
 use crate::runtime::Workspace;
+use crate::types::{Boundary, Failure, Task};
 
 /// A runtime in which several rollouts can work, and see each other's files. It starts on first
 /// use, and stops when the last clone and the last borrower are gone.

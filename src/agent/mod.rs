@@ -32,8 +32,8 @@ use crate::config::{Config, Invalid, Layer, Table};
 use crate::gateway::Limits;
 use crate::harness::{self, Harness};
 use crate::provider::Model;
-use crate::record::{Task, stop};
 use crate::runtime::Runtimes;
+use crate::types::{Task, stop};
 
 pub struct Agent {
     pub role: Role,

@@ -6,8 +6,8 @@ use super::Agent;
 use super::timeouts::Stage;
 use crate::gateway::{Journal, Ledger};
 use crate::hooks::{Scope, State};
-use crate::record::{Task, Trace};
 use crate::score::{Bench, PreviousGraders};
+use crate::types::{Task, Trace};
 
 impl Agent {
     /// Mends a trace whose only failure was its scoring, and leaves any other failed trace alone.

@@ -6,7 +6,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::config::{Invalid, Table};
-use crate::record::Failure;
+use crate::types::Failure;
 
 #[derive(Debug, Default)]
 pub struct Retries {
@@ -93,7 +93,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::record::Boundary;
+    use crate::types::Boundary;
 
     fn retries_granted(config: Value, failure: &Failure) -> usize {
         let (retries, mut granted) =

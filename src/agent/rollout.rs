@@ -12,11 +12,11 @@ use super::{Agent, SharedRuntime, artifacts};
 use crate::gateway::{Fate, Journal, Ledger, Refusal, Session};
 use crate::harness::Segment;
 use crate::hooks::{Scope, State};
-use crate::record::{Boundary, Failure, Message, Task, Trace, stop};
 use crate::runtime::Workspace;
 use crate::score::Bench;
 use crate::store::Seat;
 use crate::tools::Toolbox;
+use crate::types::{Boundary, Failure, Message, Task, Trace, stop};
 
 /// What an env asks of an agent.
 #[derive(Clone)]

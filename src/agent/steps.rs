@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use crate::config::{Invalid, Table};
 use crate::hooks::{Hook, Hooks, Scope};
-use crate::record::{Boundary, Failure};
 use crate::runtime::Command;
+use crate::types::{Boundary, Failure};
 
 /// By priority from high to low, then as they were listed or by name.
 pub struct Steps(Vec<Step>);

@@ -9,8 +9,8 @@ use serde_json::Value;
 use crate::config::{Invalid, Table};
 use crate::gateway::StopCheck;
 use crate::hooks::{Hook, Hooks, Scope, State};
-use crate::record::{Failure, Task, Trace};
 use crate::runtime::Workspace;
+use crate::types::{Failure, Task, Trace};
 
 /// By priority from high to low, then by name.
 #[derive(Clone)]

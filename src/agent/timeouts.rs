@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::config::{Invalid, Table};
 use crate::gateway::Clock;
-use crate::record::{Boundary, Failure, Task};
+use crate::types::{Boundary, Failure, Task};
 
 #[derive(Debug, Clone, Copy)]
 pub enum Stage {

@@ -6,9 +6,9 @@ use serde::Serialize;
 use super::Agent;
 use super::timeouts::Stage;
 use crate::hooks::{Scope, State};
-use crate::record::{Failure, Task};
 use crate::runtime::Workspace;
 use crate::score::Bench;
+use crate::types::{Failure, Task};
 
 /// From the best to the worst.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]

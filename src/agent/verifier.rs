@@ -6,9 +6,9 @@ use super::{Agent, artifacts};
 use crate::config::{Invalid, Table};
 use crate::gateway::{Fate, Journal, Ledger};
 use crate::hooks::{Scope, State};
-use crate::record::{Failure, Task, Trace};
 use crate::runtime::{Runtimes, Workspace};
 use crate::score::Bench;
+use crate::types::{Failure, Task, Trace};
 
 const DEFAULT_RETRIES: u32 = 2;
 

@@ -5,7 +5,7 @@ use super::play::{self, Signals};
 use super::{Context, Exit, output};
 use crate::config::Invalid;
 use crate::engine::{self, Plan, Setup, Shard};
-use crate::record::Task;
+use crate::types::Task;
 
 /// How many tasks `--dry-run --json` lists.
 const TASKS_SHOWN: usize = 20;

@@ -9,11 +9,11 @@ use super::sink;
 use super::text::counted;
 use super::{Context, Exit, output};
 use crate::config::Invalid;
-use crate::record::{Digest, EpisodeId};
 use crate::store::query::{Cancellation, Selection, Session, VIEWS, View};
 use crate::store::{Reader, Run, Store, StoreError};
 use crate::transfer::export::{self, Format, SampleSource};
 use crate::transfer::transcripts;
+use crate::types::{Digest, EpisodeId};
 
 /// The one view that is not SQL.
 const SAMPLES: &str = "samples";

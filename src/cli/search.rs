@@ -3,8 +3,8 @@ use std::io::{self, IsTerminal, Write};
 use super::blocking::interruptible;
 use super::output::harmless;
 use super::{Context, Exit, output};
-use crate::record::Role;
 use crate::store::search::{Hit, Search, Terms};
+use crate::types::Role;
 
 /// Find text in messages, reasoning and tool calls, the newest first
 #[derive(Debug, clap::Args)]

@@ -8,12 +8,12 @@ use serde_json::Value;
 
 use super::output::harmless;
 use crate::config::Difference;
-use crate::record::{EpisodeId, Usage};
 use crate::report;
 use crate::report::numbers::decimal;
 pub use crate::report::numbers::{count, counted, dollars, millis};
 use crate::stats::Estimate;
 use crate::store::reporting::TaskLabel;
+use crate::types::{EpisodeId, Usage};
 
 /// Stands for what is unknown.
 pub const NONE: &str = "-";

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::key::{Key, children};
 use super::layer::{NOT_STORED, redact};
 use super::{Config, Invalid, Read, Table};
-use crate::record::Object;
+use crate::types::Object;
 
 impl Table {
     /// Takes the dotted `keys` for another program to read and check, and returns those that are

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-use crate::record::Object;
+use crate::types::Object;
 
 /// A list's items are named by their index. The empty key is the root.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::Invalid;
 use super::file::{self, Document};
 use super::key::{Key, children};
-use crate::record::Object;
+use crate::types::Object;
 
 /// Stands in the store for the value of a header or an environment variable.
 pub const NOT_STORED: &str = "<not stored>";

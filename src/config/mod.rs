@@ -26,8 +26,8 @@ use key::Key;
 pub use layer::{Layer, NOT_STORED};
 pub use table::Table;
 
-use crate::record::Object;
-use crate::record::json::is_deeper;
+use crate::types::Object;
+use crate::types::json::is_deeper;
 
 const MAX_DEPTH: usize = 64;
 

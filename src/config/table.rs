@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::key::{Key, children};
 use super::layer::{Layer, NOT_STORED};
 use super::{Config, Invalid, Read, file, nearest};
-use crate::record::Digest;
+use crate::types::Digest;
 
 #[derive(Debug, Clone)]
 pub struct Table {

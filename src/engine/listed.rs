@@ -6,8 +6,8 @@ use tracing::subscriber::{NoSubscriber, with_default};
 
 use super::Setup;
 use crate::config::{Config, Invalid};
-use crate::record::Task;
 use crate::taskset::{Selection, Tasks, Taskset};
+use crate::types::Task;
 
 impl Setup {
     /// A setup that plays exactly `tasks`, and never opens the config's data. `config` is a

@@ -7,9 +7,9 @@ use tempfile::SpooledTempFile;
 
 use super::{EngineError, Setup, Shard, blocking};
 use crate::config::Invalid;
-use crate::record::{Digest, RunId, Task};
 use crate::store::merge::{ShardSet, TaskPositions};
 use crate::store::{RunSize, Writer};
+use crate::types::{Digest, RunId, Task};
 
 /// Beyond this, the tasks wait on disk.
 const SPOOL_BYTES: usize = 8 << 20;

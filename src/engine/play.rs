@@ -15,8 +15,8 @@ use super::supervise::{conclude, until_stopped};
 use super::{EngineError, Monitor, Setup};
 use crate::agent::Granted;
 use crate::gateway::{Fate, Gateway, Halt, Journal};
-use crate::record::{Boundary, Episode, Failure, Task};
 use crate::store::{Attempt, LastAttempt, PendingTask, Run, RunLock, Slot, StoreError, Writer};
+use crate::types::{Boundary, Episode, Failure, Task};
 
 const TASKS_PER_PAGE: u32 = 256;
 

@@ -10,11 +10,11 @@ use super::supervise::{conclude, until_stopped};
 use super::{EngineError, Monitor};
 use crate::config::{Invalid, Layer};
 use crate::gateway::{Fate, Gateway, Halt, Journal};
-use crate::record::{Failure, Usage};
 use crate::store::{
     Progress, Reader, Run, RunLock, Scoring, Settings, Slot, Store, StoreError, StoredEpisode,
     Writer,
 };
+use crate::types::{Failure, Usage};
 
 const EPISODES_PER_PAGE: u32 = 256;
 

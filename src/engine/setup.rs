@@ -169,7 +169,7 @@ mod tests {
                 json!({"type": "command", "command": "true"}),
                 json!({"type": "rubric", "criteria": [{"name": "a", "text": "b"}]}),
             ]);
-        let rewards: crate::record::Object =
+        let rewards: crate::types::Object =
             graders.zip(0..).map(|(it, n)| (n.to_string(), it)).collect();
         let taskset = json!({
             "data": {"path": "rows.csv"},

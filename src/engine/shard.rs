@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::config::Invalid;
-use crate::record::Digest;
+use crate::types::Digest;
 
 const MAX_SHARDS: u32 = 100_000;
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::gateway::Gateway;
-use crate::record::{Episode, Usage};
 use crate::store::Progress;
+use crate::types::{Episode, Usage};
 
 #[derive(Debug, Clone, Default)]
 pub struct Tally {

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::{Agents, Casting, Env, Role, failure, is_from_the_journal, needs_a_prompt};
 use crate::agent::{SharedRuntime, restore_artifacts};
 use crate::config::{Invalid, Table};
-use crate::record::{Boundary, Failure, Prompt, Score, Task, Trace};
 use crate::runtime::Command;
 use crate::score::Criteria;
+use crate::types::{Boundary, Failure, Prompt, Score, Task, Trace};
 
 const POLICY: &str = "\
 Another agent was set the task below, and you are to grade its work. Take nothing that it claims \

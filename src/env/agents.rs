@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Casting, Troupe, failure};
 use crate::agent::{Agent, Rollout, SharedRuntime};
 use crate::gateway::{Fate, Journal};
-use crate::record::{Failure, Score, Task, Trace, stop};
+use crate::types::{Failure, Score, Task, Trace, stop};
 
 /// In one episode.
 pub const MAX_ROLLOUTS: u32 = 10_000;

@@ -8,7 +8,7 @@ use futures_util::future::try_join_all;
 use super::agents::MAX_ROLLOUTS;
 use super::{Agents, Env, Role, needs_a_prompt};
 use crate::config::{Invalid, Table};
-use crate::record::{Failure, Score, Task, Trace};
+use crate::types::{Failure, Score, Task, Trace};
 
 pub struct BestOfN {
     n: u32,

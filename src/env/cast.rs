@@ -19,8 +19,8 @@ use super::{Agents, Env, failure, is_from_the_journal};
 use crate::agent::{Agent, Backdrop, Retries};
 use crate::config::{Invalid, Table};
 use crate::gateway::{Fate, Journal};
-use crate::record::{Boundary, Episode, Failure, Score, Task, Trace};
 use crate::score::PreviousGraders;
+use crate::types::{Boundary, Episode, Failure, Score, Task, Trace};
 
 const BUILT_IN: [&str; 6] = [
     "single-agent",

@@ -6,7 +6,7 @@ use super::agents::{Place, Ticket};
 use super::{Agents, Interaction, failure};
 use crate::agent::{Brief, Granted, Rollout, SharedRuntime};
 use crate::gateway::Fate;
-use crate::record::{Failure, Task, Trace, stop};
+use crate::types::{Failure, Task, Trace, stop};
 
 /// A rollout that has its role and its number. It joins the episode once it is played.
 #[must_use = "nothing is played until `run` or `interact`"]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::agents::Place;
 use super::{Agents, failure};
-use crate::record::{Content, Failure, Message, Role, Trace, stop};
+use crate::types::{Content, Failure, Message, Role, Trace, stop};
 
 /// An agent that the env speaks to turn by turn. If it is dropped, it is closed when the env's
 /// [`run`](super::Env::run) ends.

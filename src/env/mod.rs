@@ -23,7 +23,7 @@ pub use casting::Casting;
 pub use interaction::{Interaction, Reply};
 
 use crate::agent::Role;
-use crate::record::{Boundary, Episode, Failure, Score, Task, Trace};
+use crate::types::{Boundary, Episode, Failure, Score, Task, Trace};
 
 /// How agents play one task. One value serves every episode of a run, many at once.
 ///

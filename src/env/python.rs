@@ -12,7 +12,7 @@ use self::stage::{Stage, parse};
 use super::{Agents, Env, Role};
 use crate::config::{Invalid, Table};
 use crate::hooks::{EnvHook, Hooks};
-use crate::record::{Episode, Failure, Object, Score, Task, Trace};
+use crate::types::{Episode, Failure, Object, Score, Task, Trace};
 
 pub struct PythonEnv {
     hook: EnvHook,

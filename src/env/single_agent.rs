@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::{Agents, Env, Role, needs_a_prompt};
-use crate::record::{Failure, Task};
+use crate::types::{Failure, Task};
 
 pub struct SingleAgent;
 

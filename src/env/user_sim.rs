@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::{Agents, Env, Role, needs_a_prompt};
 use crate::config::{Invalid, Table};
-use crate::record::{Failure, Object, Score, Task, Trace};
+use crate::types::{Failure, Object, Score, Task, Trace};
 
 const PERSONA: &str = "\
 Play a person who has come to an AI assistant for help. This is what you need from it:

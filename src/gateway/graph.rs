@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::record::{Content, Digest, Message, MessageId, Node, Part, Role};
+use crate::types::{Content, Digest, Message, MessageId, Node, Part, Role};
 
 #[derive(Debug, Default)]
 pub struct Graph {
@@ -144,7 +144,7 @@ fn canonical(arguments: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::ToolCall;
+    use crate::types::ToolCall;
 
     fn turn(graph: &mut Graph, request: &[&Message], reply: &Message) {
         let request: Vec<_> = request.iter().map(|&message| Arc::new(message.clone())).collect();

@@ -7,8 +7,8 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::{Gateway, Halt, halted};
-use crate::record::{Call, Digest, Episode, Failure, Purpose, TraceId, Usage};
 use crate::store::{Attempt, Images, JournaledTool, Reader, Seat, StoreError, StoredCallIds};
+use crate::types::{Call, Digest, Episode, Failure, Purpose, TraceId, Usage};
 
 #[derive(Debug)]
 pub struct Journal {

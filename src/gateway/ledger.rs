@@ -14,11 +14,11 @@ use super::clock::Clock;
 use super::journal::Recorded;
 use super::{Fate, Halt, Journal};
 use crate::provider::{ErrorKind, Model, Permit, ProviderError, Request};
-use crate::record::{
+use crate::store::{CallEntry, JournaledTool, RecentTokens, Seat, StoredCallIds};
+use crate::types::{
     Boundary, Call, Digest, Failure, FinishReason, Message, MessageId, Purpose, Role, Tokens,
     Trace, TraceId, Usage,
 };
-use crate::store::{CallEntry, JournaledTool, RecentTokens, Seat, StoredCallIds};
 
 #[derive(Debug)]
 pub struct Ledger {

@@ -4,7 +4,7 @@
 use std::num::NonZeroU64;
 
 use crate::config::{Invalid, Table};
-use crate::record::{Usage, stop};
+use crate::types::{Usage, stop};
 
 /// What a whole run may spend, over all its attempts and resumes.
 #[derive(Debug, Clone, Copy, Default)]

@@ -28,8 +28,8 @@ pub use limits::{Budget, Limits};
 pub use session::{Refusal, Session, StopCheck, Turn};
 pub use tool_results::{OnResume, ToolResult};
 
-use crate::record::{Boundary, Failure, Usage};
 use crate::store::{StoreError, Writer};
+use crate::types::{Boundary, Failure, Usage};
 
 /// Why a run stopped buying calls. Its unfinished episodes stay in the journal, for `resume`.
 #[derive(Debug, thiserror::Error)]

@@ -17,10 +17,10 @@ use super::ledger::{Bought, CallError, Order};
 use super::limits::Used;
 use super::{Ledger, Limits};
 use crate::provider::{InterceptedRequest, Model};
-use crate::record::{
+use crate::store::JournaledTool;
+use crate::types::{
     CallId, Digest, Failure, Message, MessageId, Purpose, Role, Score, ToolSpec, Trace, stop,
 };
-use crate::store::JournaledTool;
 
 /// Why there is no next turn.
 #[derive(Debug, Clone)]

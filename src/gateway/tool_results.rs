@@ -7,8 +7,8 @@ use tokio::time::Instant;
 
 use super::{Fate, Halt, Refusal, Session, Turn};
 use crate::hooks::State;
-use crate::record::{Boundary, Content, Failure, Message, MessageId, Role};
 use crate::store::{JournaledTool, ToolEntry};
+use crate::types::{Boundary, Content, Failure, Message, MessageId, Role};
 
 /// What a resumed episode does about a tool call whose result is recorded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -12,7 +12,7 @@ use super::shell::Shell;
 use super::{Harness, Segment};
 use crate::config::{Invalid, Table};
 use crate::gateway::{OnResume, Refusal, ToolResult, Turn};
-use crate::record::{Boundary, Failure, Message, Object, Role, Task, ToolCall, ToolSpec};
+use crate::types::{Boundary, Failure, Message, Object, Role, Task, ToolCall, ToolSpec};
 
 pub struct Chat {
     shell: Option<Shell>,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::config::{Invalid, Table};
 use crate::gateway::{Refusal, Session, Turn};
-use crate::record::{Message, Role, ToolSpec};
+use crate::types::{Message, Role, ToolSpec};
 
 const REQUEST: &str = "This conversation is about to be cleared. Without calling a tool, write a \
     summary that lets you carry on: what you have done and learnt, which files matter, and what \

@@ -17,9 +17,9 @@ use self::shell::Shell;
 use crate::config::{Invalid, Table};
 use crate::gateway::{Refusal, Session};
 use crate::hooks::State;
-use crate::record::{Failure, Message, Task};
 use crate::runtime::Workspace;
 use crate::tools::Toolbox;
+use crate::types::{Failure, Message, Task};
 
 #[async_trait]
 pub trait Harness: Send + Sync {

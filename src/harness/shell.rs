@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use super::environment::Environment;
 use crate::config::{Invalid, Table};
 use crate::gateway::ToolResult;
-use crate::record::{Failure, Object, ToolSpec};
 use crate::runtime::{Command, Exit, Output, Runtime};
+use crate::types::{Failure, Object, ToolSpec};
 
 /// Linux refuses a longer argument.
 const MAX_COMMAND_BYTES: usize = 128_000;

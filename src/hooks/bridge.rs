@@ -17,7 +17,7 @@ use super::exchange::{NoCallbacks, Outcome, Raised, exchange};
 use super::pool::{Pool, Terms};
 use super::{CallbackHandler, Hooks, failure};
 use crate::config::{Invalid, Table};
-use crate::record::{Failure, Object, Task};
+use crate::types::{Failure, Object, Task};
 
 /// Each module imports only those before it.
 pub(super) const MODULES: [(&str, &str); 7] = [

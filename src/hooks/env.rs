@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{CallbackHandler, FunctionKind, Hook, Hooks, Scope, State, split};
 use crate::config::{Invalid, Table};
-use crate::record::{Boundary, Failure, Object, Task, Trace};
+use crate::types::{Boundary, Failure, Object, Task, Trace};
 
 /// The worker's own function, which gives the user's their arguments.
 const ENTRY: &str = "rollbook_worker.env:enter";

@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::failure;
 use super::pool::{News, Pool, Terms};
 use super::state::Changes;
-use crate::record::Failure;
+use crate::types::Failure;
 
 /// Answers what a running hook asks of rollbook. Questions may overlap, take as long as they like,
 /// and call other hooks.

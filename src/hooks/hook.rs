@@ -12,7 +12,7 @@ use super::exchange::{NoCallbacks, Outcome, Raised, exchange};
 use super::pool::{Pool, Terms};
 use super::{CallbackHandler, Scope, failure};
 use crate::config::{Invalid, Table, nearest};
-use crate::record::{Failure, Object};
+use crate::types::{Failure, Object};
 
 /// Long enough for a module that downloads a model.
 const IMPORT_TIMEOUT: Duration = Duration::from_secs(900);

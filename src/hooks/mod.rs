@@ -33,7 +33,7 @@ pub use state::State;
 pub use tether::Tether;
 
 use crate::config::{Invalid, Table};
-use crate::record::{Boundary, Digest, Failure};
+use crate::types::{Boundary, Digest, Failure};
 
 const DEFAULT_PYTHON: &str = "python3";
 const DEFAULT_MAX_WORKERS: usize = 32;

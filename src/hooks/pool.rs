@@ -21,7 +21,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::worker::{Event, Process, Report};
-use crate::record::Failure;
+use crate::types::Failure;
 
 /// How long the first call in line waits for a worker to come free before another is started.
 const PATIENCE: Duration = Duration::from_millis(20);

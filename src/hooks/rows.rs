@@ -8,7 +8,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::{CallbackHandler, Hook, failure};
 use crate::config::Invalid;
-use crate::record::{Failure, Object};
+use crate::types::{Failure, Object};
 
 /// Rows, and the way to ask for more.
 type Batch = (Vec<Value>, oneshot::Sender<()>);

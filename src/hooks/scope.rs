@@ -10,8 +10,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{CallbackHandler, State, failure};
-use crate::record::{Failure, Message, Object, Role, ScoreKind, Task, ToolCall, Trace, Usage};
 use crate::runtime::{Command, Exit, Runtime, Workspace};
+use crate::types::{Failure, Message, Object, Role, ScoreKind, Task, ToolCall, Trace, Usage};
 
 const MAX_READ_BYTES: usize = 32 << 20;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use crate::record::Object;
+use crate::types::Object;
 
 /// One rollout's JSON state, shared by its tools and hooks. Clones share it.
 #[derive(Debug, Clone, Default)]

@@ -1,7 +1,7 @@
 //! The search's decisions, as pure functions of its seed and of scores.
 
-use crate::record::Digest;
 use crate::stats::{TOLERANCE, reaches};
+use crate::types::Digest;
 
 /// A prompt's mean reward on each of some tasks; `None` where no episode has one.
 #[derive(Debug, Clone)]

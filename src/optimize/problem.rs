@@ -9,9 +9,9 @@ use serde_json::json;
 use super::settings::{KEYS, Settings};
 use crate::config::{Config, Invalid};
 use crate::engine::{EngineError, Plan, Setup};
-use crate::record::{Digest, Prompt, Task};
 use crate::store::check_run_name;
 use crate::taskset::Selection;
+use crate::types::{Digest, Prompt, Task};
 
 const LABEL: &str = "the search";
 /// What a reflection takes from the eval's config.

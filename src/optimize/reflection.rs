@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use serde_json::Value;
 
-use crate::record::{Episode, Task, Trace};
 use crate::store::StoredEpisode;
+use crate::types::{Episode, Task, Trace};
 
 /// Of each text that is shown. A longer one loses its middle.
 const MAX_TEXT_CHARS: usize = 8000;

@@ -8,8 +8,8 @@ use super::choice::{self, Scores};
 use super::trials::{IfBarren, Stage, Trial, Trials};
 use super::{Problem, Stop};
 use crate::config::Invalid;
-use crate::record::Usage;
 use crate::report::{self, Comparison, PairBy};
+use crate::types::Usage;
 
 #[derive(Debug, Serialize)]
 pub struct Findings {

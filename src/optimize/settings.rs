@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use serde_json::Value;
 
 use crate::config::{Invalid, Table};
-use crate::record::Object;
+use crate::types::Object;
 
 /// The keys that [`Settings`] reads, which are no part of the search's runs.
 pub const KEYS: [&str; 15] = [

@@ -8,9 +8,9 @@ use super::choice::Scores;
 use super::{Problem, Stop, reflection};
 use crate::config::Invalid;
 use crate::engine::{self, EngineError, Plan, Ready, Setup};
-use crate::record::{Task, Usage};
 use crate::report;
 use crate::store::{Reader, Run, Store, StoreError, StoredEpisode};
+use crate::types::{Task, Usage};
 
 /// This many rounds in a row that are lost to errors stop the search.
 const MAX_FAILED_ROUNDS: u32 = 3;

@@ -1,7 +1,7 @@
 //! A failed exchange, as the rest of rollbook sees it.
 
 use super::retry::Retry;
-use crate::record::{Boundary, Failure, Usage};
+use crate::types::{Boundary, Failure, Usage};
 
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{message}")]

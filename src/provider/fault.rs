@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::record::Usage;
+use crate::types::Usage;
 
 /// A failure as it came off the wire. `detail` may still hold secrets.
 #[derive(Debug)]

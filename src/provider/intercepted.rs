@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::dialect::{ABOUT_TOOLS, Conversation, Dialect, parse};
 use super::sampling::overlay;
-use crate::record::{Digest, Message, Object, ToolSpec};
+use crate::types::{Digest, Message, Object, ToolSpec};
 
 /// Fields that name a session or a user. They differ when a program starts again, and ask nothing.
 const LABELS: [&str; 6] =

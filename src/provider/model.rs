@@ -17,7 +17,7 @@ use super::prices::Prices;
 use super::secrets::Secrets;
 use super::sim::Simulated;
 use super::throttle::{Outcome, Permit, Throttle};
-use crate::record::{Content, FinishReason, Message, Part, Tokens, ToolSpec, Usage};
+use crate::types::{Content, FinishReason, Message, Part, Tokens, ToolSpec, Usage};
 
 /// Rough sizes, used only where no provider has counted.
 pub const BYTES_PER_TOKEN: usize = 4;

@@ -20,7 +20,7 @@ use super::sim::{Simulated, is_simulated};
 use super::throttle::Throttle;
 use super::tokens;
 use crate::config::{Invalid, Table};
-use crate::record::Purpose;
+use crate::types::Purpose;
 
 /// The run's `model`, `client`, `sampling` and `prices`. Cheap to clone.
 #[derive(Clone)]

@@ -1,7 +1,7 @@
 //! The `prices` table: dollars per million tokens. No price list is built in, as it would go stale.
 
 use crate::config::{Invalid, Table};
-use crate::record::Usage;
+use crate::types::Usage;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Prices {

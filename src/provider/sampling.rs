@@ -4,7 +4,7 @@
 use serde_json::Value;
 
 use crate::config::{Invalid, Table, nearest};
-use crate::record::Object;
+use crate::types::Object;
 
 /// Fields of a request that rollbook fills, and where the user sets each instead.
 const RESERVED: [(&str, &str); 9] = [

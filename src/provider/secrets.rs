@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::record::{Content, Episode, Message, Object, Part};
+use crate::types::{Content, Episode, Message, Object, Part};
 
 const MASK: &str = "[redacted]";
 /// Shorter values, such as `1`, occur everywhere and guard nothing.
@@ -127,7 +127,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::record::Role;
+    use crate::types::Role;
 
     #[test]
     fn credentials_are_masked_and_ordinary_words_are_left_in_replies() {

@@ -9,7 +9,7 @@ use super::model::BYTES_PER_TOKEN;
 use super::sampling::Sampling;
 use super::{Reply, random, unit_interval};
 use crate::config::Invalid;
-use crate::record::{Digest, FinishReason, Message, Role, Usage};
+use crate::types::{Digest, FinishReason, Message, Role, Usage};
 
 /// Each model, and its chance of a slip for each digit that it handles. `sim/echo` does no sums.
 const MODELS: [(&str, Option<f64>); 4] = [

@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
 use super::retry::{MAX_WAIT, backoff};
-use crate::record::Usage;
+use crate::types::Usage;
 
 /// Replies between a refusal and the next try at one more call in flight.
 const PATIENCE: u32 = 8;

@@ -14,7 +14,7 @@ use super::dialect::{Dialect, parse};
 use super::fault::{Cause, Fault};
 use super::route::Route;
 use crate::config::Invalid;
-use crate::record::{Tokens, Usage};
+use crate::types::{Tokens, Usage};
 
 const ADVICE: &str = "`client.tokens` needs the Chat Completions route of vLLM, SGLang or \
     llama.cpp; use one of them, or turn it off";

@@ -4,11 +4,11 @@ use serde::Serialize;
 
 use super::pairing::{Contender, Outcomes, PairBy, Paired, PairedDifference};
 use crate::config::Difference;
-use crate::record::EpisodeId;
 use crate::score::SCORING_KEYS;
 use crate::stats::reaches;
 use crate::store::reporting::{TaskLabel, TaskResults};
 use crate::store::{Reader, Run, StoreError};
+use crate::types::EpisodeId;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Comparison {

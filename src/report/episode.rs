@@ -10,12 +10,12 @@ use serde::Serialize;
 
 use super::journal;
 use crate::config::Invalid;
-use crate::record::{
+use crate::store::reporting::{AttemptEntry, FoundEpisode};
+use crate::store::{Images, Reader, Run, StoreError};
+use crate::types::{
     Call, Episode, EpisodeId, Failure, FinishReason, Message, Object, Purpose, Score, Task, Timing,
     ToolSpec, Trace, TraceId, Usage,
 };
-use crate::store::reporting::{AttemptEntry, FoundEpisode};
-use crate::store::{Images, Reader, Run, StoreError};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct EpisodeReport {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use crate::record::{Message, MessageId, Node, Purpose, Trace};
 use crate::store::{Attempt, Images, JournaledCall, Reader, StoreError};
+use crate::types::{Message, MessageId, Node, Purpose, Trace};
 
 pub(super) fn traces(
     reader: &Reader,

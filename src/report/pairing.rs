@@ -5,10 +5,10 @@ use serde::Serialize;
 use super::rewards::{Clusters, Reward, results_of};
 use super::summary::{is_simulated, pass_threshold, pending};
 use crate::config::Invalid;
-use crate::record::{Content, Digest, Part, Prompt, Role, TaskId};
 use crate::stats::{self, Correlation, Estimate, Interval, Sample, TOLERANCE};
 use crate::store::reporting::TaskResults;
 use crate::store::{Reader, Run, StoreError};
+use crate::types::{Content, Digest, Part, Prompt, Role, TaskId};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -276,7 +276,7 @@ fn nothing_in_common(runs: &[Run], tried: &[PairBy]) -> Invalid {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::Message;
+    use crate::types::Message;
 
     #[test]
     fn a_prompt_is_the_same_however_a_tool_wraps_it() {

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use crate::record::{EpisodeId, TaskId};
 use crate::stats::{Cluster, Estimate, Sample, pass_at_k, pass_hat_k};
 use crate::store::reporting::{TaskLabel, TaskResults};
 use crate::store::{Reader, Run, StoreError};
+use crate::types::{EpisodeId, TaskId};
 
 const FAILED_EXAMPLES: usize = 3;
 

@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use super::rewards::{Clusters, Reward};
 use super::summary::pass_threshold;
 use crate::config::{Difference, Invalid};
-use crate::record::EpisodeId;
 use crate::stats::{TOLERANCE, reaches};
 use crate::store::reporting::{ScoringEntry, TaskLabel, Verdict};
 use crate::store::{Reader, Run, Scoring, StoreError};
+use crate::types::EpisodeId;
 
 /// How many changed episodes are listed. The `score_history` view has them all.
 const LISTED_CHANGES: usize = 1000;

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::record::Usage;
 use crate::stats::{Percentiles, Spread};
 use crate::store::{Reader, Run, StoreError};
+use crate::types::Usage;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Spend {

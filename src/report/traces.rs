@@ -6,10 +6,10 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::rewards::Clusters;
-use crate::record::{ScoreKind, TaskId};
 use crate::stats::{Estimate, Sample};
 use crate::store::reporting::TraceFacts;
 use crate::store::{Reader, Run, Slot, StoreError};
+use crate::types::{ScoreKind, TaskId};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Traces {

@@ -17,7 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::failure;
 use super::guest::wire::CHUNK;
 use crate::config::{Invalid, Table};
-use crate::record::Failure;
+use crate::types::Failure;
 
 /// How much of a long-lived process's stderr is kept for error messages.
 pub(super) const STDERR_TAIL_BYTES: usize = 4 << 10;

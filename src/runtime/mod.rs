@@ -29,7 +29,7 @@ pub use janitor::Janitor;
 pub use runtimes::Runtimes;
 pub use workspace::Workspace;
 
-use crate::record::{Boundary, Failure};
+use crate::types::{Boundary, Failure};
 
 /// The most that [`Runtime::upload`] copies at once.
 const MAX_UPLOAD_BYTES: usize = 2 << 30;

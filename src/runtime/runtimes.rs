@@ -17,7 +17,7 @@ use super::settings::{self, Image, Kind, Spec};
 use super::subprocess::Subprocess;
 use super::{Janitor, Runtime, Workspace, blocking, cannot, failure, guest};
 use crate::config::{Invalid, Table};
-use crate::record::{Failure, Task};
+use crate::types::{Failure, Task};
 
 /// A role's checked `runtime` table. It looks for no sandbox until one is needed.
 #[derive(Clone)]

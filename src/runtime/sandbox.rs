@@ -28,7 +28,7 @@ use super::guest::wire;
 use super::janitor::Site;
 use super::proxy::Proxy;
 use super::{Child, Command, Exit, Output, Runtime, cannot, failure, stopped};
-use crate::record::Failure;
+use crate::types::Failure;
 
 /// Where the guest program is mounted.
 pub const GUEST: &str = "/.rollbook-guest";

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::policy::{Policy, Rule};
 use crate::config::{Invalid, Table};
-use crate::record::Task;
+use crate::types::Task;
 
 const DEFAULT_MEMORY_GB: f64 = 2.0;
 const DEFAULT_DISK_GB: f64 = 2.0;

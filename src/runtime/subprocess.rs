@@ -25,7 +25,7 @@ use super::guest::processes::{self, Process, Signal};
 use super::guest::{files, tar, wire};
 use super::janitor::Site;
 use super::{Child, Command, Exit, Output, Runtime, blocking, cannot, host, stopped};
-use crate::record::Failure;
+use crate::types::Failure;
 
 /// All that a command inherits. A list of what to withhold would miss somebody's secret.
 const INHERITED: [&str; 18] = [

@@ -9,7 +9,7 @@ use super::janitor::Site;
 use super::settings::Spec;
 use super::{Runtime, Runtimes, failure};
 use crate::config::Invalid;
-use crate::record::Failure;
+use crate::types::Failure;
 
 /// Clones share one runtime, which is torn down in the background when the last of them drops.
 #[derive(Clone)]

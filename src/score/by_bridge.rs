@@ -11,7 +11,7 @@ use crate::config::{Invalid, Table};
 use crate::gateway::{Clock, Ledger};
 use crate::hooks::{Bridge, CallbackHandler};
 use crate::provider::{Model, Models};
-use crate::record::{Boundary, Failure, Trace};
+use crate::types::{Boundary, Failure, Trace};
 
 /// A score as the environment gives it. A metric has no weight.
 #[derive(Deserialize)]

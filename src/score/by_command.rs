@@ -11,9 +11,9 @@ use tokio::sync::Semaphore;
 use super::rules::visible_text;
 use super::{Grade, Grader, Submission};
 use crate::config::{Invalid, Table};
-use crate::record::{Boundary, Failure, Task};
 use crate::runtime::{Command, Exit, Output};
 use crate::taskset::Template;
+use crate::types::{Boundary, Failure, Task};
 
 /// How much of the end of the output goes into the score's detail.
 const DETAIL_BYTES: usize = 2000;

@@ -10,9 +10,9 @@ use serde_json::json;
 use super::self_test::time_limit;
 use super::{Grade, Grader, Submission};
 use crate::config::{Invalid, Table};
-use crate::record::{Boundary, Failure, Task};
 use crate::runtime::{Command, Exit, Runtime};
 use crate::taskset::harbor::{FOLDER, Manifest, OBSTACLE};
+use crate::types::{Boundary, Failure, Task};
 
 const REWARD_JSON: &str = "/logs/verifier/reward.json";
 const REWARD_TEXT: &str = "/logs/verifier/reward.txt";

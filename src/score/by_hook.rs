@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Grade, Grader, Submission};
 use crate::hooks::{Hook, Scope};
-use crate::record::{Boundary, Failure};
+use crate::types::{Boundary, Failure};
 
 pub struct ByHook(pub Hook);
 

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::rules::Rule;
 use super::{Grade, Grader, Submission};
 use crate::config::{Invalid, Table};
-use crate::record::{Boundary, Failure, Task};
 use crate::taskset::Template;
+use crate::types::{Boundary, Failure, Task};
 
 pub struct ByRule {
     rule: Rule,

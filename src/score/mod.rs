@@ -29,8 +29,8 @@ pub use rescore::PreviousGraders;
 use crate::config::{Invalid, Table};
 use crate::gateway::{Clock, Ledger};
 use crate::hooks::State;
-use crate::record::{Boundary, Failure, Score, Task, Trace};
 use crate::runtime::Workspace;
+use crate::types::{Boundary, Failure, Score, Task, Trace};
 
 /// The keys that can change what an episode scores but not how it was played.
 pub const SCORING_KEYS: [&str; 11] = [

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Bench, Entry, GRADER_KEY, Scorer};
-use crate::record::{Boundary, Failure, Score, Task, Trace};
+use crate::types::{Boundary, Failure, Score, Task, Trace};
 
 /// Who gave the scores that a trace has now.
 #[derive(Debug)]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Bench, Entry, Scorer, Submission};
-use crate::record::{Boundary, Failure, Message, Node, Role, Task, Trace, TraceId};
+use crate::types::{Boundary, Failure, Message, Node, Role, Task, Trace, TraceId};
 
 impl Scorer {
     /// The faults found, and how many checks were made. Only graders that know a perfect reply or a

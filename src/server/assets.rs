@@ -6,7 +6,7 @@ use axum::Router;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::routing::get;
 
-use crate::record::Digest;
+use crate::types::Digest;
 
 const STYLE: &str = concat!(
     include_str!("../../web/static/base.css"),

@@ -18,7 +18,7 @@ use super::Access;
 use super::app::App;
 use super::problem::Problem;
 use crate::config::Invalid;
-use crate::record::Digest;
+use crate::types::Digest;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";

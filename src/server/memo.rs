@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use indexmap::IndexMap;
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::record::Digest;
+use crate::types::Digest;
 
 const CAPACITY: usize = 64;
 const WORTH_KEEPING: Duration = Duration::from_millis(5);

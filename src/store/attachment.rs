@@ -12,7 +12,7 @@ use rusqlite::OptionalExtension;
 
 use super::write::batch::{Batch, Table};
 use super::{Reader, StoreError};
-use crate::record::{Digest, RunId};
+use crate::types::{Digest, RunId};
 
 static DATA_URL: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#""data:([a-z]+/[a-z0-9.+-]+);base64,([A-Za-z0-9+/=]+)""#));

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Images, Reader, Run, StoreError, StoredEpisode};
-use crate::record::{Task, TaskId};
+use crate::types::{Task, TaskId};
 
 const FIELD: &str = "trainer_group";
 

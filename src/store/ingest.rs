@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use super::read::columns::Columns;
 use super::{Reader, Run, Slot, StoreError};
-use crate::record::{EpisodeId, RunId, TaskId, TraceId};
+use crate::types::{EpisodeId, RunId, TaskId, TraceId};
 
 /// The id that an episode or a trace gets in `run` when its own is taken. Ids stay unique in the
 /// file, so that views can be joined on them.

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use super::StoreError;
 use crate::config::Invalid;
-use crate::record::Digest;
+use crate::types::Digest;
 
 #[derive(Debug)]
 pub struct Locks {

@@ -2,7 +2,7 @@
 
 use super::rows::to_json;
 use super::{StoreError, Writer};
-use crate::record::RunId;
+use crate::types::RunId;
 
 impl Writer {
     /// Rewrites each value that is the absolute path `old`, or a path under it.

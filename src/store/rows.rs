@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::config::{Config, Identity, Stored};
-use crate::record::{Content, EpisodeId, Failure, Object, Part, RunId, Task, TaskId};
+use crate::types::{Content, EpisodeId, Failure, Object, Part, RunId, Task, TaskId};
 
 /// Of one task.
 pub const MAX_ROLLOUTS: u32 = 1 << 20;

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 
 use super::{Attempt, Reader, StoreError};
 use crate::config::Invalid;
-use crate::record::{CallId, Tokens, TraceId};
+use crate::types::{CallId, Tokens, TraceId};
 
 /// How many conversations a trace can interleave and still store each linearly.
 const MAX_TIPS: usize = 16;

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::random::Random;
 use super::source::{Origin, Row, Rows, Source};
 use crate::config::{Invalid, Table};
-use crate::record::Object;
+use crate::types::Object;
 
 pub struct Arithmetic {
     seed: u64,

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::source::{Origin, Row, Rows, Source};
 use crate::config::{Config, Invalid, Layer};
 use crate::hooks::{Bridge, BridgeDriver, Hooks};
-use crate::record::Object;
+use crate::types::Object;
 
 /// Picks the environment where a file or a built-in example has the same name.
 const PREFIX: &str = "verifiers:";

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::cache;
 use crate::config::{Invalid, Layer};
-use crate::record::Digest;
+use crate::types::Digest;
 
 /// Embeds `examples/NAME/taskset.toml` and the files named after it.
 macro_rules! example {

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::source::{Origin, Row, Rows, Source, notice};
 use crate::config::{Invalid, Table};
 use crate::hooks::{FunctionKind, Hook, Hooks};
-use crate::record::Object;
+use crate::types::Object;
 
 /// A generator that has not said it is infinite is doubted here, and refused at the limit.
 const MANY_ROWS: u64 = 100_000;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::columns::quoted;
-use crate::record::{Digest, Object};
+use crate::types::{Digest, Object};
 
 /// The keys given so far. Each is kept as 64 bits of its hash, so a million take about 14 MB.
 #[derive(Default)]

@@ -33,7 +33,7 @@ pub use template::Template;
 
 use crate::config::{Invalid, Table};
 use crate::hooks::Hooks;
-use crate::record::Task;
+use crate::types::Task;
 use keys::Keys;
 use source::Source;
 

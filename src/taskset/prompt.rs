@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::columns::{listed, quoted};
 use super::picture::{self, Folders};
-use crate::record::{Content, Message, Part, Prompt, Role, ToolCall};
+use crate::types::{Content, Message, Part, Prompt, Role, ToolCall};
 
 /// `pictures` go before the text of the last user message.
 pub fn build(

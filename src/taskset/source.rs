@@ -13,7 +13,7 @@ use super::data::{Files, Hub, Options};
 use super::generator::Generator;
 use crate::config::{Invalid, Table};
 use crate::hooks::Hooks;
-use crate::record::Object;
+use crate::types::Object;
 
 pub type Rows<'a> = Box<dyn Iterator<Item = Result<Row, Invalid>> + 'a>;
 

@@ -8,7 +8,7 @@ use super::keys::Keys;
 use super::picture::{self, Folders};
 use super::{Template, prompt};
 use crate::config::{Invalid, Table};
-use crate::record::{Object, Task};
+use crate::types::{Object, Task};
 
 /// The keys that become fields under their own names.
 const FIELDS: [(&str, Shape); 13] = [
@@ -273,7 +273,7 @@ mod tests {
         let a = render(json!({"prompt": "{{ q }}"}), json!({"q": "x", "n": 1})).unwrap();
         let b = render(json!({"prompt": "Say {{ q }}"}), json!({"n": 1, "q": "x"})).unwrap();
         assert_eq!(a.key, b.key);
-        assert_eq!(a.key, crate::record::Digest::of(br#"{"n":1,"q":"x"}"#).to_string());
+        assert_eq!(a.key, crate::types::Digest::of(br#"{"n":1,"q":"x"}"#).to_string());
     }
 
     #[test]

@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::columns::{fold, listed, quoted};
 use super::filters;
 use crate::config::{Invalid, Table, nearest};
-use crate::record::Object;
+use crate::types::Object;
 
 /// Steps of the template engine that one rendering may take.
 const MAX_STEPS: u64 = 10_000_000;

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::toolbox::Rollout;
 use super::{ToolOutput, failure};
 use crate::hooks::{Hook, Scope};
-use crate::record::{Failure, Object, Part, ToolSpec};
+use crate::types::{Failure, Object, Part, ToolSpec};
 
 /// How many faults in one call's arguments the model is told of.
 const MAX_FAULTS: usize = 5;

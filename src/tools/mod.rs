@@ -17,8 +17,8 @@ use toolbox::{Rollout, Shelf, Tool};
 
 use crate::config::{Invalid, Table};
 use crate::hooks::{Hooks, State};
-use crate::record::{Boundary, Failure, Task};
 use crate::runtime::Workspace;
+use crate::types::{Boundary, Failure, Task};
 
 /// The taskset's `[tools.NAME]` tables.
 pub struct Toolsets(Vec<Entry>);

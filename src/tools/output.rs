@@ -1,6 +1,6 @@
 //! What a tool gives the model.
 
-use crate::record::{Content, Part};
+use crate::types::{Content, Part};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct ToolOutput {

@@ -11,7 +11,7 @@ use url::Url;
 
 use crate::config::{Invalid, Table};
 use crate::hooks::{FunctionKind, Hook, Hooks};
-use crate::record::Failure;
+use crate::types::Failure;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 const DEFAULT_START_TIMEOUT: Duration = Duration::from_secs(180);

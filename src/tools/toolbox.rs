@@ -10,8 +10,8 @@ use super::settings::{Address, Source, Toolset};
 use super::{ToolOutput, failure};
 use crate::config::nearest;
 use crate::hooks::State;
-use crate::record::{Failure, Object, Task, ToolSpec};
 use crate::runtime::Workspace;
+use crate::types::{Failure, Object, Task, ToolSpec};
 
 /// The longest name that providers accept.
 const MAX_NAME_CHARS: usize = 64;

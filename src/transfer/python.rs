@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::record::json::{self, has_more_values};
+use crate::types::json::{self, has_more_values};
 
 /// An episode has more than a row or a reply: a few for each of its tokens.
 const MAX_VALUES: usize = 2 * json::MAX_VALUES;

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
-use crate::record::{Digest, EpisodeId, Purpose, Tokens, Trace, TraceId};
 use crate::store::{GroupIdentity, Reader, Run, StoreError, StoredEpisode, TokenLog};
+use crate::types::{Digest, EpisodeId, Purpose, Tokens, Trace, TraceId};
 
 /// A sequence that the model saw and wrote in exactly this order.
 #[derive(Debug, Serialize)]

@@ -7,8 +7,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::verifiers::{Encoder, content_parts};
-use crate::record::{Episode, EpisodeId, Message, ToolCall, ToolSpec, Trace};
 use crate::store::{Reader, Run};
+use crate::types::{Episode, EpisodeId, Message, ToolCall, ToolSpec, Trace};
 
 /// How many episodes are in memory at once.
 const PAGE: u32 = 32;

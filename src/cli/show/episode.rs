@@ -2,8 +2,8 @@
 //! verdict is what stays on the screen.
 
 use crate::cli::text::{self, Sheet, row};
-use crate::record::{Content, Failure, Part, Purpose, Score};
 use crate::report::{EpisodeReport, NodeReport, TraceReport};
+use crate::types::{Content, Failure, Part, Purpose, Score};
 
 /// The characters kept at each end of a long text, unless the user asks for all of it.
 const FOLDED_END: usize = 2000;

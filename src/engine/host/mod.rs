@@ -19,8 +19,8 @@ use super::play::play_group;
 use super::{EngineError, Plan, Setup};
 use crate::config::{Config, Invalid};
 use crate::gateway::{Gateway, Halt};
-use crate::record::{Object, Task, Usage};
 use crate::store::{Group, GroupIdentity, Run, StoreError, Writer, check_run_name};
+use crate::types::{Object, Task, Usage};
 
 /// Groups that are playing or waiting to.
 const MAX_GROUPS: u32 = 4096;

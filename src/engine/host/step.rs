@@ -10,8 +10,8 @@ use super::Refusal;
 use crate::config::Identity;
 use crate::engine::start::{describe, describe_change};
 use crate::engine::{Setup, plan};
-use crate::record::{Digest, Task};
 use crate::store::{Group, GroupIdentity, NewRun, Reader, Run, RunLock, Writer};
+use crate::types::{Digest, Task};
 
 /// The `source` of a step's run.
 const SOURCE: &str = "serve";

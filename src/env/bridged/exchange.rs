@@ -15,7 +15,7 @@ use crate::env::agents::Ticket;
 use crate::env::{Agents, failure};
 use crate::gateway::{Clock, Ledger, Line, Refusal, Session};
 use crate::hooks::CallbackHandler;
-use crate::record::{Failure, Task};
+use crate::types::{Failure, Task};
 
 /// One of verifiers' rollouts.
 pub struct Guest {

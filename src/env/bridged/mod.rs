@@ -16,8 +16,8 @@ use crate::agent::{Backdrop, Role};
 use crate::config::{Invalid, Table};
 use crate::gateway::{Limits, Refusal};
 use crate::hooks::{Bridge, BridgeDriver};
-use crate::record::{Failure, Object, Prompt, Score, Task, Timing, Trace, stop};
 use crate::score::{BridgedJudge, BridgedScore};
+use crate::types::{Failure, Object, Prompt, Score, Task, Timing, Trace, stop};
 
 /// The keys of `[task]` that only a rollout of rollbook's acts on.
 const OWN_STEPS: [&str; 7] =

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::agent::SharedRuntime;
 use crate::env::{Agents, Casting, Interaction, Reply, failure};
 use crate::hooks::{CallbackHandler, EnvHook, Scope, State};
-use crate::record::{Failure, Message, Object, Task, Trace};
+use crate::types::{Failure, Message, Object, Task, Trace};
 
 type Open<'a> = Arc<tokio::sync::Mutex<Option<Interaction<'a>>>>;
 

@@ -23,7 +23,7 @@ use self::server::Registration;
 pub(super) use self::server::Server;
 use super::{Gateway, Refusal, Session};
 use crate::provider::{Caller, InterceptedRequest};
-use crate::record::{Boundary, Failure};
+use crate::types::{Boundary, Failure};
 
 /// How long a program that has been refused for good has to write its files and exit.
 const GRACE: Duration = Duration::from_millis(500);

@@ -12,7 +12,7 @@ use crate::gateway::clock::Hold;
 use crate::gateway::ledger::CallError;
 use crate::gateway::{Fate, Refusal, Session};
 use crate::provider::InterceptedRequest;
-use crate::record::Failure;
+use crate::types::Failure;
 
 /// A program whose calls have failed this many times running is not going to recover.
 const MAX_FAILURES_IN_A_ROW: u32 = 10;

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use bytes::Bytes;
 use tokio::sync::watch;
 
-use crate::record::Digest;
+use crate::types::Digest;
 
 /// How many finished calls of one program are remembered.
 const MAX_REMEMBERED: usize = 64;

@@ -28,7 +28,7 @@ use uuid::Uuid;
 use super::operator::{Errand, Job};
 use super::repeats::{self, Problem, Repeats, Ticket};
 use crate::provider::{Caller, Dialect, InterceptedRequest};
-use crate::record::Digest;
+use crate::types::Digest;
 
 const MAX_REQUEST_BYTES: usize = 256 << 20;
 /// A stream's status goes out with its first keepalive, and an error after that has none of its

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use super::mcp::{self, Mcp};
 use crate::gateway::{Line, Session};
 use crate::provider::chat_messages;
-use crate::record::{Content, Failure, Message, Part, Role};
 use crate::runtime::Runtime;
+use crate::types::{Content, Failure, Message, Part, Role};
 
 const PROMPT: &str = "prompt.txt";
 const MESSAGES: &str = "messages.json";

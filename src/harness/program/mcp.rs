@@ -4,8 +4,8 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use crate::gateway::ToolServer;
-use crate::record::{Content, Failure, Part, ToolSpec};
 use crate::tools::{ToolOutput, Toolbox};
+use crate::types::{Content, Failure, Part, ToolSpec};
 
 /// The server's name, which programs put before its tools' names.
 pub const NAME: &str = "task";

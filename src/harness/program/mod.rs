@@ -19,8 +19,8 @@ use super::environment::Environment;
 use super::{Harness, Segment};
 use crate::config::{Invalid, Table};
 use crate::gateway::{Refusal, Session};
-use crate::record::{Boundary, Failure, Message, Object, Role};
 use crate::runtime::{Command, Output, Runtime, Workspace};
+use crate::types::{Boundary, Failure, Message, Object, Role};
 
 const MAX_METRICS_BYTES: usize = 1 << 20;
 /// How much of what a failed program printed goes into the error.

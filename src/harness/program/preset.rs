@@ -10,8 +10,8 @@ use serde_json::json;
 use super::briefing::{self, Briefing};
 use super::{failure, mcp};
 use crate::config::{Invalid, Table};
-use crate::record::{Boundary, Failure, Object};
 use crate::runtime::{Command, Runtime};
+use crate::types::{Boundary, Failure, Object};
 
 macro_rules! presets {
     ($($id:literal),*) => { [$(($id, include_str!(concat!("presets/", $id, ".toml")))),*] };

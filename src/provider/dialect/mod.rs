@@ -26,7 +26,7 @@ use super::Reply;
 use super::client::Client;
 use super::route::Route;
 use super::sampling::Sampling;
-use crate::record::{FinishReason, Message, Object, ToolSpec};
+use crate::types::{FinishReason, Message, Object, ToolSpec};
 
 /// The sampling keys that providers refuse in a request with no tools.
 pub const ABOUT_TOOLS: [&str; 2] = ["tool_choice", "parallel_tool_calls"];
@@ -198,7 +198,7 @@ mod testing {
     use super::*;
     use crate::config::Table;
     use crate::provider::fault::Fault;
-    use crate::record::{Content, Part, Role, ToolCall};
+    use crate::types::{Content, Part, Role, ToolCall};
 
     /// The body that `config` gives for a conversation.
     pub fn body(

@@ -15,8 +15,8 @@ use uuid::Uuid;
 use super::{Dialect, chat, messages, responses};
 use crate::provider::Reply;
 use crate::provider::fault::{Cause, Fault, without_markup};
-use crate::record::json::{MAX_VALUES, has_more_values};
-use crate::record::{FinishReason, Message, Role, Usage};
+use crate::types::json::{MAX_VALUES, has_more_values};
+use crate::types::{FinishReason, Message, Role, Usage};
 
 /// Enough for 128,000 tokens streamed one to an event.
 const MAX_REPLY_BYTES: usize = 64 << 20;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::reader::into_text;
 use super::{Dialect, chat, messages, responses};
-use crate::record::{Content, Digest, Message, Part, Role, ToolSpec};
+use crate::types::{Content, Digest, Message, Part, Role, ToolSpec};
 
 #[derive(Default)]
 pub struct Conversation {

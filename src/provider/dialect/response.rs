@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::Dialect;
 use crate::provider::Reply;
-use crate::record::{FinishReason, Message, Object, ToolCall, Usage};
+use crate::types::{FinishReason, Message, Object, ToolCall, Usage};
 
 impl Dialect {
     pub(in crate::provider) fn respond(

@@ -11,9 +11,7 @@ use super::reader::{
 use super::{Body, Dialect, List, nest, rename};
 use crate::provider::fault::Fault;
 use crate::provider::route::Route;
-use crate::record::{
-    Content, FinishReason, Message, Object, Part, Role, ToolCall, ToolSpec, Usage,
-};
+use crate::types::{Content, FinishReason, Message, Object, Part, Role, ToolCall, ToolSpec, Usage};
 
 pub fn translate(fields: &mut Object) {
     rename(fields, "max_tokens", "max_output_tokens");

@@ -18,7 +18,7 @@ use tempfile::TempDir;
 
 use super::{Command, Janitor, Runtime, Runtimes, Workspace};
 use crate::config::{Config, Layer};
-use crate::record::Task;
+use crate::types::Task;
 
 const IMAGE: &str = "localhost/rollbook-test:1";
 

@@ -16,7 +16,7 @@ use super::Submission;
 use super::rules::visible_text;
 use crate::config::{Invalid, Table};
 use crate::provider::{Model, Models};
-use crate::record::{Boundary, Failure, Role, Task, Trace};
+use crate::types::{Boundary, Failure, Role, Task, Trace};
 
 static PLACEHOLDER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{([a-z_]+)\}").expect("the pattern is a constant"));

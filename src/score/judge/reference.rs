@@ -6,8 +6,8 @@ use serde_json::json;
 use super::{Defaults, Judge, View, choice, unfit};
 use crate::config::{Invalid, Table};
 use crate::provider::Models;
-use crate::record::{Failure, Task};
 use crate::score::{Grade, Grader, Submission};
+use crate::types::{Failure, Task};
 
 const PROMPT: &str = "\
 Decide whether a response to a question agrees with the reference answer. Only the substance of \

@@ -11,7 +11,7 @@ use super::reply::{self, Marker, first_sentence, is_line_end, is_one_of, strip_w
 use super::text::normalised;
 use super::{Verdict, answers, quoted};
 use crate::config::{Invalid, Table};
-use crate::record::Task;
+use crate::types::Task;
 
 /// How many bytes at either end of a reply are searched for a choice that has no marker.
 const MAX_UNMARKED: usize = 4000;

@@ -21,7 +21,7 @@ use serde_json::Value;
 pub use reply::{last_boxed, visible_text};
 
 use crate::config::{Invalid, Table};
-use crate::record::Task;
+use crate::types::Task;
 
 pub const TYPES: [&str; 8] =
     ["exact", "contains", "regex", "numeric", "math", "choice", "json", "similarity"];

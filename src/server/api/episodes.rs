@@ -7,13 +7,13 @@ use axum::extract::{Path, State};
 use serde::Serialize;
 
 use super::{Paging, Scope};
-use crate::record::TaskId;
 use crate::report::{self, EpisodeReport};
 use crate::server::app::App;
 use crate::server::link::Link;
 use crate::server::problem::Problem;
 use crate::store::Slot;
 use crate::store::browse::{EpisodeFilter, EpisodeLine};
+use crate::types::TaskId;
 
 #[derive(Serialize)]
 pub struct Episodes {

@@ -14,13 +14,13 @@ use serde_json::{Value, json};
 
 use crate::engine::{EngineError, Host, Order, Refusal};
 use crate::gateway::Halt;
-use crate::record::{Object, Task};
 use crate::server::app::App;
 use crate::server::guard::MayWrite;
 use crate::server::problem::Problem;
 use crate::store::{Group, Reader, Run, StoredEpisode};
 use crate::transfer::samples::{self, Sample};
 use crate::transfer::verifiers::Encoder;
+use crate::types::{Object, Task};
 
 const MAX_KEY_BYTES: usize = 200;
 

@@ -7,11 +7,11 @@ use axum::extract::{Path, State};
 use serde::Serialize;
 
 use super::{Paging, Scope};
-use crate::record::RunId;
 use crate::report::{self, Summary};
 use crate::server::app::App;
 use crate::server::link::Link;
 use crate::server::problem::Problem;
+use crate::types::RunId;
 
 #[derive(Default, Serialize)]
 pub struct Runs {

@@ -10,7 +10,6 @@ use serde_json::Value;
 use super::chart::percent;
 use super::transcript::{Transcript, View};
 use super::{Mark, Page, attachment, listing, render};
-use crate::record::{EpisodeId, Object, Purpose, Score, TraceId};
 use crate::report::{self, CallReport, EpisodeReport, TraceReport};
 use crate::server::app::{App, Snapshot};
 use crate::server::figure::{Excerpt, Figure, Moment};
@@ -18,6 +17,7 @@ use crate::server::link::Link;
 use crate::server::problem::Problem;
 use crate::store::browse::{EpisodeFilter, EpisodeLine, EpisodeOrder};
 use crate::store::{Run, Slot};
+use crate::types::{EpisodeId, Object, Purpose, Score, TraceId};
 
 const PAGE_BYTES: usize = 120_000;
 /// Of siblings, judges' calls, failed calls, tools and fields, the side panel lists this many each.

@@ -5,10 +5,10 @@ use std::ops::Range;
 
 use super::Mark;
 use super::chart::{Bar, histogram};
-use crate::record::TaskId;
 use crate::server::link::{Link, Pager};
 use crate::store::reporting::TaskLabel;
 use crate::store::{Reader, Run, StoreError};
+use crate::types::TaskId;
 
 /// A page of the grid has at most this many tasks and this many cells.
 const MAX_TASKS: usize = 300;

@@ -103,7 +103,7 @@ impl RunPage {
         Link::to(self.here.path()).keeping(&self.here, &["scoring", "by", "grid"]).with(name, value)
     }
 
-    fn episode(&self, id: &crate::record::EpisodeId) -> Link {
+    fn episode(&self, id: &crate::types::EpisodeId) -> Link {
         Link::episode(id, &self.summary.run).keeping(&self.here, &listing::PARAMETERS)
     }
 

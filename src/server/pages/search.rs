@@ -8,13 +8,13 @@ use axum::extract::State;
 use serde::Deserialize;
 
 use super::{Page, render};
-use crate::record::Role;
 use crate::server::app::App;
 use crate::server::figure::{Excerpt, Figure};
 use crate::server::link::Link;
 use crate::server::problem::Problem;
 use crate::store::query::Limits;
 use crate::store::search::{Found, Hit, Search, Terms};
+use crate::types::Role;
 
 const PAGE_SIZE: usize = 50;
 /// The first search of a large file spends this on its index, and the next goes on from there.

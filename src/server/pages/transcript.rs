@@ -7,11 +7,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::attachment;
-use crate::record::{Content, Part, Role, ToolCall};
 use crate::report::{CallReport, NodeReport, TraceReport};
 use crate::server::figure::{Excerpt, Figure};
 use crate::server::link::{Link, Pager};
 use crate::server::markdown;
+use crate::types::{Content, Part, Role, ToolCall};
 
 /// A longer text is cut, with a link to the whole of it.
 const MAX_TEXT_CHARS: usize = 30_000;

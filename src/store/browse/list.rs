@@ -4,10 +4,10 @@ use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
 
-use crate::record::{EpisodeId, TaskId};
 use crate::stats::TOLERANCE;
 use crate::store::read::columns::Columns;
 use crate::store::{Reader, Run, Slot, StoreError};
+use crate::types::{EpisodeId, TaskId};
 
 /// An episode's place in this file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -7,7 +7,7 @@ pub use list::{EpisodeFilter, EpisodeLine, EpisodeOrder, EpisodeRow};
 
 use super::read::columns::Columns;
 use super::{Reader, Run, Slot, StoreError};
-use crate::record::{Digest, EpisodeId};
+use crate::types::{Digest, EpisodeId};
 
 /// An episode that has bought a call and has not landed.
 #[derive(Debug, Clone)]

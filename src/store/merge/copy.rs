@@ -8,9 +8,9 @@ use rusqlite::{Connection, Row};
 
 use super::history::{Blocks, Piece};
 use super::{Incoming, damaged};
-use crate::record::RunId;
 use crate::store::rows::to_json;
 use crate::store::{Reader, StoreError};
+use crate::types::RunId;
 
 const TASKS_AT_ONCE: i64 = 256;
 /// A transaction ends at the first chance after this much. It is large because each one rewrites

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Incoming;
 use super::source::Witness;
-use crate::record::RunId;
 use crate::store::read::columns::Columns;
 use crate::store::{Reader, StoreError};
+use crate::types::RunId;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct MergeHistory {

@@ -26,7 +26,7 @@ use self::history::{MergeHistory, Piece};
 use self::place::Destination;
 use super::rows::{to_iso, to_json};
 use super::{Durability, Reader, Store, StoreError, Writer};
-use crate::record::RunId;
+use crate::types::RunId;
 
 /// The file that is merged into. Its methods block.
 pub struct Target {

@@ -3,8 +3,8 @@
 use super::history::{MergeHistory, Piece};
 use super::source::IDS;
 use super::{Incoming, Target};
-use crate::record::RunId;
 use crate::store::{Reader, Run, StoreError};
+use crate::types::RunId;
 
 /// A run's attempts: the id of each, its run, its calls, whether its episode has landed, and when
 /// its last call began.

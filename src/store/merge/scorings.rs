@@ -9,10 +9,10 @@ use rusqlite::types::Value;
 use super::Incoming;
 use super::copy::copy_row;
 use super::history::{MergeHistory, Piece};
-use crate::record::RunId;
 use crate::store::read::columns::Columns;
 use crate::store::rows::{to_iso, to_json};
 use crate::store::{Settings, StoreError};
+use crate::types::RunId;
 
 /// Finds or adds a scoring here for each of the incoming run's. Returns their ids by the source's.
 pub fn pair(

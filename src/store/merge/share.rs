@@ -5,10 +5,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::record::RunId;
 use crate::store::read::columns::Columns;
 use crate::store::rows::to_json;
 use crate::store::{Reader, StoreError, Writer};
+use crate::types::RunId;
 
 /// How many ranges of shards a message lists.
 const RANGES_SHOWN: usize = 50;

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{ShardSet, TaskPositions};
 use crate::config::{Identity, Invalid};
-use crate::record::{Digest, RunId};
 use crate::store::open::LATEST;
 use crate::store::read::columns::Columns;
 use crate::store::reporting::ScoringEntry;
 use crate::store::rows::to_json;
 use crate::store::{Reader, Run, RunSize, Store, StoreError};
+use crate::types::{Digest, RunId};
 
 /// The ids of run `?` in each table whose rows are numbered, apart from tasks and messages.
 pub(super) const IDS: [(&str, &str); 4] = [

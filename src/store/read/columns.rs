@@ -8,8 +8,8 @@ use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSql, ToSqlOutput, 
 use serde::de::DeserializeOwned;
 use serde::de::value::StrDeserializer;
 
-use crate::record::{CallId, EpisodeId, MessageId, RunId, ScoringId, TaskId, TraceId, Usage};
 use crate::store::StoreError;
+use crate::types::{CallId, EpisodeId, MessageId, RunId, ScoringId, TaskId, TraceId, Usage};
 
 pub struct Columns<'r> {
     row: &'r Row<'r>,

@@ -8,12 +8,12 @@ use serde::de::DeserializeOwned;
 
 use super::Reader;
 use super::columns::Columns;
-use crate::record::{
+use crate::store::rows::{MessageExtra, PartLayout, TraceExtra};
+use crate::store::{Attempt, JournaledCall, Run, Slot, StoreError};
+use crate::types::{
     Episode, Message, MessageId, Node, Prompt, Score, ScoringId, Task, TaskId, Timing, ToolCall,
     Trace,
 };
-use crate::store::rows::{MessageExtra, PartLayout, TraceExtra};
-use crate::store::{Attempt, JournaledCall, Run, Slot, StoreError};
 
 const BEFORE_ALL: Slot = Slot { task: TaskId(0), rollout: 0 };
 

@@ -8,8 +8,8 @@ use rusqlite::types::Type;
 use super::Reader;
 use super::columns::Columns;
 use super::episode::Images;
-use crate::record::{Call, CallId, Digest, Failure, FinishReason, MessageId, RunId, TraceId};
 use crate::store::{Attempt, Seat, Slot, StoreError, StoredCallIds, ToolEntry};
+use crate::types::{Call, CallId, Digest, Failure, FinishReason, MessageId, RunId, TraceId};
 
 /// Above any reply that a provider may send, so that a damaged file cannot fill the memory.
 const MAX_RESPONSE_BYTES: u64 = 256 << 20;

@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use super::Reader;
 use super::columns::Columns;
 use super::episode::Images;
-use crate::record::{Task, TaskId};
 use crate::store::{Attempt, Run, Slot, StoreError};
+use crate::types::{Task, TaskId};
 
 /// A page ends early once its tasks are about this large, with their pictures and their slots.
 const PAGE_BYTES: usize = 2 << 20;

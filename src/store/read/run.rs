@@ -7,8 +7,8 @@ use serde::Serialize;
 use super::Reader;
 use super::columns::Columns;
 use crate::config::{Invalid, nearest};
-use crate::record::{RunId, ScoringId, Usage};
 use crate::store::{RunSize, Settings, StoreError};
+use crate::types::{RunId, ScoringId, Usage};
 
 #[derive(Debug, Clone)]
 pub struct Run {

@@ -1,8 +1,8 @@
 //! Finds an episode by what a user can type, and lists the attempts at its slot.
 
-use crate::record::{EpisodeId, RunId};
 use crate::store::read::columns::Columns;
 use crate::store::{Attempt, Images, Reader, Run, Slot, StoreError, StoredEpisode};
+use crate::types::{EpisodeId, RunId};
 
 #[derive(Debug, Clone)]
 pub struct FoundEpisode {

@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::record::{EpisodeId, TaskId};
 use crate::stats::reaches;
 use crate::store::read::columns::Columns;
 use crate::store::{Reader, Run, StoreError};
+use crate::types::{EpisodeId, TaskId};
 
 /// How one task's episodes stand in a scoring.
 #[derive(Debug, Clone, Copy)]

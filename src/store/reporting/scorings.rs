@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::record::{EpisodeId, RunId, ScoringId};
 use crate::store::read::columns::Columns;
 use crate::store::{Reader, Scoring, Slot, StoreError, Writer};
+use crate::types::{EpisodeId, RunId, ScoringId};
 
 #[derive(Debug, Clone, Copy)]
 pub struct ScoringEntry {

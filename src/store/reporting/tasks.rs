@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::record::{Prompt, TaskId};
 use crate::stats::Cluster;
 use crate::store::{Reader, Run, StoreError};
+use crate::types::{Prompt, TaskId};
 
 /// Enough of a task to recognise it in a list.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

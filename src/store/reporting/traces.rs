@@ -1,7 +1,7 @@
 //! Streams the narrow columns of a run's traces, scores and calls.
 
-use crate::record::{TaskId, Usage};
 use crate::store::{Reader, Run, Slot, StoreError};
+use crate::types::{TaskId, Usage};
 
 /// A trace of an episode that is ok, with one of its scores if it has any.
 #[derive(Debug)]

@@ -14,9 +14,9 @@ use rusqlite::{Connection, OpenFlags};
 
 use super::Place;
 use super::terms::{folded, words};
-use crate::record::RunId;
 use crate::store::query::Cancellation;
 use crate::store::{Reader, Store, StoreError};
+use crate::types::RunId;
 
 /// Raise it whenever the schema or the splitting into words changes.
 const VERSION: i32 = 1;

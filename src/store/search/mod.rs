@@ -19,7 +19,7 @@ use self::index::Index;
 use super::query::Cancellation;
 use super::read::columns::Columns;
 use super::{Reader, Store, StoreError};
-use crate::record::{EpisodeId, Role, RunId, TraceId};
+use crate::types::{EpisodeId, Role, RunId, TraceId};
 
 #[derive(Debug, Clone)]
 pub struct Search {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use rusqlite::Connection;
 use rusqlite::types::{ToSql, ToSqlOutput, ValueRef};
 
-use crate::record::{CallId, Digest, MessageId, RunId, ScoringId, TaskId};
+use crate::types::{CallId, Digest, MessageId, RunId, ScoringId, TaskId};
 
 /// How many recent prompts and tool lists the writer can recognise, at least.
 const SHARED_ROWS: usize = 1 << 14;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::Writer;
 use super::batch::{Batch, Table, row};
-use crate::record::{Boundary, Episode, MessageId, Purpose, Role, ScoringId, Trace};
 use crate::store::rows::{TraceExtra, to_json};
 use crate::store::{Attempt, CallEntry, Scoring, Seat, StoreError, StoredEpisode};
+use crate::types::{Boundary, Episode, MessageId, Purpose, Role, ScoringId, Trace};
 
 const EPISODE: Table<17> = Table::new(
     "INSERT INTO episode (id, task, rollout, attempt, turns, truncated, input_tokens, cached_tokens,

@@ -8,9 +8,9 @@ use bytes::Bytes;
 
 use super::Writer;
 use super::batch::{Batch, Table, row};
-use crate::record::{Call, CallId, Digest, Message, MessageId, Object, RunId, TraceId};
 use crate::store::rows::{to_iso, to_json};
 use crate::store::{Attempt, PackedTokens, Seat, StoreError};
+use crate::types::{Call, CallId, Digest, Message, MessageId, Object, RunId, TraceId};
 
 /// A stream repeats itself so much that the fastest level does nearly as well as any.
 const ZSTD_LEVEL: i32 = 1;

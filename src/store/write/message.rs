@@ -1,8 +1,8 @@
 //! Stores text once: a prompt that rollouts share gets one row, and a reply is appended unindexed.
 
 use super::batch::{Batch, Table, row};
-use crate::record::{Digest, Message, MessageId, Role, RunId, ToolSpec};
 use crate::store::rows::{MessageExtra, PartLayout, to_json};
+use crate::types::{Digest, Message, MessageId, Role, RunId, ToolSpec};
 
 const MESSAGE: Table<6> =
     Table::new("INSERT INTO message (id, run, role, extra, reasoning, content)");

@@ -3,9 +3,9 @@
 use sqlx::AssertSqlSafe;
 
 use super::Writer;
-use crate::record::RunId;
 use crate::store::maintenance::gone;
 use crate::store::{Run, StoreError};
+use crate::types::RunId;
 
 const TASKS_AT_ONCE: i64 = 500;
 const MESSAGES_AT_ONCE: i64 = 20_000;

@@ -6,9 +6,9 @@ use uuid::Uuid;
 use super::Writer;
 use super::batch::{Batch, Table, row};
 use crate::config::Invalid;
-use crate::record::{Prompt, RunId, ScoringId, Task, TaskId};
 use crate::store::rows::{to_iso, to_json};
 use crate::store::{Run, Settings, StoreError};
+use crate::types::{Prompt, RunId, ScoringId, Task, TaskId};
 
 const TASK: Table<11> = Table::new(
     "INSERT INTO task (id, run, position, idx, key, cluster, answer, fields, prompt, messages, data)",

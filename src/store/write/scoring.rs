@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 
 use super::Writer;
-use crate::record::{RunId, ScoringId};
 use crate::store::rows::{to_iso, to_json};
 use crate::store::{Run, Scoring, Settings, StoreError};
+use crate::types::{RunId, ScoringId};
 
 impl Writer {
     pub async fn begin_scoring(

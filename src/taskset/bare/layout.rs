@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use super::Guesses;
 use super::sample::Sample;
-use crate::record::{Object, Role};
 use crate::taskset::columns::{self, Usual, fold, listed, quoted};
 use crate::taskset::{filters, picture, prompt};
+use crate::types::{Object, Role};
 
 const ASK_FOR_A_LETTER: &str =
     "End your reply with `Answer: X`, where X is the letter of your choice.";

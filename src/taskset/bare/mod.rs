@@ -10,7 +10,7 @@ use super::source::{self, Row, Source};
 use super::{Template, data, prompt};
 use crate::config::{Config, Invalid, Layer, Table};
 use crate::hooks::Hooks;
-use crate::record::Object;
+use crate::types::Object;
 use answers::{Form, Survey};
 use layout::Layout;
 use sample::Sample;

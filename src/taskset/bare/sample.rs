@@ -1,9 +1,9 @@
 //! What the first rows of a bare file show.
 
 use crate::config::Invalid;
-use crate::record::Object;
 use crate::taskset::prompt;
 use crate::taskset::source::Source;
+use crate::types::Object;
 
 const SAMPLE_ROWS: usize = 1000;
 

@@ -13,9 +13,9 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
 use super::{MAX_DEPTH, MAX_ROW_BYTES, too_many_values};
-use crate::record::Object;
-use crate::record::json::MAX_VALUES;
 use crate::taskset::columns::quoted;
+use crate::types::Object;
+use crate::types::json::MAX_VALUES;
 
 pub fn row(batch: &RecordBatch, at: usize) -> Result<Object, String> {
     let room = Room { values: &Cell::new(MAX_VALUES), bytes: &Cell::new(MAX_ROW_BYTES), depth: 0 };

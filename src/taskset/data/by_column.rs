@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::record::Object;
 use crate::taskset::columns::{self, is_one_of};
 use crate::taskset::source::{Origin, Row, Rows};
+use crate::types::Object;
 
 /// The rows of such a file. Any other file's pass through.
 pub fn transposed(rows: Rows<'_>, origin: Arc<Origin>) -> Rows<'_> {

@@ -14,10 +14,10 @@ use url::Url;
 
 use super::{DataFile, Options, chain};
 use crate::config::{Invalid, Table, nearest};
-use crate::record::Digest;
 use crate::taskset::cache;
 use crate::taskset::columns::{listed, quoted};
 use crate::taskset::source::{Origin, Rows, Source, notice};
+use crate::types::Digest;
 
 const ENDPOINT: &str = "https://huggingface.co";
 const CONVERTED: &str = "refs/convert/parquet";

@@ -11,9 +11,9 @@ use serde_json::Value;
 use super::text::Text;
 use super::{DataFile, Format, MAX_DEPTH, MAX_ROW_BYTES, too_many_values, until_error};
 use crate::config::Invalid;
-use crate::record::json::{MAX_VALUES, has_more_values};
 use crate::taskset::columns::{self, listed, quoted};
 use crate::taskset::source::{Origin, Row, Rows, notice};
+use crate::types::json::{MAX_VALUES, has_more_values};
 
 pub fn rows<'a>(file: &DataFile<'_>, format: Format) -> Result<Rows<'a>, Invalid> {
     let field = match &file.options.field {

@@ -24,7 +24,7 @@ pub use hub::Hub;
 
 use super::source::{Origin, Rows};
 use crate::config::{Invalid, Table};
-use crate::record::json::MAX_VALUES;
+use crate::types::json::MAX_VALUES;
 use cells::Spaces;
 use text::Text;
 

@@ -7,9 +7,9 @@ use std::io::{BufRead, Read};
 use super::cells::{Fault, Record, Records, Spaces};
 use super::{DataFile, until_error};
 use crate::config::Invalid;
-use crate::record::Object;
 use crate::taskset::columns::{self, fold, listed, quoted};
 use crate::taskset::source::{Row, Rows, notice};
+use crate::types::Object;
 
 /// The delimiter and the header are chosen from this much of the file.
 const SAMPLE_LINES: usize = 200;

@@ -6,8 +6,8 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use crate::config::Invalid;
-use crate::record::Digest;
 use crate::taskset::source::notice;
+use crate::types::Digest;
 
 /// How far below the named folder a task may lie.
 const MAX_DEPTH: usize = 8;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Options, folders};
 use crate::config::Invalid;
-use crate::record::Object;
+use crate::types::Object;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

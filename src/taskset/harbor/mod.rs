@@ -19,7 +19,7 @@ use super::columns::listed;
 use super::keys::Keys;
 use super::{TaskTemplate, Tasks, Taskset};
 use crate::config::{Config, Invalid, Layer, Table};
-use crate::record::{Object, Task};
+use crate::types::{Object, Task};
 
 /// The field that holds the absolute path of a task's folder.
 pub const FOLDER: &str = "harbor_folder";

@@ -10,7 +10,7 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::folders;
 use super::manifest::{Artifact, Healthcheck, Manifest};
-use crate::record::Object;
+use crate::types::Object;
 
 /// These paths are absolute, so a runtime that is no sandbox refuses the task.
 pub const SETUP: &str = "/harbor/setup.sh";

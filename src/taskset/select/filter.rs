@@ -4,9 +4,9 @@ use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 
 use crate::config::{Invalid, Table};
-use crate::record::Task;
 use crate::taskset::columns::{listed, quoted};
 use crate::taskset::{Tasks, Taskset};
+use crate::types::Task;
 
 /// Tasks in a row that an infinite taskset may yield without one being selected.
 const MAX_PASSED_OVER: u64 = 1_000_000;

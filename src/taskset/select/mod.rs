@@ -93,7 +93,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::record::Task;
+    use crate::types::Task;
 
     struct Counting(Option<u64>);
 

@@ -6,8 +6,8 @@ use std::io::{BufRead, BufReader, BufWriter, Seek, SeekFrom, Write};
 use tempfile::SpooledTempFile;
 
 use crate::config::Invalid;
-use crate::record::Task;
 use crate::taskset::random::Random;
+use crate::types::Task;
 
 /// Smaller sets never reach the disk.
 const MAX_BYTES_IN_MEMORY: usize = 4 << 20;

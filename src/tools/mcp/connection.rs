@@ -24,10 +24,10 @@ use url::{Host, Url};
 
 use crate::hooks::Tether;
 use crate::provider::http_client_builder;
-use crate::record::Failure;
 use crate::runtime::{self, Command, Exit, Workspace};
 use crate::tools::failure;
 use crate::tools::settings::{Address, Program, Server};
+use crate::types::Failure;
 
 const MAX_MESSAGE_BYTES: usize = 32 << 20;
 const STDERR_TAIL_BYTES: usize = 4 << 10;

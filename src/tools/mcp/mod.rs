@@ -17,8 +17,8 @@ use tokio::time::timeout;
 use super::settings::Server;
 use super::toolbox::Rollout;
 use super::{ToolOutput, failure};
-use crate::record::{Failure, Object, Part, ToolSpec};
 use crate::runtime::Workspace;
+use crate::types::{Failure, Object, Part, ToolSpec};
 
 /// The keys of `_meta` by which a server reads the rollout, and writes its state.
 const STATE: &str = "rollbook/state";

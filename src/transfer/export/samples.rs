@@ -17,10 +17,10 @@ use super::arrow::parquet_properties;
 use super::text::write_value;
 use super::{BUFFER_BYTES, Format, Sink};
 use crate::config::Invalid;
-use crate::record::EpisodeId;
 use crate::store::query::Cancellation;
 use crate::store::{Reader, Run};
 use crate::transfer::samples::{self, Sample};
+use crate::types::EpisodeId;
 
 /// A batch of Arrow is closed once it holds this many tokens.
 const BATCH_TOKENS: usize = 1 << 18;

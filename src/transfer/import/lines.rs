@@ -9,11 +9,11 @@ use serde_json::Value;
 use super::MAX_RECORD_BYTES;
 use super::feed::Feed;
 use super::scan::{open_text, too_large};
-use crate::record::Object;
 use crate::store::NewRun;
 use crate::transfer::python;
 use crate::transfer::sink::Outline;
 use crate::transfer::verifiers::{Decoder, Heading, Line, Writer};
+use crate::types::Object;
 
 const MAX_CONFIG_BYTES: u64 = 16 << 20;
 /// Where each version saves its config.

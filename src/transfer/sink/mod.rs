@@ -15,12 +15,12 @@ use serde_json::{Value, json};
 use self::placement::{Placer, Plan};
 use super::secrets;
 use crate::config::{Identity, Invalid};
-use crate::record::{Episode, Failure, Object, Task, Trace};
 use crate::store::ingest::CommitMark;
 use crate::store::{
     Attempt, MAX_ROLLOUTS, NewRun, Run, RunLock, RunSize, Settings, Slot, StoreError, Writer,
     check_run_name,
 };
+use crate::types::{Episode, Failure, Object, Task, Trace};
 
 /// The `source` of the runs that rollbook plays itself.
 const PLAYED_HERE: &str = "eval";

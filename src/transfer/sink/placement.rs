@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::Entry;
-use crate::record::{Episode, EpisodeId, Task, TaskId, TraceId};
 use crate::store::ingest::{CommitMark, SlotResult, copy_id};
 use crate::store::{MAX_ROLLOUTS, Reader, Run, Slot, StoreError};
+use crate::types::{Episode, EpisodeId, Task, TaskId, TraceId};
 
 #[derive(Default)]
 pub struct Plan {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::wire;
-use crate::record::{Call, FinishReason, Message, Object, Purpose, Score, Task, Usage};
+use crate::types::{Call, FinishReason, Message, Object, Purpose, Score, Task, Usage};
 
 pub const KEY: &str = "rollbook";
 /// The key of a trace's `info` that holds its nodes' [`Tokens`], by node.

@@ -4,8 +4,8 @@ use serde::de::Error as _;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::record::{self, Content, Part, Role, ToolCall};
 use crate::transfer::python;
+use crate::types::{self, Content, Part, Role, ToolCall};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Message {

@@ -19,7 +19,7 @@ pub(super) use self::task::set_prompt;
 pub use self::write::Encoder;
 use super::python;
 use super::sink::Entry;
-use crate::record::{Digest, Object};
+use crate::types::{Digest, Object};
 
 /// Reads lines, with what their run's config adds to them.
 #[derive(Debug, Default)]

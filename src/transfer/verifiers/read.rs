@@ -10,12 +10,12 @@ use serde_json::{Error, Result, Value, json};
 
 use super::extras::{self, Tokens, TraceExtras, WholeCall};
 use super::{Decoder, Heading, Line, Writer, task, wire};
-use crate::record::{
+use crate::transfer::python;
+use crate::transfer::sink::{Entry, reported_failure, void_scores};
+use crate::types::{
     Boundary, Call, Episode, Failure, FinishReason, Node, Object, Purpose, Role, Score, Task,
     Timing, ToolSpec, Trace, Usage, stop,
 };
-use crate::transfer::python;
-use crate::transfer::sink::{Entry, reported_failure, void_scores};
 
 pub fn episode(mut wire: wire::Episode, decoder: &Decoder) -> Result<Line> {
     let wire_traces = wire.traces.take().unwrap_or_default();

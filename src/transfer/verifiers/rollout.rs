@@ -6,9 +6,9 @@ use serde::Deserialize;
 use serde_json::{Result, Value, json};
 
 use super::{Decoder, Heading, Line, Writer, message, read, task, wire};
-use crate::record::{Digest, Episode, Failure, Message, Node, Object, Role, Task, Trace};
 use crate::transfer::python::{self, nullable, tokens};
 use crate::transfer::sink::{Entry, reported_failure, void_scores};
+use crate::types::{Digest, Episode, Failure, Message, Node, Object, Role, Task, Trace};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

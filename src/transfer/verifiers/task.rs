@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::message::{self, Message};
 use super::wire::TaskRef;
-use crate::record::{self, Content, Digest, Object, Prompt, Role, Task};
+use crate::types::{self, Content, Digest, Object, Prompt, Role, Task};
 
 /// The columns that are also rendered fields in rollbook's own tasks.
 const FIELDS: [&str; 5] = ["answer", "system_prompt", "name", "image", "workdir"];

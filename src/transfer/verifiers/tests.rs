@@ -9,13 +9,13 @@ use proptest::sample::{Index, select};
 use serde_json::json;
 
 use super::*;
-use crate::record::{
-    Boundary, Call, Content, Episode, EpisodeId, Failure, FinishReason, Message, Node, Part,
-    Prompt, Purpose, Role, Score, Task, Timing, ToolCall, ToolSpec, Trace, TraceId, Usage,
-};
 use crate::store::{Durability, NewRun, Store};
 use crate::transfer::sink::{Outline, Sink};
 use crate::transfer::transcripts::{self, Format};
+use crate::types::{
+    Boundary, Call, Content, Episode, EpisodeId, Failure, FinishReason, Message, Node, Part,
+    Prompt, Purpose, Role, Score, Task, Timing, ToolCall, ToolSpec, Trace, TraceId, Usage,
+};
 
 fn text() -> impl Strategy<Value = String> {
     "(NaN|[a-c \"\\\\\n\r\u{0}\u{85}\u{2028}é😀]){0,6}"

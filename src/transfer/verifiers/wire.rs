@@ -5,8 +5,8 @@ use serde_json::Value;
 
 use super::extras::EpisodeExtras;
 use super::message::Message;
-use crate::record::{Failure, Object};
 use crate::transfer::python::{nullable, tokens};
+use crate::types::{Failure, Object};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 use super::extras::{self, EpisodeExtras, Tokens, TraceExtras, WholeCall};
 use super::message::Message;
 use super::{read, task, wire};
-use crate::record::{
-    Call, Episode, FinishReason, Object, Purpose, Role, Score, Task, ToolSpec, Trace, Usage,
-};
 use crate::store::{Reader, Run, StoreError};
 use crate::transfer::python;
+use crate::types::{
+    Call, Episode, FinishReason, Object, Purpose, Role, Score, Task, ToolSpec, Trace, Usage,
+};
 
 /// The release whose layout is written.
 const VERSION: &str = "0.4.0";
@@ -122,7 +122,7 @@ impl Encoder {
 
 /// Reads `wire` back, and keeps whatever does not come out as it is in `trace`.
 fn what_is_lost(trace: &Trace, wire: &wire::Trace) -> TraceExtras {
-    let changed = |(at, node): (usize, &crate::record::Node)| {
+    let changed = |(at, node): (usize, &crate::types::Node)| {
         let read_back = Message::from(&*node.message).read(Role::User).ok();
         (read_back.as_ref() != Some(&node.message)).then(|| (at, node.message.clone()))
     };

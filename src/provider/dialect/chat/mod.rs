@@ -13,9 +13,7 @@ use super::{Body, Dialect, LimitField, List, rename};
 use crate::provider::client::Client;
 use crate::provider::fault::Fault;
 use crate::provider::route::{Route, Vendor};
-use crate::record::{
-    Content, FinishReason, Message, Object, Part, Role, ToolCall, ToolSpec, Usage,
-};
+use crate::types::{Content, FinishReason, Message, Object, Part, Role, ToolCall, ToolSpec, Usage};
 
 /// Finish reasons that mean the server gave up. What came before them is not an answer.
 const FAILURES: [&str; 5] =

@@ -11,9 +11,7 @@ use super::reader::{
 };
 use super::{Body, Dialect, List, nest, rename};
 use crate::provider::fault::Fault;
-use crate::record::{
-    Content, FinishReason, Message, Object, Part, Role, ToolCall, ToolSpec, Usage,
-};
+use crate::types::{Content, FinishReason, Message, Object, Part, Role, ToolCall, ToolSpec, Usage};
 
 /// The dialect requires a limit.
 const MAX_TOKENS: u64 = 8192;

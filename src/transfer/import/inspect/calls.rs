@@ -10,9 +10,9 @@ use serde_json::value::RawValue;
 
 use super::header::time;
 use super::message::{Attachments, Message};
-use crate::record::{Boundary, Call, Failure, FinishReason, Purpose, ToolSpec, Trace, Usage};
 use crate::transfer::python::{self, nullable, tokens};
 use crate::transfer::sink::reported_failure;
+use crate::types::{Boundary, Call, Failure, FinishReason, Purpose, ToolSpec, Trace, Usage};
 
 /// What every event has. Its other keys mean different things in different kinds.
 #[derive(Default, Deserialize)]

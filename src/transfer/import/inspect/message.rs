@@ -6,9 +6,9 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::record::{self, Content, Part, Role, ToolCall};
 use crate::transfer::import::MAX_RECORD_BYTES;
 use crate::transfer::python::{self, nullable};
+use crate::types::{self, Content, Part, Role, ToolCall};
 
 #[derive(Default, Deserialize)]
 #[serde(transparent)]

@@ -11,10 +11,10 @@ use super::calls::{self, ModelUsage, Output};
 use super::header::{Header, time};
 use super::message::{Attachments, Message};
 use super::score;
-use crate::record::{self, Digest, Episode, Failure, Node, Object, Role, Task, Trace, stop};
 use crate::transfer::python::{self, nullable};
 use crate::transfer::sink::{Entry, reported_failure, void_scores};
 use crate::transfer::verifiers::set_prompt;
+use crate::types::{self, Digest, Episode, Failure, Node, Object, Role, Task, Trace, stop};
 
 #[derive(Deserialize)]
 struct Sample {

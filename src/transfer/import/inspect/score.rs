@@ -3,8 +3,8 @@
 
 use serde_json::Value;
 
-use crate::record::{Object, Score};
 use crate::transfer::python;
+use crate::types::{Object, Score};
 
 /// `scorers` is the header's list, which says which is first.
 pub fn read(mut scores: Object, scorers: &[Value]) -> Vec<Score> {

@@ -20,11 +20,11 @@ use crate::gateway::{Budget, Gateway, Halt, Journal, Ledger, Limits, Line, Sessi
 use crate::provider::{
     Dialect, InterceptedRequest, Model, Models, is_simulated, sdk_client_config,
 };
-use crate::record::{Boundary, Episode, Failure, Prompt, Task, Trace, Usage, stop};
 use crate::store::{
     Attempt, Durability, NewRun, Run, RunLock, RunSize, Settings, Slot, Store, Writer,
     check_run_name,
 };
+use crate::types::{Boundary, Episode, Failure, Prompt, Task, Trace, Usage, stop};
 
 const ROLE: &str = "agent";
 /// How long an interrupted script has to end by itself, and then again after SIGTERM.
