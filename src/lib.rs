@@ -61,11 +61,11 @@ pub use async_trait::async_trait;
 
 pub use crate::agent::{Role, SharedRuntime};
 pub use crate::config::Invalid;
-pub use crate::env::{Agents, Casting, Env, Interaction, Reply};
+pub use crate::env::{AgentRunBuilder, Agents, Env, Interaction, Reply};
 pub use crate::library::{Error, Eval, Outcome};
 pub use crate::score::{Grade, Grader, Submission};
 pub use crate::taskset::{Tasks, Taskset};
 pub use crate::types::{
-    Boundary, Content, Episode, Failure, Message, Node, Part, Prompt, Role as Speaker, Score, Task,
+    Boundary, Content, Episode, Failure, Message, MessageRole, Node, Part, Prompt, Score, Task,
     ToolCall, Trace,
 };

@@ -4,7 +4,7 @@ use super::blocking::interruptible;
 use super::output::harmless;
 use super::{Context, Exit, output};
 use crate::store::search::{Hit, Search, Terms};
-use crate::types::Role;
+use crate::types::MessageRole;
 
 /// Find text in messages, reasoning and tool calls, the newest first
 #[derive(Debug, clap::Args)]
@@ -24,7 +24,7 @@ pub struct Args {
     runs: Vec<String>,
     /// Only in messages of this role: system, user, assistant or tool; can be repeated
     #[arg(long = "role", value_name = "ROLE", value_parser = role)]
-    roles: Vec<Role>,
+    roles: Vec<MessageRole>,
     /// Only in episodes with at least this reward
     #[arg(long, value_name = "REWARD", value_parser = reward, allow_negative_numbers = true)]
     min_reward: Option<f64>,
@@ -79,7 +79,7 @@ fn print(hit: &Hit) -> io::Result<()> {
     writeln!(io::stdout(), "    {}\n", hit.snippet.pieces.iter().map(piece).collect::<String>())
 }
 
-fn role(name: &str) -> Result<Role, &'static str> {
+fn role(name: &str) -> Result<MessageRole, &'static str> {
     serde_json::from_value(name.into())
         .map_err(|_| "the roles are system, user, assistant and tool")
 }

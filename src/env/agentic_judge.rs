@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::{Agents, Casting, Env, Role, failure, is_from_the_journal, needs_a_prompt};
+use super::{AgentRunBuilder, Agents, Env, Role, failure, is_from_the_journal, needs_a_prompt};
 use crate::agent::{SharedRuntime, restore_artifacts};
 use crate::config::{Invalid, Table};
 use crate::runtime::Command;
@@ -48,7 +48,7 @@ impl AgenticJudge {
     async fn judge(
         &self,
         agents: &Agents,
-        judge: &mut Casting<'_>,
+        judge: &mut AgentRunBuilder<'_>,
         task: &Task,
         solver: &Trace,
         shared: Option<&SharedRuntime>,

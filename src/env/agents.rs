@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use super::{Casting, Troupe, failure};
+use super::{AgentRunBuilder, Troupe, failure};
 use crate::agent::{Agent, Rollout, SharedRuntime};
 use crate::gateway::{Fate, Journal};
 use crate::types::{Failure, Score, Task, Trace, stop};
@@ -69,16 +69,16 @@ impl Place {
 }
 
 impl Agents {
-    /// Takes the next rollout of `role`, to be played with the methods of [`Casting`].
+    /// Takes the next rollout of `role`, to be played with the methods of [`AgentRunBuilder`].
     ///
     /// A resume finds a rollout's replies by its role and its number, which this call fixes. So ask
     /// for each role's rollouts in the same order every time, whichever of them ends first.
-    pub fn cast(&self, role: &str) -> Result<Casting<'_>, Failure> {
+    pub fn cast(&self, role: &str) -> Result<AgentRunBuilder<'_>, Failure> {
         let at = self.position(role)?;
         self.casting((at, self.asked[at].fetch_add(1, Ordering::Relaxed)))
     }
 
-    /// Short for [`cast`](Self::cast) and [`Casting::run`].
+    /// Short for [`cast`](Self::cast) and [`AgentRunBuilder::run`].
     pub fn run<'a>(
         &'a self,
         role: &str,
@@ -89,7 +89,7 @@ impl Agents {
     }
 
     /// A runtime like the one that `role` would have for `task`, for rollouts to
-    /// [borrow](Casting::borrowing).
+    /// [borrow](AgentRunBuilder::borrowing).
     pub fn provision(&self, role: &str, task: &Task) -> Result<SharedRuntime, Failure> {
         Ok(self.troupe.agents[self.position(role)?].provision(task))
     }
@@ -154,7 +154,7 @@ impl Agents {
         &self.troupe.agents[role]
     }
 
-    pub(super) fn casting(&self, ticket: Ticket) -> Result<Casting<'_>, Failure> {
+    pub(super) fn casting(&self, ticket: Ticket) -> Result<AgentRunBuilder<'_>, Failure> {
         let mut places = self.places.lock();
         if places.len() >= MAX_ROLLOUTS as usize {
             return Err(failure(format!("an episode can have at most {MAX_ROLLOUTS} rollouts")));
@@ -164,7 +164,7 @@ impl Agents {
             return Err(failure("the env was run again, and asked for other rollouts than before"));
         }
         places.insert(ticket, place.clone());
-        Ok(Casting::new(self, ticket, place))
+        Ok(AgentRunBuilder::new(self, ticket, place))
     }
 
     /// Runs `work` when `max_concurrent_agents` allows. If the attempt will not land this never

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::agents::Place;
 use super::{Agents, failure};
-use crate::types::{Content, Failure, Message, Role, Trace, stop};
+use crate::types::{Content, Failure, Message, MessageRole, Trace, stop};
 
 /// An agent that the env speaks to turn by turn. If it is dropped, it is closed when the env's
 /// [`run`](super::Env::run) ends.
@@ -28,7 +28,7 @@ pub struct Reply {
 impl Reply {
     /// The text of the agent's last message, trimmed.
     pub fn text(&self) -> String {
-        let last = self.messages.iter().rfind(|message| message.role == Role::Assistant);
+        let last = self.messages.iter().rfind(|message| message.role == MessageRole::Assistant);
         last.map(|message| message.text().trim().to_owned()).unwrap_or_default()
     }
 }
@@ -36,7 +36,7 @@ impl Reply {
 impl<'a> Interaction<'a> {
     /// Says `content` as the user. See [`turn`](Self::turn).
     pub async fn say(&mut self, content: impl Into<Content>) -> Result<Option<Reply>, Failure> {
-        self.turn(vec![Message::new(Role::User, content)]).await
+        self.turn(vec![Message::new(MessageRole::User, content)]).await
     }
 
     /// Gives the agent `messages`, and lets it work until it has nothing more to do. If the task has
@@ -66,7 +66,7 @@ impl<'a> Interaction<'a> {
         self.trace = self.agents.acting(spoken).await?;
 
         let new = self.trace.nodes[known..].iter().skip_while(|node| !node.sampled);
-        let new = new.filter(|node| node.sampled || node.message.role == Role::Tool);
+        let new = new.filter(|node| node.sampled || node.message.role == MessageRole::Tool);
         let messages: Vec<_> = new.map(|node| node.message.clone()).collect();
         self.is_terminated = messages.is_empty();
         Ok((!self.is_terminated).then_some(Reply { messages }))

@@ -4,8 +4,8 @@ mod agentic_judge;
 mod agents;
 mod best_of_n;
 mod bridged;
+mod builder;
 mod cast;
-mod casting;
 mod interaction;
 mod python;
 mod single_agent;
@@ -17,9 +17,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 pub use agents::Agents;
+pub use builder::AgentRunBuilder;
 pub use cast::Cast;
 use cast::Troupe;
-pub use casting::Casting;
 pub use interaction::{Interaction, Reply};
 
 use crate::agent::Role;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::types::{Content, Digest, Message, MessageId, Node, Part, Role};
+use crate::types::{Content, Digest, Message, MessageId, MessageRole, Node, Part};
 
 #[derive(Debug, Default)]
 pub struct Graph {
@@ -107,7 +107,7 @@ impl Graph {
 /// the spacing of arguments, space around a reply, and its reasoning.
 pub fn digest(message: &Message) -> Digest {
     let text = message.text();
-    let text = if message.role == Role::Assistant { text.trim() } else { &text };
+    let text = if message.role == MessageRole::Assistant { text.trim() } else { &text };
     let arguments: Vec<_> =
         message.tool_calls.iter().map(|call| canonical(&call.arguments)).collect();
     let parts = match &message.content {
@@ -158,9 +158,11 @@ mod tests {
 
     #[test]
     fn a_growing_history_is_one_branch_and_a_new_question_forks() {
-        let [system, user, other] = [(Role::System, "s"), (Role::User, "u"), (Role::User, "v")]
-            .map(|(role, text)| Message::new(role, text));
-        let (reply, tool) = (Message::new(Role::Assistant, "a"), Message::new(Role::Tool, "t"));
+        let [system, user, other] =
+            [(MessageRole::System, "s"), (MessageRole::User, "u"), (MessageRole::User, "v")]
+                .map(|(role, text)| Message::new(role, text));
+        let (reply, tool) =
+            (Message::new(MessageRole::Assistant, "a"), Message::new(MessageRole::Tool, "t"));
         let mut graph = Graph::default();
         turn(&mut graph, &[&system, &user], &reply);
         turn(&mut graph, &[&system, &user, &reply, &tool], &reply);
@@ -172,7 +174,7 @@ mod tests {
     fn a_reply_is_recognised_however_it_is_sent_back() {
         let calling = |content: Content, arguments: &str| {
             let call = ToolCall { id: "1".into(), name: "f".into(), arguments: arguments.into() };
-            Message { tool_calls: vec![call], ..Message::new(Role::Assistant, content) }
+            Message { tool_calls: vec![call], ..Message::new(MessageRole::Assistant, content) }
         };
         let mut sampled = calling("on it\n".into(), r#"{"a": 1, "b": 2}"#);
         sampled.reasoning = Some("hmm".into());
@@ -180,7 +182,7 @@ mod tests {
         assert_eq!(digest(&sampled), digest(&calling(parts, r#"{"b":2,"a":1}"#)));
         assert_ne!(digest(&sampled), digest(&calling("on it".into(), r#"{"b":3,"a":1}"#)));
 
-        let (question, mut graph) = (Message::new(Role::User, "u"), Graph::default());
+        let (question, mut graph) = (Message::new(MessageRole::User, "u"), Graph::default());
         let tidied = calling("on it".into(), r#"{"a": 1, "b": 2, "all": false}"#);
         turn(&mut graph, &[&question], &sampled);
         turn(&mut graph, &[&question, &tidied], &sampled);

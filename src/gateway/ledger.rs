@@ -16,8 +16,8 @@ use super::{Fate, Halt, Journal};
 use crate::provider::{ErrorKind, Model, Permit, ProviderError, Request};
 use crate::store::{CallEntry, JournaledTool, RecentTokens, Seat, StoredCallIds};
 use crate::types::{
-    Boundary, Call, Digest, Failure, FinishReason, Message, MessageId, Purpose, Role, Tokens,
-    Trace, TraceId, Usage,
+    Boundary, Call, Digest, Failure, FinishReason, Message, MessageId, MessageRole, Purpose,
+    Tokens, Trace, TraceId, Usage,
 };
 
 #[derive(Debug)]
@@ -92,7 +92,7 @@ impl Ledger {
         read: impl Fn(&str) -> Result<T, String>,
     ) -> Result<T, Failure> {
         let content = Digest::of_fields([self.trace.as_str().as_bytes(), prompt.as_bytes()]);
-        let messages = [Arc::new(Message::new(Role::User, prompt))];
+        let messages = [Arc::new(Message::new(MessageRole::User, prompt))];
         loop {
             let (purpose, sent, clock) = (Purpose::Judge, messages.to_vec(), Some(clock));
             let order =

@@ -19,7 +19,7 @@ use super::{Ledger, Limits};
 use crate::provider::{InterceptedRequest, Model};
 use crate::store::JournaledTool;
 use crate::types::{
-    CallId, Digest, Failure, Message, MessageId, Purpose, Role, Score, ToolSpec, Trace, stop,
+    CallId, Digest, Failure, Message, MessageId, MessageRole, Purpose, Score, ToolSpec, Trace, stop,
 };
 
 /// Why there is no next turn.
@@ -227,7 +227,8 @@ impl Session {
         let mut messages: Vec<_> = earlier.map(|node| nodes[node].message.clone()).collect();
         messages.reverse();
         // Instructions come again with every request.
-        let is_repeated = |new: &&Arc<Message>| new.role == Role::System && **new == messages[0];
+        let is_repeated =
+            |new: &&Arc<Message>| new.role == MessageRole::System && **new == messages[0];
         let new: Vec<_> = request.messages.iter().skip_while(is_repeated).cloned().collect();
         Cow::Owned([messages, new].concat())
     }

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::{Fate, Halt, Refusal, Session, Turn};
 use crate::hooks::State;
 use crate::store::{JournaledTool, ToolEntry};
-use crate::types::{Boundary, Content, Failure, Message, MessageId, Role};
+use crate::types::{Boundary, Content, Failure, Message, MessageId, MessageRole};
 
 /// What a resumed episode does about a tool call whose result is recorded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -73,7 +73,7 @@ impl Session {
         let message = Arc::new(Message {
             tool_call_id: Some(call.id.clone()),
             name: Some(call.name.clone()),
-            ..Message::new(Role::Tool, content)
+            ..Message::new(MessageRole::Tool, content)
         });
         let mut state = before.and_then(|before| Some(state.get()).filter(|now| *now != before));
         state.iter_mut().for_each(|state| self.model().secrets().scrub_object(state));

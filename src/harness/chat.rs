@@ -12,7 +12,7 @@ use super::shell::Shell;
 use super::{Harness, Segment};
 use crate::config::{Invalid, Table};
 use crate::gateway::{OnResume, Refusal, ToolResult, Turn};
-use crate::types::{Boundary, Failure, Message, Object, Role, Task, ToolCall, ToolSpec};
+use crate::types::{Boundary, Failure, Message, MessageRole, Object, Task, ToolCall, ToolSpec};
 
 pub struct Chat {
     shell: Option<Shell>,
@@ -57,7 +57,7 @@ impl Chat {
     fn system_message(&self, task: &Task) -> Option<Message> {
         let own = self.shell.as_ref().map(Shell::instructions);
         let parts: Vec<_> = own.into_iter().chain(task.system_prompt()).collect();
-        (!parts.is_empty()).then(|| Message::new(Role::System, parts.join("\n\n")))
+        (!parts.is_empty()).then(|| Message::new(MessageRole::System, parts.join("\n\n")))
     }
 
     fn tools(&self, segment: &Segment<'_>) -> Result<Vec<ToolSpec>, Failure> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::config::{Invalid, Table};
 use crate::gateway::{Refusal, Session, Turn};
-use crate::types::{Message, Role, ToolSpec};
+use crate::types::{Message, MessageRole, ToolSpec};
 
 const REQUEST: &str = "This conversation is about to be cleared. Without calling a tool, write a \
     summary that lets you carry on: what you have done and learnt, which files matter, and what \
@@ -35,15 +35,16 @@ impl Compaction {
         history: &mut Vec<Arc<Message>>,
         tools: &[ToolSpec],
     ) -> Result<(), Refusal> {
-        let request = [history.as_slice(), &[Arc::new(Message::new(Role::User, REQUEST))]].concat();
+        let request =
+            [history.as_slice(), &[Arc::new(Message::new(MessageRole::User, REQUEST))]].concat();
         let summary = session.turn(&request, tools).await?.reply;
         if !summary.text().trim().is_empty() {
             let is_opening = |message: &&Arc<Message>| {
-                message.role != Role::Assistant && !message.text().starts_with(PREAMBLE)
+                message.role != MessageRole::Assistant && !message.text().starts_with(PREAMBLE)
             };
             history.truncate(history.iter().take_while(is_opening).count());
             let text = format!("{PREAMBLE}\n\n{}", summary.text().trim());
-            history.push(Arc::new(Message::new(Role::User, text)));
+            history.push(Arc::new(Message::new(MessageRole::User, text)));
         }
         Ok(())
     }

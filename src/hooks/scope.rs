@@ -11,7 +11,9 @@ use serde_json::{Value, json};
 
 use super::{CallbackHandler, State, failure};
 use crate::runtime::{Command, Exit, Runtime, Workspace};
-use crate::types::{Failure, Message, Object, Role, ScoreKind, Task, ToolCall, Trace, Usage};
+use crate::types::{
+    Failure, Message, MessageRole, Object, ScoreKind, Task, ToolCall, Trace, Usage,
+};
 
 const MAX_READ_BYTES: usize = 32 << 20;
 
@@ -180,7 +182,7 @@ fn tool_calls(trace: &Trace) -> Value {
 
 fn block(message: &Message) -> String {
     let header = match (message.role, &message.name) {
-        (Role::Tool, Some(name)) => format!("[tool {name}]"),
+        (MessageRole::Tool, Some(name)) => format!("[tool {name}]"),
         (role, _) => format!("[{}]", role.as_str()),
     };
     let text = Some(message.text().into_owned()).filter(|text| !text.is_empty());

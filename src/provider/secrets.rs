@@ -127,7 +127,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::types::Role;
+    use crate::types::MessageRole;
 
     #[test]
     fn credentials_are_masked_and_ordinary_words_are_left_in_replies() {
@@ -135,7 +135,7 @@ mod tests {
         ["Bearer tok-12345678", "evaluation", "1"].iter().for_each(|value| secrets.add(value));
         let said = "1 evaluation of tok-12345678";
 
-        let mut message = Message::new(Role::Assistant, said);
+        let mut message = Message::new(MessageRole::Assistant, said);
         message.reasoning = Some(said.into());
         message.provider_state = vec![json!({"blocks": [said]})];
         secrets.scrub_reply(&mut message);

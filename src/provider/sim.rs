@@ -9,7 +9,7 @@ use super::model::BYTES_PER_TOKEN;
 use super::sampling::Sampling;
 use super::{Reply, random, unit_interval};
 use crate::config::Invalid;
-use crate::types::{Digest, FinishReason, Message, Role, Usage};
+use crate::types::{Digest, FinishReason, Message, MessageRole, Usage};
 
 /// Each model, and its chance of a slip for each digit that it handles. `sim/echo` does no sums.
 const MODELS: [(&str, Option<f64>); 4] = [
@@ -50,7 +50,7 @@ impl Simulated {
 
     /// A simulated model reads only the last thing that the user said.
     pub fn encode(messages: &[Arc<Message>]) -> Vec<u8> {
-        let last = messages.iter().rfind(|message| message.role == Role::User);
+        let last = messages.iter().rfind(|message| message.role == MessageRole::User);
         last.map(|message| message.text().into_owned().into_bytes()).unwrap_or_default()
     }
 
@@ -71,7 +71,7 @@ impl Simulated {
         }
         let (input_tokens, output_tokens) = (Some(input_tokens), Some(output_tokens));
         Reply {
-            message: Message::new(Role::Assistant, text),
+            message: Message::new(MessageRole::Assistant, text),
             finish_reason: Some(finish_reason),
             usage: Usage { input_tokens, output_tokens, ..Usage::default() },
             response: None,

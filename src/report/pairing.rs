@@ -8,7 +8,7 @@ use crate::config::Invalid;
 use crate::stats::{self, Correlation, Estimate, Interval, Sample, TOLERANCE};
 use crate::store::reporting::TaskResults;
 use crate::store::{Reader, Run, StoreError};
-use crate::types::{Content, Digest, Part, Prompt, Role, TaskId};
+use crate::types::{Content, Digest, MessageRole, Part, Prompt, TaskId};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -250,7 +250,7 @@ fn digest(prompt: &Prompt) -> Digest {
     match prompt {
         Prompt::Text(text) => texts.push(text),
         Prompt::Messages(messages) => {
-            for message in messages.iter().filter(|message| message.role != Role::System) {
+            for message in messages.iter().filter(|message| message.role != MessageRole::System) {
                 match &message.content {
                     Content::Text(text) => texts.push(text),
                     Content::Parts(parts) => texts.extend(parts.iter().map(|part| match part {
@@ -281,8 +281,10 @@ mod tests {
     #[test]
     fn a_prompt_is_the_same_however_a_tool_wraps_it() {
         let text = |text: &str| digest(&Prompt::Text(text.into()));
-        let messages =
-            vec![Message::new(Role::System, "Be brief."), Message::new(Role::User, "1 + 1?\r\n")];
+        let messages = vec![
+            Message::new(MessageRole::System, "Be brief."),
+            Message::new(MessageRole::User, "1 + 1?\r\n"),
+        ];
         assert_eq!(digest(&Prompt::Messages(messages)), text("1 + 1?"));
         assert_ne!(text("1 1"), text("11"));
     }
@@ -292,7 +294,7 @@ mod tests {
         let showing = |url: &str| {
             let parts =
                 vec![Part::Text { text: "What is this?".into() }, Part::Image { url: url.into() }];
-            digest(&Prompt::Messages(vec![Message::new(Role::User, Content::Parts(parts))]))
+            digest(&Prompt::Messages(vec![Message::new(MessageRole::User, Content::Parts(parts))]))
         };
         assert_ne!(showing("attachment:1"), showing("attachment:2"));
     }

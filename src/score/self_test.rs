@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Bench, Entry, Scorer, Submission};
-use crate::types::{Boundary, Failure, Message, Node, Role, Task, Trace, TraceId};
+use crate::types::{Boundary, Failure, Message, MessageRole, Node, Task, Trace, TraceId};
 
 impl Scorer {
     /// The faults found, and how many checks were made. Only graders that know a perfect reply or a
@@ -69,7 +69,11 @@ impl Entry {
 
     async fn marks(&self, task: &Task, reply: &str, bench: &Bench<'_>) -> Result<f64, Failure> {
         let mut trace = Trace::new(TraceId::mint(), "agent");
-        trace.nodes.push(Node::new(None, Arc::new(Message::new(Role::Assistant, reply)), true));
+        trace.nodes.push(Node::new(
+            None,
+            Arc::new(Message::new(MessageRole::Assistant, reply)),
+            true,
+        ));
         let scores = self.scores(&Submission { task, trace: &trace, bench }).await?;
         Ok(scores
             .iter()

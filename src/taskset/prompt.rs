@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::columns::{listed, quoted};
 use super::picture::{self, Folders};
-use crate::types::{Content, Message, Part, Prompt, Role, ToolCall};
+use crate::types::{Content, Message, MessageRole, Part, Prompt, ToolCall};
 
 /// `pictures` go before the text of the last user message.
 pub fn build(
@@ -33,10 +33,10 @@ pub fn build(
             vec![message(&one, folders).map_err(|why| format!("the prompt is not text: {why}"))?]
         }
         other if parts.is_empty() => return Ok(other.map(|it| Prompt::Text(text(&it)))),
-        other => vec![Message::new(Role::User, text(&other.unwrap_or_default()))],
+        other => vec![Message::new(MessageRole::User, text(&other.unwrap_or_default()))],
     };
     if !parts.is_empty() {
-        let last = messages.iter_mut().rfind(|message| message.role == Role::User);
+        let last = messages.iter_mut().rfind(|message| message.role == MessageRole::User);
         let last = last.ok_or("the prompt has no user message to attach its pictures to")?;
         match std::mem::take(&mut last.content) {
             Content::Text(text) => parts.extend((!text.is_empty()).then_some(Part::Text { text })),
@@ -47,7 +47,7 @@ pub fn build(
     Ok(Some(Prompt::Messages(messages)))
 }
 
-pub fn role(message: &Value) -> Result<Role, String> {
+pub fn role(message: &Value) -> Result<MessageRole, String> {
     let Some(role) = member(message, &["role", "from"]) else {
         let found = match message {
             Value::Object(table) => format!("the keys {}", listed(table.keys())),
@@ -56,10 +56,10 @@ pub fn role(message: &Value) -> Result<Role, String> {
         return Err(format!("expected a `role` and a `content`, found {found}"));
     };
     match text(role).to_lowercase().as_str() {
-        "system" | "developer" => Ok(Role::System),
-        "user" | "human" => Ok(Role::User),
-        "assistant" | "gpt" => Ok(Role::Assistant),
-        "tool" => Ok(Role::Tool),
+        "system" | "developer" => Ok(MessageRole::System),
+        "user" | "human" => Ok(MessageRole::User),
+        "assistant" | "gpt" => Ok(MessageRole::Assistant),
+        "tool" => Ok(MessageRole::Tool),
         other => Err(format!("the role {} is not system, user, assistant or tool", quoted(other))),
     }
 }
@@ -69,7 +69,7 @@ fn message(value: &Value, folders: &Folders<'_>) -> Result<Message, String> {
     let calls = value["tool_calls"].as_array().into_iter().flatten();
     message.tool_calls = calls.map(tool_call).collect::<Result<_, _>>()?;
     message.tool_call_id = member(value, &["tool_call_id"]).map(text);
-    message.name = member(value, &["name"]).filter(|_| message.role == Role::Tool).map(text);
+    message.name = member(value, &["name"]).filter(|_| message.role == MessageRole::Tool).map(text);
     message.content = match member(value, &["content", "value"]) {
         Some(Value::Array(parts)) => {
             Content::Parts(parts.iter().map(|it| part(it, folders)).collect::<Result<_, _>>()?)

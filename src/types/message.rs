@@ -7,14 +7,14 @@ use serde_json::Value;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Role {
+pub enum MessageRole {
     System,
     User,
     Assistant,
     Tool,
 }
 
-impl Role {
+impl MessageRole {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::System => "system",
@@ -28,7 +28,7 @@ impl Role {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Message {
-    pub role: Role,
+    pub role: MessageRole,
     /// Empty where the wire had null or nothing.
     #[serde(default)]
     pub content: Content,
@@ -49,7 +49,7 @@ pub struct Message {
 }
 
 impl Message {
-    pub fn new(role: Role, content: impl Into<Content>) -> Self {
+    pub fn new(role: MessageRole, content: impl Into<Content>) -> Self {
         Self {
             role,
             content: content.into(),

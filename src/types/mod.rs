@@ -12,7 +12,7 @@ mod trace;
 pub use call::{Call, FinishReason, Purpose, Usage};
 pub use failure::{Boundary, Failure};
 pub use id::{CallId, Digest, EpisodeId, MessageId, RunId, ScoringId, TaskId, TraceId};
-pub use message::{Content, Message, Part, Role, ToolCall, ToolSpec};
+pub use message::{Content, Message, MessageRole, Part, ToolCall, ToolSpec};
 pub use task::{Prompt, Task};
 pub use tokens::Tokens;
 pub use trace::{Episode, Node, Score, ScoreKind, Timing, Trace, stop};

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Message, Object, Role};
+use super::{Message, MessageRole, Object};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -75,7 +75,7 @@ impl Task {
     pub fn prompt_messages(&self) -> Vec<Message> {
         match &self.prompt {
             None => Vec::new(),
-            Some(Prompt::Text(text)) => vec![Message::new(Role::User, text.as_str())],
+            Some(Prompt::Text(text)) => vec![Message::new(MessageRole::User, text.as_str())],
             Some(Prompt::Messages(messages)) => messages.clone(),
         }
     }

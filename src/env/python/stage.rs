@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::agent::SharedRuntime;
-use crate::env::{Agents, Casting, Interaction, Reply, failure};
+use crate::env::{AgentRunBuilder, Agents, Interaction, Reply, failure};
 use crate::hooks::{CallbackHandler, EnvHook, Scope, State};
 use crate::types::{Failure, Message, Object, Task, Trace};
 
@@ -94,7 +94,7 @@ impl<'a> Stage<'a> {
         }
     }
 
-    fn cast(&self, request: Request) -> Result<(Casting<'a>, Arc<Task>), Failure> {
+    fn cast(&self, request: Request) -> Result<(AgentRunBuilder<'a>, Arc<Task>), Failure> {
         let agents = self.agents()?;
         let mut casting = agents.casting((agents.position(&request.role)?, request.number))?;
         if let Some(number) = request.runtime {

@@ -11,7 +11,7 @@ use super::mcp::{self, Mcp};
 use crate::gateway::{Line, Session};
 use crate::provider::chat_messages;
 use crate::runtime::Runtime;
-use crate::types::{Content, Failure, Message, Part, Role};
+use crate::types::{Content, Failure, Message, MessageRole, Part};
 
 const PROMPT: &str = "prompt.txt";
 const MESSAGES: &str = "messages.json";
@@ -95,14 +95,15 @@ impl Briefing {
     }
 
     pub fn system_prompt(&self) -> String {
-        let system = self.conversation.iter().filter(|message| message.role == Role::System);
+        let system = self.conversation.iter().filter(|message| message.role == MessageRole::System);
         system.map(|message| message.text()).collect::<Vec<_>>().join("\n\n")
     }
 
     /// Without the system prompt. Once the model has spoken, each message says whose it is.
     pub fn prompt(&self) -> String {
-        let turns = || self.conversation.iter().filter(|message| message.role != Role::System);
-        let is_dialogue = turns().any(|message| message.role != Role::User);
+        let turns =
+            || self.conversation.iter().filter(|message| message.role != MessageRole::System);
+        let is_dialogue = turns().any(|message| message.role != MessageRole::User);
         let turn = |message: &Arc<Message>| match is_dialogue {
             true => format!("[{}]\n{}", message.role.as_str(), message.text()),
             false => message.text().into_owned(),

@@ -20,7 +20,7 @@ use super::{Harness, Segment};
 use crate::config::{Invalid, Table};
 use crate::gateway::{Refusal, Session};
 use crate::runtime::{Command, Output, Runtime, Workspace};
-use crate::types::{Boundary, Failure, Message, Object, Role};
+use crate::types::{Boundary, Failure, Message, MessageRole, Object};
 
 const MAX_METRICS_BYTES: usize = 1 << 20;
 /// How much of what a failed program printed goes into the error.
@@ -63,7 +63,7 @@ impl Harness for Program {
         let Segment { task, session, workspace, history, incoming, toolbox, .. } = segment;
         let runtime = workspace.runtime().await?;
         let system = task.system_prompt().filter(|_| history.is_empty());
-        let system = system.map(|text| Message::new(Role::System, text));
+        let system = system.map(|text| Message::new(MessageRole::System, text));
         history.extend(system.into_iter().chain(incoming).map(Arc::new));
 
         let (line, tools) =

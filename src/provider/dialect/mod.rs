@@ -198,7 +198,7 @@ mod testing {
     use super::*;
     use crate::config::Table;
     use crate::provider::fault::Fault;
-    use crate::types::{Content, Part, Role, ToolCall};
+    use crate::types::{Content, MessageRole, Part, ToolCall};
 
     /// The body that `config` gives for a conversation.
     pub fn body(
@@ -231,17 +231,17 @@ mod testing {
     pub fn conversation() -> (Vec<Message>, [ToolSpec; 1]) {
         let picture = Part::Image { url: "data:image/png;base64,AAAA".into() };
         let question = Content::Parts(vec![Part::Text { text: "What?".into() }, picture]);
-        let mut call = Message::new(Role::Assistant, "");
+        let mut call = Message::new(MessageRole::Assistant, "");
         call.tool_calls.push(ToolCall {
             id: "c1".into(),
             name: "look".into(),
             arguments: r#"{"x":1}"#.into(),
         });
-        let mut result = Message::new(Role::Tool, "a cat");
+        let mut result = Message::new(MessageRole::Tool, "a cat");
         result.tool_call_id = Some("c1".into());
         let parameters = json!({"type": "object"});
         let tool = ToolSpec { name: "look".into(), description: "Looks.".into(), parameters };
-        let system = Message::new(Role::System, "Be brief.");
-        (vec![system, Message::new(Role::User, question), call, result], [tool])
+        let system = Message::new(MessageRole::System, "Be brief.");
+        (vec![system, Message::new(MessageRole::User, question), call, result], [tool])
     }
 }

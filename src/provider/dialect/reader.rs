@@ -16,7 +16,7 @@ use super::{Dialect, chat, messages, responses};
 use crate::provider::Reply;
 use crate::provider::fault::{Cause, Fault, without_markup};
 use crate::types::json::{MAX_VALUES, has_more_values};
-use crate::types::{FinishReason, Message, Role, Usage};
+use crate::types::{FinishReason, Message, MessageRole, Usage};
 
 /// Enough for 128,000 tokens streamed one to an event.
 const MAX_REPLY_BYTES: usize = 64 << 20;
@@ -200,7 +200,7 @@ pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Fault> {
 
 /// Stands for a message in a request that is beyond what any reply could be.
 pub fn unreadable(fault: Fault) -> Message {
-    Message::new(Role::Assistant, format!("[{}]", fault.detail))
+    Message::new(MessageRole::Assistant, format!("[{}]", fault.detail))
 }
 
 pub fn cut_short() -> Fault {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::reader::into_text;
 use super::{Dialect, chat, messages, responses};
-use crate::types::{Content, Digest, Message, Part, Role, ToolSpec};
+use crate::types::{Content, Digest, Message, MessageRole, Part, ToolSpec};
 
 #[derive(Default)]
 pub struct Conversation {
@@ -30,7 +30,7 @@ impl Conversation {
     pub fn read(dialect: Dialect, system: Value, turns: Vec<Value>, tools: Value) -> Self {
         let mut all = Self::default();
         all.add_tools(tools);
-        all.say(Role::System, system);
+        all.say(MessageRole::System, system);
         match dialect {
             Dialect::Chat => turns.into_iter().for_each(|turn| all.add_chat(turn)),
             Dialect::Messages => turns.into_iter().for_each(|turn| all.add_blocks(turn)),
@@ -41,8 +41,10 @@ impl Conversation {
 
     fn add_chat(&mut self, mut turn: Value) {
         let message = match role(&turn) {
-            Role::Assistant => chat::said(turn),
-            Role::Tool => result(take(&mut turn, "tool_call_id"), take(&mut turn, "content")),
+            MessageRole::Assistant => chat::said(turn),
+            MessageRole::Tool => {
+                result(take(&mut turn, "tool_call_id"), take(&mut turn, "content"))
+            }
             role => Message::new(role, content(take(&mut turn, "content"))),
         };
         self.messages.push(message);
@@ -54,7 +56,7 @@ impl Conversation {
             Value::Array(blocks) => blocks,
             text => vec![json!({"type": "text", "text": text})],
         };
-        if role(&turn) == Role::Assistant {
+        if role(&turn) == MessageRole::Assistant {
             return self.messages.push(messages::said(blocks));
         }
         let (results, rest): (Vec<_>, Vec<_>) =
@@ -82,12 +84,12 @@ impl Conversation {
                     self.messages
                         .push(result(take(&mut item, "call_id"), take(&mut item, "output")));
                 }
-                _ => self.say(Role::User, item),
+                _ => self.say(MessageRole::User, item),
             }
         }
     }
 
-    fn say(&mut self, role: Role, said: Value) {
+    fn say(&mut self, role: MessageRole, said: Value) {
         if !said.is_null() && said.as_array().is_none_or(|parts| !parts.is_empty()) {
             self.messages.push(Message::new(role, content(said)));
         }
@@ -117,17 +119,20 @@ fn is_the_models(item: &Value) -> bool {
     item["role"] == "assistant" || kind == "reasoning" || kind.ends_with("_call")
 }
 
-fn role(turn: &Value) -> Role {
+fn role(turn: &Value) -> MessageRole {
     match turn["role"].as_str() {
-        Some("system" | "developer") => Role::System,
-        Some("assistant") => Role::Assistant,
-        Some("tool" | "function") => Role::Tool,
-        _ => Role::User,
+        Some("system" | "developer") => MessageRole::System,
+        Some("assistant") => MessageRole::Assistant,
+        Some("tool" | "function") => MessageRole::Tool,
+        _ => MessageRole::User,
     }
 }
 
 fn result(call: Value, output: Value) -> Message {
-    Message { tool_call_id: Some(into_text(call)), ..Message::new(Role::Tool, content(output)) }
+    Message {
+        tool_call_id: Some(into_text(call)),
+        ..Message::new(MessageRole::Tool, content(output))
+    }
 }
 
 fn content(said: Value) -> Content {

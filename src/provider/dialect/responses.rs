@@ -11,7 +11,9 @@ use super::reader::{
 use super::{Body, Dialect, List, nest, rename};
 use crate::provider::fault::Fault;
 use crate::provider::route::Route;
-use crate::types::{Content, FinishReason, Message, Object, Part, Role, ToolCall, ToolSpec, Usage};
+use crate::types::{
+    Content, FinishReason, Message, MessageRole, Object, Part, ToolCall, ToolSpec, Usage,
+};
 
 pub fn translate(fields: &mut Object) {
     rename(fields, "max_tokens", "max_output_tokens");
@@ -71,7 +73,7 @@ struct SentTool<'a> {
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Item<'a> {
     Message {
-        role: Role,
+        role: MessageRole,
         content: Sent<'a>,
     },
     FunctionCall {
@@ -104,7 +106,9 @@ enum SentPart<'a> {
 
 fn sent<'a>(message: &'a Message) -> Sent<'a> {
     let part = |part: &'a Part| match part {
-        Part::Text { text } if message.role == Role::Assistant => SentPart::OutputText { text },
+        Part::Text { text } if message.role == MessageRole::Assistant => {
+            SentPart::OutputText { text }
+        }
         Part::Text { text } => SentPart::InputText { text },
         Part::Image { url } => SentPart::InputImage { image_url: url, detail: "auto" },
     };
@@ -180,7 +184,7 @@ impl Assembler for Assembly {
 
     fn finish(&mut self) -> Result<(Message, Option<FinishReason>), Fault> {
         let finish_reason = self.finish_reason.take().ok_or_else(cut_short)?;
-        let mut message = Message::new(Role::Assistant, "");
+        let mut message = Message::new(MessageRole::Assistant, "");
         let (mut said, mut thoughts, mut is_plain) = (Vec::new(), Vec::new(), true);
         for item in &self.items {
             let field = |name: &str| into_text(item[name].clone());

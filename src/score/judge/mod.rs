@@ -16,7 +16,7 @@ use super::Submission;
 use super::rules::visible_text;
 use crate::config::{Invalid, Table};
 use crate::provider::{Model, Models};
-use crate::types::{Boundary, Failure, Role, Task, Trace};
+use crate::types::{Boundary, Failure, MessageRole, Task, Trace};
 
 static PLACEHOLDER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{([a-z_]+)\}").expect("the pattern is a constant"));
@@ -128,11 +128,12 @@ fn transcript(trace: &Trace) -> String {
     let block = |node: usize| {
         let message = &trace.nodes[node].message;
         let header = match (message.role, &message.name) {
-            (Role::Tool, Some(name)) => format!("[tool {name}]"),
+            (MessageRole::Tool, Some(name)) => format!("[tool {name}]"),
             (role, _) => format!("[{}]", role.as_str()),
         };
         let text = message.text();
-        let text = if message.role == Role::Assistant { visible_text(&text) } else { text.clone() };
+        let text =
+            if message.role == MessageRole::Assistant { visible_text(&text) } else { text.clone() };
         let text = Some(text.trim().to_owned()).filter(|text| !text.is_empty());
         let calls = message.tool_calls.iter();
         let calls = calls.map(|call| format!("[tool_call {}({})]", call.name, call.arguments));

@@ -14,7 +14,7 @@ use crate::server::link::Link;
 use crate::server::problem::Problem;
 use crate::store::query::Limits;
 use crate::store::search::{Found, Hit, Search, Terms};
-use crate::types::Role;
+use crate::types::MessageRole;
 
 const PAGE_SIZE: usize = 50;
 /// The first search of a large file spends this on its index, and the next goes on from there.
@@ -24,7 +24,7 @@ const MAX_TIME: Duration = Duration::from_secs(30);
 pub struct Wanted {
     q: String,
     run: Option<String>,
-    role: Option<Role>,
+    role: Option<MessageRole>,
     substring: Option<String>,
 }
 

@@ -11,7 +11,7 @@ use crate::report::{CallReport, NodeReport, TraceReport};
 use crate::server::figure::{Excerpt, Figure};
 use crate::server::link::{Link, Pager};
 use crate::server::markdown;
-use crate::types::{Content, Part, Role, ToolCall};
+use crate::types::{Content, MessageRole, Part, ToolCall};
 
 /// A longer text is cut, with a link to the whole of it.
 const MAX_TEXT_CHARS: usize = 30_000;
@@ -114,7 +114,7 @@ impl<'t> Transcript<'t> {
 
     fn pieces(&self, node: &NodeReport) -> Vec<Piece> {
         let text = |text: &str| {
-            let is_literal = self.is_raw || node.message.role == Role::Tool;
+            let is_literal = self.is_raw || node.message.role == MessageRole::Tool;
             (!text.is_empty()).then(|| Piece::Text(Text::new(text, is_literal)))
         };
         let piece = |part: &Part| match part {
@@ -209,7 +209,7 @@ fn turns<'t>(trace: &'t TraceReport, path: &[usize], page_bytes: usize) -> Vec<T
     let (mut turns, mut bytes) = (Vec::<Turn<'t>>::new(), 0);
     for (start, node) in path.iter().map(|&at| &trace.messages[at]).enumerate() {
         bytes += message_bytes(node);
-        let fits = node.message.role == Role::Tool && bytes <= page_bytes;
+        let fits = node.message.role == MessageRole::Tool && bytes <= page_bytes;
         let asked = turns.last_mut().filter(|_| fits).and_then(|turn| {
             let mut unanswered = turn.tools.iter_mut().filter(|(_, result)| result.is_none());
             unanswered.find(|(call, _)| {

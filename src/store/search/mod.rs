@@ -19,7 +19,7 @@ use self::index::Index;
 use super::query::Cancellation;
 use super::read::columns::Columns;
 use super::{Reader, Store, StoreError};
-use crate::types::{EpisodeId, Role, RunId, TraceId};
+use crate::types::{EpisodeId, MessageRole, RunId, TraceId};
 
 #[derive(Debug, Clone)]
 pub struct Search {
@@ -27,7 +27,7 @@ pub struct Search {
     /// Empty for every run.
     pub runs: Vec<RunId>,
     /// Empty for every role.
-    pub roles: Vec<Role>,
+    pub roles: Vec<MessageRole>,
     /// Bounds on the episode's reward, both included. An episode with no reward meets neither.
     pub min_reward: Option<f64>,
     pub max_reward: Option<f64>,
@@ -52,7 +52,7 @@ pub struct Hit {
     pub rollout: u32,
     pub agent: String,
     pub idx: u32,
-    pub role: Role,
+    pub role: MessageRole,
     pub reward: Option<f64>,
     /// Which part of the message the snippet is from: `content`, `tool_call` or `reasoning`.
     pub part: &'static str,
@@ -192,8 +192,8 @@ impl Reader {
     fn searchable(
         &self,
         message: i64,
-        wanted: impl Fn(RunId, Role) -> bool,
-    ) -> Result<Option<(RunId, Role, Parts)>, StoreError> {
+        wanted: impl Fn(RunId, MessageRole) -> bool,
+    ) -> Result<Option<(RunId, MessageRole, Parts)>, StoreError> {
         let sql = "SELECT run, role, content, reasoning FROM message WHERE id = ?";
         let found = self.first(sql, [message], |row| {
             let mut row = Columns::of(row);
@@ -202,7 +202,7 @@ impl Reader {
                 return Ok(None);
             }
             let mut parts = vec![("content", row.get()?)];
-            if role == Role::Assistant {
+            if role == MessageRole::Assistant {
                 let sql = "SELECT name || ' ' || arguments FROM tool_call WHERE message = ?";
                 let call = |text: String| ("tool_call", unescaped(&text).into_owned());
                 parts.extend(self.all(sql, [message], |row| Ok(call(row.get(0)?)))?);

@@ -7,7 +7,7 @@ use super::Writer;
 use super::batch::{Batch, Table, row};
 use crate::store::rows::{TraceExtra, to_json};
 use crate::store::{Attempt, CallEntry, Scoring, Seat, StoreError, StoredEpisode};
-use crate::types::{Boundary, Episode, MessageId, Purpose, Role, ScoringId, Trace};
+use crate::types::{Boundary, Episode, MessageId, MessageRole, Purpose, ScoringId, Trace};
 
 const EPISODE: Table<17> = Table::new(
     "INSERT INTO episode (id, task, rollout, attempt, turns, truncated, input_tokens, cached_tokens,
@@ -204,7 +204,7 @@ impl Batch<'_> {
 fn answered_call(trace: &Trace, idx: usize) -> Option<(usize, usize)> {
     let id = trace.nodes[idx].message.tool_call_id.as_ref()?;
     let mut above = std::iter::successors(Some(idx), |&node| trace.nodes[node].parent);
-    let asker = above.find(|&node| trace.nodes[node].message.role == Role::Assistant)?;
+    let asker = above.find(|&node| trace.nodes[node].message.role == MessageRole::Assistant)?;
     let position = trace.nodes[asker].message.tool_calls.iter().position(|call| call.id == *id)?;
     Some((asker, position))
 }

@@ -2,7 +2,7 @@
 
 use super::batch::{Batch, Table, row};
 use crate::store::rows::{MessageExtra, PartLayout, to_json};
-use crate::types::{Digest, Message, MessageId, Role, RunId, ToolSpec};
+use crate::types::{Digest, Message, MessageId, MessageRole, RunId, ToolSpec};
 
 const MESSAGE: Table<6> =
     Table::new("INSERT INTO message (id, run, role, extra, reasoning, content)");
@@ -13,7 +13,7 @@ const TOOLSET: Table<3> = Table::new("INSERT INTO toolset (id, run, specs)");
 impl Batch<'_> {
     /// A message that the model was sent, which others may have been sent too.
     pub(super) fn input(&mut self, run: RunId, message: &Message) -> MessageId {
-        if message.role == Role::Tool {
+        if message.role == MessageRole::Tool {
             return self.output(run, message);
         }
         let content = Digest::of(to_json(message).as_bytes());

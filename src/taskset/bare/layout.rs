@@ -6,7 +6,7 @@ use super::Guesses;
 use super::sample::Sample;
 use crate::taskset::columns::{self, Usual, fold, listed, quoted};
 use crate::taskset::{filters, picture, prompt};
-use crate::types::{Object, Role};
+use crate::types::{MessageRole, Object};
 
 const ASK_FOR_A_LETTER: &str =
     "End your reply with `Answer: X`, where X is the letter of your choice.";
@@ -80,7 +80,7 @@ impl Layout {
         let (list, expression) = structured(row, question);
         if let Some(last) = list.as_array().and_then(|messages| messages.last()) {
             // A conversation saved for fine-tuning ends with the reply that is wanted.
-            let gives_reply = prompt::role(last) == Ok(Role::Assistant);
+            let gives_reply = prompt::role(last) == Ok(MessageRole::Assistant);
             let (slice, but) = if gives_reply { ("[:-1]", " but the last") } else { ("", "") };
             guesses.set("prompt", format!("{{{{ ({expression}){slice} }}}}"));
             guesses.told.push(format!("the prompt is the messages in {}{but}", quoted(question)));

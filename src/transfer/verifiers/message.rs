@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::transfer::python;
-use crate::types::{self, Content, Part, Role, ToolCall};
+use crate::types::{self, Content, MessageRole, Part, ToolCall};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Message {
@@ -28,12 +28,12 @@ pub struct Message {
 
 impl Message {
     /// `plain` is who speaks in a message of the role `text`, which completion models have.
-    pub fn read(self, plain: Role) -> serde_json::Result<record::Message> {
+    pub fn read(self, plain: MessageRole) -> serde_json::Result<record::Message> {
         let role = match self.role.as_str() {
-            "system" | "developer" => Role::System,
-            "user" => Role::User,
-            "assistant" => Role::Assistant,
-            "tool" | "function" => Role::Tool,
+            "system" | "developer" => MessageRole::System,
+            "user" => MessageRole::User,
+            "assistant" => MessageRole::Assistant,
+            "tool" | "function" => MessageRole::Tool,
             "text" => plain,
             other => {
                 return Err(serde_json::Error::custom(format!("a message has the role `{other}`")));
@@ -61,13 +61,13 @@ impl From<&record::Message> for Message {
             ..Self::default()
         };
         match message.role {
-            Role::System | Role::User => plain,
-            Role::Tool => Self {
+            MessageRole::System | MessageRole::User => plain,
+            MessageRole::Tool => Self {
                 tool_call_id: Some(message.tool_call_id.clone().unwrap_or_default()),
                 name: message.name.clone(),
                 ..plain
             },
-            Role::Assistant => {
+            MessageRole::Assistant => {
                 let calls: Vec<_> = message.tool_calls.iter().map(|call| json!(call)).collect();
                 Self {
                     content: message.text().into(),
@@ -83,7 +83,7 @@ impl From<&record::Message> for Message {
 }
 
 /// Reads a list of messages, or a bare string as one message of `plain`.
-pub fn read_all(value: Value, plain: Role) -> serde_json::Result<Vec<record::Message>> {
+pub fn read_all(value: Value, plain: MessageRole) -> serde_json::Result<Vec<record::Message>> {
     match value {
         Value::Null => Ok(Vec::new()),
         Value::String(text) => Ok(vec![record::Message::new(plain, text)]),

@@ -13,8 +13,8 @@ use super::{Decoder, Heading, Line, Writer, task, wire};
 use crate::transfer::python;
 use crate::transfer::sink::{Entry, reported_failure, void_scores};
 use crate::types::{
-    Boundary, Call, Episode, Failure, FinishReason, Node, Object, Purpose, Role, Score, Task,
-    Timing, ToolSpec, Trace, Usage, stop,
+    Boundary, Call, Episode, Failure, FinishReason, MessageRole, Node, Object, Purpose, Score,
+    Task, Timing, ToolSpec, Trace, Usage, stop,
 };
 
 pub fn episode(mut wire: wire::Episode, decoder: &Decoder) -> Result<Line> {
@@ -172,7 +172,8 @@ fn add_nodes(trace: &mut Trace, nodes: Vec<wire::Node>) -> Result<()> {
         if node.parent.is_some_and(|parent| parent >= at) {
             return Err(fault("has a parent that is not an earlier node"));
         }
-        let message = node.message.ok_or_else(|| fault("has no `message`"))?.read(Role::User)?;
+        let message =
+            node.message.ok_or_else(|| fault("has no `message`"))?.read(MessageRole::User)?;
         trace.nodes.push(Node::new(node.parent, Arc::new(message), node.sampled));
         let wire::Node { token_ids, mask, is_content, logprobs, .. } = node;
         if token_ids.as_ref().is_some_and(|ids| !ids.is_empty()) {

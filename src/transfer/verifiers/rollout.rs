@@ -8,7 +8,7 @@ use serde_json::{Result, Value, json};
 use super::{Decoder, Heading, Line, Writer, message, read, task, wire};
 use crate::transfer::python::{self, nullable, tokens};
 use crate::transfer::sink::{Entry, reported_failure, void_scores};
-use crate::types::{Digest, Episode, Failure, Message, Node, Object, Role, Task, Trace};
+use crate::types::{Digest, Episode, Failure, Message, MessageRole, Node, Object, Task, Trace};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -46,13 +46,14 @@ struct TokenUsage {
 
 pub fn read(record: Object, id: String, decoder: &Decoder) -> Result<Line> {
     let mut rollout: Rollout = serde_json::from_value(record.into())?;
-    let prompt = message::read_all(rollout.prompt.clone(), Role::User)?;
-    let completion = message::read_all(rollout.completion.take(), Role::Assistant)?;
+    let prompt = message::read_all(rollout.prompt.clone(), MessageRole::User)?;
+    let completion = message::read_all(rollout.completion.take(), MessageRole::Assistant)?;
     let task = rollout.task(prompt.clone());
 
     let mut trace = Trace::new(id.clone().into(), "agent");
     let sent = prompt.into_iter().map(|message| (false, message));
-    let played = completion.into_iter().map(|message| (message.role == Role::Assistant, message));
+    let played =
+        completion.into_iter().map(|message| (message.role == MessageRole::Assistant, message));
     let node = |(at, (sampled, message)): (usize, _)| {
         Node::new(at.checked_sub(1), Arc::new(message), sampled)
     };

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::message::{self, Message};
 use super::wire::TaskRef;
-use crate::types::{self, Content, Digest, Object, Prompt, Role, Task};
+use crate::types::{self, Content, Digest, MessageRole, Object, Prompt, Task};
 
 /// The columns that are also rendered fields in rollbook's own tasks.
 const FIELDS: [&str; 5] = ["answer", "system_prompt", "name", "image", "workdir"];
@@ -17,7 +17,7 @@ pub fn read(reference: TaskRef) -> serde_json::Result<(Task, bool)> {
     let field = |name: &str| Some((name.to_owned(), row.get(name)?.clone()));
     let fields = FIELDS.into_iter().filter_map(field).collect();
     let mut task = Task { idx: idx.unwrap_or(0), fields, ..Task::default() };
-    set_prompt(&mut task, message::read_all(row.get("prompt").cloned().into(), Role::User)?);
+    set_prompt(&mut task, message::read_all(row.get("prompt").cloned().into(), MessageRole::User)?);
 
     // A key that equals the hash was not chosen, and differs between versions of verifiers.
     let chosen = reference.key.filter(|key| Some(key) != reference.hash.as_ref());
@@ -35,12 +35,15 @@ pub fn read(reference: TaskRef) -> serde_json::Result<(Task, bool)> {
 /// Sets the prompt as a taskset of rollbook's would have it, so that runs pair up by prompt: the
 /// system prompt apart, and a lone question as text.
 pub fn set_prompt(task: &mut Task, mut messages: Vec<record::Message>) {
-    if messages.len() > 1 && messages[0].role == Role::System && task.system_prompt().is_none() {
+    if messages.len() > 1
+        && messages[0].role == MessageRole::System
+        && task.system_prompt().is_none()
+    {
         task.fields.insert("system_prompt".into(), messages.remove(0).text().into());
     }
     task.prompt = match &messages[..] {
         [] => None,
-        [record::Message { role: Role::User, content: Content::Text(text), .. }] => {
+        [record::Message { role: MessageRole::User, content: Content::Text(text), .. }] => {
             Some(Prompt::Text(text.clone()))
         }
         _ => Some(Prompt::Messages(messages)),

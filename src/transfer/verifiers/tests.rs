@@ -13,8 +13,8 @@ use crate::store::{Durability, NewRun, Store};
 use crate::transfer::sink::{Outline, Sink};
 use crate::transfer::transcripts::{self, Format};
 use crate::types::{
-    Boundary, Call, Content, Episode, EpisodeId, Failure, FinishReason, Message, Node, Part,
-    Prompt, Purpose, Role, Score, Task, Timing, ToolCall, ToolSpec, Trace, TraceId, Usage,
+    Boundary, Call, Content, Episode, EpisodeId, Failure, FinishReason, Message, MessageRole, Node,
+    Part, Prompt, Purpose, Score, Task, Timing, ToolCall, ToolSpec, Trace, TraceId, Usage,
 };
 
 fn text() -> impl Strategy<Value = String> {
@@ -42,7 +42,7 @@ fn failure() -> impl Strategy<Value = Option<Failure>> {
 
 prop_compose! {
     fn message()(
-        role in select(&[Role::System, Role::User, Role::Assistant, Role::Tool][..]),
+        role in select(&[MessageRole::System, MessageRole::User, MessageRole::Assistant, MessageRole::Tool][..]),
         content in prop_oneof![
             text().prop_map(Content::Text),
             vec(prop_oneof![

@@ -12,7 +12,7 @@ use super::{read, task, wire};
 use crate::store::{Reader, Run, StoreError};
 use crate::transfer::python;
 use crate::types::{
-    Call, Episode, FinishReason, Object, Purpose, Role, Score, Task, ToolSpec, Trace, Usage,
+    Call, Episode, FinishReason, MessageRole, Object, Purpose, Score, Task, ToolSpec, Trace, Usage,
 };
 
 /// The release whose layout is written.
@@ -123,7 +123,7 @@ impl Encoder {
 /// Reads `wire` back, and keeps whatever does not come out as it is in `trace`.
 fn what_is_lost(trace: &Trace, wire: &wire::Trace) -> TraceExtras {
     let changed = |(at, node): (usize, &crate::types::Node)| {
-        let read_back = Message::from(&*node.message).read(Role::User).ok();
+        let read_back = Message::from(&*node.message).read(MessageRole::User).ok();
         (read_back.as_ref() != Some(&node.message)).then(|| (at, node.message.clone()))
     };
     let whole = |calls: &[Call]| calls.iter().map(WholeCall::from).collect::<Vec<_>>();

@@ -13,7 +13,9 @@ use super::{Body, Dialect, LimitField, List, rename};
 use crate::provider::client::Client;
 use crate::provider::fault::Fault;
 use crate::provider::route::{Route, Vendor};
-use crate::types::{Content, FinishReason, Message, Object, Part, Role, ToolCall, ToolSpec, Usage};
+use crate::types::{
+    Content, FinishReason, Message, MessageRole, Object, Part, ToolCall, ToolSpec, Usage,
+};
 
 /// Finish reasons that mean the server gave up. What came before them is not an answer.
 const FAILURES: [&str; 5] =
@@ -246,7 +248,7 @@ impl Assembler for Assembly {
             reason => reason.map(FinishReason::from),
         };
         let Self { content, reasoning, has_short_name, details, calls, .. } = self;
-        let mut message = Message::new(Role::Assistant, std::mem::take(content));
+        let mut message = Message::new(MessageRole::Assistant, std::mem::take(content));
         let mut kept = Object::new();
         message.reasoning = reasoning.take().or_else(|| {
             let texts = details

@@ -11,7 +11,9 @@ use super::reader::{
 };
 use super::{Body, Dialect, List, nest, rename};
 use crate::provider::fault::Fault;
-use crate::types::{Content, FinishReason, Message, Object, Part, Role, ToolCall, ToolSpec, Usage};
+use crate::types::{
+    Content, FinishReason, Message, MessageRole, Object, Part, ToolCall, ToolSpec, Usage,
+};
 
 /// The dialect requires a limit.
 const MAX_TOKENS: u64 = 8192;
@@ -45,7 +47,7 @@ pub fn said(blocks: Vec<Value>) -> Message {
 }
 
 pub fn write(body: &mut Body, messages: &[Arc<Message>], tools: &[ToolSpec]) {
-    let start = messages.iter().take_while(|message| message.role == Role::System).count();
+    let start = messages.iter().take_while(|message| message.role == MessageRole::System).count();
     let system: Vec<_> = messages[..start].iter().map(|message| message.text()).collect();
     if !system.is_empty() {
         body.field("system", system.join("\n\n"));
@@ -53,7 +55,11 @@ pub fn write(body: &mut Body, messages: &[Arc<Message>], tools: &[ToolSpec]) {
     // There are only two roles, and the results of parallel calls must share one turn.
     let mut turns: Vec<Turn> = Vec::new();
     for message in &messages[start..] {
-        let role = if message.role == Role::Assistant { Role::Assistant } else { Role::User };
+        let role = if message.role == MessageRole::Assistant {
+            MessageRole::Assistant
+        } else {
+            MessageRole::User
+        };
         let content = blocks(message);
         match turns.last_mut() {
             Some(turn) if turn.role == role => turn.content.extend(content),
@@ -82,7 +88,7 @@ struct SentTool<'a> {
 
 #[derive(Serialize)]
 struct Turn<'a> {
-    role: Role,
+    role: MessageRole,
     content: Vec<Block<'a>>,
 }
 
@@ -261,7 +267,7 @@ impl Assembler for Assembly {
             Some("tool_use") => Some(FinishReason::ToolCalls),
             other => other.map(FinishReason::from),
         };
-        let mut message = Message::new(Role::Assistant, "");
+        let mut message = Message::new(MessageRole::Assistant, "");
         let (mut text, mut is_plain) = (String::new(), true);
         for PartialBlock { block, input, .. } in &mut self.blocks {
             if let Ok(object) = serde_json::from_str::<Object>(input) {

@@ -10,7 +10,10 @@ fn a_conversation_is_written_as_alternating_turns() {
         name: "look".into(),
         arguments: "{".into(),
     });
-    messages.extend([Message::new(Role::Assistant, ""), Message::new(Role::User, "Well?")]);
+    messages.extend([
+        Message::new(MessageRole::Assistant, ""),
+        Message::new(MessageRole::User, "Well?"),
+    ]);
     let config = json!({"model": "anthropic/m",
         "sampling": {"stop": "END", "reasoning_effort": "low", "tool_choice": "required"}});
     let expected = json!({"model": "m", "max_tokens": 8192, "stop_sequences": ["END"],

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::transfer::import::MAX_RECORD_BYTES;
 use crate::transfer::python::{self, nullable};
-use crate::types::{self, Content, Part, Role, ToolCall};
+use crate::types::{self, Content, MessageRole, Part, ToolCall};
 
 #[derive(Default, Deserialize)]
 #[serde(transparent)]
@@ -50,7 +50,7 @@ impl Attachments {
 #[derive(Deserialize)]
 pub struct Message {
     pub id: Option<String>,
-    pub role: Role,
+    pub role: MessageRole,
     /// `input`, or `generate` on what a model wrote.
     pub source: Option<String>,
     #[serde(default)]

@@ -14,7 +14,7 @@ use super::score;
 use crate::transfer::python::{self, nullable};
 use crate::transfer::sink::{Entry, reported_failure, void_scores};
 use crate::transfer::verifiers::set_prompt;
-use crate::types::{self, Digest, Episode, Failure, Node, Object, Role, Task, Trace, stop};
+use crate::types::{self, Digest, Episode, Failure, MessageRole, Node, Object, Task, Trace, stop};
 
 #[derive(Deserialize)]
 struct Sample {
@@ -114,7 +114,10 @@ pub fn read(json: &[u8], header: &Header) -> Result<Entry> {
 impl Sample {
     fn input_messages(&self) -> Result<Vec<record::Message>> {
         if let Some(text) = self.input.as_str() {
-            return Ok(vec![record::Message::new(Role::User, self.attachments.resolve(text))]);
+            return Ok(vec![record::Message::new(
+                MessageRole::User,
+                self.attachments.resolve(text),
+            )]);
         }
         let messages = Vec::<Message>::deserialize(&self.input)?;
         Ok(messages.iter().map(|message| message.read(&self.attachments)).collect())
@@ -156,7 +159,7 @@ impl Sample {
         let node = |(at, original): (usize, &Message)| {
             let message = original.read(&self.attachments);
             let is_reply = if has_sources { is_generated(original) } else { at >= input.len() };
-            let sampled = message.role == Role::Assistant && is_reply;
+            let sampled = message.role == MessageRole::Assistant && is_reply;
             Node::new(at.checked_sub(1), Arc::new(message), sampled)
         };
         self.messages.iter().enumerate().map(node).collect()

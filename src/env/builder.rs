@@ -10,7 +10,7 @@ use crate::types::{Failure, Task, Trace, stop};
 
 /// A rollout that has its role and its number. It joins the episode once it is played.
 #[must_use = "nothing is played until `run` or `interact`"]
-pub struct Casting<'a> {
+pub struct AgentRunBuilder<'a> {
     agents: &'a Agents,
     ticket: Ticket,
     place: Arc<Place>,
@@ -21,7 +21,7 @@ pub struct Casting<'a> {
     granted: Granted,
 }
 
-impl<'a> Casting<'a> {
+impl<'a> AgentRunBuilder<'a> {
     /// Has the agent work in `runtime` and leave it running. Its `retries` then do not apply.
     pub fn borrowing(self, runtime: &SharedRuntime) -> Self {
         Self { borrowed: Some(runtime.clone()), ..self }
