@@ -7,7 +7,7 @@ mod lent;
 mod rescore;
 mod retries;
 mod role;
-mod rollout;
+mod run;
 mod steps;
 mod stops;
 mod timeouts;
@@ -23,7 +23,7 @@ pub use backdrop::Backdrop;
 pub use lent::SharedRuntime;
 pub use retries::{Granted, Retries};
 pub use role::Role;
-pub use rollout::{Brief, Rollout};
+pub use run::{AgentRun, AgentRunSpec};
 pub use validate::{Finding, Verdict};
 
 use self::timeouts::Timeouts;

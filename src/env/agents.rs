@@ -14,12 +14,12 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::{AgentRunBuilder, Troupe, failure};
-use crate::agent::{Agent, Rollout, SharedRuntime};
+use crate::agent::{Agent, AgentRun, SharedRuntime};
 use crate::gateway::{Fate, Journal};
 use crate::types::{Failure, Score, Task, Trace, stop};
 
 /// In one episode.
-pub const MAX_ROLLOUTS: u32 = 10_000;
+pub const MAX_AGENT_RUNS: u32 = 10_000;
 
 /// The agents of one episode, by role.
 ///
@@ -43,7 +43,7 @@ pub(super) type Ticket = (usize, u32);
 
 #[derive(Default)]
 pub(super) struct Place {
-    pub rollout: tokio::sync::Mutex<Option<Rollout>>,
+    pub rollout: tokio::sync::Mutex<Option<AgentRun>>,
     pub standing: Mutex<Standing>,
 }
 
@@ -58,7 +58,7 @@ pub(super) struct Standing {
 
 impl Place {
     /// Closes the rollout, if one is open, and lets go of its runtime.
-    pub async fn close(&self, rollout: &mut Option<Rollout>, condition: &str) -> Option<Trace> {
+    pub async fn close(&self, rollout: &mut Option<AgentRun>, condition: &str) -> Option<Trace> {
         let mut trace = rollout.as_mut()?.close(condition).await;
         *rollout = None;
         let mut standing = self.standing.lock();
@@ -156,8 +156,8 @@ impl Agents {
 
     pub(super) fn casting(&self, ticket: Ticket) -> Result<AgentRunBuilder<'_>, Failure> {
         let mut places = self.places.lock();
-        if places.len() >= MAX_ROLLOUTS as usize {
-            return Err(failure(format!("an episode can have at most {MAX_ROLLOUTS} rollouts")));
+        if places.len() >= MAX_AGENT_RUNS as usize {
+            return Err(failure(format!("an episode can have at most {MAX_AGENT_RUNS} rollouts")));
         }
         let place = Arc::new(Place::default());
         if places.contains_key(&ticket) {

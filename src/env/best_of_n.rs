@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures_util::future::try_join_all;
 
-use super::agents::MAX_ROLLOUTS;
+use super::agents::MAX_AGENT_RUNS;
 use super::{Agents, Env, Role, needs_a_prompt};
 use crate::config::{Invalid, Table};
 use crate::types::{Failure, Score, Task, Trace};
@@ -18,8 +18,8 @@ pub struct BestOfN {
 impl BestOfN {
     pub fn from_config(table: &Table) -> Result<Self, Invalid> {
         let n = table.get_or("n", 4)?;
-        if !(1..=MAX_ROLLOUTS).contains(&n) {
-            return Err(table.invalid("n", format!("must be from 1 to {MAX_ROLLOUTS}")));
+        if !(1..=MAX_AGENT_RUNS).contains(&n) {
+            return Err(table.invalid("n", format!("must be from 1 to {MAX_AGENT_RUNS}")));
         }
         Ok(Self { n, threshold: table.get_or("threshold", 1.0)? })
     }

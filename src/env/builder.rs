@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::agents::{Place, Ticket};
 use super::{Agents, Interaction, failure};
-use crate::agent::{Brief, Granted, Rollout, SharedRuntime};
+use crate::agent::{AgentRun, AgentRunSpec, Granted, SharedRuntime};
 use crate::gateway::Fate;
 use crate::types::{Failure, Task, Trace, stop};
 
@@ -99,7 +99,7 @@ impl<'a> AgentRunBuilder<'a> {
         self.place.standing.lock().retried.push(failure.clone());
     }
 
-    async fn try_once(&self, brief: &Brief) -> Result<Trace, Failure> {
+    async fn try_once(&self, brief: &AgentRunSpec) -> Result<Trace, Failure> {
         if brief.masked || brief.task.prompt.is_none() {
             let role = &self.agents.agent(self.ticket).role.name;
             return Err(failure(format!(
@@ -114,15 +114,15 @@ impl<'a> AgentRunBuilder<'a> {
         trace.ok_or_else(|| failure("the rollout has closed"))
     }
 
-    fn rollout(&self, brief: &Brief) -> Rollout {
+    fn rollout(&self, brief: &AgentRunSpec) -> AgentRun {
         let (agent, journal) = (self.agents.agent(self.ticket), &self.agents.journal);
         let mut seat = journal.seat(&agent.role.name, self.ticket.1);
         seat.retry += self.passed;
-        Rollout::new(agent, journal, seat, brief)
+        AgentRun::new(agent, journal, seat, brief)
     }
 
     /// Checks what could not be checked when the run was planned, before a call is bought.
-    fn brief(&self, task: &Arc<Task>) -> Result<Brief, Failure> {
+    fn brief(&self, task: &Arc<Task>) -> Result<AgentRunSpec, Failure> {
         let Agents { troupe, task: own, .. } = self.agents;
         let agent = self.agents.agent(self.ticket);
         let is_own = Arc::ptr_eq(task, own) || task == own;
@@ -137,6 +137,10 @@ impl<'a> AgentRunBuilder<'a> {
         }
         self.borrowed.iter().try_for_each(|runtime| agent.may_borrow(runtime, task))?;
         self.place.standing.lock().task = (!is_own).then(|| task.clone());
-        Ok(Brief { task: task.clone(), masked: self.masked, borrowed: self.borrowed.clone() })
+        Ok(AgentRunSpec {
+            task: task.clone(),
+            masked: self.masked,
+            borrowed: self.borrowed.clone(),
+        })
     }
 }

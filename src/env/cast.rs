@@ -9,7 +9,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::agentic_judge::AgenticJudge;
-use super::agents::MAX_ROLLOUTS;
+use super::agents::MAX_AGENT_RUNS;
 use super::best_of_n::BestOfN;
 use super::bridged::Bridged;
 use super::python::PythonEnv;
@@ -268,9 +268,9 @@ impl Cast {
 }
 
 fn max_concurrent_agents(table: &Table) -> Result<u32, Invalid> {
-    let default = if table.is_none("max_concurrent_agents") { MAX_ROLLOUTS } else { 1 };
+    let default = if table.is_none("max_concurrent_agents") { MAX_AGENT_RUNS } else { 1 };
     let limit = table.operational().get("max_concurrent_agents")?;
-    Ok(limit.map_or(default, NonZeroU32::get).min(MAX_ROLLOUTS))
+    Ok(limit.map_or(default, NonZeroU32::get).min(MAX_AGENT_RUNS))
 }
 
 fn is_from_finalize(score: &Score) -> bool {

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::{Gateway, Halt, halted};
-use crate::store::{Attempt, Images, JournaledTool, Reader, Seat, StoreError, StoredCallIds};
+use crate::store::{AgentRunId, Attempt, Images, JournaledTool, Reader, StoreError, StoredCallIds};
 use crate::types::{Call, Digest, Episode, Failure, Purpose, TraceId, Usage};
 
 #[derive(Debug)]
@@ -72,15 +72,15 @@ impl Journal {
     }
 
     /// The try at which a rollout goes on. The earlier ones failed, and are not played again.
-    pub fn seat(&self, agent: &str, ordinal: u32) -> Seat {
+    pub fn seat(&self, agent: &str, ordinal: u32) -> AgentRunId {
         let agent = agent.to_owned();
         let latest =
             self.state.lock().tries.get(&(agent.clone(), ordinal)).map(|(retry, _)| *retry);
-        Seat { agent, ordinal, retry: latest.unwrap_or(0) }
+        AgentRunId { agent, ordinal, retry: latest.unwrap_or(0) }
     }
 
     /// A continued trace keeps its id, so that the calls it reuses still name it.
-    pub(super) fn trace_id(&self, seat: &Seat) -> TraceId {
+    pub(super) fn trace_id(&self, seat: &AgentRunId) -> TraceId {
         match self.state.lock().tries.get(&(seat.agent.clone(), seat.ordinal)) {
             Some((retry, trace)) if *retry == seat.retry => trace.clone(),
             _ => TraceId::mint(),
@@ -158,7 +158,7 @@ impl State {
             *calls = (*calls).max(call.seq + 1);
             // A replay's judges know only the trace that they serve, and so does a call given up.
             if call.purpose == Purpose::Agent && entry.request.is_some() {
-                let Seat { agent, ordinal, retry } = entry.agent_run;
+                let AgentRunId { agent, ordinal, retry } = entry.agent_run;
                 state.tries.insert((agent, ordinal), (retry, entry.trace));
             }
 

@@ -14,7 +14,7 @@ use super::clock::Clock;
 use super::journal::Recorded;
 use super::{Fate, Halt, Journal};
 use crate::provider::{ErrorKind, Model, Permit, ProviderError, Request};
-use crate::store::{CallEntry, JournaledTool, RecentTokens, Seat, StoredCallIds};
+use crate::store::{AgentRunId, CallEntry, JournaledTool, RecentTokens, StoredCallIds};
 use crate::types::{
     Boundary, Call, Digest, Failure, FinishReason, Message, MessageId, MessageRole, Purpose,
     Tokens, Trace, TraceId, Usage,
@@ -23,7 +23,7 @@ use crate::types::{
 #[derive(Debug)]
 pub struct Ledger {
     pub(super) journal: Arc<Journal>,
-    pub(super) seat: Seat,
+    pub(super) seat: AgentRunId,
     trace: TraceId,
     calls: Mutex<Vec<Call>>,
     tips: Mutex<RecentTokens>,
@@ -60,7 +60,7 @@ pub(super) enum CallError {
 }
 
 impl Ledger {
-    pub fn new(journal: Arc<Journal>, seat: Seat) -> Self {
+    pub fn new(journal: Arc<Journal>, seat: AgentRunId) -> Self {
         Self {
             trace: journal.trace_id(&seat),
             journal,
@@ -72,7 +72,7 @@ impl Ledger {
 
     /// The ledger of a stored trace, for the judges of a replay.
     pub fn continuing(journal: Arc<Journal>, trace: &Trace) -> Self {
-        let seat = Seat { agent: trace.agent.clone(), ordinal: 0, retry: 0 };
+        let seat = AgentRunId { agent: trace.agent.clone(), ordinal: 0, retry: 0 };
         Self {
             journal,
             seat,

@@ -35,7 +35,7 @@ pub use read::episode::{Images, StoredEpisode};
 pub use read::journal::{JournaledCall, JournaledTool};
 pub use read::plan::{LastAttempt, PendingTask};
 pub use read::run::{Progress, Run, Scoring, Status};
-pub use rows::{Attempt, MAX_ROLLOUTS, Seat, Settings, Slot};
+pub use rows::{AgentRunId, Attempt, MAX_ROLLOUTS, Settings, Slot};
 pub use tokens::{PackedTokens, RecentTokens, TokenLog};
 pub use write::journal::{CallEntry, StoredCallIds, ToolEntry};
 pub use write::run::{NewRun, RunSize, check_run_name};

@@ -55,7 +55,7 @@ impl Attempt {
 
 /// Which rollout of an episode a call belongs to.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Seat {
+pub struct AgentRunId {
     pub agent: String,
     /// Which of the role's rollouts in the episode, from 0.
     pub ordinal: u32,

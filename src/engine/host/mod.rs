@@ -24,7 +24,7 @@ use crate::types::{Object, Task, Usage};
 
 /// Groups that are playing or waiting to.
 const MAX_GROUPS: u32 = 4096;
-const MAX_ROLLOUTS: u32 = 1024;
+const MAX_GROUP_SIZE: u32 = 1024;
 /// The steps that keep their workers and tools while nothing of theirs is playing.
 const IDLE_STEPS: usize = 2;
 
@@ -201,8 +201,8 @@ impl Host {
     /// It starts nothing until it is used.
     fn setup_for(&self, name: &str, order: &Order) -> Result<Arc<Setup>, Invalid> {
         check_run_name(name)?;
-        if order.rollouts.is_some_and(|rollouts| rollouts.get() > MAX_ROLLOUTS) {
-            return Err(Invalid::new(format!("`num_rollouts` must be at most {MAX_ROLLOUTS}")));
+        if order.rollouts.is_some_and(|rollouts| rollouts.get() > MAX_GROUP_SIZE) {
+            return Err(Invalid::new(format!("`num_rollouts` must be at most {MAX_GROUP_SIZE}")));
         }
         let keys = [
             ("name", json!(name)),

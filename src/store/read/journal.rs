@@ -8,7 +8,7 @@ use rusqlite::types::Type;
 use super::Reader;
 use super::columns::Columns;
 use super::episode::Images;
-use crate::store::{Attempt, Seat, Slot, StoreError, StoredCallIds, ToolEntry};
+use crate::store::{AgentRunId, Attempt, Slot, StoreError, StoredCallIds, ToolEntry};
 use crate::types::{Call, CallId, Digest, Failure, FinishReason, MessageId, RunId, TraceId};
 
 /// Above any reply that a provider may send, so that a damaged file cannot fill the memory.
@@ -18,7 +18,7 @@ const MAX_RESPONSE_BYTES: u64 = 256 << 20;
 pub struct JournaledCall {
     /// The number of the attempt that bought it.
     pub attempt: u32,
-    pub agent_run: Seat,
+    pub agent_run: AgentRunId,
     pub trace: TraceId,
     pub scoring: Option<u32>,
     pub request: Option<Digest>,
@@ -97,7 +97,7 @@ impl Columns<'_> {
 
     fn journaled_call(&mut self) -> Result<JournaledCall, StoreError> {
         let attempt = self.get()?;
-        let agent_run = Seat { agent: self.get()?, ordinal: self.get()?, retry: self.get()? };
+        let agent_run = AgentRunId { agent: self.get()?, ordinal: self.get()?, retry: self.get()? };
         let (trace, scoring) = (self.get()?, self.get()?);
         let (request, parent) = (self.get::<Option<[u8; 16]>>()?.map(Digest), self.get()?);
         let stored_ids = StoredCallIds {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Writer;
 use super::batch::{Batch, Table, row};
 use crate::store::rows::{TraceExtra, to_json};
-use crate::store::{Attempt, CallEntry, Scoring, Seat, StoreError, StoredEpisode};
+use crate::store::{AgentRunId, Attempt, CallEntry, Scoring, StoreError, StoredEpisode};
 use crate::types::{Boundary, Episode, MessageId, MessageRole, Purpose, ScoringId, Trace};
 
 const EPISODE: Table<17> = Table::new(
@@ -157,7 +157,7 @@ impl Batch<'_> {
         for call in trace.calls.iter().filter(|call| call.id.is_none()) {
             let entry = CallEntry {
                 attempt: attempt.clone(),
-                agent_run: Seat { agent: trace.agent.clone(), ordinal, retry: 0 },
+                agent_run: AgentRunId { agent: trace.agent.clone(), ordinal, retry: 0 },
                 trace: trace.id.clone(),
                 scoring: (call.purpose == Purpose::Judge).then_some(scoring.number),
                 request: None,

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use super::Writer;
 use super::batch::{Batch, Table, row};
 use crate::store::rows::{to_iso, to_json};
-use crate::store::{Attempt, PackedTokens, Seat, StoreError};
+use crate::store::{AgentRunId, Attempt, PackedTokens, StoreError};
 use crate::types::{Call, CallId, Digest, Message, MessageId, Object, RunId, TraceId};
 
 /// A stream repeats itself so much that the fastest level does nearly as well as any.
@@ -30,7 +30,7 @@ const TOOL_RESULT: Table<6> = Table::new(
 #[derive(Debug)]
 pub struct CallEntry {
     pub attempt: Arc<Attempt>,
-    pub agent_run: Seat,
+    pub agent_run: AgentRunId,
     pub trace: TraceId,
     /// The number of the scoring that a judge's call serves.
     pub scoring: Option<u32>,

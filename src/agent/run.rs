@@ -14,20 +14,20 @@ use crate::harness::Segment;
 use crate::hooks::{Scope, State};
 use crate::runtime::Workspace;
 use crate::score::Bench;
-use crate::store::Seat;
+use crate::store::AgentRunId;
 use crate::tools::Toolbox;
 use crate::types::{Boundary, Failure, Message, Task, Trace, stop};
 
 /// What an env asks of an agent.
 #[derive(Clone)]
-pub struct Brief {
+pub struct AgentRunSpec {
     pub task: Arc<Task>,
     /// Whether the prompt is kept from the harness. Hooks and graders still see it.
     pub masked: bool,
     pub borrowed: Option<SharedRuntime>,
 }
 
-pub struct Rollout {
+pub struct AgentRun {
     agent: Arc<Agent>,
     journal: Arc<Journal>,
     task: Arc<Task>,
@@ -43,9 +43,14 @@ pub struct Rollout {
     failure: Option<Failure>,
 }
 
-impl Rollout {
-    pub fn new(agent: &Arc<Agent>, journal: &Arc<Journal>, seat: Seat, brief: &Brief) -> Self {
-        let Brief { task, masked, borrowed } = brief;
+impl AgentRun {
+    pub fn new(
+        agent: &Arc<Agent>,
+        journal: &Arc<Journal>,
+        seat: AgentRunId,
+        brief: &AgentRunSpec,
+    ) -> Self {
+        let AgentRunSpec { task, masked, borrowed } = brief;
         let lent = borrowed.as_ref().map(|runtime| runtime.workspace.clone());
         let workspace = lent.unwrap_or_else(|| agent.runtimes.workspace(task));
         let state = State::default();
