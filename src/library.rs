@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::agent::Backdrop;
+use crate::agent::RunServices;
 use crate::config::{Config, Invalid, Layer};
 use crate::engine::{self, EngineError, PROGRAM_KEY, Plan, Setup};
-use crate::env::{Cast, Env};
+use crate::env::{ConfiguredEnv, Env};
 use crate::report;
 use crate::score::Grader;
 use crate::taskset::{Tasks, Taskset};
@@ -117,13 +117,13 @@ impl Eval {
         let (root, table) = (config.root(), config.root().table("env"));
         root.get::<Value>(PROGRAM_KEY)?;
 
-        let mut backdrop = Backdrop::from_config(&root, &table.table("taskset"))?;
+        let mut services = RunServices::from_config(&root, &table.table("taskset"))?;
         for (name, weight, grader) in graders {
-            backdrop.scorer.add(name, weight, grader)?;
+            services.scorer.add(name, weight, grader)?;
         }
         let cast = match env {
-            Some((name, env)) => Cast::new(name, env, &table, backdrop)?,
-            None => Cast::from_config(&table, backdrop)?,
+            Some((name, env)) => ConfiguredEnv::new(name, env, &table, services)?,
+            None => ConfiguredEnv::from_config(&table, services)?,
         };
         Setup::new(config, Box::new(Numbered(taskset)), cast)
     }

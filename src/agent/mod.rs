@@ -2,12 +2,12 @@
 //! one task, and yields a trace whatever happens.
 
 mod artifacts;
-mod backdrop;
 mod lent;
 mod rescore;
 mod retries;
 mod role;
 mod run;
+mod services;
 mod steps;
 mod stops;
 mod timeouts;
@@ -19,11 +19,11 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 pub use artifacts::restore as restore_artifacts;
-pub use backdrop::Backdrop;
 pub use lent::SharedRuntime;
 pub use retries::{Granted, Retries};
 pub use role::Role;
 pub use run::{AgentRun, AgentRunSpec};
+pub use services::RunServices;
 pub use validate::{Finding, Verdict};
 
 use self::timeouts::Timeouts;
@@ -46,7 +46,7 @@ pub struct Agent {
     limits: Limits,
     timeouts: Timeouts,
     verifier: Option<Verifier>,
-    backdrop: Arc<Backdrop>,
+    services: Arc<RunServices>,
 }
 
 impl Agent {
@@ -54,7 +54,7 @@ impl Agent {
     pub fn from_config(
         mut role: Role,
         env: &Table,
-        backdrop: &Arc<Backdrop>,
+        services: &Arc<RunServices>,
     ) -> Result<Self, Invalid> {
         let table = &env.table(&role.name);
         table.ignore("network_notice", "the prompt is never changed");
@@ -65,15 +65,15 @@ impl Agent {
         let like = role.runtime_like.as_ref().filter(|_| own.names().is_empty());
         let runtime = like.map_or(own, |other| env.table(other).table("runtime"));
         Ok(Self {
-            model: backdrop.models.resolve(table)?,
+            model: services.models.resolve(table)?,
             harness: harness_of(&role, &table.table("harness"))?,
-            runtimes: Runtimes::from_config(&runtime, &backdrop.janitor)?,
+            runtimes: Runtimes::from_config(&runtime, &services.janitor)?,
             network: ["allow", "block"].map(|list| runtime.peek(list).cloned()),
             limits: limits_of(&role, table)?,
             timeouts: Timeouts::from_config(&table.table("timeout"))?,
             retries: Retries::from_config(&table.table("retries"))?,
             verifier: None,
-            backdrop: backdrop.clone(),
+            services: services.clone(),
             role,
         })
     }
@@ -81,7 +81,7 @@ impl Agent {
     /// Says why this agent cannot play `task` on this machine.
     pub fn check(&self, task: &Task) -> Result<(), String> {
         let task_needs_runtime = self.role.graded
-            && (!artifacts::declared(task)?.is_empty() || self.backdrop.needs_runtime());
+            && (!artifacts::declared(task)?.is_empty() || self.services.needs_runtime());
         let own = (self.harness.needs_runtime() || task_needs_runtime).then_some(&self.runtimes);
         let verifiers = self.verifier.as_ref().map(|verifier| &verifier.runtimes);
         let mut needed = own.into_iter().chain(verifiers);

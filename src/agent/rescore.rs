@@ -35,7 +35,7 @@ impl Agent {
                 trace.timing.boot = None;
             }
             workspace.restrict_network().await?;
-            deadline.run(self.backdrop.scorer.rescore(task, trace, &bench, previous_graders)).await
+            deadline.run(self.services.scorer.rescore(task, trace, &bench, previous_graders)).await
         };
         trace.error = scoring.await.err();
         if self.verifier.is_some() {

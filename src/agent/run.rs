@@ -54,7 +54,7 @@ impl AgentRun {
         let lent = borrowed.as_ref().map(|runtime| runtime.workspace.clone());
         let workspace = lent.unwrap_or_else(|| agent.runtimes.workspace(task));
         let state = State::default();
-        let stops = agent.backdrop.stops.watching(task, &workspace, &state);
+        let stops = agent.services.stops.watching(task, &workspace, &state);
         let session = Session::new(
             Ledger::new(journal.clone(), seat),
             agent.model.clone(),
@@ -139,8 +139,8 @@ impl AgentRun {
 
     async fn set_up(&mut self) -> Result<(), Failure> {
         let Self { agent, task, workspace, state, loan, .. } = &*self;
-        let backdrop = Some(&agent.backdrop).filter(|_| agent.role.graded);
-        if agent.harness.needs_runtime() || backdrop.is_some_and(|it| it.setup.needs_runtime()) {
+        let services = Some(&agent.services).filter(|_| agent.role.graded);
+        if agent.harness.needs_runtime() || services.is_some_and(|it| it.setup.needs_runtime()) {
             workspace.runtime().await?;
         }
         let deadline = agent.timeouts.start(Stage::Setup, task);
@@ -148,12 +148,12 @@ impl AgentRun {
             if loan.as_ref().is_none_or(Loan::is_alone) {
                 workspace.open_network().await?;
             }
-            if let Some(backdrop) = backdrop {
-                backdrop.setup.run(&self.scope(None)).await?;
+            if let Some(services) = services {
+                services.setup.run(&self.scope(None)).await?;
             }
             agent.harness.setup(workspace).await?;
-            match backdrop {
-                Some(backdrop) => backdrop.toolsets.open(task, workspace, state).await,
+            match services {
+                Some(services) => services.toolsets.open(task, workspace, state).await,
                 None => Ok(Toolbox::default()),
             }
         });
@@ -190,7 +190,7 @@ impl AgentRun {
         let Self { agent, task, workspace, state, .. } = self;
         let deadline = agent.timeouts.start(Stage::Finalize, task);
         let finalize = deadline.run(async {
-            agent.backdrop.finalize.run(&self.scope(Some(trace))).await?;
+            agent.services.finalize.run(&self.scope(Some(trace))).await?;
             artifacts::collect(task, workspace).await
         });
         let artifacts = finalize.await;
@@ -204,7 +204,7 @@ impl AgentRun {
         let deadline = agent.timeouts.start(Stage::Scoring, task);
         let (ledger, clock) = (Some(self.session.ledger()), &deadline.clock);
         let bench = Bench { workspace, state, ledger, clock, exclusive: Default::default() };
-        let scored = deadline.run(agent.backdrop.scorer.score(task, trace, &bench)).await;
+        let scored = deadline.run(agent.services.scorer.score(task, trace, &bench)).await;
         trace.timing.scoring = Some(clock.spent());
         scored
     }
@@ -218,7 +218,7 @@ impl Agent {
     /// The result stands whatever happens here.
     pub(super) async fn clean_up(&self, scope: &Scope<'_>) {
         let deadline = self.timeouts.start(Stage::Finalize, scope.task);
-        if let Err(failure) = deadline.run(self.backdrop.cleanup.run(scope)).await {
+        if let Err(failure) = deadline.run(self.services.cleanup.run(scope)).await {
             tracing::warn!("the cleanup of task {} failed: {}", scope.task.key, failure.message);
         }
     }

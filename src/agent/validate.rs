@@ -43,17 +43,17 @@ impl Agent {
     /// The problems found, and how many checks were made. Each kind has a runtime of its own, so
     /// that the gold solution cannot make an empty reply pass.
     async fn examine(&self, task: &Task) -> Result<(Vec<String>, u32), Failure> {
-        let (backdrop, deadline) = (&self.backdrop, self.timeouts.start(Stage::Scoring, task));
+        let (services, deadline) = (&self.services, self.timeouts.start(Stage::Scoring, task));
         let self_test = async |workspace: &Workspace, state: &State| {
             let (clock, exclusive) = (&deadline.clock, Default::default());
             let bench = Bench { workspace, state, ledger: None, clock, exclusive };
-            deadline.run(backdrop.scorer.self_test(task, &bench)).await
+            deadline.run(services.scorer.self_test(task, &bench)).await
         };
         let (mut problems, mut checks) = self.once_set_up(task, self_test).await?;
-        if !backdrop.validate.is_empty() {
+        if !services.validate.is_empty() {
             let gold = async |workspace: &Workspace, state: &State| {
                 let scope = Scope { task, trace: None, workspace: Some(workspace), state };
-                deadline.run(backdrop.validate.first_objection(&scope)).await
+                deadline.run(services.validate.first_objection(&scope)).await
             };
             problems.extend(self.once_set_up(task, gold).await?);
             checks += 1;
@@ -72,13 +72,13 @@ impl Agent {
             if self.harness.needs_runtime() {
                 workspace.runtime().await?;
             }
-            self.timeouts.start(Stage::Setup, task).run(self.backdrop.setup.run(&scope)).await?;
+            self.timeouts.start(Stage::Setup, task).run(self.services.setup.run(&scope)).await?;
             workspace.restrict_network().await?;
             check(workspace, state).await
         };
         let outcome = outcome.await;
         let deadline = self.timeouts.start(Stage::Finalize, task);
-        let cleanup = deadline.run(self.backdrop.cleanup.run(&scope)).await;
+        let cleanup = deadline.run(self.services.cleanup.run(&scope)).await;
         outcome.and_then(|checked| cleanup.map(|()| checked))
     }
 }

@@ -32,9 +32,9 @@ impl Agent {
         let verifier = Verifier {
             runtimes: match runtime.names().is_empty() {
                 true => self.runtimes.clone(),
-                false => Runtimes::from_config(&runtime, &self.backdrop.janitor)?,
+                false => Runtimes::from_config(&runtime, &self.services.janitor)?,
             },
-            stage: Steps::from_config(&task, "stage_verifier", &self.backdrop.hooks)?,
+            stage: Steps::from_config(&task, "stage_verifier", &self.services.hooks)?,
             retries: table.operational().get_or("retries", DEFAULT_RETRIES)?,
         };
         Ok(Self { verifier: Some(verifier), ..self })
@@ -58,7 +58,7 @@ impl Verifier {
             let (ledger, clock) = (Some(ledger), &deadline.clock);
             let bench = Bench { workspace, state, ledger, clock, exclusive: Default::default() };
             let scored = match self.prepare(agent, task, trace, workspace, state).await {
-                Ok(()) => deadline.run(agent.backdrop.scorer.score(task, trace, &bench)).await,
+                Ok(()) => deadline.run(agent.services.scorer.score(task, trace, &bench)).await,
                 Err(failure) => Err(failure),
             };
             trace.timing.scoring = Some(clock.spent());
@@ -87,7 +87,7 @@ impl Verifier {
         let runtime = workspace.runtime().await?;
         let scope = |trace| Scope { task, trace, workspace: Some(workspace), state };
         let prepare = async {
-            agent.backdrop.setup.run(&scope(None)).await?;
+            agent.services.setup.run(&scope(None)).await?;
             artifacts::restore(trace, runtime).await?;
             self.stage.run(&scope(Some(trace))).await?;
             workspace.restrict_network().await

@@ -77,12 +77,12 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
 }
 
 fn preview(context: &Context, setup: &Setup, mut plan: Plan) -> anyhow::Result<()> {
-    if let Err(problem) = setup.cast.backdrop().models.check_keys() {
+    if let Err(problem) = setup.env.services().models.check_keys() {
         tracing::warn!("{problem}");
     }
     let (size, mut tasks) = (plan.size(setup), plan.next_chunk()?);
     tasks.truncate(TASKS_SHOWN);
-    let (taskset, model) = (setup.taskset.name(), setup.cast.model());
+    let (taskset, model) = (setup.taskset.name(), setup.env.model());
     if context.json {
         let describe = |task: &Task| {
             json!({"task_key": task.key, "idx": task.idx, "prompt": task.prompt_text(),

@@ -95,7 +95,7 @@ fn headline(problem: &Problem) -> String {
     let Problem { name, setup, train, val, test, .. } = problem;
     format!(
         "Search {name}: {} on {}, with {} training, {} validation and {} test tasks, in up to {}",
-        text::model(setup.cast.model()),
+        text::model(setup.env.model()),
         setup.taskset.name(),
         train.len(),
         val.len(),

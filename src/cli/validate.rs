@@ -30,7 +30,7 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
     let layers = [stand_in].into_iter().chain(args.config.layers(&[])?).collect();
     let setup = Setup::from_config(engine::configure(args.taskset, layers).await?)?;
     let outcome = Signals::listen()?.unless_raised(engine::validate(&setup)).await;
-    setup.cast.backdrop().stop().await;
+    setup.env.services().stop().await;
     let Some(report) = outcome.transpose()? else { return Ok(Exit::Interrupted) };
     if context.json { output::json(&report) } else { print(&report) }?;
     Ok(if report.findings.is_empty() { Exit::Done } else { Exit::Invalid })

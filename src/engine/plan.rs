@@ -33,7 +33,7 @@ impl Plan {
 
     /// Keeps only the shard's tasks, which may be none.
     pub async fn for_shard(setup: &Arc<Setup>, shard: Option<Shard>) -> Result<Self, EngineError> {
-        setup.cast.backdrop().hooks.check().await?;
+        setup.env.services().hooks.check().await?;
         let setup = setup.clone();
         blocking(move || {
             let mut spool = BufWriter::new(SpooledTempFile::new(SPOOL_BYTES));
@@ -45,7 +45,7 @@ impl Plan {
                 if shard.is_some_and(|shard| !shard.holds(&task.key)) {
                     continue;
                 }
-                setup.cast.check(&task).map_err(|problem| unfit(&task, &problem))?;
+                setup.env.check(&task).map_err(|problem| unfit(&task, &problem))?;
                 serde_json::to_writer(&mut spool, &task).map_err(io::Error::from)?;
                 spool.write_all(b"\n")?;
                 places.insert(selected - 1);

@@ -79,7 +79,7 @@ impl Ready {
         let Player { setup, gateway, monitor, .. } = &*self.player;
         let tally = monitor.now();
         if tally.done < tally.planned {
-            setup.cast.backdrop().start().await?;
+            setup.env.services().start().await?;
             allow_open_files(setup.max_concurrent);
         }
         let mut playing = JoinSet::new();
@@ -95,7 +95,7 @@ impl Ready {
         };
         let outcome = until_stopped(gateway, play_all, interrupt).await;
         playing.shutdown().await;
-        setup.cast.backdrop().stop().await;
+        setup.env.services().stop().await;
         conclude(gateway, outcome)
     }
 
@@ -124,7 +124,7 @@ impl Player {
             }
             if playing.is_empty() {
                 // This machine may lack what the one that planned the run had, such as a sandbox.
-                self.setup.cast.check(&slot.task).map_err(|problem| unfit(&slot.task, &problem))?;
+                self.setup.env.check(&slot.task).map_err(|problem| unfit(&slot.task, &problem))?;
             }
             let permit = self.permit().await;
             while let Some(ended) = playing.try_join_next() {
@@ -173,7 +173,7 @@ impl Player {
         let mut journal = self.journal(attempt, is_fresh).await?;
         let mut granted = Granted::default();
         loop {
-            let episode = Arc::new(self.setup.cast.play(&task, &journal).await);
+            let episode = Arc::new(self.setup.env.play(&task, &journal).await);
             match journal.fate() {
                 Fate::Suspended => return Ok(None),
                 Fate::Forfeited => {}
@@ -187,7 +187,7 @@ impl Player {
                         .await?;
                     let of_traces = episode.traces.iter().filter_map(|trace| trace.error.as_ref());
                     let failures = episode.error.iter().chain(of_traces);
-                    let Some(wait) = self.setup.cast.retries.grant(failures, &mut granted) else {
+                    let Some(wait) = self.setup.env.retries.grant(failures, &mut granted) else {
                         return Ok(Some(episode));
                     };
                     tokio::time::sleep(wait).await;

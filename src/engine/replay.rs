@@ -56,9 +56,9 @@ impl Replay {
         let current = run.scoring.id;
         let stored = store.read(move |reader| reader.settings(current)).await?;
         let marking = Marking::new(&run, stored, taskset, changes).await?;
-        let (setup, backdrop) = (&marking.setup, marking.setup.cast.backdrop());
-        backdrop.models.check_judges_keys()?;
-        backdrop.hooks.check().await?;
+        let (setup, services) = (&marking.setup, marking.setup.env.services());
+        services.models.check_judges_keys()?;
+        services.hooks.check().await?;
 
         let (known, settings) = (run.clone(), marking.settings.clone());
         let unfinished = store.read(move |reader| unfinished(reader, &known, &settings)).await?;
@@ -67,7 +67,7 @@ impl Replay {
             Some(scoring) => scoring,
             None => writer.begin_scoring(run.id, &marking.settings).await?,
         };
-        let (known, has_judges) = (run.clone(), backdrop.scorer.calls_a_model());
+        let (known, has_judges) = (run.clone(), services.scorer.calls_a_model());
         let standing = move |reader: &Reader| {
             let (old, new) =
                 (reader.progress(&known)?, reader.progress(&Run { scoring, ..known.clone() })?);
@@ -115,7 +115,7 @@ impl Replay {
         let episodes = pages.try_flatten().take_until(self.gateway.halted());
         let all = episodes.try_for_each_concurrent(self.marking.setup.max_concurrent, rescore);
         let outcome = until_stopped(&self.gateway, all, interrupt).await;
-        self.marking.setup.cast.backdrop().stop().await;
+        self.marking.setup.env.services().stop().await;
         let halt = conclude(&self.gateway, outcome)?;
 
         let tally = self.monitor.now();
@@ -148,7 +148,7 @@ impl Replay {
     ) -> Result<Option<Failure>, EngineError> {
         let Marking { setup, previous_graders, .. } = &self.marking;
         let (gateway, attempt) = (self.gateway.clone(), stored.attempt.clone());
-        let journal = Arc::new(match setup.cast.backdrop().scorer.calls_a_model() {
+        let journal = Arc::new(match setup.env.services().scorer.calls_a_model() {
             true => Journal::load(gateway, attempt, self.scoring.number).await?,
             false => Journal::fresh(gateway, attempt, self.scoring.number),
         });
@@ -162,7 +162,7 @@ impl Replay {
         setup.template.rerender(task)?;
         let was_ok = stored.episode.is_ok();
         self.monitor.began();
-        setup.cast.rescore(&stored.task, &mut stored.episode, &journal, previous_graders).await;
+        setup.env.rescore(&stored.task, &mut stored.episode, &journal, previous_graders).await;
 
         let failure = stored.episode.failure().filter(|_| was_ok && on_failure == OnFailure::Owe);
         if journal.fate() != Fate::Lands || failure.is_some() {

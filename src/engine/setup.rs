@@ -7,9 +7,9 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{EngineError, blocking};
-use crate::agent::Backdrop;
+use crate::agent::RunServices;
 use crate::config::{Config, Invalid, Layer, Table};
-use crate::env::Cast;
+use crate::env::ConfiguredEnv;
 use crate::gateway::Budget;
 use crate::store::{Durability, MAX_ROLLOUTS, Settings, check_run_name};
 use crate::taskset::{self, Selection, TaskTemplate, Taskset};
@@ -39,7 +39,7 @@ pub struct Setup {
     pub taskset: Box<dyn Taskset>,
     pub template: TaskTemplate,
     pub selection: Selection,
-    pub cast: Cast,
+    pub env: ConfiguredEnv,
     pub rollouts: u32,
     pub max_concurrent: usize,
     pub max_attempts: u32,
@@ -93,17 +93,17 @@ impl Setup {
             let problem = "this run was made by a Rust program, which alone can go on with it";
             return Err(Invalid::new(problem));
         }
-        let (env, table) = (root.table("env"), root.table("env").table("taskset"));
-        let backdrop = Backdrop::from_config(&root, &table)?;
-        let taskset = taskset::from_config(&table, &backdrop.hooks)?;
-        Self::new(config, taskset, Cast::from_config(&env, backdrop)?)
+        let (env_table, table) = (root.table("env"), root.table("env").table("taskset"));
+        let services = RunServices::from_config(&root, &table)?;
+        let taskset = taskset::from_config(&table, &services.hooks)?;
+        Self::new(config, taskset, ConfiguredEnv::from_config(&env_table, services)?)
     }
 
-    /// Checks the keys that `taskset` and `cast` have not read.
+    /// Checks the keys that `taskset` and `env` have not read.
     pub fn new(
         config: Config,
         taskset: Box<dyn Taskset>,
-        cast: Cast,
+        env: ConfiguredEnv,
     ) -> Result<Arc<Self>, Invalid> {
         let root = config.root();
         let (table, operational) = (root.table("env").table("taskset"), root.operational());
@@ -119,7 +119,7 @@ impl Setup {
             taskset,
             template: TaskTemplate::from_config(&table)?,
             selection: Selection::from_config(&root.table("select"))?,
-            cast,
+            env,
             rollouts: rollouts(&root)?,
             max_concurrent: max_concurrent(&operational)?,
             max_attempts: operational.get("max_attempts")?.map_or(5, NonZeroU32::get),
@@ -135,7 +135,7 @@ impl Setup {
     /// What the run keeps of this.
     pub fn settings(&self) -> Settings {
         let mut settings = Settings::from(&self.config);
-        settings.layers.code = self.cast.backdrop().hooks.file_digests();
+        settings.layers.code = self.env.services().hooks.file_digests();
         settings
     }
 }

@@ -16,7 +16,7 @@ const GROWABLE: [&str; 2] = ["select.limit", "num_rollouts"];
 
 /// Stores a new run, or picks up the run of the same name if it has the same fingerprint.
 pub async fn start(db: &Path, setup: Arc<Setup>, mut plan: Plan) -> Result<Ready, EngineError> {
-    setup.cast.backdrop().start().await?;
+    setup.env.services().start().await?;
     let (store, writer) = Store::create(db, setup.durability).await?;
     let name = setup.name.clone().unwrap_or_else(|| invent_name(&setup));
     let lock = store.own(&name).await?;
@@ -231,8 +231,8 @@ pub(super) fn describe(name: String, setup: &Setup) -> NewRun {
         uid: None,
         name,
         taskset: setup.taskset.name().to_owned(),
-        env: setup.cast.id().to_owned(),
-        model: setup.cast.model().map(str::to_owned),
+        env: setup.env.id().to_owned(),
+        model: setup.env.model().map(str::to_owned),
         source: "eval".to_owned(),
         created_at: Timestamp::now(),
     }
@@ -240,7 +240,7 @@ pub(super) fn describe(name: String, setup: &Setup) -> NewRun {
 
 /// `gsm8k-gpt-5-mini-3f9a1c`: it says what the run is, and needs no quoting.
 fn invent_name(setup: &Setup) -> String {
-    let model = setup.cast.model().and_then(|model| model.rsplit('/').next()).unwrap_or_default();
+    let model = setup.env.model().and_then(|model| model.rsplit('/').next()).unwrap_or_default();
     let unique = uuid::Uuid::new_v4().simple().to_string();
     let is_plain = |c: char| c.is_alphanumeric() || matches!(c, '.' | '_');
     let words =

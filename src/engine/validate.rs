@@ -25,10 +25,10 @@ pub struct Validation {
 
 pub async fn validate(setup: &Arc<Setup>) -> Result<Validation, EngineError> {
     let mut plan = Plan::make(setup).await?;
-    setup.cast.backdrop().start_without_models().await?;
+    setup.env.services().start_without_models().await?;
     let taskset = setup.taskset.name().to_owned();
     let mut report = Validation { taskset, tasks: plan.tasks, ..Validation::default() };
-    let Some(agent) = setup.cast.lead() else { return Ok(report) };
+    let Some(agent) = setup.env.lead() else { return Ok(report) };
     loop {
         let tasks = plan.next_chunk()?;
         if tasks.is_empty() {

@@ -127,7 +127,7 @@ impl<'a> AgentRunBuilder<'a> {
         let agent = self.agents.agent(self.ticket);
         let is_own = Arc::ptr_eq(task, own) || task == own;
         if !is_own || troupe.makes_tasks {
-            let graders = || agent.role.graded.then(|| troupe.backdrop.scorer.check(task));
+            let graders = || agent.role.graded.then(|| troupe.services.scorer.check(task));
             agent.check(task).and_then(|()| graders().unwrap_or(Ok(()))).map_err(|problem| {
                 failure(format!(
                     "`{}` cannot play the task that it was given: {problem}",

@@ -5,7 +5,7 @@ mod agents;
 mod best_of_n;
 mod bridged;
 mod builder;
-mod cast;
+mod configured;
 mod interaction;
 mod python;
 mod single_agent;
@@ -18,8 +18,8 @@ use async_trait::async_trait;
 
 pub use agents::Agents;
 pub use builder::AgentRunBuilder;
-pub use cast::Cast;
-use cast::Troupe;
+pub use configured::ConfiguredEnv;
+use configured::Troupe;
 pub use interaction::{Interaction, Reply};
 
 use crate::agent::Role;

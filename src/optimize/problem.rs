@@ -39,7 +39,7 @@ impl Problem {
         // Read on the same config, so that a misspelt key of either kind gets a suggestion.
         let settings = Settings::from_config(&config.root())?;
         let setup = Setup::from_config(config)?;
-        setup.cast.backdrop().hooks.check().await?;
+        setup.env.services().hooks.check().await?;
 
         let mut train = tokio::task::block_in_place(|| select(&setup, &settings))?;
         let own_prompt = train.iter().find_map(Task::system_prompt).map(str::to_owned);
@@ -152,7 +152,7 @@ impl Problem {
         }
         let reflection = self.reflection("r0", String::new())?;
         if !self.is_dry_run() {
-            reflection.cast.backdrop().models.check_keys()?;
+            reflection.env.services().models.check_keys()?;
         }
         Ok(())
     }

@@ -121,7 +121,7 @@ impl<'a, S: Stage> Trials<'a, S> {
             let plan = Plan::make(&setup).await?;
             let ready = engine::start(self.db, setup.clone(), plan).await.map_err(in_search)?;
             let is_settled = self.pass(&ready, if_barren).await;
-            setup.cast.backdrop().stop().await;
+            setup.env.services().stop().await;
             let (run, writer) = (ready.run().clone(), ready.writer().clone());
             drop(ready);
             writer.close().await?;

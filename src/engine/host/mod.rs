@@ -99,7 +99,7 @@ impl Host {
     /// Checks the config, the keys and the tasks.
     pub async fn new(config: Config) -> Result<Self, EngineError> {
         let setup = Setup::from_config(config)?;
-        setup.cast.backdrop().models.check_keys()?;
+        setup.env.services().models.check_keys()?;
         let mut tasks = IndexMap::new();
         if !setup.taskset.is_infinite() || setup.selection.limit().is_some() {
             let mut plan = Plan::make(&setup).await?;
@@ -127,7 +127,7 @@ impl Host {
     /// The task that the taskset's templates make of a trainer's own row.
     pub fn task_of(&self, row: Object) -> Result<Task, Invalid> {
         let task = self.setup.template.render_row(row);
-        let checked = task.and_then(|task| self.setup.cast.check(&task).map(|()| task));
+        let checked = task.and_then(|task| self.setup.env.check(&task).map(|()| task));
         checked.map_err(|problem| Invalid::new(format!("`task` cannot be used: {problem}")))
     }
 
@@ -173,7 +173,7 @@ impl Host {
         let _all = self.groups.acquire_many(MAX_GROUPS).await;
         self.groups.close();
         for step in std::mem::take(&mut *self.steps.lock().await).into_values() {
-            step.setup.cast.backdrop().stop().await;
+            step.setup.env.services().stop().await;
         }
     }
 
@@ -193,7 +193,7 @@ impl Host {
             && let Some(oldest) = steps.values().position(is_idle)
             && let Some((_, idle)) = steps.shift_remove_index(oldest)
         {
-            idle.setup.cast.backdrop().stop().await;
+            idle.setup.env.services().stop().await;
         }
         Ok(step)
     }

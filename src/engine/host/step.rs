@@ -60,7 +60,7 @@ impl Step {
             groups.into_iter().for_each(|group| roll.add(group));
             roll.run = Some(run);
         }
-        setup.cast.backdrop().start().await?;
+        setup.env.services().start().await?;
         let (name, roll) = (name.to_owned(), roll.into());
         Ok(Self { setup, name, roll, turns: Mutex::default(), _lock: lock })
     }

@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use self::exchange::{Exchange, Guest};
 use super::{Agents, Env, failure};
-use crate::agent::{Backdrop, Role};
+use crate::agent::{Role, RunServices};
 use crate::config::{Invalid, Table};
 use crate::gateway::{Limits, Refusal};
 use crate::hooks::{Bridge, BridgeDriver};
@@ -57,9 +57,9 @@ impl Bridged {
     /// The env and its id, if verifiers plays the run's taskset. `table` is `env`.
     pub fn from_config(
         table: &Table,
-        backdrop: &Backdrop,
+        services: &RunServices,
     ) -> Result<Option<(String, Self)>, Invalid> {
-        let bridge = backdrop.hooks.bridge().filter(|it| it.player == BridgeDriver::Verifiers);
+        let bridge = services.hooks.bridge().filter(|it| it.player == BridgeDriver::Verifiers);
         let Some(bridge) = bridge.cloned() else { return Ok(None) };
         let names: Vec<String> = bridge.table.operational().require("roles")?;
         let role = |name: String| Limits::from_config(&table.table(&name)).map(|it| (name, it));
@@ -70,7 +70,7 @@ impl Bridged {
         let tools = taskset.peek("tools").map(|_| "tools".to_owned());
         let idle_key = step.map(|key| format!("task.{key}")).or(tools);
         let id = bridge.setting("id").as_str().unwrap_or("verifiers").to_owned();
-        let judge = BridgedJudge::from_config(&bridge, &backdrop.models)?;
+        let judge = BridgedJudge::from_config(&bridge, &services.models)?;
         Ok(Some((id, Self { bridge, judge, roles, idle_key })))
     }
 }

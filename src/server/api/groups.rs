@@ -57,8 +57,8 @@ pub struct Named {
 pub async fn env(State(app): State<Arc<App>>) -> Result<Json<Value>, Problem> {
     let Host { setup, name, tasks, .. } = &*host(&app)?;
     Ok(Json(json!({
-        "name": name, "taskset": setup.taskset.name(), "env": setup.cast.id(),
-        "model": setup.cast.model(), "num_rollouts": setup.rollouts,
+        "name": name, "taskset": setup.taskset.name(), "env": setup.env.id(),
+        "model": setup.env.model(), "num_rollouts": setup.rollouts,
         "max_concurrent": setup.max_concurrent,
         "idx": tasks.values().map(|task| task.idx).collect::<Vec<_>>(),
     })))

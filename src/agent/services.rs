@@ -11,7 +11,7 @@ use crate::runtime::Janitor;
 use crate::score::{Means, Scorer};
 use crate::tools::Toolsets;
 
-pub struct Backdrop {
+pub struct RunServices {
     pub models: Models,
     pub hooks: Hooks,
     pub scorer: Scorer,
@@ -25,7 +25,7 @@ pub struct Backdrop {
     started: OnceCell<()>,
 }
 
-impl Backdrop {
+impl RunServices {
     pub fn from_config(root: &Table, taskset: &Table) -> Result<Self, Invalid> {
         let (task, hooks) = (taskset.table("task"), Hooks::from_config(root)?);
         let steps = |name| Steps::from_config(&task, name, &hooks);

@@ -16,7 +16,7 @@ use super::python::PythonEnv;
 use super::single_agent::SingleAgent;
 use super::user_sim::UserSim;
 use super::{Agents, Env, failure, is_from_the_journal};
-use crate::agent::{Agent, Backdrop, Retries};
+use crate::agent::{Agent, Retries, RunServices};
 use crate::config::{Invalid, Table};
 use crate::gateway::{Fate, Journal};
 use crate::score::PreviousGraders;
@@ -46,7 +46,7 @@ const RESERVED: [&str; 10] = [
 /// Starts the message of a failure of `finalize`, and is the grader of the scores that it adds.
 const FINALIZE: &str = "the env's finalize";
 
-pub struct Cast {
+pub struct ConfiguredEnv {
     id: String,
     env: Box<dyn Env>,
     troupe: Arc<Troupe>,
@@ -58,16 +58,16 @@ pub struct Cast {
 /// What the [`Agents`] of every episode share.
 pub struct Troupe {
     pub agents: Vec<Arc<Agent>>,
-    pub backdrop: Arc<Backdrop>,
+    pub services: Arc<RunServices>,
     pub max_concurrent: u32,
     pub makes_tasks: bool,
 }
 
-impl Cast {
+impl ConfiguredEnv {
     /// `table` is `env`.
-    pub fn from_config(table: &Table, backdrop: Backdrop) -> Result<Self, Invalid> {
-        if let Some((id, env)) = Bridged::from_config(table, &backdrop)? {
-            return Self::new(id, Box::new(env), table, backdrop);
+    pub fn from_config(table: &Table, services: RunServices) -> Result<Self, Invalid> {
+        if let Some((id, env)) = Bridged::from_config(table, &services)? {
+            return Self::new(id, Box::new(env), table, services);
         }
         let has_own = table.operational().get::<String>("fn")?.is_some();
         let id = match has_own {
@@ -76,8 +76,8 @@ impl Cast {
         };
         let Some(id) = id else {
             let spec: String = table.require("fn")?;
-            let env = PythonEnv::from_config(table, &spec, &backdrop.hooks)?;
-            return Self::new(spec, Box::new(env), table, backdrop);
+            let env = PythonEnv::from_config(table, &spec, &services.hooks)?;
+            return Self::new(spec, Box::new(env), table, services);
         };
         let env: Box<dyn Env> = match id.as_str() {
             "single-agent" | "isolated-verifier" => Box::new(SingleAgent),
@@ -90,7 +90,7 @@ impl Cast {
         if has_own {
             PythonEnv::ignore(table, &env.roles())?;
         }
-        Self::new(id, env, table, backdrop)
+        Self::new(id, env, table, services)
     }
 
     /// Fills the roles of `env` from `table`.
@@ -98,16 +98,16 @@ impl Cast {
         id: String,
         env: Box<dyn Env>,
         table: &Table,
-        backdrop: Backdrop,
+        services: RunServices,
     ) -> Result<Self, Invalid> {
-        let (backdrop, roles) = (Arc::new(backdrop), env.roles());
+        let (services, roles) = (Arc::new(services), env.roles());
         let mut taken = HashSet::from(RESERVED);
         if let Some(role) = roles.iter().find(|role| !taken.insert(&role.name)) {
             let problem = format!("cannot have `{}`: the name is taken; choose another", role.name);
             return Err(table.invalid("roles", problem));
         }
         let agent = |role| {
-            let agent = Agent::from_config(role, table, &backdrop)?;
+            let agent = Agent::from_config(role, table, &services)?;
             let is_verified = id == "isolated-verifier";
             Ok(Arc::new(if is_verified { agent.with_verifier(table)? } else { agent }))
         };
@@ -116,7 +116,7 @@ impl Cast {
         let timeout = table.table("timeout").operational();
         table.ignore("interception", "one server takes every rollout's calls");
         Ok(Self {
-            troupe: Arc::new(Troupe { agents, backdrop, max_concurrent, makes_tasks }),
+            troupe: Arc::new(Troupe { agents, services, max_concurrent, makes_tasks }),
             episode_timeout: timeout.seconds("episode")?,
             finalize_timeout: timeout.seconds("finalize")?,
             retries: Retries::from_config(&table.table("retries"))?,
@@ -138,20 +138,20 @@ impl Cast {
         self.lead().map(|agent| agent.model().name())
     }
 
-    pub fn backdrop(&self) -> &Backdrop {
-        &self.troupe.backdrop
+    pub fn services(&self) -> &RunServices {
+        &self.troupe.services
     }
 
     pub fn check(&self, task: &Task) -> Result<(), String> {
         self.env.check(task)?;
         self.troupe.agents.iter().try_for_each(|agent| agent.check(task))?;
-        if self.troupe.makes_tasks { Ok(()) } else { self.backdrop().scorer.check(task) }
+        if self.troupe.makes_tasks { Ok(()) } else { self.services().scorer.check(task) }
     }
 
     /// Plays one attempt. Look at the journal's fate before landing what this returns.
     pub async fn play(&self, task: &Arc<Task>, journal: &Arc<Journal>) -> Episode {
         let mut episode = self.play_to_a_verdict(task, journal).await;
-        self.backdrop().models.secrets().scrub_episode(&mut episode);
+        self.services().models.secrets().scrub_episode(&mut episode);
         episode
     }
 
@@ -211,7 +211,7 @@ impl Cast {
         if was_played_out {
             episode.error = self.finalize(task, &mut episode.traces).await.err();
         }
-        self.backdrop().models.secrets().scrub_episode(episode);
+        self.services().models.secrets().scrub_episode(episode);
     }
 
     async fn play_once(&self, task: &Arc<Task>, journal: &Arc<Journal>, afresh: bool) -> Episode {
