@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::agent::RunServices;
 use crate::config::{Config, Invalid, Layer};
-use crate::engine::{self, EngineError, PROGRAM_KEY, Plan, Setup};
+use crate::engine::{self, EngineError, PROGRAM_KEY, Plan, RunConfig};
 use crate::env::{ConfiguredEnv, Env};
 use crate::report;
 use crate::score::Grader;
@@ -105,7 +105,7 @@ impl Eval {
         })
     }
 
-    fn into_setup(self) -> Result<Arc<Setup>, Invalid> {
+    fn into_setup(self) -> Result<Arc<RunConfig>, Invalid> {
         let Self { taskset, env, graders, keys } = self;
         let weights: Value = graders
             .iter()
@@ -125,7 +125,7 @@ impl Eval {
             Some((name, env)) => ConfiguredEnv::new(name, env, &table, services)?,
             None => ConfiguredEnv::from_config(&table, services)?,
         };
-        Setup::new(config, Box::new(Numbered(taskset)), cast)
+        RunConfig::new(config, Box::new(Numbered(taskset)), cast)
     }
 }
 
@@ -145,13 +145,13 @@ impl Task {
     }
 }
 
-async fn play(db: &Path, setup: Arc<Setup>) -> Result<Outcome, EngineError> {
+async fn play(db: &Path, setup: Arc<RunConfig>) -> Result<Outcome, EngineError> {
     let plan = Plan::make(&setup).await?;
-    let ready = engine::start(db, setup, plan).await?;
-    let halt = ready.play(std::future::pending()).await?;
-    let writer = ready.writer().clone();
-    let summary = report::summarize_and_cache(&writer, ready.run()).await?;
-    drop(ready);
+    let runner = engine::start(db, setup, plan).await?;
+    let halt = runner.play(std::future::pending()).await?;
+    let writer = runner.writer().clone();
+    let summary = report::summarize_and_cache(&writer, runner.run()).await?;
+    drop(runner);
     writer.close().await?;
     Ok(Outcome {
         ok: summary.ok,

@@ -89,7 +89,7 @@ fn gate(comparison: &Comparison, max_drop: f64, strict: bool) -> Exit {
             "run `{}` still owes {owed}, so --max-drop was not checked",
             owing.run
         ));
-        return Exit::Owing;
+        return Exit::Incomplete;
     }
     let drop = |difference: f64| text::apart(-difference, max_drop);
     let doubt = match (comparison.gate(max_drop), difference.estimate.ci95) {

@@ -4,7 +4,7 @@ use super::arguments::ConfigArgs;
 use super::play::{self, Signals};
 use super::{Context, Exit, output};
 use crate::config::Invalid;
-use crate::engine::{self, Plan, Setup, Shard};
+use crate::engine::{self, Plan, RunConfig, Shard};
 use crate::types::Task;
 
 /// How many tasks `--dry-run --json` lists.
@@ -55,7 +55,7 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
         }
         let config = engine::configure(args.taskset, layers).await?;
         let is_dry = config.root().operational().get("dry_run")?.unwrap_or(args.dry_run);
-        let setup = Setup::from_config(config)?;
+        let setup = RunConfig::from_config(config)?;
         if shard.is_some() && setup.name.is_none() {
             let problem = "--shard needs --name, by which `merge` knows the shards of one run";
             return Err(Invalid::new(problem).into());
@@ -70,13 +70,13 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
         Ok(Some(engine::start(context.db(), setup, plan).await?))
     };
     match signals.unless_raised(prepare).await.transpose()? {
-        Some(Some(ready)) => play::play(context, ready, signals, args.min_reward).await,
+        Some(Some(runner)) => play::play(context, runner, signals, args.min_reward).await,
         Some(None) => Ok(Exit::Done),
         None => Ok(Exit::Interrupted),
     }
 }
 
-fn preview(context: &Context, setup: &Setup, mut plan: Plan) -> anyhow::Result<()> {
+fn preview(context: &Context, setup: &RunConfig, mut plan: Plan) -> anyhow::Result<()> {
     if let Err(problem) = setup.env.services().models.check_keys() {
         tracing::warn!("{problem}");
     }

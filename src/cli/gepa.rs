@@ -7,7 +7,7 @@ use super::arguments::ConfigArgs;
 use super::play::Signals;
 use super::text::{self, Sheet, row};
 use super::{Context, Exit, live, output};
-use crate::engine::{self, Ready};
+use crate::engine::{self, Runner};
 use crate::optimize::{self, Findings, Gain, Problem, Stage, Stop};
 
 const GO_ON: &str = "Nothing that was bought is lost; the same command goes on with the search.";
@@ -58,7 +58,7 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
         }
         Err(Stop::Halted(reason)) => {
             output::note(format!("error: the search stopped: {reason}\n{GO_ON}"));
-            return Ok(Exit::Owing);
+            return Ok(Exit::Incomplete);
         }
     };
     let file = problem.prompt_file();
@@ -76,8 +76,8 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
 }
 
 impl Stage for Signals {
-    async fn play(&mut self, ready: &Ready) -> Result<(), Stop> {
-        let halt = live::showing(&ready.monitor(), ready.play(self.raised())).await?;
+    async fn play(&mut self, runner: &Runner) -> Result<(), Stop> {
+        let halt = live::showing(&runner.monitor(), runner.play(self.raised())).await?;
         match halt {
             _ if self.was_raised() => Err(Stop::Interrupted),
             Some(halt) => Err(Stop::Halted(halt.to_string())),

@@ -100,7 +100,7 @@ enum Exit {
     /// Bad usage, config, data or query.
     Invalid = 2,
     /// The run still owes episodes, and can be resumed.
-    Owing = 3,
+    Incomplete = 3,
     GateFailed = 4,
     Interrupted = 130,
 }

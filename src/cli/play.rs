@@ -6,7 +6,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::text::{self, counted};
 use super::{Context, Exit, live, output, show};
-use crate::engine::Ready;
+use crate::engine::Runner;
 use crate::report;
 use crate::store::RunSize;
 
@@ -40,25 +40,25 @@ impl Signals {
 
 pub async fn play(
     context: &Context,
-    ready: Ready,
+    runner: Runner,
     mut signals: Signals,
     min_reward: Option<f64>,
 ) -> anyhow::Result<Exit> {
-    let (run, monitor) = (ready.run().clone(), ready.monitor());
+    let (run, monitor) = (runner.run().clone(), runner.monitor());
     let headline = headline(&run.taskset, run.model.as_deref(), &run.size);
     output::note(match monitor.now().done {
         0 => format!("Run {}: {headline}", run.name),
         done => format!("Run {}: {headline}, {done} of them done", run.name),
     });
-    let halt = live::showing(&monitor, ready.play(signals.raised())).await?;
+    let halt = live::showing(&monitor, runner.play(signals.raised())).await?;
 
-    let exit = close(context, ready, min_reward).await?;
+    let exit = close(context, runner, min_reward).await?;
     let resume = context.suggest(&["resume", &run.name]);
     if signals.was_raised() {
         output::note(format!("Interrupted. Nothing that was bought is lost; go on with: {resume}"));
         return Ok(Exit::Interrupted);
     }
-    if let Some(halt) = halt.filter(|_| exit == Exit::Owing) {
+    if let Some(halt) = halt.filter(|_| exit == Exit::Incomplete) {
         output::note(format!("error: the run stopped: {halt}\nThen go on with: {resume}"));
     }
     Ok(exit)
@@ -67,12 +67,12 @@ pub async fn play(
 /// Lets go of the run, and prints its summary.
 pub async fn close(
     context: &Context,
-    ready: Ready,
+    runner: Runner,
     min_reward: Option<f64>,
 ) -> anyhow::Result<Exit> {
-    let writer = ready.writer().clone();
-    let summary = report::summarize_and_cache(&writer, ready.run()).await?;
-    drop(ready);
+    let writer = runner.writer().clone();
+    let summary = report::summarize_and_cache(&writer, runner.run()).await?;
+    drop(runner);
     writer.close().await?;
     show::unless_gated(show::print_summary(context, &summary), show::gate(&summary, min_reward))
 }

@@ -64,7 +64,7 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
         return Ok(exit);
     }
     explain(&run, scoring, replayed);
-    Ok(if signals.was_raised() { Exit::Interrupted } else { Exit::Owing })
+    Ok(if signals.was_raised() { Exit::Interrupted } else { Exit::Incomplete })
 }
 
 /// `current` is the scoring that has taken the place of the run's, if one has.

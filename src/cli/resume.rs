@@ -31,12 +31,12 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
     let (store, changes) = (context.store().await?, args.config.layers(&[])?);
     let mut signals = Signals::listen()?;
     let resuming = engine::resume(&store, &args.run, changes);
-    let Some(ready) = signals.unless_raised(resuming).await.transpose()? else {
+    let Some(runner) = signals.unless_raised(resuming).await.transpose()? else {
         return Ok(Exit::Interrupted);
     };
     if args.give_up {
-        ready.give_up().await?;
-        return play::close(context, ready, args.min_reward).await;
+        runner.give_up().await?;
+        return play::close(context, runner, args.min_reward).await;
     }
-    play::play(context, ready, signals, args.min_reward).await
+    play::play(context, runner, signals, args.min_reward).await
 }

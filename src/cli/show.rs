@@ -181,7 +181,7 @@ pub(super) fn gate(summary: &Summary, min_reward: Option<f64>) -> Exit {
         let unchecked = min_reward.map_or("", |_| ", so --min-reward was not checked");
         let owed = text::counted(summary.pending, "episode");
         output::note(format!("run `{}` still owes {owed}{unchecked}", summary.run));
-        return Exit::Owing;
+        return Exit::Incomplete;
     }
     let problem = match (min_reward, summary.figures.reward.estimate.mean) {
         (Some(min), None) => format!("no episode has a reward to hold against --min-reward {min}"),

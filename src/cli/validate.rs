@@ -4,7 +4,7 @@ use super::arguments::ConfigArgs;
 use super::play::Signals;
 use super::{Context, Exit, output};
 use crate::config::Layer;
-use crate::engine::{self, Setup, Validation};
+use crate::engine::{self, RunConfig, Validation};
 
 /// How many faulty tasks the text lists.
 const FINDINGS_SHOWN: usize = 20;
@@ -28,7 +28,7 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
     // An agent must have a model, though nothing here calls it.
     let stand_in = Layer::derived("validate", json!({"model": "sim/echo"}));
     let layers = [stand_in].into_iter().chain(args.config.layers(&[])?).collect();
-    let setup = Setup::from_config(engine::configure(args.taskset, layers).await?)?;
+    let setup = RunConfig::from_config(engine::configure(args.taskset, layers).await?)?;
     let outcome = Signals::listen()?.unless_raised(engine::validate(&setup)).await;
     setup.env.services().stop().await;
     let Some(report) = outcome.transpose()? else { return Ok(Exit::Interrupted) };

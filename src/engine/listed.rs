@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use tracing::subscriber::{NoSubscriber, with_default};
 
-use super::Setup;
+use super::RunConfig;
 use crate::config::{Config, Invalid};
 use crate::taskset::{Selection, Tasks, Taskset};
 use crate::types::Task;
 
-impl Setup {
+impl RunConfig {
     /// A setup that plays exactly `tasks`, and never opens the config's data. `config` is a
     /// variation on one that the user has had the notices for, so they are not given again.
     pub fn listing(config: Config, tasks: Vec<Task>) -> Result<Arc<Self>, Invalid> {

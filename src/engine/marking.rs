@@ -4,20 +4,20 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::{EngineError, Setup, blocking};
+use super::{EngineError, RunConfig, blocking};
 use crate::config::{Config, Invalid, Layer};
 use crate::score::{PreviousGraders, SCORING_KEYS};
 use crate::store::{Run, Settings};
 use crate::taskset;
 
-pub struct Marking {
-    pub setup: Arc<Setup>,
+pub struct ReplayConfig {
+    pub setup: Arc<RunConfig>,
     /// What the new scoring keeps.
     pub settings: Settings,
     pub previous_graders: PreviousGraders,
 }
 
-impl Marking {
+impl ReplayConfig {
     /// `taskset` replaces the run's own; `changes` are the files and flags of the command.
     pub async fn new(
         run: &Run,
@@ -41,7 +41,7 @@ impl Marking {
         if !was_played {
             whole.layers.insert(0, stand_ins(run));
         }
-        let setup = Setup::from_config(Config::restore(whole))?;
+        let setup = RunConfig::from_config(Config::restore(whole))?;
         let mut settings = setup.settings();
         let identity = stored.identity.grafted(&SCORING_KEYS, &settings.identity);
         if was_played {

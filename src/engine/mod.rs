@@ -1,6 +1,6 @@
 //! Takes a run from a config to its last episode: plan the tasks, then play what is owed.
 //!
-//! `eval` and `resume` differ only in how they come by a [`Ready`] run. From there on, a new run
+//! `eval` and `resume` differ only in how they come by a [`Runner`] run. From there on, a new run
 //! is one that owes everything.
 
 mod host;
@@ -19,10 +19,10 @@ mod validate;
 
 pub use host::{Host, Order, Refusal};
 pub use plan::Plan;
-pub use play::Ready;
+pub use play::Runner;
 pub use recording::{Recording, Script};
 pub use replay::{OnFailure, Replay, Replayed, use_scoring};
-pub use setup::{PROGRAM_KEY, Setup, configure};
+pub use setup::{PROGRAM_KEY, RunConfig, configure};
 pub use shard::Shard;
 pub use start::{resume, start};
 pub use tally::{Monitor, Tally};

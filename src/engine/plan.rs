@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tempfile::SpooledTempFile;
 
-use super::{EngineError, Setup, Shard, blocking};
+use super::{EngineError, RunConfig, Shard, blocking};
 use crate::config::Invalid;
 use crate::store::merge::{ShardSet, TaskPositions};
 use crate::store::{RunSize, Writer};
@@ -27,12 +27,15 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub async fn make(setup: &Arc<Setup>) -> Result<Self, EngineError> {
+    pub async fn make(setup: &Arc<RunConfig>) -> Result<Self, EngineError> {
         Self::for_shard(setup, None).await
     }
 
     /// Keeps only the shard's tasks, which may be none.
-    pub async fn for_shard(setup: &Arc<Setup>, shard: Option<Shard>) -> Result<Self, EngineError> {
+    pub async fn for_shard(
+        setup: &Arc<RunConfig>,
+        shard: Option<Shard>,
+    ) -> Result<Self, EngineError> {
         setup.env.services().hooks.check().await?;
         let setup = setup.clone();
         blocking(move || {
@@ -65,7 +68,7 @@ impl Plan {
         .await
     }
 
-    pub fn size(&self, setup: &Setup) -> RunSize {
+    pub fn size(&self, setup: &RunConfig) -> RunSize {
         size(setup, self.tasks, Some(self.digest.to_string()))
     }
 
@@ -114,8 +117,8 @@ impl Plan {
     }
 }
 
-pub(super) fn size(setup: &Setup, tasks: u64, task_digest: Option<String>) -> RunSize {
-    let Setup { rollouts, max_attempts, .. } = *setup;
+pub(super) fn size(setup: &RunConfig, tasks: u64, task_digest: Option<String>) -> RunSize {
+    let RunConfig { rollouts, max_attempts, .. } = *setup;
     RunSize { tasks, rollouts, planned: tasks * u64::from(rollouts), max_attempts, task_digest }
 }
 

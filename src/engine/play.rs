@@ -12,7 +12,7 @@ pub(super) use self::group::play_group;
 use super::plan::unfit;
 use super::setup::OnResume;
 use super::supervise::{conclude, until_stopped};
-use super::{EngineError, Monitor, Setup};
+use super::{EngineError, Monitor, RunConfig};
 use crate::agent::Granted;
 use crate::gateway::{Fate, Gateway, Halt, Journal};
 use crate::store::{Attempt, LastAttempt, PendingTask, Run, RunLock, Slot, StoreError, Writer};
@@ -21,13 +21,13 @@ use crate::types::{Boundary, Episode, Failure, Task};
 const TASKS_PER_PAGE: u32 = 256;
 
 /// A run that this process owns.
-pub struct Ready {
+pub struct Runner {
     player: Arc<Player>,
     _lock: RunLock,
 }
 
 struct Player {
-    setup: Arc<Setup>,
+    setup: Arc<RunConfig>,
     run: Run,
     gateway: Gateway,
     permits: Arc<Semaphore>,
@@ -40,9 +40,9 @@ struct OwedSlot {
     last: Option<LastAttempt>,
 }
 
-impl Ready {
+impl Runner {
     pub(super) async fn new(
-        setup: Arc<Setup>,
+        setup: Arc<RunConfig>,
         writer: Writer,
         run: Run,
         lock: RunLock,

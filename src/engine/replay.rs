@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
-use super::marking::Marking;
+use super::marking::ReplayConfig;
 use super::supervise::{conclude, until_stopped};
 use super::{EngineError, Monitor};
 use crate::config::{Invalid, Layer};
@@ -23,7 +23,7 @@ pub struct Replay {
     pub run: Run,
     pub scoring: Scoring,
     pub monitor: Monitor,
-    marking: Marking,
+    marking: ReplayConfig,
     gateway: Gateway,
     lock: RunLock,
 }
@@ -55,7 +55,7 @@ impl Replay {
         let (run, lock) = store.own_run(reference).await?;
         let current = run.scoring.id;
         let stored = store.read(move |reader| reader.settings(current)).await?;
-        let marking = Marking::new(&run, stored, taskset, changes).await?;
+        let marking = ReplayConfig::new(&run, stored, taskset, changes).await?;
         let (setup, services) = (&marking.setup, marking.setup.env.services());
         services.models.check_judges_keys()?;
         services.hooks.check().await?;
@@ -146,7 +146,7 @@ impl Replay {
         mut stored: StoredEpisode,
         on_failure: OnFailure,
     ) -> Result<Option<Failure>, EngineError> {
-        let Marking { setup, previous_graders, .. } = &self.marking;
+        let ReplayConfig { setup, previous_graders, .. } = &self.marking;
         let (gateway, attempt) = (self.gateway.clone(), stored.attempt.clone());
         let journal = Arc::new(match setup.env.services().scorer.calls_a_model() {
             true => Journal::load(gateway, attempt, self.scoring.number).await?,

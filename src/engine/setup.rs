@@ -33,7 +33,7 @@ const IGNORED: [(&str, &str); 9] = [
     ("verbose", "see `rollbook show` and `rollbook serve`"),
 ];
 
-pub struct Setup {
+pub struct RunConfig {
     pub config: Config,
     pub name: Option<String>,
     pub taskset: Box<dyn Taskset>,
@@ -85,7 +85,7 @@ pub async fn configure(argument: Option<String>, user: Vec<Layer>) -> Result<Con
     .await
 }
 
-impl Setup {
+impl RunConfig {
     /// Checks every key. It reads no data and buys nothing.
     pub fn from_config(config: Config) -> Result<Arc<Self>, Invalid> {
         let root = config.root();
@@ -178,7 +178,8 @@ mod tests {
         });
         let agent = json!({"harness": {"id": "bash"}, "retries": {"rules": [{"max_retries": 1}]}});
         let tree = json!({"model": "sim/echo", "env": {"taskset": taskset, "agent": agent}});
-        let setup = Setup::from_config(Config::new(vec![Layer::derived("test", tree)])).unwrap();
+        let setup =
+            RunConfig::from_config(Config::new(vec![Layer::derived("test", tree)])).unwrap();
 
         let pages = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap();
         let manual: String =

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{EngineError, Plan, Ready, Setup, plan};
+use super::{EngineError, Plan, RunConfig, Runner, plan};
 use crate::config::{Config, Difference, Invalid, Layer};
 use crate::store::merge::ShardSet;
 use crate::store::{NewRun, Reader, Run, RunSize, Settings, Store, Writer};
@@ -15,7 +15,11 @@ use crate::store::{NewRun, Reader, Run, RunSize, Settings, Store, Writer};
 const GROWABLE: [&str; 2] = ["select.limit", "num_rollouts"];
 
 /// Stores a new run, or picks up the run of the same name if it has the same fingerprint.
-pub async fn start(db: &Path, setup: Arc<Setup>, mut plan: Plan) -> Result<Ready, EngineError> {
+pub async fn start(
+    db: &Path,
+    setup: Arc<RunConfig>,
+    mut plan: Plan,
+) -> Result<Runner, EngineError> {
     setup.env.services().start().await?;
     let (store, writer) = Store::create(db, setup.durability).await?;
     let name = setup.name.clone().unwrap_or_else(|| invent_name(&setup));
@@ -41,7 +45,7 @@ pub async fn start(db: &Path, setup: Arc<Setup>, mut plan: Plan) -> Result<Ready
             writer.publish_run(id, &size, &settings).await?
         }
     };
-    Ready::new(setup, writer, run, lock).await
+    Runner::new(setup, writer, run, lock).await
 }
 
 /// Picks up a stored run, with `changes` on top of its config.
@@ -49,12 +53,12 @@ pub async fn resume(
     store: &Store,
     reference: &str,
     changes: Vec<Layer>,
-) -> Result<Ready, EngineError> {
+) -> Result<Runner, EngineError> {
     let (run, lock) = store.own_run(reference).await?;
     let stored = stored_settings(store, &run).await?;
     let mut layers = stored.layers.clone().with_secrets();
     layers.layers.extend(changes);
-    let setup = Setup::from_config(Config::restore(layers))?;
+    let setup = RunConfig::from_config(Config::restore(layers))?;
     let settings = setup.settings();
 
     let differences = differences(&stored, &settings);
@@ -77,7 +81,7 @@ pub async fn resume(
     let writer = store.writer(setup.durability).await?;
     let size = resize(&writer, &run, &setup, &differences).await?;
     let run = writer.update_run(&run, &size, &settings).await?;
-    Ready::new(setup, writer, run, lock).await
+    Runner::new(setup, writer, run, lock).await
 }
 
 async fn stored_settings(store: &Store, run: &Run) -> Result<Settings, EngineError> {
@@ -145,7 +149,7 @@ async fn follow_moved_folder(
 async fn resize(
     writer: &Writer,
     run: &Run,
-    setup: &Arc<Setup>,
+    setup: &Arc<RunConfig>,
     differences: &[Difference],
 ) -> Result<RunSize, EngineError> {
     let Run { name, size, .. } = run;
@@ -226,7 +230,7 @@ pub(super) fn describe_change(Difference { key, a, b }: &Difference) -> String {
     format!("`{key}` was {} and is now {}", show(a), show(b))
 }
 
-pub(super) fn describe(name: String, setup: &Setup) -> NewRun {
+pub(super) fn describe(name: String, setup: &RunConfig) -> NewRun {
     NewRun {
         uid: None,
         name,
@@ -239,7 +243,7 @@ pub(super) fn describe(name: String, setup: &Setup) -> NewRun {
 }
 
 /// `gsm8k-gpt-5-mini-3f9a1c`: it says what the run is, and needs no quoting.
-fn invent_name(setup: &Setup) -> String {
+fn invent_name(setup: &RunConfig) -> String {
     let model = setup.env.model().and_then(|model| model.rsplit('/').next()).unwrap_or_default();
     let unique = uuid::Uuid::new_v4().simple().to_string();
     let is_plain = |c: char| c.is_alphanumeric() || matches!(c, '.' | '_');

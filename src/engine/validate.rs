@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
 
-use super::{EngineError, Plan, Setup};
+use super::{EngineError, Plan, RunConfig};
 use crate::agent::{Finding, Verdict};
 
 /// Beyond this, faulty tasks are only counted.
@@ -23,7 +23,7 @@ pub struct Validation {
     pub findings: Vec<Finding>,
 }
 
-pub async fn validate(setup: &Arc<Setup>) -> Result<Validation, EngineError> {
+pub async fn validate(setup: &Arc<RunConfig>) -> Result<Validation, EngineError> {
     let mut plan = Plan::make(setup).await?;
     setup.env.services().start_without_models().await?;
     let taskset = setup.taskset.name().to_owned();

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::settings::{KEYS, Settings};
 use crate::config::{Config, Invalid};
-use crate::engine::{EngineError, Plan, Setup};
+use crate::engine::{EngineError, Plan, RunConfig};
 use crate::store::check_run_name;
 use crate::taskset::Selection;
 use crate::types::{Digest, Prompt, Task};
@@ -26,7 +26,7 @@ pub struct Problem {
     pub val: Vec<Task>,
     pub test: Vec<Task>,
     /// Of the eval that is being tuned.
-    pub setup: Arc<Setup>,
+    pub setup: Arc<RunConfig>,
     pub(super) settings: Settings,
     output_dir: PathBuf,
 }
@@ -38,7 +38,7 @@ impl Problem {
         let config = config.without(&["output_dir"]);
         // Read on the same config, so that a misspelt key of either kind gets a suggestion.
         let settings = Settings::from_config(&config.root())?;
-        let setup = Setup::from_config(config)?;
+        let setup = RunConfig::from_config(config)?;
         setup.env.services().hooks.check().await?;
 
         let mut train = tokio::task::block_in_place(|| select(&setup, &settings))?;
@@ -95,7 +95,7 @@ impl Problem {
         step: &str,
         prompt: &str,
         tasks: &[Task],
-    ) -> Result<Arc<Setup>, Invalid> {
+    ) -> Result<Arc<RunConfig>, Invalid> {
         let mut tasks = tasks.to_vec();
         tasks.sort_by_key(|task| task.idx);
         for task in &mut tasks {
@@ -105,11 +105,15 @@ impl Problem {
         let keys = json!({"name": self.run_name(step), "select": {"include": {"idx": idx}}});
         let config = self.setup.config.without(&KEYS).without(&["select"]).with(LABEL, keys);
         let config = config.with_file("env.taskset.system_prompt", &format!("{step}.txt"), prompt);
-        Setup::listing(config, tasks)
+        RunConfig::listing(config, tasks)
     }
 
     /// The one-task run `NAME.{step}` that puts `question` to the reflection model.
-    pub(super) fn reflection(&self, step: &str, question: String) -> Result<Arc<Setup>, Invalid> {
+    pub(super) fn reflection(
+        &self,
+        step: &str,
+        question: String,
+    ) -> Result<Arc<RunConfig>, Invalid> {
         let reflector = &self.settings.reflector;
         let is_the_agent = !["model", "client"].iter().any(|key| reflector.contains_key(*key));
         let agents_own = ["env.agent.model", "env.agent.client", "env.agent.prices"];
@@ -122,7 +126,7 @@ impl Problem {
         let config = self.setup.config.only(&shared).with("the `reflection_` keys", keys);
         let task =
             Task { key: step.to_owned(), prompt: Some(Prompt::Text(question)), ..Task::default() };
-        Setup::listing(config, vec![task])
+        RunConfig::listing(config, vec![task])
     }
 
     fn run_name(&self, step: &str) -> String {
@@ -167,7 +171,7 @@ impl Problem {
 }
 
 /// The training, validation and test tasks, in that order.
-fn select(setup: &Setup, settings: &Settings) -> Result<Vec<Task>, Invalid> {
+fn select(setup: &RunConfig, settings: &Settings) -> Result<Vec<Task>, Invalid> {
     let Settings { num_train, num_val, num_test, .. } = *settings;
     let needed = num_train + num_val + num_test;
     let own = setup.config.root().table("select");

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::choice::Scores;
 use super::{Problem, Stop, reflection};
 use crate::config::Invalid;
-use crate::engine::{self, EngineError, Plan, Ready, Setup};
+use crate::engine::{self, EngineError, Plan, RunConfig, Runner};
 use crate::report;
 use crate::store::{Reader, Run, Store, StoreError, StoredEpisode};
 use crate::types::{Task, Usage};
@@ -18,7 +18,7 @@ const MAX_FAILED_ROUNDS: u32 = 3;
 /// Where runs are played: under a display, and until a signal.
 pub trait Stage {
     /// Gives every owed slot one more attempt.
-    async fn play(&mut self, ready: &Ready) -> Result<(), Stop>;
+    async fn play(&mut self, runner: &Runner) -> Result<(), Stop>;
 }
 
 pub struct Trials<'a, S> {
@@ -113,17 +113,17 @@ impl<'a, S: Stage> Trials<'a, S> {
     /// Plays a run until it owes nothing. A setup serves for one pass over the owed slots.
     async fn settle(
         &mut self,
-        setup: impl Fn(&Problem) -> Result<Arc<Setup>, Invalid>,
+        setup: impl Fn(&Problem) -> Result<Arc<RunConfig>, Invalid>,
         if_barren: IfBarren,
     ) -> Result<Run, Stop> {
         loop {
             let setup = setup(self.problem)?;
             let plan = Plan::make(&setup).await?;
-            let ready = engine::start(self.db, setup.clone(), plan).await.map_err(in_search)?;
-            let is_settled = self.pass(&ready, if_barren).await;
+            let runner = engine::start(self.db, setup.clone(), plan).await.map_err(in_search)?;
+            let is_settled = self.pass(&runner, if_barren).await;
             setup.env.services().stop().await;
-            let (run, writer) = (ready.run().clone(), ready.writer().clone());
-            drop(ready);
+            let (run, writer) = (runner.run().clone(), runner.writer().clone());
+            drop(runner);
             writer.close().await?;
             if is_settled? {
                 return Ok(run);
@@ -132,16 +132,16 @@ impl<'a, S: Stage> Trials<'a, S> {
     }
 
     /// Returns whether the run owes nothing more.
-    async fn pass(&mut self, ready: &Ready, if_barren: IfBarren) -> Result<bool, Stop> {
-        let before = ready.monitor().now();
+    async fn pass(&mut self, runner: &Runner, if_barren: IfBarren) -> Result<bool, Stop> {
+        let before = runner.monitor().now();
         let is_owing = before.done < before.planned;
         if is_owing {
             if let Some(reason) = self.problem.setup.budget.exceeded_by(self.spent + before.spent) {
                 return Err(Stop::Halted(reason));
             }
-            self.stage.play(ready).await?;
+            self.stage.play(runner).await?;
         }
-        let (run, writer) = (ready.run().clone(), ready.writer());
+        let (run, writer) = (runner.run().clone(), runner.writer());
         let standing = move |reader: &Reader| {
             Ok((reader.progress(&run)?, reader.spend(run.id)?, reader.error_counts(&run)?))
         };
@@ -149,7 +149,7 @@ impl<'a, S: Stage> Trials<'a, S> {
         if progress.pending > 0 {
             return Ok(false);
         }
-        let name = &ready.run().name;
+        let name = &runner.run().name;
         if let Some(error) = errors.first().filter(|_| progress.ok == 0) {
             let failure =
                 format!("every episode of `{name}` errored: {}: {}", error.kind, error.example);
@@ -161,14 +161,14 @@ impl<'a, S: Stage> Trials<'a, S> {
         }
         if progress.errored > 0 {
             // Decisions are about to rest on this run, so a higher `max_attempts` must not reopen it.
-            writer.give_up_errors(ready.run().scoring.id).await?;
+            writer.give_up_errors(runner.run().scoring.id).await?;
             let count = progress.errored;
             tracing::warn!(
                 "`{name}`: {count} errored on every attempt, and count for neither side"
             );
         }
         if is_owing {
-            report::summarize_and_cache(writer, ready.run()).await?;
+            report::summarize_and_cache(writer, runner.run()).await?;
         }
         self.spent += spent;
         Ok(true)

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::step::{Step, Turn};
 use super::play::play_group;
-use super::{EngineError, Plan, Setup};
+use super::{EngineError, Plan, RunConfig};
 use crate::config::{Config, Invalid};
 use crate::gateway::{Gateway, Halt};
 use crate::store::{Group, GroupIdentity, Run, StoreError, Writer, check_run_name};
@@ -29,7 +29,7 @@ const MAX_GROUP_SIZE: u32 = 1024;
 const IDLE_STEPS: usize = 2;
 
 pub struct Host {
-    pub setup: Arc<Setup>,
+    pub setup: Arc<RunConfig>,
     /// The start of its runs' names, unless a request gives another.
     pub name: String,
     /// The selected tasks. There are none if the taskset has no end and `-n` is not set.
@@ -98,7 +98,7 @@ impl From<Invalid> for Refusal {
 impl Host {
     /// Checks the config, the keys and the tasks.
     pub async fn new(config: Config) -> Result<Self, EngineError> {
-        let setup = Setup::from_config(config)?;
+        let setup = RunConfig::from_config(config)?;
         setup.env.services().models.check_keys()?;
         let mut tasks = IndexMap::new();
         if !setup.taskset.is_infinite() || setup.selection.limit().is_some() {
@@ -199,7 +199,7 @@ impl Host {
     }
 
     /// It starts nothing until it is used.
-    fn setup_for(&self, name: &str, order: &Order) -> Result<Arc<Setup>, Invalid> {
+    fn setup_for(&self, name: &str, order: &Order) -> Result<Arc<RunConfig>, Invalid> {
         check_run_name(name)?;
         if order.rollouts.is_some_and(|rollouts| rollouts.get() > MAX_GROUP_SIZE) {
             return Err(Invalid::new(format!("`num_rollouts` must be at most {MAX_GROUP_SIZE}")));
@@ -211,7 +211,10 @@ impl Host {
             ("num_rollouts", json!(order.rollouts)),
         ];
         let keys = keys.into_iter().filter(|(_, value)| !value.is_null()).collect();
-        Setup::listing(self.setup.config.without(&["select"]).with("the request", keys), Vec::new())
+        RunConfig::listing(
+            self.setup.config.without(&["select"]).with("the request", keys),
+            Vec::new(),
+        )
     }
 
     fn run_name(&self, name: Option<&str>, step: u32) -> String {

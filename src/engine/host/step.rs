@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::Refusal;
 use crate::config::Identity;
 use crate::engine::start::{describe, describe_change};
-use crate::engine::{Setup, plan};
+use crate::engine::{RunConfig, plan};
 use crate::store::{Group, GroupIdentity, NewRun, Reader, Run, RunLock, Writer};
 use crate::types::{Digest, Task};
 
@@ -17,7 +17,7 @@ use crate::types::{Digest, Task};
 const SOURCE: &str = "serve";
 
 pub struct Step {
-    pub setup: Arc<Setup>,
+    pub setup: Arc<RunConfig>,
     name: String,
     roll: tokio::sync::Mutex<Roll>,
     /// By key, the groups that a request is waiting for.
@@ -42,7 +42,7 @@ pub struct Turn {
 type Waiters = (Weak<tokio::sync::Mutex<()>>, CancellationToken);
 
 impl Step {
-    pub async fn open(writer: &Writer, name: &str, setup: Arc<Setup>) -> Result<Self, Refusal> {
+    pub async fn open(writer: &Writer, name: &str, setup: Arc<RunConfig>) -> Result<Self, Refusal> {
         let (lock, wanted) = (writer.store().own(name).await?, name.to_owned());
         let mut roll = Roll::default();
         if let Some(run) = writer.store().read(move |reader| reader.run_named(&wanted)).await? {
@@ -66,7 +66,7 @@ impl Step {
     }
 
     /// Refuses a request whose settings are not the step's.
-    pub fn admit(&self, setup: &Setup) -> Result<(), Refusal> {
+    pub fn admit(&self, setup: &RunConfig) -> Result<(), Refusal> {
         refuse_another(&self.name, &self.setup.config.identity(), setup)
     }
 
@@ -148,7 +148,7 @@ impl Roll {
     }
 }
 
-fn refuse_another(name: &str, stored: &Identity, setup: &Setup) -> Result<(), Refusal> {
+fn refuse_another(name: &str, stored: &Identity, setup: &RunConfig) -> Result<(), Refusal> {
     match stored.differences(&setup.config.identity()).first() {
         None => Ok(()),
         Some(change) => Err(Refusal::Conflict(format!(

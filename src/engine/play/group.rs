@@ -7,7 +7,7 @@ use tokio::task::JoinSet;
 
 use super::{OwedSlot, Player, allow_open_files};
 use crate::engine::supervise::{conclude, until_stopped};
-use crate::engine::{EngineError, Monitor, Setup};
+use crate::engine::{EngineError, Monitor, RunConfig};
 use crate::gateway::{Gateway, Halt};
 use crate::store::{LastAttempt, PendingTask, Progress, Run};
 
@@ -15,7 +15,7 @@ use crate::store::{LastAttempt, PendingTask, Progress, Run};
 /// Dropping the future stops them, and leaves their calls in the journal. `alone` is held until the
 /// last of them has stopped, which can be after the drop.
 pub async fn play_group(
-    setup: Arc<Setup>,
+    setup: Arc<RunConfig>,
     mut run: Run,
     position: u64,
     gateway: Gateway,
