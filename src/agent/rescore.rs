@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Agent;
 use super::timeouts::Stage;
-use crate::gateway::{Journal, Ledger};
+use crate::gateway::{Journal, ModelCaller};
 use crate::hooks::{Scope, State};
 use crate::score::{Bench, PreviousGraders};
 use crate::types::{Task, Trace};
@@ -21,12 +21,12 @@ impl Agent {
         if !trace.is_ok() && trace.timing.scoring.is_none() {
             return;
         }
-        let ledger = Ledger::continuing(journal.clone(), trace);
+        let caller = ModelCaller::continuing(journal.clone(), trace);
         let runtimes = self.verifier.as_ref().map_or(&self.runtimes, |it| &it.runtimes);
         let (workspace, state) = (&runtimes.workspace(task), &State::from(trace.state.clone()));
         let deadline = self.timeouts.start(Stage::Scoring, task);
-        let (ledger, clock) = (Some(&ledger), &deadline.clock);
-        let bench = Bench { workspace, state, ledger, clock, exclusive: Default::default() };
+        let (caller, clock) = (Some(&caller), &deadline.clock);
+        let bench = Bench { workspace, state, caller, clock, exclusive: Default::default() };
         trace.error = None;
         let scoring = async {
             if let Some(verifier) = &self.verifier {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::lent::Loan;
 use super::timeouts::Stage;
 use super::{Agent, SharedRuntime, artifacts};
-use crate::gateway::{Fate, Journal, Ledger, Refusal, Session};
+use crate::gateway::{Fate, Journal, ModelCaller, Session, TurnError};
 use crate::harness::Segment;
 use crate::hooks::{Scope, State};
 use crate::runtime::Workspace;
@@ -56,7 +56,7 @@ impl AgentRun {
         let state = State::default();
         let stops = agent.services.stops.watching(task, &workspace, &state);
         let session = Session::new(
-            Ledger::new(journal.clone(), seat),
+            ModelCaller::new(journal.clone(), seat),
             agent.model.clone(),
             agent.limits,
             agent.timeouts.limit(Stage::Agent, task),
@@ -98,7 +98,7 @@ impl AgentRun {
             return;
         }
         let segment = Segment { task, session, workspace, history, incoming, toolbox, state };
-        if let Err(Refusal::Failed(failure)) =
+        if let Err(TurnError::Failed(failure)) =
             session.on_the_clock(agent.harness.run(segment)).await
         {
             self.fail(failure);
@@ -128,7 +128,7 @@ impl AgentRun {
             Box::pin(self.grade(&mut trace)).await;
         }
         trace.state = self.state.get();
-        trace.calls = self.session.ledger().calls();
+        trace.calls = self.session.caller().calls();
         trace
     }
 
@@ -181,8 +181,8 @@ impl AgentRun {
             {
                 runtime.stop().await;
             }
-            let ledger = self.session.ledger();
-            trace.error = verifier.score(agent, journal, ledger, task, trace).await.err();
+            let caller = self.session.caller();
+            trace.error = verifier.score(agent, journal, caller, task, trace).await.err();
         }
     }
 
@@ -202,8 +202,8 @@ impl AgentRun {
     async fn score(&self, trace: &mut Trace) -> Result<(), Failure> {
         let Self { agent, task, workspace, state, .. } = self;
         let deadline = agent.timeouts.start(Stage::Scoring, task);
-        let (ledger, clock) = (Some(self.session.ledger()), &deadline.clock);
-        let bench = Bench { workspace, state, ledger, clock, exclusive: Default::default() };
+        let (caller, clock) = (Some(self.session.caller()), &deadline.clock);
+        let bench = Bench { workspace, state, caller, clock, exclusive: Default::default() };
         let scored = deadline.run(agent.services.scorer.score(task, trace, &bench)).await;
         trace.timing.scoring = Some(clock.spent());
         scored

@@ -46,7 +46,7 @@ impl Agent {
         let (services, deadline) = (&self.services, self.timeouts.start(Stage::Scoring, task));
         let self_test = async |workspace: &Workspace, state: &State| {
             let (clock, exclusive) = (&deadline.clock, Default::default());
-            let bench = Bench { workspace, state, ledger: None, clock, exclusive };
+            let bench = Bench { workspace, state, caller: None, clock, exclusive };
             deadline.run(services.scorer.self_test(task, &bench)).await
         };
         let (mut problems, mut checks) = self.once_set_up(task, self_test).await?;

@@ -4,7 +4,7 @@ use super::steps::Steps;
 use super::timeouts::Stage;
 use super::{Agent, artifacts};
 use crate::config::{Invalid, Table};
-use crate::gateway::{Fate, Journal, Ledger};
+use crate::gateway::{Fate, Journal, ModelCaller};
 use crate::hooks::{Scope, State};
 use crate::runtime::{Runtimes, Workspace};
 use crate::score::Bench;
@@ -47,7 +47,7 @@ impl Verifier {
         &self,
         agent: &Agent,
         journal: &Journal,
-        ledger: &Ledger,
+        caller: &ModelCaller,
         task: &Task,
         trace: &mut Trace,
     ) -> Result<(), Failure> {
@@ -55,8 +55,8 @@ impl Verifier {
         loop {
             let (workspace, state) = (&self.runtimes.workspace(task), &trace.state.clone().into());
             let deadline = agent.timeouts.start(Stage::Scoring, task);
-            let (ledger, clock) = (Some(ledger), &deadline.clock);
-            let bench = Bench { workspace, state, ledger, clock, exclusive: Default::default() };
+            let (caller, clock) = (Some(caller), &deadline.clock);
+            let bench = Bench { workspace, state, caller, clock, exclusive: Default::default() };
             let scored = match self.prepare(agent, task, trace, workspace, state).await {
                 Ok(()) => deadline.run(agent.services.scorer.score(task, trace, &bench)).await,
                 Err(failure) => Err(failure),

@@ -16,7 +16,7 @@ use tokio::time::{Instant, timeout};
 
 use super::EngineError;
 use crate::config::{Config, Invalid, Layer};
-use crate::gateway::{Budget, Gateway, Halt, Journal, Ledger, Limits, Line, Session};
+use crate::gateway::{Budget, Gateway, Halt, Journal, Limits, Line, ModelCaller, Session};
 use crate::provider::{
     Dialect, InterceptedRequest, Model, Models, is_simulated, sdk_client_config,
 };
@@ -189,8 +189,8 @@ impl Recording {
             resolve(&Models::from_config(&config.root())?)
         })?;
         let seat = self.journal.seat(ROLE, sessions.len() as u32);
-        let ledger = Ledger::new(self.journal.clone(), seat);
-        let session = Arc::new(Session::new(ledger, model, Limits::default(), None, None));
+        let caller = ModelCaller::new(self.journal.clone(), seat);
+        let session = Arc::new(Session::new(caller, model, Limits::default(), None, None));
         Ok(sessions.entry(id).or_insert(session).clone())
     }
 

@@ -2,14 +2,14 @@
 //! it is bought, and is committed before anybody sees its reply.
 //!
 //! Each type lives as long as one thing: the [`Gateway`] a run, a [`Journal`] an attempt, a
-//! [`Ledger`] a trace, and a [`Session`] an agent's conversation. An outside program reaches
+//! [`ModelCaller`] a trace, and a [`Session`] an agent's conversation. An outside program reaches
 //! its session over a [`Line`].
 
+mod caller;
 mod clock;
 mod graph;
 mod intercept;
 mod journal;
-mod ledger;
 mod limits;
 mod session;
 mod tool_results;
@@ -20,13 +20,13 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
+pub use caller::ModelCaller;
 pub use clock::Clock;
 pub use intercept::{Line, ToolServer};
 pub use journal::{Fate, Journal};
-pub use ledger::Ledger;
 pub use limits::{Budget, Limits};
-pub use session::{Refusal, Session, StopCheck, Turn};
-pub use tool_results::{OnResume, ToolResult};
+pub use session::{Session, StopCheck, Turn, TurnError};
+pub use tool_results::{ToolOnResume, ToolResult};
 
 use crate::store::{StoreError, Writer};
 use crate::types::{Boundary, Failure, Usage};

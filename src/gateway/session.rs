@@ -11,11 +11,11 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use super::caller::{CallError, CallRequest, StoredReply};
 use super::clock::Clock;
 use super::graph::{Graph, Tip};
-use super::ledger::{Bought, CallError, Order};
 use super::limits::Used;
-use super::{Ledger, Limits};
+use super::{Limits, ModelCaller};
 use crate::provider::{InterceptedRequest, Model};
 use crate::store::JournaledTool;
 use crate::types::{
@@ -24,13 +24,13 @@ use crate::types::{
 
 /// Why there is no next turn.
 #[derive(Debug, Clone)]
-pub enum Refusal {
+pub enum TurnError {
     /// A limit or a stop predicate has ended the rollout, which will be scored as it stands.
     Stopped,
     Failed(Failure),
 }
 
-impl From<Failure> for Refusal {
+impl From<Failure> for TurnError {
     fn from(failure: Failure) -> Self {
         Self::Failed(failure)
     }
@@ -44,7 +44,7 @@ pub trait StopCheck: Send + Sync {
 }
 
 pub struct Session {
-    pub(super) ledger: Ledger,
+    pub(super) caller: ModelCaller,
     model: Model,
     limits: Limits,
     stops: Option<Box<dyn StopCheck>>,
@@ -83,14 +83,14 @@ pub struct Turn {
 
 impl Session {
     pub(crate) fn new(
-        ledger: Ledger,
+        caller: ModelCaller,
         model: Model,
         limits: Limits,
         time: Option<Duration>,
         stops: Option<Box<dyn StopCheck>>,
     ) -> Self {
         let (started_at, clock) = (Timestamp::now(), Clock::new(time));
-        Self { ledger, model, limits, stops, started_at, clock, state: Mutex::default() }
+        Self { caller, model, limits, stops, started_at, clock, state: Mutex::default() }
     }
 
     /// The model's reply to `messages`, which are the whole conversation so far.
@@ -98,7 +98,7 @@ impl Session {
         &self,
         messages: &[Arc<Message>],
         tools: &[ToolSpec],
-    ) -> Result<Turn, Refusal> {
+    ) -> Result<Turn, TurnError> {
         self.take_turn(messages, tools, None).await?.map_err(|error| self.give_up(error))
     }
 
@@ -108,7 +108,7 @@ impl Session {
         &self,
         request: &InterceptedRequest,
         withdrawn: &CancellationToken,
-    ) -> Result<Result<Bytes, CallError>, Refusal> {
+    ) -> Result<Result<Bytes, CallError>, TurnError> {
         let messages = self.whole_conversation(request);
         let turn = self.take_turn(&messages, &request.tools, Some((request, withdrawn))).await?;
         Ok(turn.map(|Turn { response, node, .. }| {
@@ -126,7 +126,7 @@ impl Session {
         messages: &[Arc<Message>],
         tools: &[ToolSpec],
         program: Option<(&InterceptedRequest, &CancellationToken)>,
-    ) -> Result<Result<Turn, CallError>, Refusal> {
+    ) -> Result<Result<Turn, CallError>, TurnError> {
         let (tip, sent) = self.open_turn(messages, tools)?;
         if let Some(stops) = &self.stops
             && let Some(condition) = stops.condition(self.trace()).await?
@@ -136,7 +136,7 @@ impl Session {
         let names = tools.iter().map(|tool| tool.name.as_bytes());
         let (request, withdrawn) = program.unzip();
         let settings = request.map_or_else(|| Digest::of_fields(names), |it| it.settings);
-        let order = Order {
+        let order = CallRequest {
             purpose: Purpose::Agent,
             model: &self.model,
             content: tip.chain.then(settings),
@@ -149,7 +149,7 @@ impl Session {
             Some(request) => self.model.forward(request),
             None => self.model.request(messages, tools),
         };
-        let bought = self.ledger.obtain(order, encode).await;
+        let bought = self.caller.obtain(order, encode).await;
         let bought = bought.inspect_err(|_| self.state.lock().used.turns -= 1);
         Ok(bought.map(|bought| self.close_turn(&tip, messages, bought)))
     }
@@ -165,7 +165,7 @@ impl Session {
 
     /// Tells this rollout from the others of its episode, and is the same on a resume.
     pub(crate) fn name(&self) -> String {
-        format!("{}-{}", self.ledger.seat.agent, self.ledger.seat.ordinal)
+        format!("{}-{}", self.caller.seat.agent, self.caller.seat.ordinal)
     }
 
     pub(crate) fn last_reply(&self) -> Option<Arc<Message>> {
@@ -180,19 +180,19 @@ impl Session {
     /// Runs `work` on the agent's time budget, and stops the rollout if that runs out.
     pub(crate) async fn on_the_clock(
         &self,
-        work: impl Future<Output = Result<(), Refusal>>,
-    ) -> Result<(), Refusal> {
+        work: impl Future<Output = Result<(), TurnError>>,
+    ) -> Result<(), TurnError> {
         self.clock.time(work).await.unwrap_or_else(|| Err(self.stop(stop::AGENT_TIMEOUT)))
     }
 
     /// Refuses every later turn. The first condition is kept.
-    pub fn stop(&self, condition: &str) -> Refusal {
+    pub fn stop(&self, condition: &str) -> TurnError {
         self.state.lock().stop.get_or_insert_with(|| condition.to_owned());
-        Refusal::Stopped
+        TurnError::Stopped
     }
 
-    pub(crate) fn ledger(&self) -> &Ledger {
-        &self.ledger
+    pub(crate) fn caller(&self) -> &ModelCaller {
+        &self.caller
     }
 
     /// The conversation so far.
@@ -205,7 +205,7 @@ impl Session {
             scores: state.metrics.iter().map(|(name, value)| Score::metric(name, *value)).collect(),
             stop_condition: state.stop.clone(),
             started_at: self.started_at,
-            ..self.ledger.trace()
+            ..self.caller.trace()
         };
         trace.timing.agent = Some(self.clock.spent());
         trace.truncated = trace.hit_a_limit();
@@ -238,10 +238,10 @@ impl Session {
         &self,
         messages: &[Arc<Message>],
         tools: &[ToolSpec],
-    ) -> Result<(Tip, Vec<Arc<Message>>), Refusal> {
+    ) -> Result<(Tip, Vec<Arc<Message>>), TurnError> {
         let mut state = self.state.lock();
         if state.stop.is_some() {
-            return Err(Refusal::Stopped);
+            return Err(TurnError::Stopped);
         }
         let tip = state.graph.add_request(messages);
         for tool in tools {
@@ -252,7 +252,7 @@ impl Session {
         let timeout = self.clock.is_spent().then_some(stop::AGENT_TIMEOUT);
         if let Some(limit) = self.limits.reached(state.used).or(timeout) {
             state.stop = Some(limit.to_owned());
-            return Err(Refusal::Stopped);
+            return Err(TurnError::Stopped);
         }
         state.used.turns += 1;
         let sent = tip.unstored.iter().map(|&node| state.graph.nodes()[node].message.clone());
@@ -260,8 +260,8 @@ impl Session {
         Ok((tip, sent))
     }
 
-    fn close_turn(&self, tip: &Tip, request: &[Arc<Message>], bought: Bought) -> Turn {
-        let Bought { reply, mut call, stored_ids, reused, response } = bought;
+    fn close_turn(&self, tip: &Tip, request: &[Arc<Message>], bought: StoredReply) -> Turn {
+        let StoredReply { reply, mut call, stored_ids, reused, response } = bought;
         let mut state = self.state.lock();
         state.graph.mark_stored(&tip.unstored, &stored_ids.sent);
         let node = state.graph.add_reply(tip, reply.clone(), stored_ids.reply);
@@ -278,13 +278,13 @@ impl Session {
         state.context.insert(node, context_tokens);
 
         call.node = Some(node);
-        self.ledger.keep(call);
+        self.caller.keep(call);
         let recorded = reused.unwrap_or_default();
         Turn { reply, context_tokens, call: stored_ids.call, recorded, node, response }
     }
 
     /// What a failed call means for a rollout that ends on it.
-    pub(super) fn give_up(&self, error: CallError) -> Refusal {
+    pub(super) fn give_up(&self, error: CallError) -> TurnError {
         let has_spoken = !self.state.lock().context.is_empty();
         match error {
             CallError::ContextOverflow(_) if has_spoken => self.stop(stop::CONTEXT_LENGTH),

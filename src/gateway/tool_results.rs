@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::{Fate, Halt, Refusal, Session, Turn};
+use super::{Fate, Halt, Session, Turn, TurnError};
 use crate::hooks::State;
 use crate::store::{JournaledTool, ToolEntry};
 use crate::types::{Boundary, Content, Failure, Message, MessageId, MessageRole};
 
 /// What a resumed episode does about a tool call whose result is recorded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum OnResume {
+pub enum ToolOnResume {
     /// It built up the runtime's or the rollout's own state, so it must happen again.
     RunAgain,
     /// Its effects are outside the rollout, and must not happen twice.
@@ -40,10 +40,10 @@ impl Session {
         &self,
         turn: &Turn,
         position: u32,
-        on_resume: OnResume,
+        on_resume: ToolOnResume,
         state: &State,
         tool: impl Future<Output = Result<ToolResult, Failure>>,
-    ) -> Result<Arc<Message>, Refusal> {
+    ) -> Result<Arc<Message>, TurnError> {
         let tool = async {
             let mut result = tool.await?;
             self.model().secrets().scrub_content(&mut result.content);
@@ -52,8 +52,8 @@ impl Session {
         let recorded = turn.recorded.iter().find(|recorded| recorded.entry.position == position);
         let (message, stored) = match (recorded, on_resume) {
             (None, _) => self.record(turn, position, on_resume, state, tool).await?,
-            (Some(recorded), OnResume::Skip) => self.restore(recorded, state),
-            (Some(recorded), OnResume::RunAgain) => self.compare(recorded, &tool.await?)?,
+            (Some(recorded), ToolOnResume::Skip) => self.restore(recorded, state),
+            (Some(recorded), ToolOnResume::RunAgain) => self.compare(recorded, &tool.await?)?,
         };
         self.state.lock().graph.expect(message.clone(), stored);
         Ok(message)
@@ -63,11 +63,12 @@ impl Session {
         &self,
         turn: &Turn,
         position: u32,
-        on_resume: OnResume,
+        on_resume: ToolOnResume,
         state: &State,
         tool: impl Future<Output = Result<ToolResult, Failure>>,
     ) -> Result<(Arc<Message>, MessageId), Failure> {
-        let (start, before) = (Instant::now(), (on_resume == OnResume::Skip).then(|| state.get()));
+        let (start, before) =
+            (Instant::now(), (on_resume == ToolOnResume::Skip).then(|| state.get()));
         let ToolResult { content, exit_code } = tool.await?;
         let call = &turn.reply.tool_calls[position as usize];
         let message = Arc::new(Message {
@@ -85,7 +86,7 @@ impl Session {
             duration: start.elapsed(),
             state,
         };
-        let journal = &self.ledger.journal;
+        let journal = &self.caller.journal;
         let stored = journal.gateway.writer().record_tool(journal.attempt.run, entry).await;
         Ok((message, stored.map_err(|error| journal.suspend(Some(Halt::Store(error))))?))
     }
@@ -107,7 +108,7 @@ impl Session {
         recorded: &JournaledTool,
         again: &ToolResult,
     ) -> Result<(Arc<Message>, MessageId), Failure> {
-        let (JournaledTool { entry, stored }, journal) = (recorded, &self.ledger.journal);
+        let (JournaledTool { entry, stored }, journal) = (recorded, &self.caller.journal);
         if entry.exit_code != Some(again.exit_code) {
             journal.seal(Fate::Forfeited);
             return Err(Failure::new(Boundary::Sandbox, "the workspace could not be rebuilt"));

@@ -11,7 +11,7 @@ use super::compaction::Compaction;
 use super::shell::Shell;
 use super::{Harness, Segment};
 use crate::config::{Invalid, Table};
-use crate::gateway::{OnResume, Refusal, ToolResult, Turn};
+use crate::gateway::{ToolOnResume, ToolResult, Turn, TurnError};
 use crate::types::{Boundary, Failure, Message, MessageRole, Object, Task, ToolCall, ToolSpec};
 
 pub struct Chat {
@@ -26,7 +26,7 @@ impl Harness for Chat {
         self.shell.is_some()
     }
 
-    async fn run(&self, mut segment: Segment<'_>) -> Result<(), Refusal> {
+    async fn run(&self, mut segment: Segment<'_>) -> Result<(), TurnError> {
         let tools = self.tools(&segment)?;
         let system = self.system_message(segment.task).filter(|_| segment.history.is_empty());
         segment.history.extend(system.into_iter().chain(segment.incoming.drain(..)).map(Arc::new));
@@ -80,12 +80,12 @@ impl Chat {
         segment: &Segment<'_>,
         turn: &Turn,
         tools: &[ToolSpec],
-    ) -> Result<Vec<Arc<Message>>, Refusal> {
+    ) -> Result<Vec<Arc<Message>>, TurnError> {
         let calls = turn.reply.tool_calls.iter().zip(0..);
         let calls: Vec<_> =
             calls.map(|(call, at)| (call, at, self.on_resume(segment, call))).collect();
         let mut answers = Vec::new();
-        for group in calls.chunk_by(|a, b| a.2 == OnResume::Skip && b.2 == OnResume::Skip) {
+        for group in calls.chunk_by(|a, b| a.2 == ToolOnResume::Skip && b.2 == ToolOnResume::Skip) {
             let running = group.iter().map(|&(call, position, on_resume)| {
                 let tool = self.call(segment, call, tools);
                 segment.session.answer(turn, position, on_resume, segment.state, tool)
@@ -97,10 +97,10 @@ impl Chat {
         Ok(answers)
     }
 
-    fn on_resume(&self, segment: &Segment<'_>, call: &ToolCall) -> OnResume {
+    fn on_resume(&self, segment: &Segment<'_>, call: &ToolCall) -> ToolOnResume {
         let is_own = self.shell.as_ref().is_some_and(|shell| shell.has(&call.name));
         let is_rerun = is_own || segment.toolbox.is_rerun_on_resume(&call.name);
-        if is_rerun { OnResume::RunAgain } else { OnResume::Skip }
+        if is_rerun { ToolOnResume::RunAgain } else { ToolOnResume::Skip }
     }
 
     async fn call(

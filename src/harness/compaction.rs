@@ -4,7 +4,7 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use crate::config::{Invalid, Table};
-use crate::gateway::{Refusal, Session, Turn};
+use crate::gateway::{Session, Turn, TurnError};
 use crate::types::{Message, MessageRole, ToolSpec};
 
 const REQUEST: &str = "This conversation is about to be cleared. Without calling a tool, write a \
@@ -34,7 +34,7 @@ impl Compaction {
         session: &Session,
         history: &mut Vec<Arc<Message>>,
         tools: &[ToolSpec],
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), TurnError> {
         let request =
             [history.as_slice(), &[Arc::new(Message::new(MessageRole::User, REQUEST))]].concat();
         let summary = session.turn(&request, tools).await?.reply;

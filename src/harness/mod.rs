@@ -15,7 +15,7 @@ use self::chat::Chat;
 use self::program::Program;
 use self::shell::Shell;
 use crate::config::{Invalid, Table};
-use crate::gateway::{Refusal, Session};
+use crate::gateway::{Session, TurnError};
 use crate::hooks::State;
 use crate::runtime::Workspace;
 use crate::tools::Toolbox;
@@ -34,7 +34,7 @@ pub trait Harness: Send + Sync {
     }
 
     /// Works until the model has nothing more to do, or the session refuses a turn.
-    async fn run(&self, segment: Segment<'_>) -> Result<(), Refusal>;
+    async fn run(&self, segment: Segment<'_>) -> Result<(), TurnError>;
 }
 
 /// One run of a harness. A rollout that an env plays turn by turn has several.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Grade, Grader, Means, Submission};
 use crate::config::{Invalid, Table};
-use crate::gateway::{Clock, Ledger};
+use crate::gateway::{Clock, ModelCaller};
 use crate::hooks::{Bridge, CallbackHandler};
 use crate::provider::{Model, Models};
 use crate::types::{Boundary, Failure, Trace};
@@ -35,7 +35,7 @@ impl BridgedJudge {
     pub async fn answer(
         &self,
         params: &Value,
-        ledger: Option<&Ledger>,
+        caller: Option<&ModelCaller>,
         clock: &Clock,
     ) -> Result<Value, Failure> {
         let failure = |problem: &str| Failure::new(Boundary::Task, problem);
@@ -45,10 +45,10 @@ impl BridgedJudge {
                  --env.taskset.bridge.judge.model",
             )
         })?;
-        let ledger = ledger.ok_or_else(|| failure("a judge cannot be called before a rollout"))?;
+        let caller = caller.ok_or_else(|| failure("a judge cannot be called before a rollout"))?;
         let prompt = params["prompt"].as_str().map(str::to_owned);
         let prompt = prompt.ok_or_else(|| failure("a judge can be sent only a chat of text"))?;
-        ledger.ask(model, prompt, clock, |reply| Ok(Value::from(reply))).await
+        caller.ask(model, prompt, clock, |reply| Ok(Value::from(reply))).await
     }
 }
 
@@ -97,7 +97,7 @@ struct Judging<'a> {
 impl CallbackHandler for Judging<'_> {
     async fn answer(&self, _: &str, params: Value) -> Result<Value, Failure> {
         let bench = self.work.bench;
-        let answer = self.judge.answer(&params, bench.ledger, bench.clock).await;
+        let answer = self.judge.answer(&params, bench.caller, bench.clock).await;
         answer.map_err(|failure| self.failure.get_or_init(|| failure).clone())
     }
 }

@@ -27,7 +27,7 @@ pub use entries::Means;
 pub use rescore::PreviousGraders;
 
 use crate::config::{Invalid, Table};
-use crate::gateway::{Clock, Ledger};
+use crate::gateway::{Clock, ModelCaller};
 use crate::hooks::State;
 use crate::runtime::Workspace;
 use crate::types::{Boundary, Failure, Score, Task, Trace};
@@ -113,7 +113,7 @@ pub struct Bench<'a> {
     pub workspace: &'a Workspace,
     pub state: &'a State,
     /// For judges' calls. `validate` has none, and buys nothing.
-    pub ledger: Option<&'a Ledger>,
+    pub caller: Option<&'a ModelCaller>,
     /// The scoring deadline, to be paused while a grader waits its turn.
     pub clock: &'a Clock,
     /// Held by a grader that needs the workspace to itself.

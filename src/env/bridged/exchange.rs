@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Bridged, Played};
 use crate::env::agents::Ticket;
 use crate::env::{Agents, failure};
-use crate::gateway::{Clock, Ledger, Line, Refusal, Session};
+use crate::gateway::{Clock, Line, ModelCaller, Session, TurnError};
 use crate::hooks::CallbackHandler;
 use crate::types::{Failure, Task};
 
@@ -21,7 +21,7 @@ use crate::types::{Failure, Task};
 pub struct Guest {
     pub ticket: Ticket,
     pub session: Session,
-    pub refusal: OnceLock<Refusal>,
+    pub refusal: OnceLock<TurnError>,
     /// Kept here, because the environment may catch it and give a 0.
     pub judge_failure: OnceLock<Failure>,
 }
@@ -81,8 +81,8 @@ impl<'a> Exchange<'a> {
         let role = params["role"].as_str().unwrap_or_default();
         let ticket = self.agents.reserve(role)?;
         let (journal, model) = (&self.agents.journal, self.agents.agent(ticket).model());
-        let ledger = Ledger::new(journal.clone(), journal.seat(role, ticket.1));
-        let session = Session::new(ledger, model.clone(), self.env.roles[ticket.0].1, None, None);
+        let caller = ModelCaller::new(journal.clone(), journal.seat(role, ticket.1));
+        let session = Session::new(caller, model.clone(), self.env.roles[ticket.0].1, None, None);
         let line = session.line().await?;
         let (refusal, judge_failure) = Default::default();
         let guest = Arc::new(Guest { ticket, session, refusal, judge_failure });
@@ -101,8 +101,8 @@ impl<'a> Exchange<'a> {
             Some(number) => self.guest(number as usize),
             None => self.guests.lock().last().cloned(),
         };
-        let ledger = guest.as_ref().map(|guest| guest.session.ledger());
-        let answer = self.env.judge.answer(params, ledger, &Clock::new(None)).await;
+        let caller = guest.as_ref().map(|guest| guest.session.caller());
+        let answer = self.env.judge.answer(params, caller, &Clock::new(None)).await;
         if let (Some(guest), Err(failure)) = (&guest, &answer) {
             guest.judge_failure.get_or_init(|| failure.clone());
         }

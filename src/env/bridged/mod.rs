@@ -14,7 +14,7 @@ use self::exchange::{Exchange, Guest};
 use super::{Agents, Env, failure};
 use crate::agent::{Role, RunServices};
 use crate::config::{Invalid, Table};
-use crate::gateway::{Limits, Refusal};
+use crate::gateway::{Limits, TurnError};
 use crate::hooks::{Bridge, BridgeDriver};
 use crate::score::{BridgedJudge, BridgedScore};
 use crate::types::{Failure, Object, Prompt, Score, Task, Timing, Trace, stop};
@@ -111,7 +111,7 @@ impl Outcome {
         let mut trace = guest.session.trace();
         // What the gateway refused is the cause of whatever verifiers went on to report.
         trace.error = match guest.refusal.get() {
-            Some(Refusal::Failed(failure)) => Some(failure.clone()),
+            Some(TurnError::Failed(failure)) => Some(failure.clone()),
             _ => guest.judge_failure.get().cloned().or(self.error),
         };
         let usual = if trace.is_ok() { stop::AGENT_COMPLETED } else { stop::ERROR };

@@ -21,7 +21,7 @@ use tokio::sync::mpsc;
 use self::operator::{Job, Operator, Party};
 use self::server::Registration;
 pub(super) use self::server::Server;
-use super::{Gateway, Refusal, Session};
+use super::{Gateway, Session, TurnError};
 use crate::provider::{Caller, InterceptedRequest};
 use crate::types::{Boundary, Failure};
 
@@ -52,7 +52,7 @@ pub type SessionFor<'a> = dyn Fn(&InterceptedRequest) -> Result<Arc<Session>, St
 impl Session {
     /// A line for this session's agent. The server starts with the first.
     pub async fn line(&self) -> Result<Line, Failure> {
-        self.ledger.journal.gateway.open_line(Caller::Agent, Some(self.model().name())).await
+        self.caller.journal.gateway.open_line(Caller::Agent, Some(self.model().name())).await
     }
 }
 
@@ -106,13 +106,13 @@ impl Line {
         session: &Session,
         tools: Option<&dyn ToolServer>,
         program: impl Future<Output = T>,
-    ) -> Result<T, Refusal> {
+    ) -> Result<T, TurnError> {
         let operator = Operator::new(Party::Agent(session), tools);
         let outcome = self.attend(&operator, program).await;
         match (operator.into_refusal(), outcome) {
             (None, Some(outcome)) => Ok(outcome),
             (Some(refusal), _) => Err(refusal),
-            (None, None) => Err(session.ledger.journal.suspend(None).into()),
+            (None, None) => Err(session.caller.journal.suspend(None).into()),
         }
     }
 

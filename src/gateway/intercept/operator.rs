@@ -8,9 +8,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::repeats::{Answer, Problem, Promise};
 use super::{SessionFor, ToolServer};
+use crate::gateway::caller::CallError;
 use crate::gateway::clock::Hold;
-use crate::gateway::ledger::CallError;
-use crate::gateway::{Fate, Refusal, Session};
+use crate::gateway::{Fate, Session, TurnError};
 use crate::provider::InterceptedRequest;
 use crate::types::Failure;
 
@@ -45,7 +45,7 @@ pub struct Operator<'a> {
 #[derive(Default)]
 struct State {
     /// Why the program may not go on.
-    refusal: Option<Refusal>,
+    refusal: Option<TurnError>,
     setback: Option<Setback>,
 }
 
@@ -96,7 +96,7 @@ impl<'a> Operator<'a> {
         self.agent().map(|session| session.clock.paused())
     }
 
-    pub fn into_refusal(self) -> Option<Refusal> {
+    pub fn into_refusal(self) -> Option<TurnError> {
         let State { refusal, setback } = std::mem::take(&mut *self.state.lock());
         refusal.or_else(|| Some(self.agent()?.give_up(setback?.error)))
     }
@@ -126,13 +126,13 @@ impl<'a> Operator<'a> {
                 }
                 Ok(request.reply_format().adapt_response(response))
             }
-            Ok(Err(CallError::Failed(failure))) if session.ledger.journal.fate() != Fate::Lands => {
+            Ok(Err(CallError::Failed(failure))) if session.caller.journal.fate() != Fate::Lands => {
                 Err(self.fail(failure))
             }
             Ok(Err(error)) => Err(self.note(error, began)),
-            Err(Refusal::Failed(failure)) => Err(self.fail(failure)),
-            Err(Refusal::Stopped) => {
-                self.refuse(Refusal::Stopped);
+            Err(TurnError::Failed(failure)) => Err(self.fail(failure)),
+            Err(TurnError::Stopped) => {
+                self.refuse(TurnError::Stopped);
                 let condition = session.stop_condition().unwrap_or_default();
                 Err(Problem::stopped(&condition))
             }
@@ -176,7 +176,7 @@ impl<'a> Operator<'a> {
         problem
     }
 
-    fn refuse(&self, refusal: Refusal) {
+    fn refuse(&self, refusal: TurnError) {
         self.state.lock().refusal.get_or_insert(refusal);
         self.refused.cancel();
     }

@@ -18,7 +18,7 @@ pub use self::preset::ids as presets;
 use super::environment::Environment;
 use super::{Harness, Segment};
 use crate::config::{Invalid, Table};
-use crate::gateway::{Refusal, Session};
+use crate::gateway::{Session, TurnError};
 use crate::runtime::{Command, Output, Runtime, Workspace};
 use crate::types::{Boundary, Failure, Message, MessageRole, Object};
 
@@ -59,7 +59,7 @@ impl Harness for Program {
         Ok(())
     }
 
-    async fn run(&self, segment: Segment<'_>) -> Result<(), Refusal> {
+    async fn run(&self, segment: Segment<'_>) -> Result<(), TurnError> {
         let Segment { task, session, workspace, history, incoming, toolbox, .. } = segment;
         let runtime = workspace.runtime().await?;
         let system = task.system_prompt().filter(|_| history.is_empty());

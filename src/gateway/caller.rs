@@ -21,7 +21,7 @@ use crate::types::{
 };
 
 #[derive(Debug)]
-pub struct Ledger {
+pub struct ModelCaller {
     pub(super) journal: Arc<Journal>,
     pub(super) seat: AgentRunId,
     trace: TraceId,
@@ -29,7 +29,7 @@ pub struct Ledger {
     tips: Mutex<RecentTokens>,
 }
 
-pub(super) struct Order<'a> {
+pub(super) struct CallRequest<'a> {
     pub purpose: Purpose,
     pub model: &'a Model,
     /// A digest of what is asked.
@@ -44,7 +44,7 @@ pub(super) struct Order<'a> {
 }
 
 /// A reply that is in the store.
-pub(super) struct Bought {
+pub(super) struct StoredReply {
     pub reply: Arc<Message>,
     pub call: Call,
     pub stored_ids: StoredCallIds,
@@ -59,7 +59,7 @@ pub(super) enum CallError {
     Failed(Failure),
 }
 
-impl Ledger {
+impl ModelCaller {
     pub fn new(journal: Arc<Journal>, seat: AgentRunId) -> Self {
         Self {
             trace: journal.trace_id(&seat),
@@ -70,7 +70,7 @@ impl Ledger {
         }
     }
 
-    /// The ledger of a stored trace, for the judges of a replay.
+    /// The caller of a stored trace, for the judges of a replay.
     pub fn continuing(journal: Arc<Journal>, trace: &Trace) -> Self {
         let seat = AgentRunId { agent: trace.agent.clone(), ordinal: 0, retry: 0 };
         Self {
@@ -96,9 +96,9 @@ impl Ledger {
         loop {
             let (purpose, sent, clock) = (Purpose::Judge, messages.to_vec(), Some(clock));
             let order =
-                Order { purpose, model, content, parent: None, sent, clock, withdrawn: None };
+                CallRequest { purpose, model, content, parent: None, sent, clock, withdrawn: None };
             let bought = self.obtain(order, || model.request(&messages, &[])).await;
-            let Bought { reply, call, reused, .. } = bought.map_err(|error| match error {
+            let StoredReply { reply, call, reused, .. } = bought.map_err(|error| match error {
                 CallError::ContextOverflow(failure) | CallError::Failed(failure) => failure,
             })?;
             let was_cut = call.finish_reason == Some(FinishReason::Length);
@@ -117,7 +117,7 @@ impl Ledger {
         }
     }
 
-    /// A trace with this ledger's id, role and calls.
+    /// A trace with this caller's id, role and calls.
     pub(super) fn trace(&self) -> Trace {
         Trace { calls: self.calls(), ..Trace::new(self.trace.clone(), &self.seat.agent) }
     }
@@ -126,7 +126,7 @@ impl Ledger {
         self.calls.lock().clone()
     }
 
-    /// Lists a call that succeeded; the ledger lists failed ones itself.
+    /// Lists a call that succeeded; the caller lists failed ones itself.
     pub(super) fn keep(&self, call: Call) {
         self.calls.lock().push(call);
     }
@@ -134,9 +134,9 @@ impl Ledger {
     /// `encode` runs only if the call has to be bought.
     pub(super) async fn obtain(
         &self,
-        order: Order<'_>,
+        order: CallRequest<'_>,
         encode: impl FnOnce() -> Request,
-    ) -> Result<Bought, CallError> {
+    ) -> Result<StoredReply, CallError> {
         let key = self.key(&order);
         if let Some(recorded) = self.journal.reuse(key)
             && let Some(reply) = recorded.call.reply.clone()
@@ -147,17 +147,17 @@ impl Ledger {
                 .into_iter()
                 .for_each(|(clock, t)| clock.charge(t));
             let Recorded { call, stored_ids, tools, response, .. } = recorded;
-            return Ok(Bought { reply, call, stored_ids, reused: Some(tools), response });
+            return Ok(StoredReply { reply, call, stored_ids, reused: Some(tools), response });
         }
         self.buy(&order, key, &encode()).await
     }
 
     async fn buy(
         &self,
-        order: &Order<'_>,
+        order: &CallRequest<'_>,
         key: Digest,
         request: &Request,
-    ) -> Result<Bought, CallError> {
+    ) -> Result<StoredReply, CallError> {
         let (mut retries, mut backoff) = (0, Duration::ZERO);
         loop {
             let permit = self.admit(order, request, backoff).await?;
@@ -166,7 +166,7 @@ impl Ledger {
             let stored_ids = self.commit(order, key, &mut call, response, tokens).await?;
             let error = match outcome {
                 Ok((reply, response)) => {
-                    return Ok(Bought { reply, call, stored_ids, reused: None, response });
+                    return Ok(StoredReply { reply, call, stored_ids, reused: None, response });
                 }
                 Err(error) => error,
             };
@@ -181,7 +181,7 @@ impl Ledger {
     /// Waits out the backoff and the rate limits, unless the run halts first.
     async fn admit(
         &self,
-        order: &Order<'_>,
+        order: &CallRequest<'_>,
         request: &Request,
         backoff: Duration,
     ) -> Result<Permit, CallError> {
@@ -208,7 +208,7 @@ impl Ledger {
 
     async fn exchange(
         &self,
-        order: &Order<'_>,
+        order: &CallRequest<'_>,
         request: &Request,
         permit: Permit,
     ) -> (Call, Option<Tokens>, Result<(Arc<Message>, Option<Bytes>), ProviderError>) {
@@ -233,7 +233,7 @@ impl Ledger {
 
     async fn commit(
         &self,
-        order: &Order<'_>,
+        order: &CallRequest<'_>,
         key: Digest,
         call: &mut Call,
         response: Option<Bytes>,
@@ -273,12 +273,12 @@ impl Ledger {
         }
     }
 
-    fn scoring(&self, order: &Order<'_>) -> Option<u32> {
+    fn scoring(&self, order: &CallRequest<'_>) -> Option<u32> {
         (order.purpose == Purpose::Judge).then_some(self.journal.scoring)
     }
 
     /// The seat is part of the key, so that sibling rollouts never share a reply.
-    fn key(&self, order: &Order<'_>) -> Digest {
+    fn key(&self, order: &CallRequest<'_>) -> Digest {
         let numbers = [self.seat.ordinal, self.seat.retry, self.scoring(order).unwrap_or(0)];
         let names = [&*self.seat.agent, order.purpose.as_str(), order.model.name()];
         let numbers = numbers.map(u32::to_le_bytes);
@@ -287,20 +287,20 @@ impl Ledger {
     }
 }
 
-/// An exchange that has begun. If a timeout drops it, the ledger lists it as a failed call, which
+/// An exchange that has begun. If a timeout drops it, the caller lists it as a failed call, which
 /// is stored when its trace lands: the provider may charge for it all the same.
 struct Flight<'a> {
-    ledger: &'a Ledger,
-    order: &'a Order<'a>,
+    caller: &'a ModelCaller,
+    order: &'a CallRequest<'a>,
     started_at: Timestamp,
     start: Instant,
     has_ended: bool,
 }
 
 impl<'a> Flight<'a> {
-    fn begin(ledger: &'a Ledger, order: &'a Order<'a>) -> Self {
+    fn begin(caller: &'a ModelCaller, order: &'a CallRequest<'a>) -> Self {
         Self {
-            ledger,
+            caller,
             order,
             started_at: Timestamp::now(),
             start: Instant::now(),
@@ -316,7 +316,7 @@ impl<'a> Flight<'a> {
     fn call(&self) -> Call {
         Call {
             id: None,
-            seq: self.ledger.journal.next_seq(&self.ledger.trace),
+            seq: self.caller.journal.next_seq(&self.caller.trace),
             purpose: self.order.purpose,
             model: self.order.model.name().to_owned(),
             started_at: self.started_at,
@@ -335,7 +335,7 @@ impl Drop for Flight<'_> {
         if !self.has_ended {
             let error =
                 Failure::new(Boundary::Timeout, "the call was given up before its reply came");
-            self.ledger.keep(Call { error: Some(error), ..self.call() });
+            self.caller.keep(Call { error: Some(error), ..self.call() });
         }
     }
 }
