@@ -16,7 +16,7 @@ use tokio::time::{Instant, timeout};
 
 use super::EngineError;
 use crate::config::{Config, Invalid, Layer};
-use crate::gateway::{Budget, Gateway, Halt, Journal, Limits, Line, ModelCaller, Session};
+use crate::gateway::{Budget, Gateway, Halt, Journal, Limits, ModelCaller, ProxyEndpoint, Session};
 use crate::provider::{
     Dialect, InterceptedRequest, Model, Models, is_simulated, sdk_client_config,
 };
@@ -150,7 +150,11 @@ impl Recording {
         exit.map_err(failure)
     }
 
-    fn spawn(&self, Script { argv, stdout }: Script, line: &Line) -> Result<Child, Failure> {
+    fn spawn(
+        &self,
+        Script { argv, stdout }: Script,
+        line: &ProxyEndpoint,
+    ) -> Result<Child, Failure> {
         let mut command = Command::new(&argv[0]);
         command.args(&argv[1..]).stdout(stdout).kill_on_drop(true);
         command.envs(line.variables(&line.origin())).env_remove("ANTHROPIC_AUTH_TOKEN");

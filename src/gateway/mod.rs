@@ -3,7 +3,7 @@
 //!
 //! Each type lives as long as one thing: the [`Gateway`] a run, a [`Journal`] an attempt, a
 //! [`ModelCaller`] a trace, and a [`Session`] an agent's conversation. An outside program reaches
-//! its session over a [`Line`].
+//! its session over a [`ProxyEndpoint`].
 
 mod caller;
 mod clock;
@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use caller::ModelCaller;
 pub use clock::Clock;
-pub use intercept::{Line, ToolServer};
+pub use intercept::{ProxyEndpoint, ToolServer};
 pub use journal::{Fate, Journal};
 pub use limits::{Budget, Limits};
 pub use session::{Session, StopCheck, Turn, TurnError};

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Bridged, Played};
 use crate::env::agents::Ticket;
 use crate::env::{Agents, failure};
-use crate::gateway::{Clock, Line, ModelCaller, Session, TurnError};
+use crate::gateway::{Clock, ModelCaller, ProxyEndpoint, Session, TurnError};
 use crate::hooks::CallbackHandler;
 use crate::types::{Failure, Task};
 
@@ -26,7 +26,7 @@ pub struct Guest {
     pub judge_failure: OnceLock<Failure>,
 }
 
-type Opened = (Line, Arc<Guest>);
+type Opened = (ProxyEndpoint, Arc<Guest>);
 
 pub struct Exchange<'a> {
     env: &'a Bridged,
@@ -121,7 +121,7 @@ impl CallbackHandler for Exchange<'_> {
     }
 }
 
-async fn serve(line: Line, guest: Arc<Guest>, over: CancellationToken) {
+async fn serve(line: ProxyEndpoint, guest: Arc<Guest>, over: CancellationToken) {
     if let Err(refusal) = line.serve(&guest.session, None, over.cancelled_owned()).await {
         guest.refusal.get_or_init(|| refusal);
     }

@@ -1,6 +1,6 @@
 //! The gateway's HTTP face, through which any program's calls are limited, journaled and recorded.
 //!
-//! One server takes every program's requests, and a secret says which [`Line`] each is for. The
+//! One server takes every program's requests, and a secret says which [`ProxyEndpoint`] each is for. The
 //! calls are made by whoever attends the line, not by the server, so they go on if the program
 //! hangs up, and a reply is released only once it is committed.
 
@@ -18,7 +18,7 @@ use futures_util::stream::FuturesUnordered;
 use serde_json::Value;
 use tokio::sync::mpsc;
 
-use self::operator::{Job, Operator, Party};
+use self::operator::{Job, Party, ProxyHandler};
 use self::server::Registration;
 pub(super) use self::server::Server;
 use super::{Gateway, Session, TurnError};
@@ -33,7 +33,7 @@ const MAX_DRAIN: Duration = Duration::from_secs(300);
 const MAX_IN_FLIGHT: usize = 1024;
 
 /// One program's way to the gateway. Its secret opens nothing else, and dies with it.
-pub struct Line {
+pub struct ProxyEndpoint {
     gateway: Gateway,
     registration: Registration,
     jobs: mpsc::Receiver<Job>,
@@ -51,27 +51,31 @@ pub type SessionFor<'a> = dyn Fn(&InterceptedRequest) -> Result<Arc<Session>, St
 
 impl Session {
     /// A line for this session's agent. The server starts with the first.
-    pub async fn line(&self) -> Result<Line, Failure> {
+    pub async fn line(&self) -> Result<ProxyEndpoint, Failure> {
         self.caller.journal.gateway.open_line(Caller::Agent, Some(self.model().name())).await
     }
 }
 
 impl Gateway {
     /// A line for a script that is only recorded. `model` is what `/v1/models` lists.
-    pub async fn line(&self, model: Option<&str>) -> Result<Line, Failure> {
+    pub async fn line(&self, model: Option<&str>) -> Result<ProxyEndpoint, Failure> {
         self.open_line(Caller::Script, model).await
     }
 
-    async fn open_line(&self, caller: Caller, model: Option<&str>) -> Result<Line, Failure> {
+    async fn open_line(
+        &self,
+        caller: Caller,
+        model: Option<&str>,
+    ) -> Result<ProxyEndpoint, Failure> {
         let server = self.0.server.get_or_try_init(Server::start).await.map_err(|error| {
             Failure::new(Boundary::Harness, format!("cannot listen on 127.0.0.1: {error}"))
         })?;
         let (registration, jobs) = server.register(caller, model);
-        Ok(Line { gateway: self.clone(), registration, jobs })
+        Ok(ProxyEndpoint { gateway: self.clone(), registration, jobs })
     }
 }
 
-impl Line {
+impl ProxyEndpoint {
     /// On the host's loopback.
     pub fn port(&self) -> u16 {
         self.registration.port
@@ -107,7 +111,7 @@ impl Line {
         tools: Option<&dyn ToolServer>,
         program: impl Future<Output = T>,
     ) -> Result<T, TurnError> {
-        let operator = Operator::new(Party::Agent(session), tools);
+        let operator = ProxyHandler::new(Party::Agent(session), tools);
         let outcome = self.attend(&operator, program).await;
         match (operator.into_refusal(), outcome) {
             (None, Some(outcome)) => Ok(outcome),
@@ -123,12 +127,12 @@ impl Line {
         session_for: &SessionFor<'_>,
         script: impl Future<Output = T>,
     ) -> Option<T> {
-        self.attend(&Operator::new(Party::Script(session_for), None), script).await
+        self.attend(&ProxyHandler::new(Party::Script(session_for), None), script).await
     }
 
     async fn attend<T>(
         mut self,
-        operator: &Operator<'_>,
+        operator: &ProxyHandler<'_>,
         program: impl Future<Output = T>,
     ) -> Option<T> {
         let mut in_flight = FuturesUnordered::new();

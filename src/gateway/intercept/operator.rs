@@ -18,11 +18,11 @@ use crate::types::Failure;
 const MAX_FAILURES_IN_A_ROW: u32 = 10;
 
 pub struct Job {
-    pub errand: Errand,
+    pub errand: ProxyRequest,
     pub promise: Promise,
 }
 
-pub enum Errand {
+pub enum ProxyRequest {
     Call(InterceptedRequest),
     CountTokens(InterceptedRequest),
     Tools(Value),
@@ -34,7 +34,7 @@ pub enum Party<'a> {
     Script(&'a SessionFor<'a>),
 }
 
-pub struct Operator<'a> {
+pub struct ProxyHandler<'a> {
     party: Party<'a>,
     tools: Option<&'a dyn ToolServer>,
     state: Mutex<State>,
@@ -62,7 +62,7 @@ impl Setback {
     }
 }
 
-impl<'a> Operator<'a> {
+impl<'a> ProxyHandler<'a> {
     pub fn new(party: Party<'a>, tools: Option<&'a dyn ToolServer>) -> Self {
         let (refused, ended) = (CancellationToken::new(), CancellationToken::new());
         Self { party, tools, state: Mutex::default(), refused, ended }
@@ -70,9 +70,9 @@ impl<'a> Operator<'a> {
 
     pub async fn handle(&self, Job { errand, promise }: Job) {
         let answer = match errand {
-            Errand::Tools(message) => self.use_tools(message).await,
-            Errand::Call(ref request) | Errand::CountTokens(ref request) => {
-                let is_call = matches!(errand, Errand::Call(_));
+            ProxyRequest::Tools(message) => self.use_tools(message).await,
+            ProxyRequest::Call(ref request) | ProxyRequest::CountTokens(ref request) => {
+                let is_call = matches!(errand, ProxyRequest::Call(_));
                 match self.party {
                     Party::Agent(session) => self.ask(session, request, is_call).await,
                     Party::Script(session_for) => match session_for(request) {

@@ -25,7 +25,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use uuid::Uuid;
 
-use super::operator::{Errand, Job};
+use super::operator::{Job, ProxyRequest};
 use super::repeats::{self, Problem, Repeats, Ticket};
 use crate::provider::{Caller, Dialect, InterceptedRequest};
 use crate::types::Digest;
@@ -114,11 +114,11 @@ async fn handle(State(desks): State<Desks>, request: Request) -> Response {
             }
             (&Method::POST, "/messages/count_tokens", Some(dialect)) => {
                 let request = desk.read(dialect, &head.headers, &read(body).await?)?;
-                desk.run(Errand::CountTokens(request)).await
+                desk.run(ProxyRequest::CountTokens(request)).await
             }
             (&Method::POST, "/mcp", _) => {
                 let message = serde_json::from_slice(&read(body).await?).map_err(bad_request)?;
-                desk.run(Errand::Tools(message)).await
+                desk.run(ProxyRequest::Tools(message)).await
             }
             // This is how an MCP server says that it has no stream and no sessions.
             (_, "/mcp", _) => Ok(StatusCode::METHOD_NOT_ALLOWED.into_response()),
@@ -154,7 +154,7 @@ impl Desk {
         let (promise, mut ticket) = self.repeats.lock().claim(digest, says_retry);
         let is_streamed = request.reply_format().is_streamed;
         match promise {
-            Some(promise) => room.send(Job { errand: Errand::Call(request), promise }),
+            Some(promise) => room.send(Job { errand: ProxyRequest::Call(request), promise }),
             None => drop(room),
         }
         if !is_streamed {
@@ -166,7 +166,7 @@ impl Desk {
         })
     }
 
-    async fn run(&self, errand: Errand) -> Result<Response, Problem> {
+    async fn run(&self, errand: ProxyRequest) -> Result<Response, Problem> {
         let (promise, mut ticket) = repeats::promise();
         self.jobs.send(Job { errand, promise }).await.map_err(|_| Problem::ended())?;
         let body = ticket.answer().await?;

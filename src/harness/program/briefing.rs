@@ -8,7 +8,7 @@ use futures_util::future::try_join_all;
 use serde_json::{Value, json};
 
 use super::mcp::{self, Mcp};
-use crate::gateway::{Line, Session};
+use crate::gateway::{ProxyEndpoint, Session};
 use crate::provider::chat_messages;
 use crate::runtime::Runtime;
 use crate::types::{Content, Failure, Message, MessageRole, Part};
@@ -43,7 +43,7 @@ impl Briefing {
     pub async fn new(
         runtime: &dyn Runtime,
         session: &Session,
-        line: &Line,
+        line: &ProxyEndpoint,
         conversation: &[Arc<Message>],
         tools: &Mcp<'_>,
     ) -> Result<Self, Failure> {
