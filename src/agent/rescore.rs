@@ -6,7 +6,7 @@ use super::Agent;
 use super::timeouts::Stage;
 use crate::gateway::{Journal, ModelCaller};
 use crate::hooks::{Scope, State};
-use crate::score::{Bench, PreviousGraders};
+use crate::score::{GradingContext, PreviousGraders};
 use crate::types::{Task, Trace};
 
 impl Agent {
@@ -26,7 +26,8 @@ impl Agent {
         let (workspace, state) = (&runtimes.workspace(task), &State::from(trace.state.clone()));
         let deadline = self.timeouts.start(Stage::Scoring, task);
         let (caller, clock) = (Some(&caller), &deadline.clock);
-        let bench = Bench { workspace, state, caller, clock, exclusive: Default::default() };
+        let context =
+            GradingContext { workspace, state, caller, clock, exclusive: Default::default() };
         trace.error = None;
         let scoring = async {
             if let Some(verifier) = &self.verifier {
@@ -35,7 +36,9 @@ impl Agent {
                 trace.timing.boot = None;
             }
             workspace.restrict_network().await?;
-            deadline.run(self.services.scorer.rescore(task, trace, &bench, previous_graders)).await
+            deadline
+                .run(self.services.scorer.rescore(task, trace, &context, previous_graders))
+                .await
         };
         trace.error = scoring.await.err();
         if self.verifier.is_some() {

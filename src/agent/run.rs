@@ -13,7 +13,7 @@ use crate::gateway::{Fate, Journal, ModelCaller, Session, TurnError};
 use crate::harness::Segment;
 use crate::hooks::{Scope, State};
 use crate::runtime::Workspace;
-use crate::score::Bench;
+use crate::score::GradingContext;
 use crate::store::AgentRunId;
 use crate::tools::Toolbox;
 use crate::types::{Boundary, Failure, Message, Task, Trace, stop};
@@ -203,8 +203,9 @@ impl AgentRun {
         let Self { agent, task, workspace, state, .. } = self;
         let deadline = agent.timeouts.start(Stage::Scoring, task);
         let (caller, clock) = (Some(self.session.caller()), &deadline.clock);
-        let bench = Bench { workspace, state, caller, clock, exclusive: Default::default() };
-        let scored = deadline.run(agent.services.scorer.score(task, trace, &bench)).await;
+        let context =
+            GradingContext { workspace, state, caller, clock, exclusive: Default::default() };
+        let scored = deadline.run(agent.services.scorer.score(task, trace, &context)).await;
         trace.timing.scoring = Some(clock.spent());
         scored
     }

@@ -8,7 +8,7 @@ use crate::config::{Invalid, Table};
 use crate::hooks::Hooks;
 use crate::provider::Models;
 use crate::runtime::Janitor;
-use crate::score::{Means, Scorer};
+use crate::score::{GraderServices, Scorer};
 use crate::tools::Toolsets;
 
 pub struct RunServices {
@@ -31,7 +31,7 @@ impl RunServices {
         let steps = |name| Steps::from_config(&task, name, &hooks);
         let models = Models::from_config(root)?;
         Ok(Self {
-            scorer: Scorer::from_config(&task, Means { models: &models, hooks: &hooks })?,
+            scorer: Scorer::from_config(&task, GraderServices { models: &models, hooks: &hooks })?,
             toolsets: Toolsets::from_config(&taskset.table("tools"), &hooks)?,
             janitor: Janitor::default(),
             stops: Stops::from_config(&task.table("stops"), &hooks)?,

@@ -7,7 +7,7 @@ use super::Agent;
 use super::timeouts::Stage;
 use crate::hooks::{Scope, State};
 use crate::runtime::Workspace;
-use crate::score::Bench;
+use crate::score::GradingContext;
 use crate::types::{Failure, Task};
 
 /// From the best to the worst.
@@ -46,8 +46,8 @@ impl Agent {
         let (services, deadline) = (&self.services, self.timeouts.start(Stage::Scoring, task));
         let self_test = async |workspace: &Workspace, state: &State| {
             let (clock, exclusive) = (&deadline.clock, Default::default());
-            let bench = Bench { workspace, state, caller: None, clock, exclusive };
-            deadline.run(services.scorer.self_test(task, &bench)).await
+            let context = GradingContext { workspace, state, caller: None, clock, exclusive };
+            deadline.run(services.scorer.self_test(task, &context)).await
         };
         let (mut problems, mut checks) = self.once_set_up(task, self_test).await?;
         if !services.validate.is_empty() {

@@ -7,7 +7,7 @@ use crate::config::{Invalid, Table};
 use crate::gateway::{Fate, Journal, ModelCaller};
 use crate::hooks::{Scope, State};
 use crate::runtime::{Runtimes, Workspace};
-use crate::score::Bench;
+use crate::score::GradingContext;
 use crate::types::{Failure, Task, Trace};
 
 const DEFAULT_RETRIES: u32 = 2;
@@ -56,9 +56,10 @@ impl Verifier {
             let (workspace, state) = (&self.runtimes.workspace(task), &trace.state.clone().into());
             let deadline = agent.timeouts.start(Stage::Scoring, task);
             let (caller, clock) = (Some(caller), &deadline.clock);
-            let bench = Bench { workspace, state, caller, clock, exclusive: Default::default() };
+            let context =
+                GradingContext { workspace, state, caller, clock, exclusive: Default::default() };
             let scored = match self.prepare(agent, task, trace, workspace, state).await {
-                Ok(()) => deadline.run(agent.services.scorer.score(task, trace, &bench)).await,
+                Ok(()) => deadline.run(agent.services.scorer.score(task, trace, &context)).await,
                 Err(failure) => Err(failure),
             };
             trace.timing.scoring = Some(clock.spent());

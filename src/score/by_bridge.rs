@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Grade, Grader, Means, Submission};
+use super::{Grade, Grader, GraderServices, Submission};
 use crate::config::{Invalid, Table};
 use crate::gateway::{Clock, ModelCaller};
 use crate::hooks::{Bridge, CallbackHandler};
@@ -58,11 +58,11 @@ pub struct ByBridge {
 }
 
 impl ByBridge {
-    pub fn from_config(table: &Table, means: Means<'_>) -> Result<Self, Invalid> {
-        let bridge = means.hooks.bridge().cloned().ok_or_else(|| {
+    pub fn from_config(table: &Table, services: GraderServices<'_>) -> Result<Self, Invalid> {
+        let bridge = services.hooks.bridge().cloned().ok_or_else(|| {
             table.invalid("type", "can be `verifiers` only in a run of a verifiers environment")
         })?;
-        Ok(Self { judge: BridgedJudge::from_config(&bridge, means.models)?, bridge })
+        Ok(Self { judge: BridgedJudge::from_config(&bridge, services.models)?, bridge })
     }
 }
 
@@ -96,8 +96,8 @@ struct Judging<'a> {
 #[async_trait]
 impl CallbackHandler for Judging<'_> {
     async fn answer(&self, _: &str, params: Value) -> Result<Value, Failure> {
-        let bench = self.work.bench;
-        let answer = self.judge.answer(&params, bench.caller, bench.clock).await;
+        let context = self.work.context;
+        let answer = self.judge.answer(&params, context.caller, context.clock).await;
         answer.map_err(|failure| self.failure.get_or_init(|| failure).clone())
     }
 }

@@ -80,12 +80,12 @@ impl Grader for ByCommand {
     async fn grade(&self, work: &Submission<'_>) -> Result<Vec<Grade>, Failure> {
         let files = self.render(work.task, &visible_text(&work.trace.last_reply()));
         let files = files.map_err(|problem| Failure::new(Boundary::Task, problem))?;
-        let _workspace = work.bench.exclusive.lock().await;
+        let _workspace = work.context.exclusive.lock().await;
         let _core = {
-            let _waiting = work.bench.clock.paused();
+            let _waiting = work.context.clock.paused();
             CORES.acquire().await
         };
-        let runtime = work.bench.workspace.runtime().await?;
+        let runtime = work.context.workspace.runtime().await?;
         for (path, text) in files {
             runtime.write(path, text.as_bytes()).await?;
         }

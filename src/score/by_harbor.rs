@@ -134,13 +134,13 @@ impl Grader for ByHarbor {
     async fn grade(&self, work: &Submission<'_>) -> Result<Vec<Grade>, Failure> {
         let (folder, manifest) = open(work.task).map_err(failure)?;
         let script = self.script("/tests/test.sh", &manifest.verifier.env).map_err(failure)?;
-        let _workspace = work.bench.exclusive.lock().await;
+        let _workspace = work.context.exclusive.lock().await;
         let runtime = cleared(work).await?;
         runtime.upload(&folder.join("tests"), "/tests").await?;
         // Test scripts install their own tools.
-        work.bench.workspace.open_network().await?;
+        work.context.workspace.open_network().await?;
         let ran = self.run(runtime, script).await;
-        work.bench.workspace.restrict_network().await?;
+        work.context.workspace.restrict_network().await?;
         let (exit, output) = ran?;
 
         let json = runtime.read(REWARD_JSON, MAX_REWARD_BYTES).await?;
@@ -172,7 +172,7 @@ fn open(task: &Task) -> Result<(&Path, Manifest), String> {
 }
 
 async fn cleared<'a>(work: &Submission<'a>) -> Result<&'a dyn Runtime, Failure> {
-    let runtime = work.bench.workspace.runtime().await?;
+    let runtime = work.context.workspace.runtime().await?;
     if !runtime.is_isolated() {
         return Err(failure(
             "Harbor tasks need a sandbox; leave the runtime's `type` unset".into(),

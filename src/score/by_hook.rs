@@ -16,12 +16,12 @@ impl Grader for ByHook {
     }
 
     async fn grade(&self, work: &Submission<'_>) -> Result<Vec<Grade>, Failure> {
-        let Submission { task, trace, bench } = *work;
+        let Submission { task, trace, context } = *work;
         let scope = Scope {
             task,
             trace: Some(trace),
-            workspace: Some(bench.workspace),
-            state: bench.state,
+            workspace: Some(context.workspace),
+            state: context.state,
         };
         match self.0.call(&scope).await? {
             Value::Object(scores) => (scores.into_iter())

@@ -17,21 +17,21 @@ const JUDGES: [&str; 2] = ["reference", "rubric"];
 
 /// What graders may draw on.
 #[derive(Clone, Copy)]
-pub struct Means<'a> {
+pub struct GraderServices<'a> {
     pub models: &'a Models,
     pub hooks: &'a Hooks,
 }
 
 /// In the order of scoring: by phase, then by priority from high to low, then by name.
-pub(super) fn read(task: &Table, means: Means<'_>) -> Result<Vec<Entry>, Invalid> {
+pub(super) fn read(task: &Table, services: GraderServices<'_>) -> Result<Vec<Entry>, Invalid> {
     let mut entries = Vec::new();
     for (key, has_weight) in [("metrics", false), ("rewards", true)] {
         let group = task.table(key);
         for name in group.names() {
             let table = group.table(&name);
             let grader = match table.get::<String>("fn")? {
-                Some(spec) => Box::new(ByHook(means.hooks.resolve(&table, "fn", &spec)?)),
-                None => of_type(&name, task, &table, "type", means)?,
+                Some(spec) => Box::new(ByHook(services.hooks.resolve(&table, "fn", &spec)?)),
+                None => of_type(&name, task, &table, "type", services)?,
             };
             add(&mut entries, name, &table, has_weight, grader)?;
         }
@@ -42,7 +42,7 @@ pub(super) fn read(task: &Table, means: Means<'_>) -> Result<Vec<Entry>, Invalid
             return Err(table.not_one_of("id", &id, JUDGES));
         }
         let name = table.get_or("name", id)?;
-        let grader = of_type(&name, task, &table, "id", means)?;
+        let grader = of_type(&name, task, &table, "id", services)?;
         add(&mut entries, name, &table, true, grader)?;
     }
     entries
@@ -70,15 +70,15 @@ fn of_type(
     task: &Table,
     table: &Table,
     key: &str,
-    means: Means<'_>,
+    services: GraderServices<'_>,
 ) -> Result<Box<dyn Grader>, Invalid> {
     let kind: String = table.get(key)?.ok_or_else(|| table.missing(key, "it, or `fn`,"))?;
     Ok(match kind.as_str() {
         "command" => Box::new(ByCommand::from_config(table)?),
         "harbor" => Box::new(ByHarbor::from_config(task)?),
-        "verifiers" => Box::new(ByBridge::from_config(table, means)?),
-        "reference" => Box::new(Reference::from_config(table, means.models)?),
-        "rubric" => Box::new(Rubric::from_config(name, table, means.models)?),
+        "verifiers" => Box::new(ByBridge::from_config(table, services)?),
+        "reference" => Box::new(Reference::from_config(table, services.models)?),
+        "rubric" => Box::new(Rubric::from_config(name, table, services.models)?),
         rule if rules::TYPES.contains(&rule) => Box::new(ByRule::from_config(rule, table)?),
         other => {
             let types = rules::TYPES.into_iter().chain(["command"]).chain(JUDGES);

@@ -23,7 +23,7 @@ use serde_json::{Value, json};
 
 pub use by_bridge::{BridgedJudge, BridgedScore};
 pub use criteria::Criteria;
-pub use entries::Means;
+pub use entries::GraderServices;
 pub use rescore::PreviousGraders;
 
 use crate::config::{Invalid, Table};
@@ -51,7 +51,7 @@ pub const SCORING_KEYS: [&str; 11] = [
 const GRADER_KEY: &str = "grader";
 
 /// Gives a trace its scores.
-// The hidden methods are of use only with the `Bench`, which is private.
+// The hidden methods are of use only with the `GradingContext`, which is private.
 #[async_trait]
 pub trait Grader: Send + Sync {
     /// Runs on every task before any call is bought. An error says why this one cannot be graded.
@@ -105,11 +105,11 @@ pub struct Submission<'a> {
     pub task: &'a Task,
     /// With the scores of earlier phases: a reward can read the metrics.
     pub trace: &'a Trace,
-    pub(crate) bench: &'a Bench<'a>,
+    pub(crate) context: &'a GradingContext<'a>,
 }
 
 /// What the graders of one trace work with.
-pub struct Bench<'a> {
+pub struct GradingContext<'a> {
     pub workspace: &'a Workspace,
     pub state: &'a State,
     /// For judges' calls. `validate` has none, and buys nothing.
@@ -158,8 +158,8 @@ struct Entry {
 
 impl Scorer {
     /// `task` is the taskset's `[task]` table.
-    pub fn from_config(task: &Table, means: Means<'_>) -> Result<Self, Invalid> {
-        Ok(Self { entries: entries::read(task, means)? })
+    pub fn from_config(task: &Table, services: GraderServices<'_>) -> Result<Self, Invalid> {
+        Ok(Self { entries: entries::read(task, services)? })
     }
 
     pub fn check(&self, task: &Task) -> Result<(), String> {
@@ -177,9 +177,9 @@ impl Scorer {
         &self,
         task: &Task,
         trace: &mut Trace,
-        bench: &Bench<'_>,
+        context: &GradingContext<'_>,
     ) -> Result<(), Failure> {
-        self.in_phases(task, trace, bench, None).await
+        self.in_phases(task, trace, context, None).await
     }
 
     /// `gone` holds the trace's earlier scores if its workspace is gone.
@@ -187,11 +187,11 @@ impl Scorer {
         &self,
         task: &Task,
         trace: &mut Trace,
-        bench: &Bench<'_>,
+        context: &GradingContext<'_>,
         gone: Option<&[Score]>,
     ) -> Result<(), Failure> {
         for phase in self.entries.chunk_by(|a, b| a.phase() == b.phase()) {
-            let work = &Submission { task, trace, bench };
+            let work = &Submission { task, trace, context };
             let scores = phase.iter().map(|entry| async move {
                 match gone.filter(|_| entry.grader.needs_workspace()) {
                     Some(earlier) => entry.carry(earlier),

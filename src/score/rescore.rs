@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Bench, Entry, GRADER_KEY, Scorer};
+use super::{Entry, GRADER_KEY, GradingContext, Scorer};
 use crate::types::{Boundary, Failure, Score, Task, Trace};
 
 /// Who gave the scores that a trace has now.
@@ -19,13 +19,13 @@ impl Scorer {
         self.entries.iter().any(|entry| entry.grader.calls_a_model())
     }
 
-    /// Replaces the scores of `trace`. `bench` has a fresh runtime, which stands for the agent's
+    /// Replaces the scores of `trace`. `context` has a fresh runtime, which stands for the agent's
     /// only if the agent left nothing in its own.
     pub async fn rescore(
         &self,
         task: &Task,
         trace: &mut Trace,
-        bench: &Bench<'_>,
+        context: &GradingContext<'_>,
         previous_graders: &PreviousGraders,
     ) -> Result<(), Failure> {
         let old = std::mem::take(&mut trace.scores);
@@ -35,7 +35,7 @@ impl Scorer {
                 trace.nodes.iter().all(|node| node.message.tool_calls.is_empty())
             }
         };
-        self.in_phases(task, trace, bench, (!is_pristine).then_some(&old)).await?;
+        self.in_phases(task, trace, context, (!is_pristine).then_some(&old)).await?;
 
         let has_rewards = trace.scores.iter().any(|score| score.weight.is_some());
         for score in old {

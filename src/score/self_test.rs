@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Bench, Entry, Scorer, Submission};
+use super::{Entry, GradingContext, Scorer, Submission};
 use crate::types::{Boundary, Failure, Message, MessageRole, Node, Task, Trace, TraceId};
 
 impl Scorer {
@@ -12,20 +12,20 @@ impl Scorer {
     pub async fn self_test(
         &self,
         task: &Task,
-        bench: &Bench<'_>,
+        context: &GradingContext<'_>,
     ) -> Result<(Vec<String>, u32), Failure> {
         let (mut faults, mut checks) = (Vec::new(), 0);
         for entry in self.entries.iter().filter(|entry| entry.weight.is_some()) {
             if entry.grader.solves_in_the_workspace() {
-                checks += entry.test_solution(task, bench, &mut faults).await?;
+                checks += entry.test_solution(task, context, &mut faults).await?;
             }
             let Some(ideal) = entry.grader.ideal_reply(task) else { continue };
             let name = &entry.name;
             // The empty reply goes first, before the perfect one can leave files behind.
-            if entry.marks(task, "", bench).await? >= 1.0 {
+            if entry.marks(task, "", context).await? >= 1.0 {
                 faults.push(format!("`{name}` gives an empty reply full marks"));
             }
-            let marks = entry.marks(task, &ideal, bench).await?;
+            let marks = entry.marks(task, &ideal, context).await?;
             if marks < 1.0 {
                 faults.push(format!("`{name}` scores its own reference {marks}"));
             }
@@ -46,35 +46,40 @@ impl Entry {
     async fn test_solution(
         &self,
         task: &Task,
-        bench: &Bench<'_>,
+        context: &GradingContext<'_>,
         faults: &mut Vec<String>,
     ) -> Result<u32, Failure> {
         let (name, trace) = (&self.name, &Trace::new(TraceId::mint(), "agent"));
         // The scoring deadline has room for one grading, so the steps before it have their own.
-        let paused = bench.clock.paused();
+        let paused = context.clock.paused();
         let limit = time_limit(task, "scoring");
         let late = |_| Failure::new(Boundary::Task, format!("`{name}` ran for over {limit:?}"));
-        if tokio::time::timeout(limit, self.marks(task, "", bench)).await.map_err(late)?? >= 1.0 {
+        if tokio::time::timeout(limit, self.marks(task, "", context)).await.map_err(late)?? >= 1.0 {
             faults.push(format!("`{name}` gives an untouched workspace full marks"));
         }
-        let solved = self.grader.solve(&Submission { task, trace, bench }).await?;
+        let solved = self.grader.solve(&Submission { task, trace, context }).await?;
         drop(paused);
         let Some(account) = solved else { return Ok(0) };
-        let marks = self.marks(task, "", bench).await?;
+        let marks = self.marks(task, "", context).await?;
         if marks < 1.0 {
             faults.push(format!("`{name}` scores its own solution {marks} ({account})"));
         }
         Ok(2)
     }
 
-    async fn marks(&self, task: &Task, reply: &str, bench: &Bench<'_>) -> Result<f64, Failure> {
+    async fn marks(
+        &self,
+        task: &Task,
+        reply: &str,
+        context: &GradingContext<'_>,
+    ) -> Result<f64, Failure> {
         let mut trace = Trace::new(TraceId::mint(), "agent");
         trace.nodes.push(Node::new(
             None,
             Arc::new(Message::new(MessageRole::Assistant, reply)),
             true,
         ));
-        let scores = self.scores(&Submission { task, trace: &trace, bench }).await?;
+        let scores = self.scores(&Submission { task, trace: &trace, context }).await?;
         Ok(scores
             .iter()
             .filter(|score| score.weight.is_some())

@@ -100,8 +100,8 @@ impl Judge {
             known.map_or(&found[0], |(_, value)| value).to_owned()
         };
         let prompt = PLACEHOLDER.replace_all(&self.prompt, value).into_owned();
-        let caller = work.bench.caller.ok_or_else(|| unfit("no model can be called here"))?;
-        caller.ask(&self.model, prompt, work.bench.clock, read).await
+        let caller = work.context.caller.ok_or_else(|| unfit("no model can be called here"))?;
+        caller.ask(&self.model, prompt, work.context.clock, read).await
     }
 }
 
