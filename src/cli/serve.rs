@@ -4,7 +4,7 @@ use super::arguments::ConfigArgs;
 use super::play::Signals;
 use super::{Context, Exit, output};
 use crate::config::{Config, Invalid};
-use crate::engine::{self, Host};
+use crate::engine::{self, TrainingServer};
 use crate::server::{Access, Server};
 
 /// Read runs in a browser, and serve them over HTTP
@@ -50,7 +50,7 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
     Ok(Exit::Done)
 }
 
-async fn hosted(args: &Args) -> anyhow::Result<Option<Host>> {
+async fn hosted(args: &Args) -> anyhow::Result<Option<TrainingServer>> {
     let layers = args.config.layers(&[])?;
     let own = Config::new(layers.clone());
     if args.taskset.is_none() && own.root().peek("env").is_none() {
@@ -64,5 +64,5 @@ async fn hosted(args: &Args) -> anyhow::Result<Option<Host>> {
             "playing episodes for a trainer needs a token; set ROLLBOOK_TOKEN to a secret";
         return Err(Invalid::new(problem).into());
     }
-    Ok(Some(Host::new(engine::configure(args.taskset.clone(), layers).await?).await?))
+    Ok(Some(TrainingServer::new(engine::configure(args.taskset.clone(), layers).await?).await?))
 }

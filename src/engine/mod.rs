@@ -3,7 +3,6 @@
 //! `eval` and `resume` differ only in how they come by a [`Runner`] run. From there on, a new run
 //! is one that owes everything.
 
-mod host;
 mod listed;
 mod marking;
 mod plan;
@@ -15,9 +14,9 @@ mod shard;
 mod start;
 mod supervise;
 mod tally;
+mod training;
 mod validate;
 
-pub use host::{Host, Order, Refusal};
 pub use plan::Plan;
 pub use play::Runner;
 pub use recording::{Recording, Script};
@@ -26,6 +25,7 @@ pub use setup::{PROGRAM_KEY, RunConfig, configure};
 pub use shard::Shard;
 pub use start::{resume, start};
 pub use tally::{Monitor, Tally};
+pub use training::{GroupError, GroupRequest, TrainingServer};
 pub use validate::{Validation, validate};
 
 use crate::config::Invalid;

@@ -10,7 +10,7 @@ use tokio_util::task::TaskTracker;
 use super::guard::Guard;
 use super::memo::Memo;
 use super::problem::Problem;
-use crate::engine::Host;
+use crate::engine::TrainingServer;
 use crate::report::{self, Summary};
 use crate::store::query::{Cancellation, Limits};
 use crate::store::reporting::FoundEpisode;
@@ -24,7 +24,7 @@ const GRACE: Duration = Duration::from_secs(1);
 pub struct App {
     pub guard: Guard,
     /// The env that trainers can ask for episodes of.
-    pub host: Option<Arc<Host>>,
+    pub host: Option<Arc<TrainingServer>>,
     path: PathBuf,
     store: OnceCell<Store>,
     writer: Mutex<Option<Writer>>,
@@ -45,7 +45,7 @@ impl App {
     pub async fn open(
         path: &Path,
         guard: Guard,
-        host: Option<Host>,
+        host: Option<TrainingServer>,
     ) -> Result<Arc<Self>, StoreError> {
         let app = Self {
             guard,

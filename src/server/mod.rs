@@ -30,7 +30,7 @@ use self::app::App;
 use self::guard::Guard;
 use self::problem::Problem;
 use crate::config::Invalid;
-use crate::engine::Host;
+use crate::engine::TrainingServer;
 
 const MAX_BODY_BYTES: usize = 64 << 20;
 
@@ -52,7 +52,11 @@ pub struct Server {
 
 impl Server {
     /// `db` need not exist yet. Only a write creates it.
-    pub async fn bind(db: &Path, access: Access, host: Option<Host>) -> anyhow::Result<Self> {
+    pub async fn bind(
+        db: &Path,
+        access: Access,
+        host: Option<TrainingServer>,
+    ) -> anyhow::Result<Self> {
         let address = resolve(&access).await?;
         let app = App::open(db, Guard::new(access, address.ip())?, host).await?;
         let listener = TcpListener::bind(address).await.map_err(|error| {

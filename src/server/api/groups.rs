@@ -12,7 +12,7 @@ use axum::response::IntoResponse;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::engine::{EngineError, Host, Order, Refusal};
+use crate::engine::{EngineError, GroupError, GroupRequest, TrainingServer};
 use crate::gateway::Halt;
 use crate::server::app::App;
 use crate::server::guard::MayWrite;
@@ -55,13 +55,7 @@ pub struct Named {
 }
 
 pub async fn env(State(app): State<Arc<App>>) -> Result<Json<Value>, Problem> {
-    let Host { setup, name, tasks, .. } = &*host(&app)?;
-    Ok(Json(json!({
-        "name": name, "taskset": setup.taskset.name(), "env": setup.env.id(),
-        "model": setup.env.model(), "num_rollouts": setup.rollouts,
-        "max_concurrent": setup.max_concurrent,
-        "idx": tasks.values().map(|task| task.idx).collect::<Vec<_>>(),
-    })))
+    Ok(Json(host(&app)?.describe()))
 }
 
 /// A client that goes away drops this future, which cancels its group.
@@ -77,13 +71,13 @@ pub async fn play(
         serde_json::from_slice(&body)
             .map_err(|error| Problem::invalid(format!("the body: {error}")))?;
     let task = tokio::task::block_in_place(|| choose(&host, task, task_key, idx))?;
-    let order = Order { name, step, key: key(&headers)?, task, model, sampling, rollouts };
+    let order = GroupRequest { name, step, key: key(&headers)?, task, model, sampling, rollouts };
     let booker = host.clone();
     let booked = app.write(move |writer| async move {
-        Ok((booker.book(&writer, order).await.map_err(problem)?, writer))
+        Ok((booker.store_group(&writer, order).await.map_err(problem)?, writer))
     });
     let (booking, writer) = booked.await?;
-    host.play(&writer, &booking).await.map_err(problem)?;
+    host.run_group(&writer, &booking).await.map_err(problem)?;
 
     let (run, group) = (booking.run.clone(), booking.group.clone());
     let played = app.read(move |snapshot| describe(snapshot.reader, &run, &group)).await?;
@@ -99,7 +93,7 @@ pub async fn cancel(
     Ok(Json(json!({"cancelled": host(&app)?.cancel(name.as_deref(), step, &key).await})))
 }
 
-fn host(app: &App) -> Result<Arc<Host>, Problem> {
+fn host(app: &App) -> Result<Arc<TrainingServer>, Problem> {
     app.host.clone().ok_or_else(|| {
         Problem::not_found(
             "this server hosts no env; start it as `rollbook serve TASKSET -m MODEL`",
@@ -108,7 +102,7 @@ fn host(app: &App) -> Result<Arc<Host>, Problem> {
 }
 
 fn choose(
-    host: &Host,
+    host: &TrainingServer,
     row: Option<Object>,
     key: Option<String>,
     idx: Option<u64>,
@@ -155,15 +149,15 @@ fn describe(reader: &Reader, run: &Run, group: &Group) -> Result<Vec<u8>, Proble
     })?)
 }
 
-fn problem(refusal: Refusal) -> Problem {
+fn problem(refusal: GroupError) -> Problem {
     let status = match refusal {
-        Refusal::Failed(EngineError::Invalid(_)) => StatusCode::BAD_REQUEST,
-        Refusal::Failed(_) => return Problem::internal(refusal),
-        Refusal::Conflict(_) | Refusal::Cancelled => StatusCode::CONFLICT,
-        Refusal::Full => StatusCode::TOO_MANY_REQUESTS,
-        Refusal::Halted(Halt::Budget(_)) => StatusCode::PAYMENT_REQUIRED,
-        Refusal::Halted(_) => StatusCode::BAD_GATEWAY,
-        Refusal::Closing => StatusCode::SERVICE_UNAVAILABLE,
+        GroupError::Failed(EngineError::Invalid(_)) => StatusCode::BAD_REQUEST,
+        GroupError::Failed(_) => return Problem::internal(refusal),
+        GroupError::Conflict(_) | GroupError::Cancelled => StatusCode::CONFLICT,
+        GroupError::Full => StatusCode::TOO_MANY_REQUESTS,
+        GroupError::Halted(Halt::Budget(_)) => StatusCode::PAYMENT_REQUIRED,
+        GroupError::Halted(_) => StatusCode::BAD_GATEWAY,
+        GroupError::Closing => StatusCode::SERVICE_UNAVAILABLE,
     };
     Problem::new(status, refusal)
 }

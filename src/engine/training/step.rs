@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::{Mutex, MutexGuard};
 use tokio_util::sync::CancellationToken;
 
-use super::Refusal;
+use super::GroupError;
 use crate::config::Identity;
 use crate::engine::start::{describe, describe_change};
 use crate::engine::{RunConfig, plan};
@@ -42,13 +42,17 @@ pub struct Turn {
 type Waiters = (Weak<tokio::sync::Mutex<()>>, CancellationToken);
 
 impl Step {
-    pub async fn open(writer: &Writer, name: &str, setup: Arc<RunConfig>) -> Result<Self, Refusal> {
+    pub async fn open(
+        writer: &Writer,
+        name: &str,
+        setup: Arc<RunConfig>,
+    ) -> Result<Self, GroupError> {
         let (lock, wanted) = (writer.store().own(name).await?, name.to_owned());
         let mut roll = Roll::default();
         if let Some(run) = writer.store().read(move |reader| reader.run_named(&wanted)).await? {
             if run.source != SOURCE {
                 let problem = format!("run `{name}` is not a training step; choose another `name`");
-                return Err(Refusal::Conflict(problem));
+                return Err(GroupError::Conflict(problem));
             }
             let found = run.clone();
             let read = move |reader: &Reader| {
@@ -66,7 +70,7 @@ impl Step {
     }
 
     /// Refuses a request whose settings are not the step's.
-    pub fn admit(&self, setup: &RunConfig) -> Result<(), Refusal> {
+    pub fn admit(&self, setup: &RunConfig) -> Result<(), GroupError> {
         refuse_another(&self.name, &self.setup.config.identity(), setup)
     }
 
@@ -76,11 +80,11 @@ impl Step {
         writer: &Writer,
         mut task: Task,
         identity: GroupIdentity,
-    ) -> Result<(Run, Group), Refusal> {
+    ) -> Result<(Run, Group), GroupError> {
         let mut roll = self.roll.lock().await;
         if let Some((run, group)) = roll.run.as_ref().zip(roll.groups.get(&identity.key)) {
             if group.identity != identity {
-                return Err(Refusal::Conflict(format!(
+                return Err(GroupError::Conflict(format!(
                     "the key `{}` was used for another task in this step; send a new one",
                     identity.key
                 )));
@@ -148,10 +152,10 @@ impl Roll {
     }
 }
 
-fn refuse_another(name: &str, stored: &Identity, setup: &RunConfig) -> Result<(), Refusal> {
+fn refuse_another(name: &str, stored: &Identity, setup: &RunConfig) -> Result<(), GroupError> {
     match stored.differences(&setup.config.identity()).first() {
         None => Ok(()),
-        Some(change) => Err(Refusal::Conflict(format!(
+        Some(change) => Err(GroupError::Conflict(format!(
             "the groups of `{name}` must share their settings, but {}; use another step or `name`",
             describe_change(change)
         ))),

@@ -28,7 +28,7 @@ const MAX_GROUP_SIZE: u32 = 1024;
 /// The steps that keep their workers and tools while nothing of theirs is playing.
 const IDLE_STEPS: usize = 2;
 
-pub struct Host {
+pub struct TrainingServer {
     pub setup: Arc<RunConfig>,
     /// The start of its runs' names, unless a request gives another.
     pub name: String,
@@ -44,7 +44,7 @@ pub struct Host {
 }
 
 /// What a trainer asks for.
-pub struct Order {
+pub struct GroupRequest {
     pub name: Option<String>,
     pub step: u32,
     pub key: String,
@@ -55,7 +55,7 @@ pub struct Order {
 }
 
 /// A group that is stored, and yet to be played.
-pub struct Booking {
+pub struct StoredGroup {
     pub run: Run,
     pub group: Group,
     step: Arc<Step>,
@@ -64,7 +64,7 @@ pub struct Booking {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Refusal {
+pub enum GroupError {
     /// The request disagrees with what is stored.
     #[error("{0}")]
     Conflict(String),
@@ -80,7 +80,7 @@ pub enum Refusal {
     Failed(#[from] EngineError),
 }
 
-impl From<StoreError> for Refusal {
+impl From<StoreError> for GroupError {
     fn from(error: StoreError) -> Self {
         match error {
             StoreError::Invalid(in_use) => Self::Conflict(in_use.to_string()),
@@ -89,13 +89,13 @@ impl From<StoreError> for Refusal {
     }
 }
 
-impl From<Invalid> for Refusal {
+impl From<Invalid> for GroupError {
     fn from(error: Invalid) -> Self {
         Self::Failed(error.into())
     }
 }
 
-impl Host {
+impl TrainingServer {
     /// Checks the config, the keys and the tasks.
     pub async fn new(config: Config) -> Result<Self, EngineError> {
         let setup = RunConfig::from_config(config)?;
@@ -120,6 +120,17 @@ impl Host {
         })
     }
 
+    /// What a trainer needs to know before it asks for groups.
+    pub fn describe(&self) -> serde_json::Value {
+        let Self { setup, name, tasks, .. } = self;
+        json!({
+            "name": name, "taskset": setup.taskset.name(), "env": setup.env.id(),
+            "model": setup.env.model(), "num_rollouts": setup.rollouts,
+            "max_concurrent": setup.max_concurrent,
+            "idx": tasks.values().map(|task| task.idx).collect::<Vec<_>>(),
+        })
+    }
+
     pub fn task_at(&self, idx: u64) -> Option<&Task> {
         self.by_idx.get(&idx).map(|&at| &self.tasks[at])
     }
@@ -132,20 +143,28 @@ impl Host {
     }
 
     /// Stores the group, or finds the one that has its key. The future must be run to its end.
-    pub async fn book(&self, writer: &Writer, order: Order) -> Result<Booking, Refusal> {
+    pub async fn store_group(
+        &self,
+        writer: &Writer,
+        order: GroupRequest,
+    ) -> Result<StoredGroup, GroupError> {
         let _place = self.groups.clone().try_acquire_owned().map_err(|_| {
-            if self.closing.is_cancelled() { Refusal::Closing } else { Refusal::Full }
+            if self.closing.is_cancelled() { GroupError::Closing } else { GroupError::Full }
         })?;
         let step = self.step(writer, &order).await?;
         let identity =
             GroupIdentity { step: order.step, key: order.key, task_key: order.task.key.clone() };
         let (run, group) = step.enrol(writer, order.task, identity).await?;
-        Ok(Booking { turn: step.turn(&group.identity.key), run, group, step, _place })
+        Ok(StoredGroup { turn: step.turn(&group.identity.key), run, group, step, _place })
     }
 
     /// Returns once every slot of the group has an episode. Dropping the future cancels it.
-    pub async fn play(&self, writer: &Writer, booking: &Booking) -> Result<(), Refusal> {
-        let Booking { run, group, step, turn, .. } = booking;
+    pub async fn run_group(
+        &self,
+        writer: &Writer,
+        booking: &StoredGroup,
+    ) -> Result<(), GroupError> {
+        let StoredGroup { run, group, step, turn, .. } = booking;
         let playing = async {
             let alone = turn.playing.clone().lock_owned().await;
             let before = *self.spent();
@@ -156,9 +175,9 @@ impl Host {
         };
         tokio::select! {
             biased;
-            () = self.closing.cancelled() => Err(Refusal::Closing),
-            () = turn.cancelled.cancelled() => Err(Refusal::Cancelled),
-            halt = playing => halt?.map(Refusal::Halted).map_or(Ok(()), Err),
+            () = self.closing.cancelled() => Err(GroupError::Closing),
+            () = turn.cancelled.cancelled() => Err(GroupError::Cancelled),
+            halt = playing => halt?.map(GroupError::Halted).map_or(Ok(()), Err),
         }
     }
 
@@ -177,7 +196,7 @@ impl Host {
         }
     }
 
-    async fn step(&self, writer: &Writer, order: &Order) -> Result<Arc<Step>, Refusal> {
+    async fn step(&self, writer: &Writer, order: &GroupRequest) -> Result<Arc<Step>, GroupError> {
         let name = self.run_name(order.name.as_deref(), order.step);
         let setup = self.setup_for(&name, order)?;
         let mut steps = self.steps.lock().await;
@@ -199,7 +218,7 @@ impl Host {
     }
 
     /// It starts nothing until it is used.
-    fn setup_for(&self, name: &str, order: &Order) -> Result<Arc<RunConfig>, Invalid> {
+    fn setup_for(&self, name: &str, order: &GroupRequest) -> Result<Arc<RunConfig>, Invalid> {
         check_run_name(name)?;
         if order.rollouts.is_some_and(|rollouts| rollouts.get() > MAX_GROUP_SIZE) {
             return Err(Invalid::new(format!("`num_rollouts` must be at most {MAX_GROUP_SIZE}")));
@@ -229,7 +248,7 @@ impl Host {
 /// Adds what a group bought to the host's total, however the group ends. Each group has a gateway of
 /// its own, so that a model server's restart halts only the groups that it catches.
 struct Meter<'a> {
-    host: &'a Host,
+    host: &'a TrainingServer,
     gateway: Gateway,
     before: Usage,
 }
