@@ -11,6 +11,7 @@ mod graft;
 mod handover;
 mod key;
 mod layer;
+mod secret;
 mod table;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -24,6 +25,7 @@ use serde_json::Value;
 pub use flags::parse_arguments;
 use key::Key;
 pub use layer::{Layer, NOT_STORED};
+pub use secret::Secret;
 pub use table::Table;
 
 use crate::types::Object;

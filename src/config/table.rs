@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::key::{Key, children};
 use super::layer::{Layer, NOT_STORED};
-use super::{Config, Invalid, Read, file, nearest};
+use super::{Config, Invalid, Read, Secret, file, nearest};
 use crate::types::Digest;
 
 #[derive(Debug, Clone)]
@@ -138,7 +138,7 @@ impl Table {
 
     /// A table of headers or environment variables (`name` is `headers` or `env`). Only the names
     /// are ever stored.
-    pub fn secrets(&self, name: &str) -> Result<BTreeMap<String, String>, Invalid> {
+    pub fn secrets(&self, name: &str) -> Result<BTreeMap<String, Secret>, Invalid> {
         let table = self.operational().table(name);
         let read = |name: String| match table.require::<String>(&name) {
             Ok(value) if value == NOT_STORED => Err(Invalid::new(format!(
@@ -146,7 +146,7 @@ impl Table {
                 table.key,
                 table.key.flag(),
             ))),
-            Ok(value) => Ok((name, value)),
+            Ok(value) => Ok((name, Secret::new(value))),
             // The usual message would quote the value.
             Err(_) => Err(table.invalid(&name, "must be text")),
         };

@@ -101,7 +101,7 @@ impl Client {
 
         let mut headers = BTreeMap::new();
         for (name, value) in table.secrets("headers")? {
-            let literals = table.table("headers");
+            let (literals, value) = (table.table("headers"), value.expose());
             if HeaderValue::from_str(value.trim()).is_err() {
                 return Err(literals.invalid(&name, "holds a line break or a control character"));
             }

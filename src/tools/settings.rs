@@ -9,7 +9,7 @@ use std::time::Duration;
 use reqwest::header::{HeaderName, HeaderValue};
 use url::Url;
 
-use crate::config::{Invalid, Table};
+use crate::config::{Invalid, Secret, Table};
 use crate::hooks::{FunctionKind, Hook, Hooks};
 use crate::types::Failure;
 
@@ -56,8 +56,14 @@ pub enum Address {
 #[derive(Clone)]
 pub struct Program {
     pub argv: Vec<String>,
-    pub env: BTreeMap<String, String>,
+    pub env: BTreeMap<String, Secret>,
     pub folder: PathBuf,
+}
+
+impl Program {
+    pub fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.env.iter().map(|(name, value)| (name.as_str(), value.expose()))
+    }
 }
 
 impl Toolset {
@@ -166,10 +172,11 @@ fn remote(table: &Table) -> Result<Address, Invalid> {
     for name in variables.names() {
         let variable: String = variables.require(&name)?;
         let unset = |_| variables.invalid(&name, format!("names `{variable}`, which is not set"));
-        headers.insert(name.clone(), std::env::var(&variable).map_err(unset)?);
+        headers.insert(name.clone(), Secret::new(std::env::var(&variable).map_err(unset)?));
     }
-    let header = |(name, value): (String, String)| {
-        let pair = HeaderName::try_from(&name).ok().zip(HeaderValue::try_from(value.trim()).ok());
+    let header = |(name, value): (String, Secret)| {
+        let pair =
+            HeaderName::try_from(&name).ok().zip(HeaderValue::try_from(value.expose().trim()).ok());
         pair.ok_or_else(|| {
             table.invalid("headers", format!("has `{name}`, which HTTP cannot send"))
         })

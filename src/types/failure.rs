@@ -28,6 +28,11 @@ impl Failure {
             traceback: None,
         }
     }
+
+    /// `None` for a kind that is not one of rollbook's, as in an imported run.
+    pub fn boundary(&self) -> Option<Boundary> {
+        Boundary::ALL.into_iter().find(|boundary| boundary.name() == self.kind)
+    }
 }
 
 /// The part of an episode that failed. The names are verifiers', so its retry rules carry over.
@@ -51,6 +56,18 @@ pub enum Boundary {
 }
 
 impl Boundary {
+    const ALL: [Self; 8] = [
+        Self::Provider,
+        Self::Harness,
+        Self::Toolset,
+        Self::Sandbox,
+        Self::Task,
+        Self::Env,
+        Self::Timeout,
+        Self::Abandoned,
+    ];
+
+    /// The `kind` of a failure here, as it is stored and shown.
     pub fn name(self) -> &'static str {
         match self {
             Self::Provider => "ProviderError",

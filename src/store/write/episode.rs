@@ -192,7 +192,7 @@ impl Batch<'_> {
             row,
             failure.is_none(),
             episode.reward(),
-            failure.is_some_and(|failure| failure.kind == Boundary::Abandoned.name()),
+            failure.is_some_and(|failure| failure.boundary() == Some(Boundary::Abandoned)),
             failure.map(|failure| failure.kind.as_str()),
             failure.map(|failure| failure.message.as_str()),
         ];

@@ -69,7 +69,7 @@ impl Connection {
                 for name in upload {
                     runtime.upload(&program.folder.join(name), name).await?;
                 }
-                let command = Command::new(&program.argv).envs(&program.env);
+                let command = Command::new(&program.argv).envs(program.variables());
                 let mut child = runtime.spawn(command).await?;
                 let transport = stdio(child.stdout.take(), child.stdin.take())?;
                 Self::greet(transport, Process::Colocated(child), limit).await
@@ -151,12 +151,12 @@ fn root_cause(error: &(dyn Error + 'static)) -> String {
 }
 
 fn on_the_host(
-    Program { argv, env, folder }: &Program,
+    program @ Program { argv, folder, .. }: &Program,
 ) -> Result<(impl Transport<RoleClient> + 'static, Process), Failure> {
     let name = &argv[0];
     let program = if name.contains('/') { folder.join(name) } else { name.into() };
     let mut command = tokio::process::Command::new(program);
-    command.args(&argv[1..]).envs(env).current_dir(folder.join("."));
+    command.args(&argv[1..]).envs(program.variables()).current_dir(folder.join("."));
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let (mut child, tether) = Tether::spawn(&mut command)
         .map_err(|error| failure(format!("cannot start `{name}`: {error}")))?;
