@@ -4,7 +4,7 @@ use indicatif::DecimalBytes;
 use serde_json::json;
 
 use super::blocking::interruptible;
-use super::{Context, Exit, output};
+use super::{Context, Error, Exit, Result, output};
 use crate::config::Invalid;
 use crate::transfer::export::StagedFile;
 
@@ -21,9 +21,9 @@ pub struct Args {
     force: bool,
 }
 
-pub async fn run(context: &Context, Args { file, force }: Args) -> anyhow::Result<Exit> {
+pub async fn run(context: &Context, Args { file, force }: Args) -> Result<Exit> {
     let (store, json) = (context.store().await?, context.json);
-    interruptible(move |limits| {
+    interruptible(context, move |limits| {
         let (staged, name) = (StagedFile::new(&store, &file)?, file.display());
         if file.exists() && !force {
             return Err(Invalid::new(format!("{name} exists; add --force to replace it")).into());
@@ -38,7 +38,7 @@ pub async fn run(context: &Context, Args { file, force }: Args) -> anyhow::Resul
             }
         }
         let copied = store.copy_into(staged.path(), &limits.start());
-        copied.map_err(|error| anyhow::anyhow!("{name} was not written: {error}"))?;
+        copied.map_err(|error| Error::failed(format!("{name} was not written: {error}")))?;
         staged.commit()?;
         let bytes = file.metadata()?.len();
         if json {

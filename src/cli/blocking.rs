@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::signal::unix::{SignalKind, signal};
-
-use super::{Exit, output};
+use super::{Context, Error, Exit, Result, output};
 use crate::store::query::Limits;
 
 /// How long cancelled work gets to remove its partial files. It may be stuck on a full pipe.
@@ -12,17 +10,15 @@ const GRACE: Duration = Duration::from_secs(3);
 
 /// `work` gets no limit but the token that a signal cancels.
 pub async fn interruptible(
-    work: impl FnOnce(Limits) -> anyhow::Result<Exit> + Send + 'static,
-) -> anyhow::Result<Exit> {
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
+    context: &Context,
+    work: impl FnOnce(Limits) -> Result<Exit> + Send + 'static,
+) -> Result<Exit> {
     let limits = Limits::default();
     let cancel = limits.cancel.clone();
     let mut working = tokio::task::spawn_blocking(move || work(limits));
     tokio::select! {
-        outcome = &mut working => return outcome?,
-        _ = interrupt.recv() => {}
-        _ = terminate.recv() => {}
+        outcome = &mut working => return outcome.map_err(Error::failed)?,
+        () = context.interrupt.raised() => {}
     }
     cancel.cancel();
     if let Ok(Ok(Ok(finished))) = tokio::time::timeout(GRACE, working).await {

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::blocking::interruptible;
-use super::{Context, Exit, output};
+use super::{Context, Exit, Result, output};
 use crate::store::maintenance::Finding;
 
 /// Read the whole database and report any damage; exits with 1 if there is some
@@ -11,9 +11,9 @@ Example:
   rollbook check")]
 pub struct Args {}
 
-pub async fn run(context: &Context, _: Args) -> anyhow::Result<Exit> {
+pub async fn run(context: &Context, _: Args) -> Result<Exit> {
     let (store, json) = (context.store().await?, context.json);
-    interruptible(move |limits| {
+    interruptible(context, move |limits| {
         let findings = store.check(&limits.start())?;
         let is_sound = findings.iter().all(|finding| finding.problems.is_empty());
         if json {

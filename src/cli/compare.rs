@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::show::{self, comparison};
 use super::text;
-use super::{Context, Exit, output};
+use super::{Context, Exit, Result, output};
 use crate::config::Invalid;
 use crate::report::{self, Comparison, GateVerdict, PairBy};
 
@@ -44,7 +44,7 @@ struct Gated<'c> {
     gate: Option<GateVerdict>,
 }
 
-pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
+pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let Args { runs, max_drop, strict, pair_by, flips } = args;
     let store = context.store().await?;
     let runs: Vec<_> =

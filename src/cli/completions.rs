@@ -1,7 +1,7 @@
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::{Cli, Exit, output};
+use super::{Cli, Exit, Result, output};
 
 /// Print a script that completes rollbook's commands and flags in your shell
 #[derive(Debug, clap::Args)]
@@ -13,7 +13,7 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(args: &Args) -> anyhow::Result<Exit> {
+pub fn run(args: &Args) -> Result<Exit> {
     // Written to stdout directly, it would panic on a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::command(), "rollbook", &mut script);

@@ -1,8 +1,8 @@
 use serde_json::json;
 
 use super::arguments::ConfigArgs;
-use super::play::{self, Signals};
-use super::{Context, Exit, output};
+use super::play;
+use super::{Context, Error, Exit, Result, output};
 use crate::config::Invalid;
 use crate::engine::{self, Plan, RunConfig, Shard};
 use crate::types::Task;
@@ -42,16 +42,17 @@ pub struct Args {
     resume: Option<String>,
 }
 
-pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
+pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let layers = args.config.layers(&[("name", args.name.as_deref())])?;
     let shard = args.shard.map(|text| Shard::parse(&text, |name| std::env::var(name).ok()));
     let shard = shard.transpose()?;
     let db = context.db.clone().or_else(|| Some(shard?.file_name().into()));
-    let context = &Context { db, ..*context };
-    let mut signals = Signals::listen()?;
+    let context = &Context { db, ..context.clone() };
     let prepare = async {
         if let Some(run) = &args.resume {
-            return anyhow::Ok(Some(engine::resume(&context.store().await?, run, layers).await?));
+            return Ok::<_, Error>(Some(
+                engine::resume(&context.store().await?, run, layers).await?,
+            ));
         }
         let config = engine::configure(args.taskset, layers).await?;
         let is_dry = config.root().operational().get("dry_run")?.unwrap_or(args.dry_run);
@@ -69,14 +70,13 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
         }
         Ok(Some(engine::start(context.db(), setup, plan).await?))
     };
-    match signals.unless_raised(prepare).await.transpose()? {
-        Some(Some(runner)) => play::play(context, runner, signals, args.min_reward).await,
-        Some(None) => Ok(Exit::Done),
-        None => Ok(Exit::Interrupted),
+    match context.interrupt.unless_raised(prepare).await? {
+        Some(runner) => play::play(context, runner, args.min_reward).await,
+        None => Ok(Exit::Done),
     }
 }
 
-fn preview(context: &Context, setup: &RunConfig, mut plan: Plan) -> anyhow::Result<()> {
+fn preview(context: &Context, setup: &RunConfig, mut plan: Plan) -> Result<()> {
     if let Err(problem) = setup.env.services().models.check_keys() {
         tracing::warn!("{problem}");
     }

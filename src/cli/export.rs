@@ -7,7 +7,7 @@ use serde_json::json;
 use super::blocking::interruptible;
 use super::sink;
 use super::text::counted;
-use super::{Context, Exit, output};
+use super::{Context, Exit, Result, output};
 use crate::config::Invalid;
 use crate::store::query::{Cancellation, Selection, Session, VIEWS, View};
 use crate::store::{Reader, Run, Store, StoreError};
@@ -68,12 +68,12 @@ enum Plan {
     Folder(PathBuf),
 }
 
-pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
+pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let (plan, json) = (args.plan(context.json)?, context.json);
     let view =
         View::named(args.view.as_deref().filter(|&name| name != SAMPLES).unwrap_or("episodes"))?;
     let store = context.store().await?;
-    interruptible(move |limits| {
+    interruptible(context, move |limits| {
         let runs = args.runs(&store.reader()?)?;
         let names: Vec<_> = runs.iter().map(|run| run.name.clone()).collect();
         let selection = Selection { view, runs: &names, filter: args.filter.as_deref() };

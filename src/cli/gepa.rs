@@ -1,12 +1,11 @@
 use std::path::Path;
 
-use anyhow::Context as _;
 use serde_json::json;
 
 use super::arguments::ConfigArgs;
-use super::play::Signals;
+use super::interrupt::Interrupt;
 use super::text::{self, Sheet, row};
-use super::{Context, Exit, live, output};
+use super::{Context, Error, Exit, Result, live, output};
 use crate::engine::{self, Runner};
 use crate::optimize::{self, Findings, Gain, Problem, Stage, Stop};
 
@@ -37,19 +36,16 @@ pub struct Args {
     dry_run: bool,
 }
 
-pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
+pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let own = [("name", args.name.as_deref()), ("dry_run", args.dry_run.then_some("true"))];
     let layers = args.config.layers(&own)?;
-    let mut signals = Signals::listen()?;
     let pose = async { Problem::pose(engine::configure(args.taskset, layers).await?).await };
-    let Some(problem) = signals.unless_raised(pose).await.transpose()? else {
-        return Ok(Exit::Interrupted);
-    };
+    let problem = context.interrupt.unless_raised(pose).await?;
     if problem.is_dry_run() {
         return preview(context, &problem);
     }
     output::note(headline(&problem));
-    let findings = match optimize::search(&problem, context.db(), signals).await {
+    let findings = match optimize::search(&problem, context.db(), context.interrupt.clone()).await {
         Ok(findings) => findings,
         Err(Stop::Failed(error)) => return Err(error.into()),
         Err(Stop::Interrupted) => {
@@ -62,8 +58,11 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
         }
     };
     let file = problem.prompt_file();
-    save(&file, &findings.best_prompt).with_context(|| {
-        format!("cannot write {}; run the same command with another -o DIR", file.display())
+    save(&file, &findings.best_prompt).map_err(|error| {
+        let file = file.display();
+        Error::failed(format!(
+            "cannot write {file}: {error}; run the same command with another -o DIR"
+        ))
     })?;
     if context.json {
         let mut all = serde_json::to_value(&findings)?;
@@ -75,7 +74,7 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
     Ok(Exit::Done)
 }
 
-impl Stage for Signals {
+impl Stage for Interrupt {
     async fn play(&mut self, runner: &Runner) -> Result<(), Stop> {
         let halt = live::showing(&runner.monitor(), runner.play(self.raised())).await?;
         match halt {
@@ -104,7 +103,7 @@ fn headline(problem: &Problem) -> String {
     )
 }
 
-fn preview(context: &Context, problem: &Problem) -> anyhow::Result<Exit> {
+fn preview(context: &Context, problem: &Problem) -> Result<Exit> {
     let Problem { name, seed_prompt, train, val, test, .. } = problem;
     if context.json {
         output::json(&json!({

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::text::counted;
-use super::{Context, Exit, output};
+use super::{Context, Error, Exit, Result, output};
 use crate::config::Invalid;
 use crate::report::summarize_and_cache;
 use crate::store::{Durability, Store, Writer, check_run_name};
@@ -26,7 +26,7 @@ pub struct Args {
     name: Option<String>,
 }
 
-pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
+pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let name = args.name.as_deref();
     name.map(check_run_name).transpose()?;
     let mut sources = Vec::new();
@@ -73,8 +73,9 @@ async fn import_all(
     writer: &Writer,
     sources: Vec<Source>,
     name: Option<&str>,
-) -> anyhow::Result<(Vec<Imported>, u64)> {
-    let style = ProgressStyle::with_template("importing: {human_pos} episodes in {elapsed}")?;
+) -> Result<(Vec<Imported>, u64)> {
+    let style = ProgressStyle::with_template("importing: {human_pos} episodes in {elapsed}")
+        .map_err(Error::failed)?;
     let (mut runs, mut rejected) = (Vec::new(), 0);
     for source in sources {
         let bar = output::LIVE.add(ProgressBar::no_length().with_style(style.clone()));

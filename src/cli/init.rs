@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::{Context, Exit, output};
+use super::{Context, Exit, Result, output};
 use crate::config::Invalid;
 
 /// Write a working taskset to start from
@@ -80,7 +80,7 @@ def multiply(a: int, b: int) -> int:
     return a * b
 "#;
 
-pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
+pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let files: Vec<_> =
         args.files().into_iter().map(|(name, text)| (args.dir.join(name), text)).collect();
     if let Some((taken, _)) = files.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {

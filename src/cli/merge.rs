@@ -1,11 +1,10 @@
 use std::path::PathBuf;
 
-use anyhow::Context as _;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use super::text::{count, counted};
-use super::{Context, Exit, output};
+use super::{Context, Error, Exit, Result, output};
 use crate::config::Invalid;
 use crate::report;
 use crate::store::merge::ShardSet;
@@ -41,7 +40,7 @@ struct Standing {
     missing: Option<String>,
 }
 
-pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
+pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     if let Some(absent) = args.files.iter().find(|file| !file.is_file()) {
         return Err(Invalid::new(format!("there is no file {}", absent.display())).into());
     }
@@ -68,15 +67,18 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
 }
 
 /// Returns the runs, and why some were refused.
-async fn merge(writer: &Writer, files: &[PathBuf]) -> anyhow::Result<(Vec<Standing>, Vec<String>)> {
-    let style = ProgressStyle::with_template("merging {msg}: {human_pos} episodes in {elapsed}")?;
+async fn merge(writer: &Writer, files: &[PathBuf]) -> Result<(Vec<Standing>, Vec<String>)> {
+    let style = ProgressStyle::with_template("merging {msg}: {human_pos} episodes in {elapsed}")
+        .map_err(Error::failed)?;
     let mut merge = Merge::new(writer)?;
     for file in files {
         let bar = ProgressBar::no_length().with_style(style.clone());
         let bar = output::LIVE.add(bar.with_message(file.display().to_string()));
         let added = merge.add(file, &|episodes| bar.inc(episodes)).await;
         bar.finish_and_clear();
-        added.with_context(|| format!("while merging {}", file.display()))?;
+        added.map_err(|error| {
+            Error::from(error).context(format!("while merging {}", file.display()))
+        })?;
     }
     let mut runs = Vec::new();
     for (name, merged) in merge.runs.iter().filter(|(_, merged)| !merged.files.is_empty()) {
@@ -85,7 +87,7 @@ async fn merge(writer: &Writer, files: &[PathBuf]) -> anyhow::Result<(Vec<Standi
     Ok((runs, merge.refusals))
 }
 
-async fn standing(writer: &Writer, name: String, merged: &Merged) -> anyhow::Result<Standing> {
+async fn standing(writer: &Writer, name: String, merged: &Merged) -> Result<Standing> {
     let read = move |reader: &Reader| {
         let run = reader.run(&name)?;
         Ok((reader.shard_set(run.id)?, reader.scoring_entries(run.id)?, run))

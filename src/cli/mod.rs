@@ -6,11 +6,14 @@ mod blocking;
 mod check;
 mod compare;
 mod completions;
+mod context;
 mod eval;
+mod exit;
 mod export;
 mod gepa;
 mod import;
 mod init;
+mod interrupt;
 mod live;
 mod merge;
 mod output;
@@ -30,17 +33,14 @@ mod tag;
 mod text;
 mod validate;
 
-use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
 
-use crate::config::Invalid;
-use crate::engine::EngineError;
-use crate::store::{Store, StoreError};
-
-const DEFAULT_DB: &str = "rollbook.db";
+use self::context::Context;
+use self::exit::{Error, Exit, Result};
 
 /// Language-model evals and RL environments, kept in one SQLite file.
 #[derive(Debug, Parser)]
@@ -51,18 +51,6 @@ struct Cli {
     command: Command,
     #[command(flatten)]
     context: Context,
-}
-
-/// The flags that every command takes.
-#[derive(Debug, clap::Args)]
-#[command(next_help_heading = "Options for every command")]
-struct Context {
-    /// The database [default: rollbook.db]
-    #[arg(long, global = true, env = "ROLLBOOK_DB", value_name = "FILE")]
-    db: Option<PathBuf>,
-    /// Print one JSON value instead of text
-    #[arg(long, global = true)]
-    json: bool,
 }
 
 /// Each command's `Args` carries its help text.
@@ -92,19 +80,6 @@ enum Command {
     Completions(completions::Args),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Exit {
-    Done = 0,
-    /// rollbook or its store failed.
-    Failed = 1,
-    /// Bad usage, config, data or query.
-    Invalid = 2,
-    /// The run still owes episodes, and can be resumed.
-    Incomplete = 3,
-    GateFailed = 4,
-    Interrupted = 130,
-}
-
 pub fn main() -> ExitCode {
     let cli = match Cli::try_parse_from(arguments::separate(Cli::command(), std::env::args_os())) {
         Ok(cli) => cli,
@@ -115,84 +90,56 @@ pub fn main() -> ExitCode {
         }
     };
     output::show_notices();
-    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
-        let outcome = runtime.block_on(cli.command.run(&cli.context));
-        // Blocking work that a signal abandoned must not hold up the exit.
-        runtime.shutdown_background();
-        outcome
-    });
-    ExitCode::from(outcome.unwrap_or_else(|error| report(&error, cli.context.db())) as u8)
+    let outcome = run(cli.command, &cli.context);
+    ExitCode::from(outcome.unwrap_or_else(|error| error.report(cli.context.db())) as u8)
+}
+
+fn run(command: Command, context: &Context) -> Result<Exit> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    if command.handles_signals() {
+        let _in_runtime = runtime.enter();
+        runtime.spawn(context.interrupt.listen()?);
+    }
+    let outcome = runtime.block_on(command.run(context));
+    // Blocking work that a signal abandoned must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
 }
 
 impl Command {
-    async fn run(self, context: &Context) -> anyhow::Result<Exit> {
+    /// Whether it has processes to stop or partial files to remove. A signal simply ends the
+    /// others, which is as safe as a kill.
+    fn handles_signals(&self) -> bool {
+        use Command::*;
+        matches!(self, Eval(_) | Resume(_) | Replay(_) | Validate(_) | Gepa(_) | Record(_))
+            || matches!(self, Serve(_) | Search(_) | Sql(_) | Export(_) | Backup(_) | Check(_))
+    }
+
+    /// Boxed, or the compiler would build one state machine that holds every command's.
+    fn run(self, context: &Context) -> LocalBoxFuture<'_, Result<Exit>> {
         match self {
-            Self::Eval(args) => eval::run(context, args).await,
-            Self::Resume(args) => resume::run(context, args).await,
-            Self::Replay(args) => replay::run(context, args).await,
-            Self::Runs(args) => runs::run(context, args).await,
-            Self::Show(args) => show::run(context, args).await,
-            Self::Compare(args) => compare::run(context, args).await,
-            Self::Search(args) => search::run(context, args).await,
-            Self::Sql(args) => sql::run(context, args).await,
-            Self::Export(args) => export::run(context, args).await,
-            Self::Import(args) => import::run(context, args).await,
-            Self::Merge(args) => merge::run(context, args).await,
-            Self::Serve(args) => serve::run(context, args).await,
-            Self::Init(args) => init::run(context, args).await,
-            Self::Validate(args) => validate::run(context, args).await,
-            Self::Gepa(args) => gepa::run(context, args).await,
-            Self::Record(args) => record::run(context, args).await,
-            Self::Backup(args) => backup::run(context, args).await,
-            Self::Check(args) => check::run(context, args).await,
-            Self::Rename(args) => rename::run(context, args).await,
-            Self::Tag(args) => tag::run(context, args).await,
-            Self::Rm(args) => rm::run(context, args).await,
-            Self::Completions(args) => completions::run(&args),
+            Self::Eval(args) => eval::run(context, args).boxed_local(),
+            Self::Resume(args) => resume::run(context, args).boxed_local(),
+            Self::Replay(args) => replay::run(context, args).boxed_local(),
+            Self::Runs(args) => runs::run(context, args).boxed_local(),
+            Self::Show(args) => show::run(context, args).boxed_local(),
+            Self::Compare(args) => compare::run(context, args).boxed_local(),
+            Self::Search(args) => search::run(context, args).boxed_local(),
+            Self::Sql(args) => sql::run(context, args).boxed_local(),
+            Self::Export(args) => export::run(context, args).boxed_local(),
+            Self::Import(args) => import::run(context, args).boxed_local(),
+            Self::Merge(args) => merge::run(context, args).boxed_local(),
+            Self::Serve(args) => serve::run(context, args).boxed_local(),
+            Self::Init(args) => init::run(context, args).boxed_local(),
+            Self::Validate(args) => validate::run(context, args).boxed_local(),
+            Self::Gepa(args) => gepa::run(context, args).boxed_local(),
+            Self::Record(args) => record::run(context, args).boxed_local(),
+            Self::Backup(args) => backup::run(context, args).boxed_local(),
+            Self::Check(args) => check::run(context, args).boxed_local(),
+            Self::Rename(args) => rename::run(context, args).boxed_local(),
+            Self::Tag(args) => tag::run(context, args).boxed_local(),
+            Self::Rm(args) => rm::run(context, args).boxed_local(),
+            Self::Completions(args) => async move { completions::run(&args) }.boxed_local(),
         }
     }
-}
-
-impl Context {
-    fn db(&self) -> &Path {
-        self.db.as_deref().unwrap_or(Path::new(DEFAULT_DB))
-    }
-
-    /// Opens the database, which must exist.
-    async fn store(&self) -> Result<Store, StoreError> {
-        Store::open(self.db()).await
-    }
-
-    /// A command for the user to type next, quoted for a shell and aimed at this database.
-    fn suggest(&self, words: &[&str]) -> String {
-        let db = self.db().to_string_lossy();
-        let from_env = std::env::var_os("ROLLBOOK_DB").map(PathBuf::from);
-        let is_implied = from_env.as_deref().unwrap_or(Path::new(DEFAULT_DB)) == self.db();
-        let db = (!is_implied).then_some(["--db", &db]).into_iter().flatten();
-        let words = ["rollbook"].into_iter().chain(words.iter().copied()).chain(db);
-        shlex::try_join(words).unwrap_or_default()
-    }
-}
-
-/// Prints an error with its causes, and picks its exit code.
-fn report(error: &anyhow::Error, db: &Path) -> Exit {
-    let io = error.chain().find_map(|cause| cause.downcast_ref::<std::io::Error>());
-    if io.is_some_and(|io| io.kind() == ErrorKind::BrokenPipe) {
-        return Exit::Done;
-    }
-    let engine = error.downcast_ref::<EngineError>();
-    let store = match engine {
-        Some(EngineError::Store(error)) => Some(error),
-        _ => error.chain().find_map(|cause| cause.downcast_ref::<StoreError>()),
-    };
-    match store {
-        Some(StoreError::Sqlite { .. }) => {
-            output::note(format!("error: {}: {error:#}", db.display()))
-        }
-        _ => output::note(format!("error: {error:#}")),
-    }
-    let is_invalid = matches!(store, Some(StoreError::Invalid(_)))
-        || matches!(engine, Some(EngineError::Invalid(_)))
-        || error.chain().any(|cause| cause.is::<Invalid>());
-    if is_invalid { Exit::Invalid } else { Exit::Failed }
 }

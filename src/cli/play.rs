@@ -1,60 +1,23 @@
 //! What `eval` and `resume` share: play a run under a live display, and say how it ended.
 
-use std::io;
-
-use tokio::signal::unix::{Signal, SignalKind, signal};
-
 use super::text::{self, counted};
-use super::{Context, Exit, live, output, show};
+use super::{Context, Exit, Result, live, output, show};
 use crate::engine::Runner;
 use crate::report;
 use crate::store::RunSize;
 
-/// Ctrl-C and SIGTERM. From the moment this exists, they no longer end the process by themselves.
-pub struct Signals {
-    kinds: [Signal; 2],
-    was_raised: bool,
-}
-
-impl Signals {
-    pub fn listen() -> io::Result<Self> {
-        let kinds = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
-        Ok(Self { kinds, was_raised: false })
-    }
-
-    pub async fn raised(&mut self) {
-        let [interrupt, terminate] = &mut self.kinds;
-        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-        self.was_raised = true;
-    }
-
-    pub fn was_raised(&self) -> bool {
-        self.was_raised
-    }
-
-    /// The outcome of `work`, or `None` if a signal came first.
-    pub async fn unless_raised<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
-        tokio::select! { outcome = work => Some(outcome), () = self.raised() => None }
-    }
-}
-
-pub async fn play(
-    context: &Context,
-    runner: Runner,
-    mut signals: Signals,
-    min_reward: Option<f64>,
-) -> anyhow::Result<Exit> {
+pub async fn play(context: &Context, runner: Runner, min_reward: Option<f64>) -> Result<Exit> {
     let (run, monitor) = (runner.run().clone(), runner.monitor());
     let headline = headline(&run.taskset, run.model.as_deref(), &run.size);
     output::note(match monitor.now().done {
         0 => format!("Run {}: {headline}", run.name),
         done => format!("Run {}: {headline}, {done} of them done", run.name),
     });
-    let halt = live::showing(&monitor, runner.play(signals.raised())).await?;
+    let halt = live::showing(&monitor, runner.play(context.interrupt.raised())).await?;
 
     let exit = close(context, runner, min_reward).await?;
     let resume = context.suggest(&["resume", &run.name]);
-    if signals.was_raised() {
+    if context.interrupt.was_raised() {
         output::note(format!("Interrupted. Nothing that was bought is lost; go on with: {resume}"));
         return Ok(Exit::Interrupted);
     }
@@ -65,11 +28,7 @@ pub async fn play(
 }
 
 /// Lets go of the run, and prints its summary.
-pub async fn close(
-    context: &Context,
-    runner: Runner,
-    min_reward: Option<f64>,
-) -> anyhow::Result<Exit> {
+pub async fn close(context: &Context, runner: Runner, min_reward: Option<f64>) -> Result<Exit> {
     let writer = runner.writer().clone();
     let summary = report::summarize_and_cache(&writer, runner.run()).await?;
     drop(runner);

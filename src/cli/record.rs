@@ -1,7 +1,6 @@
 use std::process::Stdio;
 
-use super::play::Signals;
-use super::{Context, Exit, output, show};
+use super::{Context, Exit, Result, output, show};
 use crate::config::{self, Invalid};
 use crate::engine::{Recording, Script};
 use crate::report;
@@ -30,7 +29,7 @@ pub struct Args {
     keys: Vec<String>,
 }
 
-pub async fn run(context: &Context, mut args: Args) -> anyhow::Result<Exit> {
+pub async fn run(context: &Context, mut args: Args) -> Result<Exit> {
     // The config keys have been moved behind the `--` too, ahead of the command.
     let words = std::env::args_os().skip_while(|word| word != "--").skip(1).count();
     let argv = args.keys.split_off(args.keys.len().saturating_sub(words));
@@ -44,9 +43,8 @@ pub async fn run(context: &Context, mut args: Args) -> anyhow::Result<Exit> {
 
     let recording = Recording::begin(context.db(), layers, &argv).await?;
     let (run, writer) = (recording.run.clone(), recording.writer.clone());
-    let mut signals = Signals::listen()?;
     let stdout = if context.json { std::io::stderr().into() } else { Stdio::inherit() };
-    let episode = recording.play(Script { argv, stdout }, signals.raised()).await?;
+    let episode = recording.play(Script { argv, stdout }, context.interrupt.raised()).await?;
     let summary = report::summarize_and_cache(&writer, &run).await?;
     drop(recording);
     writer.close().await?;
@@ -66,7 +64,7 @@ pub async fn run(context: &Context, mut args: Args) -> anyhow::Result<Exit> {
         _ => format!("Recorded {calls} calls as run {}; read them with: {read}", run.name),
     });
     Ok(match &episode.error {
-        _ if signals.was_raised() => Exit::Interrupted,
+        _ if context.interrupt.was_raised() => Exit::Interrupted,
         None => Exit::Done,
         Some(failure) => {
             output::note(format!("error: {}", failure.message));

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::{Context, Exit, output};
+use super::{Context, Exit, Result, output};
 use crate::store::Durability;
 
 /// Give a run another name; its id stays the same
@@ -15,7 +15,7 @@ pub struct Args {
     name: String,
 }
 
-pub async fn run(context: &Context, Args { run, name }: Args) -> anyhow::Result<Exit> {
+pub async fn run(context: &Context, Args { run, name }: Args) -> Result<Exit> {
     let store = context.store().await?;
     let run = store.read(move |reader| reader.run(&run)).await?;
     let writer = store.writer(Durability::Full).await?;

@@ -1,8 +1,7 @@
 use serde::Serialize;
 
 use super::arguments::ConfigArgs;
-use super::play::Signals;
-use super::{Context, Exit, live, output, show};
+use super::{Context, Exit, Result, live, output, show};
 use crate::engine::{self, OnFailure, Replay, Replayed};
 use crate::report::{self, Rescoring, Summary};
 use crate::store::{Durability, Run, RunLock, Scoring, Writer};
@@ -41,21 +40,18 @@ struct Report {
     rescoring: Option<Rescoring>,
 }
 
-pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
+pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let store = context.store().await?;
     if let Some(number) = args.restore {
         let writer = store.writer(Durability::Full).await?;
         let (run, scoring, lock) = engine::use_scoring(&writer, &args.run, number).await?;
         return close(context, writer, &run, Some(scoring), lock).await;
     }
-    let mut signals = Signals::listen()?;
     let begin = Replay::begin(&store, &args.run, args.taskset, args.config.layers(&[])?);
-    let Some(replay) = signals.unless_raised(begin).await.transpose()? else {
-        return Ok(Exit::Interrupted);
-    };
+    let replay = context.interrupt.unless_raised(begin).await?;
     let on_failure = if args.give_up { OnFailure::GiveUp } else { OnFailure::Owe };
     let replayed =
-        live::showing(&replay.monitor, replay.play(on_failure, signals.raised())).await?;
+        live::showing(&replay.monitor, replay.play(on_failure, context.interrupt.raised())).await?;
 
     let (writer, run, scoring) = (replay.writer().clone(), replay.run.clone(), replay.scoring);
     let current = (replayed.owed == 0).then_some(scoring);
@@ -64,7 +60,7 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
         return Ok(exit);
     }
     explain(&run, scoring, replayed);
-    Ok(if signals.was_raised() { Exit::Interrupted } else { Exit::Incomplete })
+    Ok(if context.interrupt.was_raised() { Exit::Interrupted } else { Exit::Incomplete })
 }
 
 /// `current` is the scoring that has taken the place of the run's, if one has.
@@ -74,7 +70,7 @@ async fn close(
     run: &Run,
     current: Option<Scoring>,
     lock: RunLock,
-) -> anyhow::Result<Exit> {
+) -> Result<Exit> {
     let now = Run { scoring: current.unwrap_or(run.scoring), ..run.clone() };
     let (summary, from) = (report::summarize_and_cache(&writer, &now).await?, run.scoring);
     let changes =

@@ -1,6 +1,6 @@
 use super::arguments::ConfigArgs;
-use super::play::{self, Signals};
-use super::{Context, Exit};
+use super::play;
+use super::{Context, Exit, Result};
 use crate::engine;
 
 /// Go on with a run: play what is missing or errored, and buy nothing twice
@@ -27,16 +27,13 @@ pub struct Args {
     config: ConfigArgs,
 }
 
-pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
+pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let (store, changes) = (context.store().await?, args.config.layers(&[])?);
-    let mut signals = Signals::listen()?;
     let resuming = engine::resume(&store, &args.run, changes);
-    let Some(runner) = signals.unless_raised(resuming).await.transpose()? else {
-        return Ok(Exit::Interrupted);
-    };
+    let runner = context.interrupt.unless_raised(resuming).await?;
     if args.give_up {
         runner.give_up().await?;
         return play::close(context, runner, args.min_reward).await;
     }
-    play::play(context, runner, signals, args.min_reward).await
+    play::play(context, runner, args.min_reward).await
 }

@@ -4,7 +4,7 @@ use indicatif::DecimalBytes;
 use serde_json::json;
 
 use super::text::counted;
-use super::{Context, Exit, output};
+use super::{Context, Exit, Result, output};
 use crate::config::Invalid;
 use crate::store::query::Limits;
 use crate::store::{Durability, Reader, Run, StoreError};
@@ -23,7 +23,7 @@ pub struct Args {
     yes: bool,
 }
 
-pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
+pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let store = context.store().await?;
     let (runs, contents) = store.read(move |reader| find(reader, &args.runs)).await?;
     if !args.yes && !confirmed(&contents)? {
@@ -58,7 +58,7 @@ fn find(reader: &Reader, references: &[String]) -> Result<(Vec<Run>, String), St
     Ok((runs, contents.join(", ")))
 }
 
-fn confirmed(contents: &str) -> anyhow::Result<bool> {
+fn confirmed(contents: &str) -> Result<bool> {
     if !io::stdin().is_terminal() {
         let problem = format!("there is no terminal to ask on; add --yes to remove {contents}");
         return Err(Invalid::new(problem).into());

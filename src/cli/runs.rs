@@ -1,7 +1,7 @@
 //! `rollbook runs`.
 
 use super::text::{self, row};
-use super::{Context, Exit, output};
+use super::{Context, Exit, Result, output};
 use crate::report::{self, Summary};
 
 /// List the runs, the newest first
@@ -19,7 +19,7 @@ pub struct Args {
     limit: Option<usize>,
 }
 
-pub async fn run(context: &Context, Args { tag: tags, limit }: Args) -> anyhow::Result<Exit> {
+pub async fn run(context: &Context, Args { tag: tags, limit }: Args) -> Result<Exit> {
     let store = context.store().await?;
     let all = store.read(|reader| reader.runs()).await?;
     let is_empty = all.is_empty();

@@ -2,7 +2,7 @@ use std::io::{self, IsTerminal, Write};
 
 use super::blocking::interruptible;
 use super::output::harmless;
-use super::{Context, Exit, output};
+use super::{Context, Exit, Result, output};
 use crate::store::search::{Hit, Search, Terms};
 use crate::types::MessageRole;
 
@@ -36,14 +36,14 @@ pub struct Args {
     limit: u32,
 }
 
-pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
+pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let Args { text, substring, runs, roles, min_reward, max_reward, limit } = args;
     let terms = if substring { Terms::substring } else { Terms::words }(&text.join(" "))?;
     let store = context.store().await?;
     let runs = store.read(move |reader| runs.iter().map(|run| Ok(reader.run(run)?.id)).collect());
     let (runs, limit, json) = (runs.await?, limit as usize, context.json);
     let search = Search { terms, runs, roles, min_reward, max_reward, skip: 0, limit };
-    interruptible(move |limits| {
+    interruptible(context, move |limits| {
         let found = store.search(&search, &limits.start())?;
         if json {
             output::json(&found.hits)?;

@@ -1,8 +1,7 @@
 use serde_json::json;
 
 use super::arguments::ConfigArgs;
-use super::play::Signals;
-use super::{Context, Exit, output};
+use super::{Context, Exit, Result, output};
 use crate::config::{Config, Invalid};
 use crate::engine::{self, TrainingServer};
 use crate::server::{Access, Server};
@@ -32,11 +31,8 @@ pub struct Args {
     config: ConfigArgs,
 }
 
-pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
-    let mut signals = Signals::listen()?;
-    let Some(env) = signals.unless_raised(hosted(&args)).await.transpose()? else {
-        return Ok(Exit::Interrupted);
-    };
+pub async fn run(context: &Context, args: Args) -> Result<Exit> {
+    let env = context.interrupt.unless_raised(hosted(&args)).await?;
     let Args { host, port, token, allow_host, .. } = args;
     let access = Access { host, port, token, other_names: allow_host };
     let server = Server::bind(context.db(), access, env).await?;
@@ -46,11 +42,11 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
         output::print(server.url())?;
     }
     output::note(format!("serving {}; press Ctrl-C to stop", context.db().display()));
-    server.run_until(signals.raised()).await?;
+    server.run_until(context.interrupt.raised()).await?;
     Ok(Exit::Done)
 }
 
-async fn hosted(args: &Args) -> anyhow::Result<Option<TrainingServer>> {
+async fn hosted(args: &Args) -> Result<Option<TrainingServer>> {
     let layers = args.config.layers(&[])?;
     let own = Config::new(layers.clone());
     if args.taskset.is_none() && own.root().peek("env").is_none() {

@@ -10,7 +10,7 @@ use std::io;
 use serde::Serialize;
 
 use self::episode::Length;
-use super::{Context, Exit, output, text};
+use super::{Context, Exit, Result, output, text};
 use crate::config::Invalid;
 use crate::report::{self, EpisodeReport, Groups, Options, Rescoring, Summary};
 use crate::stats::reaches;
@@ -69,7 +69,7 @@ struct RunReport {
     rescoring: Option<Rescoring>,
 }
 
-pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
+pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let (min_reward, length) =
         (args.min_reward, if args.full { Length::Full } else { Length::Folded });
     let shown = context.store().await?.read(move |reader| args.load(reader)).await?;
@@ -195,7 +195,7 @@ pub(super) fn gate(summary: &Summary, min_reward: Option<f64>) -> Exit {
 }
 
 /// A closed stdout ends a command quietly with 0, which must not hide a gate that failed.
-pub(super) fn unless_gated(printed: io::Result<()>, gate: Exit) -> anyhow::Result<Exit> {
+pub(super) fn unless_gated(printed: io::Result<()>, gate: Exit) -> Result<Exit> {
     if gate == Exit::Done {
         printed?;
     }

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::output;
 use super::text::counted;
+use crate::cli::Result;
 use crate::config::Invalid;
 use crate::store::Store;
 use crate::store::query::Query;
@@ -53,7 +54,7 @@ pub fn deliver(
     format: Format,
     file: Option<&Path>,
     json: bool,
-) -> anyhow::Result<()> {
+) -> Result<()> {
     if let Some(path) = file {
         let extent = export::write_file(store, path, |file| export::write(query, format, file))?;
         return Ok(report(extent.rows, "row", path, json)?);

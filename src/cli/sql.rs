@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::blocking::interruptible;
-use super::{Context, Exit, output, sink};
+use super::{Context, Exit, Result, output, sink};
 use crate::config::Invalid;
 use crate::store::query::{FUNCTIONS, MAX_SQL_BYTES, VIEWS, View};
 use crate::transfer::export::Format;
@@ -39,7 +39,7 @@ pub struct Args {
     format: Option<sink::Tabular>,
 }
 
-pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
+pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     if args.schema {
         return describe(args.query.as_deref(), context.json);
     }
@@ -53,7 +53,7 @@ pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
     let store = context.store().await?;
     let sql = args.query.filter(|query| query != "-").map_or_else(read_stdin, Ok)?;
     let json = context.json;
-    interruptible(move |limits| {
+    interruptible(context, move |limits| {
         let session = store.session(limits)?;
         let query = session.query(&sql)?;
         match format {
@@ -76,7 +76,7 @@ fn read_stdin() -> Result<String, Invalid> {
     sql.map_err(|error| Invalid::new(format!("cannot read the query from stdin: {error}")))
 }
 
-fn describe(only: Option<&str>, json: bool) -> anyhow::Result<Exit> {
+fn describe(only: Option<&str>, json: bool) -> Result<Exit> {
     let views = match only {
         Some(name) => std::slice::from_ref(View::named(name)?),
         None => &VIEWS,

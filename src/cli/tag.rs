@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::{Context, Exit, output};
+use super::{Context, Exit, Result, output};
 use crate::store::Durability;
 
 /// Add tags to a run or take them off, and print those that it has
@@ -19,7 +19,7 @@ pub struct Args {
     remove: Vec<String>,
 }
 
-pub async fn run(context: &Context, Args { run, add, remove }: Args) -> anyhow::Result<Exit> {
+pub async fn run(context: &Context, Args { run, add, remove }: Args) -> Result<Exit> {
     let store = context.store().await?;
     let mut run = store.read(move |reader| reader.run(&run)).await?;
     if !(add.is_empty() && remove.is_empty()) {

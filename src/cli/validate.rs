@@ -1,8 +1,7 @@
 use serde_json::json;
 
 use super::arguments::ConfigArgs;
-use super::play::Signals;
-use super::{Context, Exit, output};
+use super::{Context, Exit, Result, output};
 use crate::config::Layer;
 use crate::engine::{self, RunConfig, Validation};
 
@@ -24,14 +23,14 @@ pub struct Args {
     config: ConfigArgs,
 }
 
-pub async fn run(context: &Context, args: Args) -> anyhow::Result<Exit> {
+pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     // An agent must have a model, though nothing here calls it.
     let stand_in = Layer::derived("validate", json!({"model": "sim/echo"}));
     let layers = [stand_in].into_iter().chain(args.config.layers(&[])?).collect();
     let setup = RunConfig::from_config(engine::configure(args.taskset, layers).await?)?;
-    let outcome = Signals::listen()?.unless_raised(engine::validate(&setup)).await;
+    let outcome = context.interrupt.unless_raised(engine::validate(&setup)).await;
     setup.env.services().stop().await;
-    let Some(report) = outcome.transpose()? else { return Ok(Exit::Interrupted) };
+    let report = outcome?;
     if context.json { output::json(&report) } else { print(&report) }?;
     Ok(if report.findings.is_empty() { Exit::Done } else { Exit::Invalid })
 }

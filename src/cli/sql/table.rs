@@ -7,6 +7,7 @@ use comfy_table::{CellAlignment, Table, presets};
 
 use crate::cli::output;
 use crate::cli::text::counted;
+use crate::cli::{Error, Result};
 use crate::store::query::{Cell, Query};
 use crate::transfer::export::cell_text;
 
@@ -15,7 +16,7 @@ const PAGE_ROWS: usize = 1000;
 const CELL_CHARS: usize = 80;
 
 /// A single column is printed as it is, since nothing needs to line up with it.
-pub fn print(query: Query<'_>) -> anyhow::Result<()> {
+pub fn print(query: Query<'_>) -> Result<()> {
     let mut page = Page::new(&query);
     let is_list = page.header.len() == 1;
     let mut was_cut = false;
@@ -33,7 +34,7 @@ pub fn print(query: Query<'_>) -> anyhow::Result<()> {
         if page.rows.len() == PAGE_ROWS {
             page.print()?;
         }
-        anyhow::Ok(())
+        Ok::<_, Error>(())
     })?;
     if extent.rows == 0 || !page.rows.is_empty() {
         page.print()?;
@@ -47,7 +48,7 @@ pub fn print(query: Query<'_>) -> anyhow::Result<()> {
 }
 
 /// Prints each row as a list of names and whole values.
-pub fn print_records(query: Query<'_>) -> anyhow::Result<()> {
+pub fn print_records(query: Query<'_>) -> Result<()> {
     let names = Page::new(&query).header;
     let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
     let continued = format!("\n{:width$}  ", "");
@@ -55,7 +56,7 @@ pub fn print_records(query: Query<'_>) -> anyhow::Result<()> {
         let fields = names.iter().zip(row.cells()).map(|(name, cell)| {
             format!("{name:<width$}  {}\n", shown(cell).replace('\n', &continued))
         });
-        anyhow::Ok(output::print(String::from_iter(fields))?)
+        Ok::<_, Error>(output::print(String::from_iter(fields))?)
     })?;
     output::note(format!("({})", counted(extent.rows, "row")));
     Ok(())

@@ -1,0 +1,45 @@
+//! What every command is given.
+
+use std::path::{Path, PathBuf};
+
+use super::interrupt::Interrupt;
+use crate::store::{Store, StoreError};
+
+const DEFAULT_DB: &str = "rollbook.db";
+
+/// The flags that every command takes.
+#[derive(Debug, Clone, clap::Args)]
+#[command(next_help_heading = "Options for every command")]
+pub struct Context {
+    /// The database [default: rollbook.db]
+    #[arg(long, global = true, env = "ROLLBOOK_DB", value_name = "FILE")]
+    pub db: Option<PathBuf>,
+    /// Print one JSON value instead of text
+    #[arg(long, global = true)]
+    pub json: bool,
+    #[arg(skip)]
+    pub interrupt: Interrupt,
+}
+
+impl Context {
+    pub fn db(&self) -> &Path {
+        self.db.as_deref().unwrap_or(Path::new(DEFAULT_DB))
+    }
+
+    /// Opens the database, which must exist.
+    pub async fn store(&self) -> Result<Store, StoreError> {
+        Store::open(self.db()).await
+    }
+
+    /// A command for the user to type next, quoted for a shell and aimed at this database.
+    pub fn suggest(&self, words: &[&str]) -> String {
+        let db = self.db().to_string_lossy();
+        let from_env = std::env::var_os("ROLLBOOK_DB").map(PathBuf::from);
+        let mut command = vec!["rollbook"];
+        command.extend(words);
+        if from_env.as_deref().unwrap_or(Path::new(DEFAULT_DB)) != self.db() {
+            command.extend(["--db", &db]);
+        }
+        shlex::try_join(command).unwrap_or_default()
+    }
+}
