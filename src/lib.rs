@@ -42,6 +42,7 @@ pub mod fuzz;
 mod gateway;
 mod harness;
 mod hooks;
+mod input;
 mod library;
 mod optimize;
 mod provider;
