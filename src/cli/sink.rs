@@ -59,7 +59,8 @@ pub fn deliver(
         let extent = export::write_file(store, path, |file| export::write(query, format, file))?;
         return Ok(report(extent.rows, "row", path, json)?);
     }
-    export::write(query, piped(format)?, stdout()).map(drop)
+    export::write(query, piped(format)?, stdout())?;
+    Ok(())
 }
 
 /// `format` as stdout can take it.

@@ -154,8 +154,8 @@ fn on_the_host(
     program @ Program { argv, folder, .. }: &Program,
 ) -> Result<(impl Transport<RoleClient> + 'static, Process), Failure> {
     let name = &argv[0];
-    let program = if name.contains('/') { folder.join(name) } else { name.into() };
-    let mut command = tokio::process::Command::new(program);
+    let path = if name.contains('/') { folder.join(name) } else { name.into() };
+    let mut command = tokio::process::Command::new(path);
     command.args(&argv[1..]).envs(program.variables()).current_dir(folder.join("."));
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let (mut child, tether) = Tether::spawn(&mut command)

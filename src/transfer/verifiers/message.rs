@@ -28,7 +28,7 @@ pub struct Message {
 
 impl Message {
     /// `plain` is who speaks in a message of the role `text`, which completion models have.
-    pub fn read(self, plain: MessageRole) -> serde_json::Result<record::Message> {
+    pub fn read(self, plain: MessageRole) -> serde_json::Result<types::Message> {
         let role = match self.role.as_str() {
             "system" | "developer" => MessageRole::System,
             "user" => MessageRole::User,
@@ -40,7 +40,7 @@ impl Message {
             }
         };
         let tool_calls = self.tool_calls.into_iter().flatten().map(tool_call);
-        Ok(record::Message {
+        Ok(types::Message {
             role,
             content: content(self.content),
             reasoning: self.reasoning_content,
@@ -53,8 +53,8 @@ impl Message {
 }
 
 /// Keeps what verifiers allows for the message's role.
-impl From<&record::Message> for Message {
-    fn from(message: &record::Message) -> Self {
+impl From<&types::Message> for Message {
+    fn from(message: &types::Message) -> Self {
         let plain = Self {
             role: message.role.as_str().to_owned(),
             content: content_parts(&message.content),
@@ -83,10 +83,10 @@ impl From<&record::Message> for Message {
 }
 
 /// Reads a list of messages, or a bare string as one message of `plain`.
-pub fn read_all(value: Value, plain: MessageRole) -> serde_json::Result<Vec<record::Message>> {
+pub fn read_all(value: Value, plain: MessageRole) -> serde_json::Result<Vec<types::Message>> {
     match value {
         Value::Null => Ok(Vec::new()),
-        Value::String(text) => Ok(vec![record::Message::new(plain, text)]),
+        Value::String(text) => Ok(vec![types::Message::new(plain, text)]),
         list => {
             let messages: Vec<Message> = serde_json::from_value(list)?;
             messages.into_iter().map(|message| message.read(plain)).collect()

@@ -34,7 +34,7 @@ pub fn read(reference: TaskRef) -> serde_json::Result<(Task, bool)> {
 
 /// Sets the prompt as a taskset of rollbook's would have it, so that runs pair up by prompt: the
 /// system prompt apart, and a lone question as text.
-pub fn set_prompt(task: &mut Task, mut messages: Vec<record::Message>) {
+pub fn set_prompt(task: &mut Task, mut messages: Vec<types::Message>) {
     if messages.len() > 1
         && messages[0].role == MessageRole::System
         && task.system_prompt().is_none()
@@ -43,7 +43,7 @@ pub fn set_prompt(task: &mut Task, mut messages: Vec<record::Message>) {
     }
     task.prompt = match &messages[..] {
         [] => None,
-        [record::Message { role: MessageRole::User, content: Content::Text(text), .. }] => {
+        [types::Message { role: MessageRole::User, content: Content::Text(text), .. }] => {
             Some(Prompt::Text(text.clone()))
         }
         _ => Some(Prompt::Messages(messages)),

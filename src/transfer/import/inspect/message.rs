@@ -75,7 +75,7 @@ struct Call {
 }
 
 impl Message {
-    pub fn read(&self, attachments: &Attachments) -> record::Message {
+    pub fn read(&self, attachments: &Attachments) -> types::Message {
         let (mut content, mut thoughts) = (self.content.clone(), Vec::new());
         attachments.resolve_within(&mut content);
         thoughts.extend(self.reasoning.as_deref().map(|text| attachments.resolve(text).to_owned()));
@@ -94,12 +94,12 @@ impl Message {
             let (id, name) = (call.id.clone(), call.function.clone());
             ToolCall { id, name, arguments: python::text(arguments) }
         };
-        record::Message {
+        types::Message {
             reasoning: (!thoughts.is_empty()).then(|| thoughts.join("\n")),
             tool_calls: self.tool_calls.iter().map(call).collect(),
             tool_call_id: self.tool_call_id.as_str().map(str::to_owned),
             name: self.function.clone(),
-            ..record::Message::new(self.role, content)
+            ..types::Message::new(self.role, content)
         }
     }
 }

@@ -112,9 +112,9 @@ pub fn read(json: &[u8], header: &Header) -> Result<Entry> {
 }
 
 impl Sample {
-    fn input_messages(&self) -> Result<Vec<record::Message>> {
+    fn input_messages(&self) -> Result<Vec<types::Message>> {
         if let Some(text) = self.input.as_str() {
-            return Ok(vec![record::Message::new(
+            return Ok(vec![types::Message::new(
                 MessageRole::User,
                 self.attachments.resolve(text),
             )]);
@@ -124,7 +124,7 @@ impl Sample {
     }
 
     /// The task, and whether its `idx` is known.
-    fn task(&mut self, input: Vec<record::Message>, header: &Header) -> (Task, bool) {
+    fn task(&mut self, input: Vec<types::Message>, header: &Header) -> (Task, bool) {
         let mut task = Task::default();
         set_prompt(&mut task, input);
         task.row = self.metadata.take().unwrap_or_default();
@@ -153,7 +153,7 @@ impl Sample {
     }
 
     /// The final conversation. Examples that a task or a solver put in it were not sampled.
-    fn nodes(&self, input: &[record::Message]) -> Vec<Node> {
+    fn nodes(&self, input: &[types::Message]) -> Vec<Node> {
         let is_generated = |message: &Message| message.source.as_deref() == Some("generate");
         let has_sources = self.messages.iter().any(|message| message.source.is_some());
         let node = |(at, original): (usize, &Message)| {
