@@ -22,6 +22,15 @@ const ATTACHMENT: Table<3> =
     Table::new("INSERT OR IGNORE INTO attachment (digest, media_type, bytes)");
 const USE: Table<2> = Table::new("INSERT OR IGNORE INTO attachment_use (run, digest)");
 
+/// How to load the pictures that were given as `data:` URLs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Images {
+    /// As they were given.
+    Inline,
+    /// As `attachment:DIGEST`, for [`Reader::attachment`].
+    Linked,
+}
+
 fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the pattern is a constant")
 }

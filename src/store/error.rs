@@ -34,6 +34,10 @@ impl StoreError {
         )))
     }
 
+    pub(super) fn run_gone(name: &str) -> Self {
+        Invalid::new(format!("another process has just renamed or removed run `{name}`")).into()
+    }
+
     pub(super) fn io(path: &Path) -> impl FnOnce(std::io::Error) -> Self {
         move |error| Self::Io { path: path.to_owned(), error }
     }

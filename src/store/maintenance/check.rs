@@ -102,7 +102,7 @@ const PROMISES: [(&str, &str, &str); 8] = [
 impl Store {
     /// Reads the whole of one state of the file, and changes nothing. Blocks.
     pub fn check(&self, cancellation: &Cancellation) -> Result<Vec<Finding>, StoreError> {
-        let mut db = self.0.location.connect_reader()?;
+        let mut db = self.location().connect_reader()?;
         cancellation.interrupt_when_due(&mut db)?;
         db.execute_batch("BEGIN")?;
         let promises = PROMISES.map(|(check, noun, exceptions)| {

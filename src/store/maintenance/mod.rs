@@ -19,7 +19,7 @@ impl Store {
     /// Copies one state of the database into `empty`, which must be an absolute path. Writers carry
     /// on meanwhile. Blocks.
     pub fn copy_into(&self, empty: &Path, cancellation: &Cancellation) -> Result<(), StoreError> {
-        let mut connection = self.0.location.connect_reader()?;
+        let mut connection = self.location().connect_reader()?;
         cancellation.interrupt_when_due(&mut connection)?;
         connection.execute_batch("PRAGMA query_only = OFF")?;
         let name = empty.as_os_str().as_encoded_bytes();
@@ -56,7 +56,7 @@ impl Writer {
             }
             let update = sqlx::query("UPDATE run SET name = ? WHERE id = ? AND name = ?");
             let updated = update.bind(name).bind(run.id.0).bind(&run.name).execute(db).await?;
-            if updated.rows_affected() == 0 { Err(gone(run)) } else { Ok(()) }
+            if updated.rows_affected() == 0 { Err(StoreError::run_gone(&run.name)) } else { Ok(()) }
         };
         self.transaction(rename).await
     }
@@ -71,7 +71,10 @@ impl Writer {
         add.iter().try_for_each(|tag| check_tag(tag))?;
         let retag = async |db: &mut sqlx::SqliteConnection| {
             let select = sqlx::query_scalar("SELECT tags FROM run WHERE id = ?").bind(run.id.0);
-            let stored: String = select.fetch_optional(&mut *db).await?.ok_or_else(|| gone(run))?;
+            let stored: String = select
+                .fetch_optional(&mut *db)
+                .await?
+                .ok_or_else(|| StoreError::run_gone(&run.name))?;
             let mut tags: Vec<String> = serde_json::from_str(&stored)?;
             if let Some(absent) = remove.iter().find(|tag| !tags.contains(tag)) {
                 let problem = format!("run `{}` has no tag `{absent}`; it has {stored}", run.name);
@@ -97,8 +100,4 @@ fn check_tag(tag: &str) -> Result<(), Invalid> {
         _ => return Ok(()),
     };
     Err(Invalid::new(format!("the tag {tag:?} {problem}; choose another")))
-}
-
-pub(super) fn gone(run: &Run) -> StoreError {
-    Invalid::new(format!("another process has just renamed or removed run `{}`", run.name)).into()
 }

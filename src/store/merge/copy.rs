@@ -6,8 +6,8 @@ use std::collections::HashMap;
 use rusqlite::types::{ToSqlOutput, Value, ValueRef};
 use rusqlite::{Connection, Row};
 
+use super::Incoming;
 use super::history::{Blocks, Piece};
-use super::{Incoming, damaged};
 use crate::store::rows::to_json;
 use crate::store::{Reader, StoreError};
 use crate::types::RunId;
@@ -263,6 +263,11 @@ fn columns(db: &Connection, table: &str) -> Result<Vec<(String, Option<String>)>
                  FROM pragma_table_info(?1) ORDER BY cid"#;
     let mut columns = db.prepare_cached(sql)?;
     Ok(columns.query_map([table], |row| row.try_into())?.collect::<Result<_, _>>()?)
+}
+
+fn damaged(what: &str) -> StoreError {
+    let message = format!("a run that is being merged has {what}");
+    StoreError::Sqlite { code: libsqlite3_sys::SQLITE_CORRUPT, message }
 }
 
 #[cfg(test)]

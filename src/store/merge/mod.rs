@@ -38,7 +38,7 @@ impl Writer {
     /// Drop it before closing the writer.
     pub fn merge_target(&self) -> Result<Target, StoreError> {
         let store = self.store().clone();
-        let db = store.0.location.connect_bulk(Durability::Full)?;
+        let db = store.location().connect_bulk(Durability::Full)?;
         db.execute_batch("PRAGMA cache_size = -32768")?;
         Ok(Target { db, store })
     }
@@ -58,6 +58,12 @@ impl Reader {
 }
 
 impl Target {
+    /// Decides where `incoming` goes. The answer holds only while the caller owns the run that it
+    /// names.
+    pub fn place(&self, incoming: &Incoming<'_>) -> Result<Placement, StoreError> {
+        place::decide(&self.store.reader()?, incoming)
+    }
+
     /// Adds what `incoming` has and its destination lacks, whose name the caller must own. Returns
     /// how many episodes that was; `progress` hears of them as they are copied.
     pub fn merge(
@@ -149,9 +155,4 @@ impl Target {
         scorings::settle(&self.db, run, incoming, history, has_grown)?;
         self.save(run, history)
     }
-}
-
-fn damaged(what: &str) -> StoreError {
-    let message = format!("a run that is being merged has {what}");
-    StoreError::Sqlite { code: libsqlite3_sys::SQLITE_CORRUPT, message }
 }

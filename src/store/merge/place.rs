@@ -1,8 +1,8 @@
 //! Decides which run of the target an incoming run belongs to.
 
+use super::Incoming;
 use super::history::{MergeHistory, Piece};
 use super::source::IDS;
-use super::{Incoming, Target};
 use crate::store::{Reader, Run, StoreError};
 use crate::types::RunId;
 
@@ -38,53 +38,50 @@ impl Destination {
     }
 }
 
-impl Target {
-    /// The answer holds only while the caller owns the run that it names.
-    pub fn place(&self, incoming: &Incoming<'_>) -> Result<Placement, StoreError> {
-        if incoming.reader.is_half_merged(incoming.run.id)? {
-            return Ok(Placement::Refused("is half merged itself; finish that merge first".into()));
-        }
-        let here = self.store.reader()?;
-        let runs = here.runs()?;
-        let mut namesakes = Vec::new();
-        for run in runs.iter().rev() {
-            let Some(history) = here.merge_history(run.id)? else { continue };
-            if let Some(piece) = history.pieces.iter().find(|piece| piece.uid == incoming.run.uid) {
-                return place_again(&here, incoming, run, &history, piece);
-            }
-            if history.name == incoming.run.name {
-                namesakes.push((run, history));
-            }
-        }
-        if let Some(placement) = by_episodes(&here, incoming)? {
-            return Ok(placement);
-        }
-        let twin = runs.iter().find(|run| run.uid == incoming.run.uid);
-        if let Some(twin) = twin.filter(|_| incoming.extents["call"].rows == 0)
-            && incoming.extents["episode"].rows == 0
-        {
-            return Ok(Placement::Present(twin.name.clone()));
-        }
-        let mut kept_apart = None;
-        for (run, history) in namesakes.iter().filter(|_| incoming.share.is_some()) {
-            match obstacle(&here, incoming, run, history)? {
-                None => return Ok(join(run)),
-                reason => kept_apart = kept_apart.or(reason),
-            }
-        }
-        let is_free = |name: &String| runs.iter().all(|run| run.name != *name);
-        let name = &incoming.run.name;
-        if let Some(run) = runs.iter().find(|run| run.name == *name && incoming.share.is_some())
-            && here.is_shard(run.id)?
-        {
-            let problem = "cannot join a file that holds a shard of that name; name a new file \
-                           with --db, and merge every shard into it";
-            return Ok(Placement::Refused(problem.into()));
-        }
-        let names = std::iter::once(name.clone()).chain((2_u64..).map(|n| format!("{name}-{n}")));
-        let name = names.into_iter().find(is_free).unwrap_or_default();
-        Ok(Placement::Copy(Destination { name, kept_apart, run: None }))
+pub fn decide(here: &Reader, incoming: &Incoming<'_>) -> Result<Placement, StoreError> {
+    if incoming.reader.is_half_merged(incoming.run.id)? {
+        return Ok(Placement::Refused("is half merged itself; finish that merge first".into()));
     }
+
+    let runs = here.runs()?;
+    let mut namesakes = Vec::new();
+    for run in runs.iter().rev() {
+        let Some(history) = here.merge_history(run.id)? else { continue };
+        if let Some(piece) = history.pieces.iter().find(|piece| piece.uid == incoming.run.uid) {
+            return place_again(here, incoming, run, &history, piece);
+        }
+        if history.name == incoming.run.name {
+            namesakes.push((run, history));
+        }
+    }
+    if let Some(placement) = by_episodes(here, incoming)? {
+        return Ok(placement);
+    }
+    let twin = runs.iter().find(|run| run.uid == incoming.run.uid);
+    if let Some(twin) = twin.filter(|_| incoming.extents["call"].rows == 0)
+        && incoming.extents["episode"].rows == 0
+    {
+        return Ok(Placement::Present(twin.name.clone()));
+    }
+    let mut kept_apart = None;
+    for (run, history) in namesakes.iter().filter(|_| incoming.share.is_some()) {
+        match obstacle(here, incoming, run, history)? {
+            None => return Ok(join(run)),
+            reason => kept_apart = kept_apart.or(reason),
+        }
+    }
+    let is_free = |name: &String| runs.iter().all(|run| run.name != *name);
+    let name = &incoming.run.name;
+    if let Some(run) = runs.iter().find(|run| run.name == *name && incoming.share.is_some())
+        && here.is_shard(run.id)?
+    {
+        let problem = "cannot join a file that holds a shard of that name; name a new file \
+                           with --db, and merge every shard into it";
+        return Ok(Placement::Refused(problem.into()));
+    }
+    let names = std::iter::once(name.clone()).chain((2_u64..).map(|n| format!("{name}-{n}")));
+    let name = names.into_iter().find(is_free).unwrap_or_default();
+    Ok(Placement::Copy(Destination { name, kept_apart, run: None }))
 }
 
 fn join(run: &Run) -> Placement {

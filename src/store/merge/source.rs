@@ -72,7 +72,7 @@ impl Source {
             return refusal(if path.exists() { "is not a file" } else { "does not exist" });
         }
         let store = Store::at(path)?;
-        match store.0.location.version()? {
+        match store.location().version()? {
             LATEST => {}
             0 => return refusal("is empty, as it is when its job has stored nothing yet"),
             _ => return refusal("has an older format; any command that reads it upgrades it"),

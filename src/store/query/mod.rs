@@ -70,7 +70,7 @@ pub struct Selection<'a> {
 impl Store {
     /// The session's time limit starts now.
     pub fn session(&self, limits: Limits) -> Result<Session, StoreError> {
-        let (mut connection, cancellation) = (self.0.location.connect_reader()?, limits.start());
+        let (mut connection, cancellation) = (self.location().connect_reader()?, limits.start());
         functions::register(&connection)?;
         connection.execute_batch("BEGIN")?;
         guard::confine(&mut connection, &limits, &cancellation)?;

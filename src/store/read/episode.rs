@@ -9,22 +9,13 @@ use serde::de::DeserializeOwned;
 use super::Reader;
 use super::columns::Columns;
 use crate::store::rows::{MessageExtra, PartLayout, TraceExtra};
-use crate::store::{Attempt, JournaledCall, Run, Slot, StoreError};
+use crate::store::{Attempt, Images, JournaledCall, Run, Slot, StoreError};
 use crate::types::{
     Episode, Message, MessageId, Node, Prompt, Score, ScoringId, Task, TaskId, Timing, ToolCall,
     Trace,
 };
 
 const BEFORE_ALL: Slot = Slot { task: TaskId(0), rollout: 0 };
-
-/// How to load the pictures that were given as `data:` URLs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Images {
-    /// As they were given.
-    Inline,
-    /// As `attachment:DIGEST`, for [`Reader::attachment`].
-    Linked,
-}
 
 #[derive(Debug, Clone)]
 pub struct StoredEpisode {

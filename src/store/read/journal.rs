@@ -7,8 +7,7 @@ use rusqlite::types::Type;
 
 use super::Reader;
 use super::columns::Columns;
-use super::episode::Images;
-use crate::store::{AgentRunId, Attempt, Slot, StoreError, StoredCallIds, ToolEntry};
+use crate::store::{AgentRunId, Attempt, Images, Slot, StoreError, StoredCallIds, ToolEntry};
 use crate::types::{Call, CallId, Digest, Failure, FinishReason, MessageId, RunId, TraceId};
 
 /// Above any reply that a provider may send, so that a damaged file cannot fill the memory.

@@ -4,11 +4,12 @@ pub(super) mod columns;
 pub(super) mod episode;
 pub(super) mod journal;
 pub(super) mod plan;
-pub(super) mod run;
+mod run;
 
 use rusqlite::config::DbConfig;
 use rusqlite::{CachedStatement, Connection, Params, Row};
 
+use self::columns::Columns;
 use super::{Store, StoreError};
 
 /// One consistent snapshot of the database.
@@ -19,14 +20,28 @@ pub struct Reader {
     connection: Option<Connection>,
 }
 
-impl Reader {
-    pub(super) fn begin(store: Store, connection: Connection) -> Result<Self, StoreError> {
+impl Store {
+    /// A snapshot for blocking code. Drop it soon: while it lives, the WAL cannot be reset.
+    pub fn reader(&self) -> Result<Reader, StoreError> {
+        let connection = self.take_connection()?;
         // Otherwise a statement whose plan could depend on a parameter is compiled on every use.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         connection.execute_batch("BEGIN")?;
-        Ok(Self { store, connection: Some(connection) })
+        Ok(Reader { store: self.clone(), connection: Some(connection) })
     }
 
+    /// Runs `query` on one snapshot, off the async threads.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Reader) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let store = self.clone();
+        let reading = tokio::task::spawn_blocking(move || query(&store.reader()?));
+        reading.await.map_err(|_| StoreError::Closed)?
+    }
+}
+
+impl Reader {
     pub(super) fn prepare(&self, sql: &str) -> Result<CachedStatement<'_>, StoreError> {
         Ok(self.connection.as_ref().ok_or(StoreError::Closed)?.prepare_cached(sql)?)
     }
@@ -39,6 +54,16 @@ impl Reader {
         read: impl FnMut(&Row<'_>) -> Result<T, StoreError>,
     ) -> Result<Vec<T>, StoreError> {
         self.prepare(sql)?.query_and_then(parameters, read)?.collect()
+    }
+
+    /// Hands each row of a query to `visit`, keeping none.
+    pub(super) fn each(
+        &self,
+        sql: &str,
+        parameters: impl Params,
+        mut visit: impl FnMut(Columns<'_>) -> Result<(), StoreError>,
+    ) -> Result<(), StoreError> {
+        self.prepare(sql)?.query_and_then(parameters, |row| visit(Columns::of(row)))?.collect()
     }
 
     /// The first row of a query, if it has one.

@@ -4,8 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::Reader;
 use super::columns::Columns;
-use super::episode::Images;
-use crate::store::{Attempt, Run, Slot, StoreError};
+use crate::store::{Attempt, Images, Run, Slot, StoreError};
 use crate::types::{Task, TaskId};
 
 /// A page ends early once its tasks are about this large, with their pictures and their slots.

@@ -1,73 +1,12 @@
 //! Finds runs, and says how far each has got.
 
-use jiff::Timestamp;
 use rusqlite::Params;
-use serde::Serialize;
 
 use super::Reader;
 use super::columns::Columns;
 use crate::config::{Invalid, nearest};
-use crate::store::{RunSize, Settings, StoreError};
+use crate::store::{Progress, Run, RunSize, Scoring, Settings, Status, StoreError};
 use crate::types::{RunId, ScoringId, Usage};
-
-#[derive(Debug, Clone)]
-pub struct Run {
-    pub id: RunId,
-    pub uid: String,
-    pub name: String,
-    /// The scoring that reads of this run go through: the current one, unless the caller chose.
-    pub scoring: Scoring,
-    pub taskset: String,
-    pub env: String,
-    pub model: Option<String>,
-    pub source: String,
-    pub created_at: Timestamp,
-    pub size: RunSize,
-    pub tags: Vec<String>,
-}
-
-impl Run {
-    /// Whether rollbook planned its tasks, as against importing or recording them.
-    pub fn was_planned(&self) -> bool {
-        self.size.task_digest.is_some()
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Scoring {
-    pub id: ScoringId,
-    /// From 1.
-    pub number: u32,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Progress {
-    pub ok: u64,
-    pub errored: u64,
-    /// The slots that `resume` would play: those with no episode, and errors that have tries left.
-    pub pending: u64,
-    /// How many episodes have a reward, and the sum of those rewards.
-    pub rewarded: u64,
-    pub reward_sum: f64,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Status {
-    Running,
-    Finished,
-    Incomplete,
-}
-
-impl Status {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Running => "running",
-            Self::Finished => "finished",
-            Self::Incomplete => "incomplete",
-        }
-    }
-}
 
 impl Reader {
     /// Every run, the newest first.
@@ -135,7 +74,7 @@ impl Reader {
     pub fn status(&self, run: &Run, owed: u64) -> Status {
         match owed {
             0 => Status::Finished,
-            _ if self.store.0.locks.is_owned(&run.name) => Status::Running,
+            _ if self.store.locks().is_owned(&run.name) => Status::Running,
             _ => Status::Incomplete,
         }
     }

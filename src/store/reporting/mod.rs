@@ -7,28 +7,11 @@ mod scorings;
 mod tasks;
 mod traces;
 
-use rusqlite::Params;
-
 pub use attempts::{AttemptEntry, FoundEpisode};
 pub use results::{ErrorCount, TaskResults};
 pub use scorings::{ScoringEntry, Verdict};
 pub use tasks::TaskLabel;
 pub use traces::TraceFacts;
-
-use super::read::columns::Columns;
-use super::{Reader, StoreError};
-
-impl Reader {
-    /// Hands each row of a query to `visit`, keeping none.
-    fn each(
-        &self,
-        sql: &str,
-        parameters: impl Params,
-        mut visit: impl FnMut(Columns<'_>) -> Result<(), StoreError>,
-    ) -> Result<(), StoreError> {
-        self.prepare(sql)?.query_and_then(parameters, |row| visit(Columns::of(row)))?.collect()
-    }
-}
 
 #[cfg(test)]
 mod tests {

@@ -12,7 +12,6 @@ use std::time::Duration;
 use libsqlite3_sys as ffi;
 use rusqlite::{Connection, OpenFlags};
 
-use super::Place;
 use super::terms::{folded, words};
 use crate::store::query::Cancellation;
 use crate::store::{Reader, Store, StoreError};
@@ -36,6 +35,20 @@ const SCHEMA: &str = "
 pub struct Index {
     db: Connection,
     _lock: File,
+}
+
+/// One place where a trace has a message. A shared prompt has many.
+#[derive(Debug, Clone, Copy)]
+pub struct Occurrence {
+    pub message: i64,
+    pub trace: i64,
+    pub idx: u32,
+}
+
+impl Occurrence {
+    pub fn read(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self> {
+        Ok(Self { message: row.get(0)?, trace: row.get(1)?, idx: row.get(2)? })
+    }
 }
 
 impl Index {
@@ -63,7 +76,7 @@ impl Index {
         &self,
         words: &str,
         runs: &[RunId],
-        mut consider: impl FnMut(Place) -> Result<ControlFlow<()>, StoreError>,
+        mut consider: impl FnMut(Occurrence) -> Result<ControlFlow<()>, StoreError>,
     ) -> Result<(), StoreError> {
         let runs: Vec<_> = runs.iter().map(|&run| run_word(run)).collect();
         let among =
@@ -75,7 +88,7 @@ impl Index {
         for message in
             messages.query_map([format!("{words}{among}")], |row| row.get::<_, i64>(0))?
         {
-            for place in places.query_map([message?], Place::read)? {
+            for place in places.query_map([message?], Occurrence::read)? {
                 if consider(place?)?.is_break() {
                     return Ok(());
                 }
@@ -102,8 +115,8 @@ impl Index {
 
         let mut newest = indexed;
         let sql = "SELECT message, trace, idx FROM node WHERE trace > ? AND trace <= ?";
-        for place in reader.prepare(sql)?.query_map((from, to), Place::read)? {
-            let Place { message, trace, idx } = place?;
+        for place in reader.prepare(sql)?.query_map((from, to), Occurrence::read)? {
+            let Occurrence { message, trace, idx } = place?;
             db.prepare_cached("INSERT INTO place VALUES (?, ?, ?)")?
                 .execute((message, trace, idx))?;
             newest = newest.max(message);

@@ -4,18 +4,16 @@
 //! lost index can slow a search, but cannot make it show what is not there.
 
 mod index;
+mod message;
 mod terms;
 
-use std::borrow::Cow;
 use std::ops::ControlFlow;
-use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
 use serde::Serialize;
 
 pub use terms::{Snippet, Terms};
 
-use self::index::Index;
+use self::index::{Index, Occurrence};
 use super::query::Cancellation;
 use super::read::columns::Columns;
 use super::{Reader, Store, StoreError};
@@ -60,17 +58,6 @@ pub struct Hit {
     pub snippet: Snippet,
 }
 
-/// Where a message stands.
-#[derive(Debug, Clone, Copy)]
-struct Place {
-    message: i64,
-    trace: i64,
-    idx: u32,
-}
-
-/// The searchable text of a message, by part.
-type Parts = Vec<(&'static str, String)>;
-
 impl Store {
     /// First indexes whatever has landed since the last search, keeping its progress if it is
     /// stopped. Where no index can be written, it reads every message instead. Blocks.
@@ -90,7 +77,7 @@ impl Store {
         let reader = self.reader()?;
         let mut gathering = Gathering::new(&reader, search, cancellation);
         let sql = "SELECT message, trace, idx FROM node ORDER BY trace DESC, idx DESC";
-        for place in reader.prepare(sql)?.query_map([], Place::read)? {
+        for place in reader.prepare(sql)?.query_map([], Occurrence::read)? {
             if gathering.consider(place?)?.is_break() {
                 break;
             }
@@ -117,12 +104,6 @@ impl Store {
     }
 }
 
-impl Place {
-    fn read(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self> {
-        Ok(Self { message: row.get(0)?, trace: row.get(1)?, idx: row.get(2)? })
-    }
-}
-
 struct Gathering<'a> {
     reader: &'a Reader,
     search: &'a Search,
@@ -136,7 +117,7 @@ impl<'a> Gathering<'a> {
         Self { reader, search, cancellation, skipped: 0, found: Found::default() }
     }
 
-    fn consider(&mut self, place: Place) -> Result<ControlFlow<()>, StoreError> {
+    fn consider(&mut self, place: Occurrence) -> Result<ControlFlow<()>, StoreError> {
         self.cancellation.check()?;
         match self.hit(place)? {
             None => {}
@@ -150,7 +131,7 @@ impl<'a> Gathering<'a> {
         Ok(ControlFlow::Continue(()))
     }
 
-    fn hit(&self, place: Place) -> Result<Option<Hit>, StoreError> {
+    fn hit(&self, place: Occurrence) -> Result<Option<Hit>, StoreError> {
         let Search { terms, runs, roles, min_reward, max_reward, .. } = self.search;
         let wanted = |run, role| {
             (runs.is_empty() || runs.contains(&run)) && (roles.is_empty() || roles.contains(&role))
@@ -185,41 +166,4 @@ impl<'a> Gathering<'a> {
             })
         })
     }
-}
-
-impl Reader {
-    /// A message's run, role and text, if it exists and is `wanted`.
-    fn searchable(
-        &self,
-        message: i64,
-        wanted: impl Fn(RunId, MessageRole) -> bool,
-    ) -> Result<Option<(RunId, MessageRole, Parts)>, StoreError> {
-        let sql = "SELECT run, role, content, reasoning FROM message WHERE id = ?";
-        let found = self.first(sql, [message], |row| {
-            let mut row = Columns::of(row);
-            let (run, role) = (row.get()?, row.word()?);
-            if !wanted(run, role) {
-                return Ok(None);
-            }
-            let mut parts = vec![("content", row.get()?)];
-            if role == MessageRole::Assistant {
-                let sql = "SELECT name || ' ' || arguments FROM tool_call WHERE message = ?";
-                let call = |text: String| ("tool_call", unescaped(&text).into_owned());
-                parts.extend(self.all(sql, [message], |row| Ok(call(row.get(0)?)))?);
-            }
-            parts.extend(row.get::<Option<String>>()?.map(|text| ("reasoning", text)));
-            Ok(Some((run, role, parts)))
-        });
-        Ok(found?.flatten())
-    }
-}
-
-/// Decodes JSON's escapes, so that the word after `\n` does not start with an n.
-fn unescaped(arguments: &str) -> Cow<'_, str> {
-    static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+"#).expect("the pattern is a constant")
-    });
-    ESCAPES.replace_all(arguments, |found: &Captures<'_>| {
-        serde_json::from_str(&format!("\"{}\"", &found[0])).unwrap_or_else(|_| found[0].to_owned())
-    })
 }

@@ -60,9 +60,8 @@ impl Durability {
 
 impl Writer {
     pub(super) async fn start(store: Store, durability: Durability) -> Result<Self, StoreError> {
-        let location = &store.0.location;
-        let (connection, _schema_lock) =
-            location.connect_writer(&store.0.locks, durability).await?;
+        let location = store.location();
+        let (connection, _schema_lock) = location.connect_writer(store.locks(), durability).await?;
         let committer = Committer::new(location.connect_bulk(durability)?, location.beside("-wal"));
         let open = Arc::new(Mutex::new(Some(Open { committer, connection, _schema_lock })));
         let (queue, mut writes) = mpsc::channel(QUEUE_LENGTH);

@@ -3,7 +3,6 @@
 use sqlx::AssertSqlSafe;
 
 use super::Writer;
-use crate::store::maintenance::gone;
 use crate::store::{Run, StoreError};
 use crate::types::RunId;
 
@@ -57,7 +56,7 @@ impl Writer {
             owned.push(self.store.own(&run.name).await?);
             let name = run.name.clone();
             let now = self.store.read(move |reader| reader.run_named(&name)).await?;
-            now.filter(|now| now.id == run.id).ok_or_else(|| gone(run))?;
+            now.filter(|now| now.id == run.id).ok_or_else(|| StoreError::run_gone(&run.name))?;
         }
         for run in runs {
             self.remove_run(run.id).await?;
@@ -115,7 +114,7 @@ impl Writer {
         };
         let candidates: Vec<(i64, String)> = hidden().await?;
         for run in candidates {
-            let lock = self.store.0.locks.try_own(&run.1)?;
+            let lock = self.store.locks().try_own(&run.1)?;
             // Its planner may have published it and let go since the list was read.
             if (lock.is_some() || run.1 == owned) && hidden().await?.contains(&run) {
                 self.remove_run(RunId(run.0)).await?;

@@ -1,56 +1,17 @@
 //! Creates a run and its tasks. The run stays hidden until all of them are stored.
 
-use jiff::Timestamp;
 use uuid::Uuid;
 
 use super::Writer;
 use super::batch::{Batch, Table, row};
-use crate::config::Invalid;
+
 use crate::store::rows::{to_iso, to_json};
-use crate::store::{Run, Settings, StoreError};
+use crate::store::{NewRun, Run, RunSize, Settings, StoreError, check_run_name};
 use crate::types::{Prompt, RunId, ScoringId, Task, TaskId};
 
 const TASK: Table<11> = Table::new(
     "INSERT INTO task (id, run, position, idx, key, cluster, answer, fields, prompt, messages, data)",
 );
-
-#[derive(Debug, Clone)]
-pub struct NewRun {
-    /// The id that the run already has elsewhere; else it gets a new one.
-    pub uid: Option<String>,
-    pub name: String,
-    pub taskset: String,
-    pub env: String,
-    pub model: Option<String>,
-    /// `eval`, or the tool whose output was imported.
-    pub source: String,
-    pub created_at: Timestamp,
-}
-
-/// Refuses a name that commands could not take back as `RUN`.
-pub fn check_run_name(name: &str) -> Result<(), Invalid> {
-    let problem = match name {
-        "last" => "always means the newest run",
-        "." | ".." => "cannot be part of a path or a URL",
-        _ if name.trim().is_empty() => "is empty",
-        _ if name.starts_with('-') => "would be read as a flag",
-        _ if name.contains(char::is_control) => "holds a control character",
-        _ if name.chars().count() > 200 => "is longer than 200 characters",
-        _ => return Ok(()),
-    };
-    Err(Invalid::new(format!("the run name {name:?} {problem}; choose another")))
-}
-
-/// What a run owes. `resume` can change it.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct RunSize {
-    pub tasks: u64,
-    pub rollouts: u32,
-    pub planned: u64,
-    pub max_attempts: u32,
-    /// A digest of the tasks, in order; `None` for a run that rollbook did not play.
-    pub task_digest: Option<String>,
-}
 
 impl Writer {
     /// Adds a hidden run. The caller must own its name.

@@ -1,0 +1,104 @@
+//! A run as the store describes it: its row, its size and how far it has got.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::config::Invalid;
+use crate::types::{RunId, ScoringId};
+
+#[derive(Debug, Clone)]
+pub struct Run {
+    pub id: RunId,
+    pub uid: String,
+    pub name: String,
+    /// The scoring that reads of this run go through: the current one, unless the caller chose.
+    pub scoring: Scoring,
+    pub taskset: String,
+    pub env: String,
+    pub model: Option<String>,
+    pub source: String,
+    pub created_at: Timestamp,
+    pub size: RunSize,
+    pub tags: Vec<String>,
+}
+
+impl Run {
+    /// Whether rollbook planned its tasks, as against importing or recording them.
+    pub fn was_planned(&self) -> bool {
+        self.size.task_digest.is_some()
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Scoring {
+    pub id: ScoringId,
+    /// From 1.
+    pub number: u32,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Progress {
+    pub ok: u64,
+    pub errored: u64,
+    /// The slots that `resume` would play: those with no episode, and errors that have tries left.
+    pub pending: u64,
+    /// How many episodes have a reward, and the sum of those rewards.
+    pub rewarded: u64,
+    pub reward_sum: f64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Running,
+    Finished,
+    Incomplete,
+}
+
+impl Status {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Finished => "finished",
+            Self::Incomplete => "incomplete",
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct NewRun {
+    /// The id that the run already has elsewhere; else it gets a new one.
+    pub uid: Option<String>,
+    pub name: String,
+    pub taskset: String,
+    pub env: String,
+    pub model: Option<String>,
+    /// `eval`, or the tool whose output was imported.
+    pub source: String,
+    pub created_at: Timestamp,
+}
+
+/// What a run owes. `resume` can change it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct RunSize {
+    pub tasks: u64,
+    pub rollouts: u32,
+    pub planned: u64,
+    pub max_attempts: u32,
+    /// A digest of the tasks, in order; `None` for a run that rollbook did not play.
+    pub task_digest: Option<String>,
+}
+
+/// Refuses a name that commands could not take back as `RUN`.
+pub fn check_run_name(name: &str) -> Result<(), Invalid> {
+    let problem = match name {
+        "last" => "always means the newest run",
+        "." | ".." => "cannot be part of a path or a URL",
+        _ if name.trim().is_empty() => "is empty",
+        _ if name.starts_with('-') => "would be read as a flag",
+        _ if name.contains(char::is_control) => "holds a control character",
+        _ if name.chars().count() > 200 => "is longer than 200 characters",
+        _ => return Ok(()),
+    };
+    Err(Invalid::new(format!("the run name {name:?} {problem}; choose another")))
+}

@@ -1,0 +1,50 @@
+//! The text of a stored message, as a search sees it.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+use crate::store::read::columns::Columns;
+use crate::store::{Reader, StoreError};
+use crate::types::{MessageRole, RunId};
+
+/// The searchable text of a message, by part.
+type Parts = Vec<(&'static str, String)>;
+
+impl Reader {
+    /// A message's run, role and text, if it exists and is `wanted`.
+    pub(super) fn searchable(
+        &self,
+        message: i64,
+        wanted: impl Fn(RunId, MessageRole) -> bool,
+    ) -> Result<Option<(RunId, MessageRole, Parts)>, StoreError> {
+        let sql = "SELECT run, role, content, reasoning FROM message WHERE id = ?";
+        let found = self.first(sql, [message], |row| {
+            let mut row = Columns::of(row);
+            let (run, role) = (row.get()?, row.word()?);
+            if !wanted(run, role) {
+                return Ok(None);
+            }
+            let mut parts = vec![("content", row.get()?)];
+            if role == MessageRole::Assistant {
+                let sql = "SELECT name || ' ' || arguments FROM tool_call WHERE message = ?";
+                let call = |text: String| ("tool_call", unescaped(&text).into_owned());
+                parts.extend(self.all(sql, [message], |row| Ok(call(row.get(0)?)))?);
+            }
+            parts.extend(row.get::<Option<String>>()?.map(|text| ("reasoning", text)));
+            Ok(Some((run, role, parts)))
+        });
+        Ok(found?.flatten())
+    }
+}
+
+/// Decodes JSON's escapes, so that the word after `\n` does not start with an n.
+fn unescaped(arguments: &str) -> Cow<'_, str> {
+    static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+"#).expect("the pattern is a constant")
+    });
+    ESCAPES.replace_all(arguments, |found: &Captures<'_>| {
+        serde_json::from_str(&format!("\"{}\"", &found[0])).unwrap_or_else(|_| found[0].to_owned())
+    })
+}
