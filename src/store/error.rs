@@ -82,18 +82,6 @@ impl From<rusqlite::Error> for StoreError {
     }
 }
 
-impl From<sqlx::Error> for StoreError {
-    fn from(error: sqlx::Error) -> Self {
-        let (code, message) = match error.as_database_error() {
-            Some(error) => {
-                (error.code().and_then(|code| code.parse().ok()), error.message().into())
-            }
-            None => (None, error.to_string()),
-        };
-        Self::Sqlite { code: code.unwrap_or(ffi::SQLITE_ERROR), message }
-    }
-}
-
 impl From<serde_json::Error> for StoreError {
     fn from(error: serde_json::Error) -> Self {
         let message = format!("the database holds damaged JSON ({error})");

@@ -3,6 +3,9 @@
 //! A process has one [`Writer`], which commits whatever is queued in one transaction, and any
 //! number of [`Reader`]s, each of which sees one snapshot. Several processes can share a file; a
 //! [`RunLock`] gives each run one owner.
+//!
+//! sqlx runs the one-off async transactions, all of which are in `transactions`. rusqlite runs the
+//! reads and the streams of rows, on blocking threads. Both take their settings from `pragmas`.
 
 mod attachment;
 pub mod browse;
@@ -14,14 +17,16 @@ mod lock;
 pub mod maintenance;
 pub mod merge;
 mod open;
+mod pragmas;
 pub mod query;
 mod read;
-mod relocate;
 pub mod reporting;
 mod rows;
 mod run;
 pub mod search;
 mod tokens;
+mod transactions;
+mod value;
 mod write;
 
 use std::path::Path;
@@ -31,6 +36,7 @@ pub use error::StoreError;
 pub use groups::{Group, GroupIdentity};
 pub use handle::Store;
 pub use lock::RunLock;
+pub use pragmas::Durability;
 pub use read::Reader;
 pub use read::episode::StoredEpisode;
 pub use read::journal::{JournaledCall, JournaledTool};
@@ -38,8 +44,8 @@ pub use read::plan::{LastAttempt, PendingTask};
 pub use rows::{AgentRunId, Attempt, MAX_ROLLOUTS, Settings, Slot};
 pub use run::{NewRun, Progress, Run, RunSize, Scoring, Status, check_run_name};
 pub use tokens::{PackedTokens, RecentTokens, TokenLog};
+pub use write::Writer;
 pub use write::journal::{CallEntry, StoredCallIds, ToolEntry};
-pub use write::{Durability, Writer};
 
 impl Store {
     /// Opens an existing file. Never creates one.

@@ -1,6 +1,5 @@
-//! Recognises a file as rollbook's, connects to it, and brings its schema up to date.
+//! Recognises a file as rollbook's, and makes the blocking connections to it.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Once;
 use std::time::Duration;
@@ -9,20 +8,17 @@ use libsqlite3_sys as ffi;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use rusqlite::OpenFlags;
 use rusqlite::config::DbConfig;
-use sqlx::sqlite::{SqliteConnectOptions, SqliteConnection};
-use sqlx::{AssertSqlSafe, ConnectOptions, Connection};
 
-use super::lock::Locks;
-use super::{Durability, StoreError};
+use super::{Durability, StoreError, pragmas};
 use crate::config::Invalid;
 
 /// A released migration is never edited. `user_version` counts those that have been applied.
-const MIGRATIONS: [&str; 1] = [include_str!("../../migrations/0001_initial.sql")];
+pub const MIGRATIONS: [&str; 1] = [include_str!("../../migrations/0001_initial.sql")];
 pub const LATEST: u32 = MIGRATIONS.len() as u32;
 
 /// "Roll" in ASCII.
-const APPLICATION_ID: i32 = 0x526f_6c6c;
-const BUSY_TIMEOUT: Duration = Duration::from_secs(120);
+pub const APPLICATION_ID: i32 = 0x526f_6c6c;
+pub const BUSY_TIMEOUT: Duration = Duration::from_secs(120);
 /// A process that has a file to itself keeps it until it ends, so there is no point in waiting long.
 const EXCLUSIVE_TIMEOUT: Duration = Duration::from_secs(2);
 /// `1` or `0` overrides the detection of a network filesystem.
@@ -51,6 +47,10 @@ impl Location {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub fn real_path(&self) -> &Path {
+        &self.real
     }
 
     pub fn beside(&self, suffix: &str) -> PathBuf {
@@ -105,18 +105,14 @@ impl Location {
             _ => opened,
         }?;
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_wal)?;
-        connection.execute_batch("PRAGMA query_only = ON")?;
+        connection.execute_batch(pragmas::READING)?;
         Ok(connection)
     }
 
     /// A blocking connection for writing many rows, once a writer has brought the schema up to date.
     pub fn connect_bulk(&self, durability: Durability) -> Result<rusqlite::Connection, StoreError> {
         let connection = self.connect_as("mode=rw")?;
-        connection.execute_batch(durability.pragma())?;
-        connection.execute_batch(
-            "PRAGMA foreign_keys = OFF; PRAGMA journal_size_limit = 67108864;
-             PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4000",
-        )?;
+        connection.execute_batch(&pragmas::writing(durability))?;
         Ok(connection)
     }
 
@@ -130,22 +126,22 @@ impl Location {
         connection.set_prepared_statement_cache_capacity(64);
         connection.busy_timeout(self.first_timeout())?;
         let first_read = connection.execute_batch("SELECT 1 FROM sqlite_schema WHERE 0");
-        first_read.map_err(|error| self.explain(error.into()))?;
+        first_read.map_err(|error| self.explain_lock_error(error.into()))?;
         connection.busy_timeout(BUSY_TIMEOUT)?;
         Ok(connection)
     }
 
-    fn vfs(&self) -> &'static str {
+    pub fn vfs(&self) -> &'static str {
         if self.is_exclusive { "unix-excl" } else { "unix" }
     }
 
     /// How long a new connection waits for its first lock.
-    fn first_timeout(&self) -> Duration {
+    pub fn first_timeout(&self) -> Duration {
         if self.is_exclusive { EXCLUSIVE_TIMEOUT } else { BUSY_TIMEOUT }
     }
 
     /// Says what the failure of a first lock means for a file that is not shared.
-    fn explain(&self, error: StoreError) -> StoreError {
+    pub fn explain_lock_error(&self, error: StoreError) -> StoreError {
         let problem = match error {
             _ if !self.is_exclusive => return error,
             StoreError::Sqlite {
@@ -159,60 +155,6 @@ impl Location {
         };
         Invalid::new(format!("{} {problem}", self.path.display())).into()
     }
-
-    /// Returns the connection, and a lock to hold for as long as it is used.
-    pub async fn connect_writer(
-        &self,
-        locks: &Locks,
-        durability: Durability,
-    ) -> Result<(SqliteConnection, File), StoreError> {
-        // Once before any side file is made, and again when nobody else can be migrating.
-        self.version()?;
-        let _opening = locks.opening().await?;
-        let version = self.version()?;
-        let options = SqliteConnectOptions::new()
-            .filename(&self.real)
-            .vfs(self.vfs())
-            .create_if_missing(true)
-            .busy_timeout(self.first_timeout())
-            // Enforcing them would need an index on every child column. `check` verifies them.
-            .foreign_keys(false)
-            .disable_statement_logging();
-        let connect = async {
-            let mut connection = options.connect().await?;
-            let wait = BUSY_TIMEOUT.as_millis();
-            let first =
-                format!("SELECT 1 FROM sqlite_schema WHERE 0; PRAGMA busy_timeout = {wait}");
-            sqlx::raw_sql(AssertSqlSafe(first)).execute(&mut connection).await?;
-            Ok(connection)
-        };
-        let mut connection =
-            connect.await.map_err(|error: sqlx::Error| self.explain(error.into()))?;
-        if version == 0 {
-            // This can only be chosen while the file is empty. It lets `rm` give space back.
-            sqlx::raw_sql("PRAGMA auto_vacuum = INCREMENTAL").execute(&mut connection).await?;
-        }
-        let wal = "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 67108864";
-        sqlx::raw_sql(wal).execute(&mut connection).await?;
-        sqlx::raw_sql(durability.pragma()).execute(&mut connection).await?;
-        if version < LATEST {
-            let _alone = locks.change_schema()?;
-            migrate(&mut connection, version).await?;
-        }
-        Ok((connection, locks.keep_schema()?))
-    }
-}
-
-/// All in one transaction, so that a kill leaves the old format or the new one.
-async fn migrate(connection: &mut SqliteConnection, from: u32) -> Result<(), StoreError> {
-    let mut transaction = connection.begin_with("BEGIN IMMEDIATE").await?;
-    for migration in MIGRATIONS.into_iter().skip(from as usize) {
-        sqlx::raw_sql(migration).execute(&mut *transaction).await?;
-    }
-    let header =
-        format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {LATEST}");
-    sqlx::raw_sql(AssertSqlSafe(header)).execute(&mut *transaction).await?;
-    Ok(transaction.commit().await?)
 }
 
 fn needs_exclusive_use(path: &Path) -> Result<bool, Invalid> {

@@ -25,7 +25,7 @@ use self::copy::{Copier, copy_row};
 use self::history::{MergeHistory, Piece};
 use self::place::Destination;
 use super::rows::{to_iso, to_json};
-use super::{Durability, Reader, Store, StoreError, Writer};
+use super::{Durability, Reader, Store, StoreError, Writer, pragmas};
 use crate::types::RunId;
 
 /// The file that is merged into. Its methods block.
@@ -39,7 +39,7 @@ impl Writer {
     pub fn merge_target(&self) -> Result<Target, StoreError> {
         let store = self.store().clone();
         let db = store.location().connect_bulk(Durability::Full)?;
-        db.execute_batch("PRAGMA cache_size = -32768")?;
+        db.execute_batch(pragmas::MERGING)?;
         Ok(Target { db, store })
     }
 

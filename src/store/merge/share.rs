@@ -6,8 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::store::read::columns::Columns;
-use crate::store::rows::to_json;
-use crate::store::{Reader, StoreError, Writer};
+use crate::store::{Reader, StoreError};
 use crate::types::RunId;
 
 /// How many ranges of shards a message lists.
@@ -63,6 +62,10 @@ impl TaskPositions {
         self.0[byte] |= 1 << (place % 8);
     }
 
+    pub(in crate::store) fn to_blob(&self) -> Vec<u8> {
+        self.0.clone()
+    }
+
     pub(super) fn iter(&self) -> impl Iterator<Item = i64> {
         let bits = 0..self.0.len() as i64 * 8;
         bits.filter(|place| self.0[(place / 8) as usize] >> (place % 8) & 1 == 1)
@@ -78,20 +81,5 @@ impl Reader {
     /// Whether the run was played as a shard, and not merged from them.
     pub fn is_shard(&self, run: RunId) -> Result<bool, StoreError> {
         self.one("SELECT places IS NOT NULL FROM run WHERE id = ?", [run], |row| Ok(row.get(0)?))
-    }
-}
-
-impl Writer {
-    pub async fn mark_as_shard(
-        &self,
-        run: RunId,
-        share: &ShardSet,
-        places: &TaskPositions,
-    ) -> Result<(), StoreError> {
-        // An empty blob can be bound as NULL.
-        let update =
-            sqlx::query("UPDATE run SET share = ?, places = coalesce(?, x'') WHERE id = ?");
-        let update = update.bind(to_json(share)).bind(places.0.clone()).bind(run.0);
-        self.transaction(async |db| Ok(update.execute(db).await.map(drop)?)).await
     }
 }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::store::read::columns::Columns;
-use crate::store::{Reader, Scoring, Slot, StoreError, Writer};
+use crate::store::{Reader, Scoring, Slot, StoreError};
 use crate::types::{EpisodeId, RunId, ScoringId};
 
 #[derive(Debug, Clone, Copy)]
@@ -77,20 +77,5 @@ impl Reader {
 
     pub fn cached_summary(&self, scoring: ScoringId) -> Result<Option<String>, StoreError> {
         self.one("SELECT summary FROM scoring WHERE id = ?", [scoring], |row| Ok(row.get(0)?))
-    }
-}
-
-impl Writer {
-    /// Only the run's owner may call this. It drops the summaries of the run's other scorings,
-    /// whose totals the owner may have changed.
-    pub async fn cache_summary(
-        &self,
-        run: RunId,
-        scoring: ScoringId,
-        summary: String,
-    ) -> Result<(), StoreError> {
-        let sql = "UPDATE scoring SET summary = CASE WHEN id = ? THEN ? END WHERE run = ?";
-        let update = sqlx::query(sql).bind(scoring.0).bind(summary).bind(run.0);
-        self.transaction(async |db| Ok(update.execute(db).await.map(drop)?)).await
     }
 }

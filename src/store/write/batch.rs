@@ -1,12 +1,11 @@
 //! Gathers one transaction's rows by table, and inserts many with each statement.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
 use rusqlite::Connection;
-use rusqlite::types::{ToSql, ToSqlOutput, ValueRef};
 
-use crate::types::{CallId, Digest, MessageId, RunId, ScoringId, TaskId};
+use crate::store::value::SqlValue;
+use crate::types::{Digest, RunId};
 
 /// How many recent prompts and tool lists the writer can recognise, at least.
 const SHARED_ROWS: usize = 1 << 14;
@@ -48,7 +47,7 @@ pub struct Batch<'m> {
 struct Rows {
     insert: &'static str,
     width: usize,
-    cells: Vec<Cell>,
+    values: Vec<SqlValue>,
 }
 
 impl<'m> Batch<'m> {
@@ -76,11 +75,11 @@ impl<'m> Batch<'m> {
         }
     }
 
-    pub fn insert<const N: usize>(&mut self, table: &Table<N>, row: [Cell; N]) {
-        self.bytes += row.iter().map(Cell::bytes).sum::<usize>();
+    pub fn insert<const N: usize>(&mut self, table: &Table<N>, row: [SqlValue; N]) {
+        self.bytes += row.iter().map(SqlValue::bytes).sum::<usize>();
         match self.tables.iter_mut().find(|rows| rows.insert == table.0) {
-            Some(rows) => rows.cells.extend(row),
-            None => self.tables.push(Rows { insert: table.0, width: N, cells: row.into() }),
+            Some(rows) => rows.values.extend(row),
+            None => self.tables.push(Rows { insert: table.0, width: N, values: row.into() }),
         }
     }
 
@@ -103,8 +102,8 @@ impl<'m> Batch<'m> {
     }
 
     pub fn flush(self, db: &Connection) -> rusqlite::Result<()> {
-        for Rows { insert, width, cells } in self.tables {
-            let mut waiting = &cells[..];
+        for Rows { insert, width, values } in self.tables {
+            let mut waiting = &values[..];
             while let Some(&rows) = SHAPES.iter().find(|&rows| rows * width <= waiting.len()) {
                 let sql = self.memory.statements.entry((insert, rows)).or_insert_with(|| {
                     let row = format!("({})", vec!["?"; width].join(","));
@@ -118,76 +117,3 @@ impl<'m> Batch<'m> {
         Ok(())
     }
 }
-
-#[derive(Debug)]
-pub enum Cell {
-    Null,
-    Integer(i64),
-    Real(f64),
-    Text(String),
-    Blob(Vec<u8>),
-}
-
-impl Cell {
-    fn bytes(&self) -> usize {
-        match self {
-            Self::Text(text) => text.len(),
-            Self::Blob(blob) => blob.len(),
-            _ => size_of::<Self>(),
-        }
-    }
-}
-
-impl ToSql for Cell {
-    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
-        Ok(ToSqlOutput::Borrowed(match self {
-            Self::Null => ValueRef::Null,
-            Self::Integer(number) => ValueRef::Integer(*number),
-            Self::Real(number) => ValueRef::Real(*number),
-            Self::Text(text) => ValueRef::Text(text.as_bytes()),
-            Self::Blob(blob) => ValueRef::Blob(blob),
-        }))
-    }
-}
-
-macro_rules! cell_from {
-    ($($value:ident: $type:ty => $cell:expr,)*) => {$(
-        impl From<$type> for Cell {
-            fn from($value: $type) -> Self {
-                $cell
-            }
-        }
-    )*};
-}
-
-cell_from! {
-    number: i64 => Self::Integer(number),
-    number: i32 => Self::Integer(number.into()),
-    number: u16 => Self::Integer(number.into()),
-    number: u32 => Self::Integer(number.into()),
-    number: u64 => Self::Integer(number.try_into().unwrap_or(i64::MAX)),
-    number: usize => (number as u64).into(),
-    flag: bool => Self::Integer(flag.into()),
-    number: f64 => Self::Real(number),
-    text: String => Self::Text(text),
-    text: &str => Self::Text(text.to_owned()),
-    blob: Vec<u8> => Self::Blob(blob),
-    span: Duration => (span.as_millis() as u64).into(),
-    id: RunId => Self::Integer(id.0),
-    id: TaskId => Self::Integer(id.0),
-    id: ScoringId => Self::Integer(id.0),
-    id: MessageId => Self::Integer(id.0),
-    id: CallId => Self::Integer(id.0),
-}
-
-impl<T: Into<Cell>> From<Option<T>> for Cell {
-    fn from(value: Option<T>) -> Self {
-        value.map_or(Self::Null, Into::into)
-    }
-}
-
-/// An array of [`Cell`]s, each converted from its expression.
-macro_rules! row {
-    ($($value:expr),* $(,)?) => { [$($crate::store::write::batch::Cell::from($value)),*] };
-}
-pub(in crate::store) use row;

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::Writer;
-use super::batch::{Batch, Table, row};
+use super::batch::{Batch, Table};
 use crate::store::rows::{TraceExtra, to_json};
+use crate::store::value::row;
 use crate::store::{AgentRunId, Attempt, CallEntry, Scoring, StoreError, StoredEpisode};
 use crate::types::{Boundary, Episode, MessageId, MessageRole, Purpose, ScoringId, Trace};
 

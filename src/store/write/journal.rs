@@ -7,8 +7,9 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::Writer;
-use super::batch::{Batch, Table, row};
+use super::batch::{Batch, Table};
 use crate::store::rows::{to_iso, to_json};
+use crate::store::value::row;
 use crate::store::{AgentRunId, Attempt, PackedTokens, StoreError};
 use crate::types::{Call, CallId, Digest, Message, MessageId, Object, RunId, TraceId};
 

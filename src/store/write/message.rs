@@ -1,7 +1,8 @@
 //! Stores text once: a prompt that rollouts share gets one row, and a reply is appended unindexed.
 
-use super::batch::{Batch, Table, row};
+use super::batch::{Batch, Table};
 use crate::store::rows::{MessageExtra, PartLayout, to_json};
+use crate::store::value::row;
 use crate::types::{Digest, Message, MessageId, MessageRole, RunId, ToolSpec};
 
 const MESSAGE: Table<6> =

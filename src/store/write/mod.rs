@@ -6,75 +6,51 @@ mod commit;
 mod episode;
 pub(super) mod journal;
 mod message;
-mod remove;
-pub(super) mod run;
-mod scoring;
+mod task;
 
-use std::fs::File;
 use std::sync::Arc;
 
-use serde::Deserialize;
-use sqlx::{Connection, SqliteConnection};
-use tokio::sync::{Mutex, mpsc};
+use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard, mpsc};
 
 use self::batch::Batch;
 use self::commit::{Committer, Write};
-use super::{Store, StoreError};
+use super::transactions::connection::AsyncConnection;
+use super::{Durability, Store, StoreError};
 
 const QUEUE_LENGTH: usize = 1024;
-
-/// What a commit survives.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Durability {
-    /// The death of the machine.
-    #[default]
-    Full,
-    /// The death of the process; if the machine dies, the last commits can be lost.
-    Normal,
-}
 
 #[derive(Debug, Clone)]
 pub struct Writer {
     store: Store,
     queue: mpsc::Sender<Box<dyn Write>>,
-    open: Arc<Mutex<Option<Open>>>,
+    /// `None` once the writer is closed.
+    connections: Arc<Mutex<Option<Connections>>>,
 }
 
-/// Whoever holds this may write, on one connection or the other.
+/// One mutex holds both, so that they never wait for each other inside SQLite.
 #[derive(Debug)]
-struct Open {
+struct Connections {
     committer: Committer,
-    connection: SqliteConnection,
-    _schema_lock: File,
-}
-
-impl Durability {
-    pub(super) fn pragma(self) -> &'static str {
-        match self {
-            Self::Full => "PRAGMA synchronous = FULL",
-            Self::Normal => "PRAGMA synchronous = NORMAL",
-        }
-    }
+    transactions: AsyncConnection,
 }
 
 impl Writer {
     pub(super) async fn start(store: Store, durability: Durability) -> Result<Self, StoreError> {
         let location = store.location();
-        let (connection, _schema_lock) = location.connect_writer(store.locks(), durability).await?;
+        let transactions = AsyncConnection::open(location, store.locks(), durability).await?;
         let committer = Committer::new(location.connect_bulk(durability)?, location.beside("-wal"));
-        let open = Arc::new(Mutex::new(Some(Open { committer, connection, _schema_lock })));
+        let connections = Arc::new(Mutex::new(Some(Connections { committer, transactions })));
         let (queue, mut writes) = mpsc::channel(QUEUE_LENGTH);
-        let shared = open.clone();
+        let shared = connections.clone();
         let commit_until_closed = move || {
             while let Some(first) = writes.blocking_recv() {
-                let Some(open) = &mut *shared.blocking_lock() else { return };
-                open.committer.commit_all(first, || writes.try_recv().ok());
+                let Some(connections) = &mut *shared.blocking_lock() else { return };
+                connections.committer.commit_all(first, || writes.try_recv().ok());
             }
         };
         let thread = std::thread::Builder::new().name("committer".into());
         thread.spawn(commit_until_closed).map_err(StoreError::io(store.path()))?;
-        Ok(Self { store, queue, open })
+        Ok(Self { store, queue, connections })
     }
 
     pub fn store(&self) -> &Store {
@@ -90,9 +66,9 @@ impl Writer {
     pub async fn close(self) -> Result<(), StoreError> {
         let flushed = self.flush().await;
         self.store.close_idle();
-        if let Some(open) = self.open.lock().await.take() {
-            drop(open.committer);
-            open.connection.close().await?;
+        if let Some(connections) = self.connections.lock().await.take() {
+            drop(connections.committer);
+            connections.transactions.close().await?;
         }
         flushed
     }
@@ -109,16 +85,12 @@ impl Writer {
         committed.await.map_err(|_| StoreError::Closed)?
     }
 
-    /// Runs statements in a transaction of their own, between two batches.
-    pub(super) async fn transaction<T>(
+    /// The connection for one-off transactions. No queued write is committed while it is held.
+    pub(super) async fn async_connection(
         &self,
-        work: impl AsyncFnOnce(&mut SqliteConnection) -> Result<T, StoreError>,
-    ) -> Result<T, StoreError> {
-        let mut open = self.open.lock().await;
-        let connection = &mut open.as_mut().ok_or(StoreError::Closed)?.connection;
-        let mut transaction = connection.begin_with("BEGIN IMMEDIATE").await?;
-        let outcome = work(&mut transaction).await?;
-        transaction.commit().await?;
-        Ok(outcome)
+    ) -> Result<MappedMutexGuard<'_, AsyncConnection>, StoreError> {
+        let connections = self.connections.lock().await;
+        MutexGuard::try_map(connections, |open| Some(&mut open.as_mut()?.transactions))
+            .map_err(|_| StoreError::Closed)
     }
 }

@@ -1,0 +1,78 @@
+//! Changes a run's name and tags.
+
+use sqlx::Row;
+
+use crate::config::Invalid;
+use crate::store::rows::to_json;
+use crate::store::value::row;
+use crate::store::{Run, StoreError, Writer, check_run_name};
+
+const MAX_TAG_CHARS: usize = 200;
+
+impl Writer {
+    /// Refuses while another process owns either name.
+    pub async fn rename_run(&self, run: &Run, name: &str) -> Result<(), StoreError> {
+        check_run_name(name)?;
+        if run.name == name {
+            return Ok(());
+        }
+        let _owned = (self.store().own(&run.name).await?, self.store().own(name).await?);
+        self.sweep_hidden_runs(name).await?;
+        let mut connection = self.async_connection().await?;
+        let mut transaction = connection.begin().await?;
+        let taken = transaction.execute("SELECT 1 FROM run WHERE name = ?", &row![name]).await?;
+        if !taken.is_empty() {
+            let problem = format!("there is already a run `{name}`; choose another name");
+            return Err(Invalid::new(problem).into());
+        }
+        let sql = "UPDATE run SET name = ? WHERE id = ? AND name = ? RETURNING id";
+        let renamed = transaction.execute(sql, &row![name, run.id, run.name.as_str()]).await?;
+        if renamed.is_empty() {
+            return Err(StoreError::run_gone(&run.name));
+        }
+        transaction.commit().await
+    }
+
+    /// Returns the tags that the run ends up with, sorted. A run can be tagged while it is running.
+    pub async fn tag_run(
+        &self,
+        run: &Run,
+        add: &[String],
+        remove: &[String],
+    ) -> Result<Vec<String>, StoreError> {
+        for tag in add {
+            check_tag(tag)?;
+        }
+        let mut connection = self.async_connection().await?;
+        let mut transaction = connection.begin().await?;
+        let found = transaction.execute("SELECT tags FROM run WHERE id = ?", &row![run.id]).await?;
+        let Some(found) = found.first() else { return Err(StoreError::run_gone(&run.name)) };
+        let stored: String = found.try_get(0)?;
+        let mut tags: Vec<String> = serde_json::from_str(&stored)?;
+        if let Some(absent) = remove.iter().find(|tag| !tags.contains(tag)) {
+            let problem = format!("run `{}` has no tag `{absent}`; it has {stored}", run.name);
+            return Err(Invalid::new(problem).into());
+        }
+        tags.retain(|tag| !remove.contains(tag));
+        tags.extend_from_slice(add);
+        tags.sort();
+        tags.dedup();
+        let sql = "UPDATE run SET tags = ? WHERE id = ?";
+        transaction.execute(sql, &row![to_json(&tags), run.id]).await?;
+        transaction.commit().await?;
+        Ok(tags)
+    }
+}
+
+fn check_tag(tag: &str) -> Result<(), Invalid> {
+    let problem = if tag.trim().is_empty() {
+        "is empty".into()
+    } else if tag.contains(char::is_control) {
+        "holds a control character".into()
+    } else if tag.chars().count() > MAX_TAG_CHARS {
+        format!("is over {MAX_TAG_CHARS} characters")
+    } else {
+        return Ok(());
+    };
+    Err(Invalid::new(format!("the tag {tag:?} {problem}; choose another")))
+}

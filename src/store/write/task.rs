@@ -1,0 +1,52 @@
+//! Stores a run's tasks.
+
+use super::Writer;
+use super::batch::{Batch, Table};
+use crate::store::StoreError;
+use crate::store::rows::to_json;
+use crate::store::value::row;
+use crate::types::{Prompt, RunId, Task, TaskId};
+
+const TASK: Table<11> = Table::new(
+    "INSERT INTO task (id, run, position, idx, key, cluster, answer, fields, prompt, messages, data)",
+);
+
+impl Writer {
+    /// Stores tasks from `position` on. They join the run when its size is raised to cover them.
+    pub async fn add_tasks(
+        &self,
+        run: RunId,
+        position: u64,
+        tasks: Vec<Task>,
+    ) -> Result<Vec<TaskId>, StoreError> {
+        let stage = move |batch: &mut Batch<'_>| {
+            tasks.iter().zip(position..).map(|(task, at)| batch.task(run, at, task)).collect()
+        };
+        self.write(stage).await
+    }
+}
+
+impl Batch<'_> {
+    fn task(&mut self, run: RunId, position: u64, task: &Task) -> TaskId {
+        let id = self.next_id("task");
+        let messages = match &task.prompt {
+            Some(Prompt::Messages(messages)) => Some(self.detach(run, to_json(messages))),
+            _ => None,
+        };
+        let row = row![
+            id,
+            run,
+            position,
+            task.idx,
+            task.key.as_str(),
+            task.fields.get("cluster").and(task.text("cluster").as_deref()),
+            task.text("answer").as_deref(),
+            self.detach(run, to_json(&task.fields)),
+            task.prompt_text().as_deref(),
+            messages,
+            self.detach(run, to_json(&task.row)),
+        ];
+        self.insert(&TASK, row);
+        TaskId(id)
+    }
+}
