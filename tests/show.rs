@@ -114,6 +114,18 @@ fn pass_rates_follow_the_threshold_and_are_unknown_beyond_the_rollouts() {
 }
 
 #[test]
+fn a_threshold_that_was_stored_as_text_is_read_as_its_number() {
+    let project = Project::with_sums(2);
+    run_scripted(&project, "demo", &["1", "0"], "sums.jsonl");
+    tamper(
+        &project,
+        "UPDATE scoring SET config = json_set(config, '$.pass_threshold', '-0.5'), summary = NULL",
+    );
+    let shown = project.run("show --json").ok().json();
+    assert_eq!(json!([shown["pass_threshold"], shown["passed"]]), json!([-0.5, 2]));
+}
+
+#[test]
 fn owing_episodes_wins_over_a_failed_gate() {
     let project = Project::with_sums(2);
     run_scripted(&project, "half", &["1", "0"], "sums.jsonl");

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::rewards::{Reward, results_of};
-use super::summary::pass_threshold;
+use super::threshold::pass_threshold;
 use crate::config::{Invalid, nearest};
 use crate::store::reporting::TaskResults;
 use crate::store::{Images, Reader, Run, StoreError};

@@ -11,6 +11,7 @@ mod rewards;
 mod scorings;
 mod spend;
 mod summary;
+mod threshold;
 mod traces;
 
 pub use comparison::{Comparison, Flip, GateVerdict, compare};
@@ -19,7 +20,6 @@ pub use groups::{Groups, groups};
 pub use pairing::{Contender, PairBy, PairedDifference};
 pub use ranking::{Ranking, rank};
 pub use scorings::{Rescoring, rescoring, with_scoring};
-pub use summary::{
-    Options, Summary, is_simulated, pass_threshold, summarize_and_cache, summary, summary_with,
-};
+pub use summary::{Options, Summary, is_simulated, summarize_and_cache, summary, summary_with};
+pub use threshold::pass_threshold;
 pub use traces::{RoleSummary, ScoreSummary};

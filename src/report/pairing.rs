@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::rewards::{Clusters, Reward, results_of};
-use super::summary::{is_simulated, pass_threshold, pending};
+use super::summary::{is_simulated, pending};
+use super::threshold::pass_threshold;
 use crate::config::Invalid;
 use crate::stats::{self, Correlation, Estimate, Interval, Sample, TOLERANCE};
 use crate::store::reporting::TaskResults;

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::rewards::{Clusters, Reward};
-use super::summary::pass_threshold;
+use super::threshold::pass_threshold;
 use crate::config::{Difference, Invalid};
 use crate::stats::{TOLERANCE, reaches};
 use crate::store::reporting::{ScoringEntry, TaskLabel, Verdict};

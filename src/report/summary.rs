@@ -9,11 +9,10 @@ use serde_json::{Value, json};
 use super::rewards::{self, FailedTask, Passes, Reward};
 use super::scorings::ScoringSummary;
 use super::spend::Spend;
+use super::threshold::pass_threshold;
 use super::traces::Traces;
 use crate::store::reporting::{ErrorCount, ScoringEntry, TaskResults};
 use crate::store::{Reader, Run, Status, StoreError, Writer};
-
-const DEFAULT_PASS_THRESHOLD: f64 = 1.0;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Summary {
@@ -101,12 +100,6 @@ pub async fn summarize_and_cache(writer: &Writer, run: &Run) -> Result<Summary, 
     writer.cache_summary(run.id, run.scoring.id, serde_json::to_string(&tally)?).await?;
     let status = if tally.pending == 0 { Status::Finished } else { Status::Incomplete };
     Ok(tally.into_summary(run, status))
-}
-
-/// The reward at which an episode passes, by the config of the run's scoring.
-pub fn pass_threshold(reader: &Reader, run: &Run) -> Result<f64, StoreError> {
-    let config = reader.settings(run.scoring.id)?.config;
-    Ok(config["pass_threshold"].as_f64().unwrap_or(DEFAULT_PASS_THRESHOLD))
 }
 
 pub fn is_simulated(model: Option<&str>) -> bool {
