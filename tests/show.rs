@@ -181,6 +181,25 @@ fn a_damaged_cache_is_recomputed() {
 }
 
 #[test]
+fn a_cache_is_used_only_by_the_version_of_the_summary_that_wrote_it() {
+    let project = Project::with_sums(2);
+    run_scripted(&project, "demo", &["1", "0"], "sums.jsonl");
+    let set = |path: &str, value: &str| {
+        let sql = format!("UPDATE scoring SET summary = json_set(summary, '{path}', {value})");
+        tamper(&project, &sql);
+    };
+    let passed = || project.run("show --json").ok().json()["passed"].clone();
+    set("$.figures.passed", "99");
+    assert_eq!(passed(), 99);
+
+    // The first release stamped its summaries with the package's version.
+    for version in ["0", "'0.1.0'"] {
+        set("$.stamp[0]", version);
+        assert_eq!(passed(), 1, "{version}");
+    }
+}
+
+#[test]
 fn an_older_scoring_is_set_against_the_current_one() {
     let project = Project::with_sums(2);
     run_scripted(&project, "demo", &["1", "0"], "sums.jsonl");

@@ -14,6 +14,10 @@ use super::traces::Traces;
 use crate::store::reporting::{ErrorCount, ScoringEntry, TaskResults};
 use crate::store::{Reader, Run, Status, StoreError, Writer};
 
+/// Raise it whenever a cached figure is added, removed or computed differently. Every summary that
+/// was cached under another version is then computed again.
+const SUMMARY_VERSION: u32 = 1;
+
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Summary {
     pub run: String,
@@ -123,13 +127,13 @@ struct Tally {
     figures: Figures,
 }
 
-/// A cache holds only for the release that computed it, and while the run keeps the size and the
-/// scorings that it then had.
+/// A cached summary is valid only for the version that computed it, and while the run keeps the
+/// size and the scorings that it had then.
 fn stamp(run: &Run, scorings: &[ScoringEntry]) -> Value {
     let scorings =
         scorings.iter().map(|entry| (entry.scoring.id.0, entry.is_complete, entry.is_current));
     let scorings: Vec<_> = scorings.collect();
-    json!([env!("CARGO_PKG_VERSION"), run.size.planned, run.size.max_attempts, scorings])
+    json!([SUMMARY_VERSION, run.size.planned, run.size.max_attempts, scorings])
 }
 
 fn total(tasks: &[TaskResults], count: fn(&TaskResults) -> u32) -> u64 {
