@@ -6,7 +6,7 @@ use crate::show::{assert_near, grouped, run_scripted, tamper};
 use crate::support::{MockModel, Project};
 
 /// A run with one rollout of each task.
-fn play_once(project: &Project, name: &str, outcomes: &str, arguments: &str) {
+fn run_once(project: &Project, name: &str, outcomes: &str, arguments: &str) {
     let script: Vec<_> = (0..outcomes.len()).map(|task| &outcomes[task..=task]).collect();
     run_scripted(project, name, &script, arguments);
 }
@@ -18,8 +18,8 @@ fn counts(comparison: &Value) -> Value {
 #[test]
 fn binary_runs_are_paired_by_key_and_tested_by_mcnemar() {
     let project = Project::with_sums(12);
-    play_once(&project, "a", "000000001110", "sums.jsonl");
-    play_once(&project, "b", "111111110010", "sums.jsonl -s --sampling.temperature 0.5");
+    run_once(&project, "a", "000000001110", "sums.jsonl");
+    run_once(&project, "b", "111111110010", "sums.jsonl -s --sampling.temperature 0.5");
     let comparison = project.run("compare a b --json").ok().json();
     assert_eq!(counts(&comparison), json!([12, 0, 8, 2, 2]));
     assert_eq!(comparison["difference"]["mean"], 0.5);
@@ -50,8 +50,8 @@ fn only_tasks_that_both_runs_scored_are_compared() {
 #[test]
 fn clustered_tasks_count_once() {
     let project = grouped(6);
-    play_once(&project, "a", "000000", "grouped.toml");
-    play_once(&project, "b", "111100", "grouped.toml");
+    run_once(&project, "a", "000000", "grouped.toml");
+    run_once(&project, "b", "111100", "grouped.toml");
     let difference = &project.run("compare a b --json").ok().json()["difference"];
     assert_eq!(json!([difference["clusters"], difference["test"]]), json!([3, "t"]));
     assert_near(&difference["stderr"], 1.0 / 3.0);
@@ -60,8 +60,8 @@ fn clustered_tasks_count_once() {
 #[test]
 fn runs_from_different_tools_are_paired_by_prompt() {
     let project = Project::with_sums(4);
-    play_once(&project, "a", "1100", "sums.jsonl");
-    play_once(&project, "b", "1101", "sums.jsonl");
+    run_once(&project, "a", "1100", "sums.jsonl");
+    run_once(&project, "b", "1101", "sums.jsonl");
     // The other tool has the same keys on other tasks.
     tamper(
         &project,
@@ -82,8 +82,8 @@ fn runs_from_different_tools_are_paired_by_prompt() {
 #[test]
 fn runs_with_nothing_to_compare_are_refused() {
     let project = Project::with_sums(2);
-    play_once(&project, "a", "10", "sums.jsonl");
-    play_once(&project, "broken", "ee", "sums.jsonl");
+    run_once(&project, "a", "10", "sums.jsonl");
+    run_once(&project, "broken", "ee", "sums.jsonl");
     project.run("eval arithmetic -m sim/demo -n 2 --name other").ok();
     project.run("compare a other --max-drop 1").exits(2).says("no scored task in common");
     project.run("compare a broken").exits(2).says("`broken` has no episode with a reward");
@@ -93,10 +93,10 @@ fn runs_with_nothing_to_compare_are_refused() {
 #[test]
 fn the_gate_tells_a_drop_from_a_doubt() {
     let project = Project::with_sums(8);
-    play_once(&project, "a", "11111100", "sums.jsonl");
-    play_once(&project, "b", "11110000", "sums.jsonl");
-    play_once(&project, "part", "1111", "sums.jsonl");
-    play_once(&project, "owing", "0000000e", "sums.jsonl");
+    run_once(&project, "a", "11111100", "sums.jsonl");
+    run_once(&project, "b", "11110000", "sums.jsonl");
+    run_once(&project, "part", "1111", "sums.jsonl");
+    run_once(&project, "unfinished", "0000000e", "sums.jsonl");
     let verdict = |flags: &str, code| {
         project.run(format!("compare {flags} --json")).exits(code).json()["gate"].clone()
     };
@@ -106,7 +106,7 @@ fn the_gate_tells_a_drop_from_a_doubt() {
     assert_eq!(verdict("a b --max-drop 0.7 --strict", 0), "passed");
     assert_eq!(verdict("a a --max-drop 0 --strict", 0), "passed");
     project.run("compare a part --max-drop 0.1").ok().says("`part` has no reward on 4 tasks");
-    project.run("compare a owing --max-drop 0.1").exits(3).says("still owes 1 episode");
+    project.run("compare a unfinished --max-drop 0.1").exits(3).says("still has 1 episode pending");
     project.run("compare a b --max-drop -1").exits(2);
     project.run("compare a b part --max-drop 1").exits(2);
 }
@@ -114,9 +114,9 @@ fn the_gate_tells_a_drop_from_a_doubt() {
 #[test]
 fn more_runs_are_ranked_on_their_common_tasks_with_holms_adjustment() {
     let project = Project::with_sums(9);
-    play_once(&project, "low", "000000001", "sums.jsonl");
-    play_once(&project, "high", "11111111", "sums.jsonl");
-    play_once(&project, "middle", "11111100", "sums.jsonl");
+    run_once(&project, "low", "000000001", "sums.jsonl");
+    run_once(&project, "high", "11111111", "sums.jsonl");
+    run_once(&project, "middle", "11111100", "sums.jsonl");
     let ranked = project.run("compare low high middle --json").ok().json();
     let order = ranked["ranking"]
         .as_array()

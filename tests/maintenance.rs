@@ -13,7 +13,7 @@ fn a_live_run_can_be_backed_up_and_tagged_but_not_removed_or_renamed() {
     run_sums(&project, "done", "", |_| None);
     let model = MockModel::start(|ask| if ask.task() == 2 { Reply::never() } else { ask.solved() });
     let _live = project.spawn(format!("eval sums.jsonl --name live {}", model.flags()));
-    wait_until("two more land", || project.value("SELECT count(*) FROM episodes") == 5);
+    wait_until("two more are committed", || project.value("SELECT count(*) FROM episodes") == 5);
 
     project.run("backup copies/b.db").ok();
     assert_eq!(fs::read_dir(project.path("copies")).unwrap().count(), 1);
@@ -50,7 +50,7 @@ fn check_finds_each_kind_of_damage() {
         ("DELETE FROM message WHERE role = 'user'", "every reference"),
         ("UPDATE run SET tasks = 7", "each run has all its tasks"),
         ("UPDATE run SET scoring = 1", "each run's current scoring"),
-        ("DELETE FROM result WHERE rollout = 1", "each slot that was played"),
+        ("DELETE FROM result WHERE rollout = 1", "each slot with an episode"),
         ("UPDATE result SET episode = 1", "each result belongs"),
         ("UPDATE result SET reward = 0 WHERE NOT ok", "each reward follows"),
         ("UPDATE score SET score = 0.5", "each reward follows"),

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::{MockModel, Project, Reply, Request, wait_until};
 
-/// Plays the run `name`, in which rollouts of task `i` have the outcomes `script[i]`, in any order:
+/// Makes the run `name`, in which rollouts of task `i` have the outcomes `script[i]`, in any order:
 /// `1` is right, `0` wrong, `t` wrong and cut short, and `e` an error.
 pub fn run_scripted(project: &Project, name: &str, script: &[&str], arguments: &str) -> Value {
     let rollouts = script[0].len();
@@ -14,8 +14,8 @@ pub fn run_scripted(project: &Project, name: &str, script: &[&str], arguments: &
         script.iter().map(|task| (task.to_string(), AtomicUsize::new(0))).collect();
     let tasks = script.len();
     let model = MockModel::start(move |request| {
-        let (outcomes, played) = &script[request.task() as usize];
-        match outcomes.as_bytes()[played.fetch_add(1, Ordering::Relaxed) % rollouts] {
+        let (outcomes, asked) = &script[request.task() as usize];
+        match outcomes.as_bytes()[asked.fetch_add(1, Ordering::Relaxed) % rollouts] {
             b'1' => request.solved(),
             b'0' => Reply::text("It is -1."),
             b't' => Reply::message(json!({"role": "assistant", "content": "It is"}), "length"),
@@ -126,13 +126,13 @@ fn a_threshold_that_was_stored_as_text_is_read_as_its_number() {
 }
 
 #[test]
-fn owing_episodes_wins_over_a_failed_gate() {
+fn pending_episodes_win_over_a_failed_gate() {
     let project = Project::with_sums(2);
     run_scripted(&project, "half", &["1", "0"], "sums.jsonl");
-    run_scripted(&project, "owing", &["0", "e"], "sums.jsonl");
+    run_scripted(&project, "unfinished", &["0", "e"], "sums.jsonl");
     project.run("show half --min-reward 0.5").ok();
     project.run("show half --min-reward 0.6").exits(4).says("0.500, is below --min-reward 0.6");
-    project.run("show owing --min-reward 0.6").exits(3).says("still owes 1 episode");
+    project.run("show unfinished --min-reward 0.6").exits(3).says("still has 1 episode pending");
     project.run("show half --min-reward nan").exits(2);
 }
 
@@ -200,7 +200,7 @@ fn a_cache_is_used_only_by_the_version_of_the_summary_that_wrote_it() {
 }
 
 #[test]
-fn an_older_scoring_is_set_against_the_current_one() {
+fn an_older_scoring_is_compared_with_the_current_one() {
     let project = Project::with_sums(2);
     run_scripted(&project, "demo", &["1", "0"], "sums.jsonl");
     tamper(

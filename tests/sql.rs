@@ -8,7 +8,7 @@ use crate::support::{MockModel, Outcome, Project, Reply, Running, wait_until};
 
 pub const ENDLESS: &str = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n)";
 
-/// Six tasks, played twice. `baseline` misses the odd ones and errs on task 4; `tuned` misses task 0.
+/// Two runs of six tasks. `baseline` misses the odd ones and errs on task 4; `tuned` misses task 0.
 pub fn two_runs() -> Project {
     let project = Project::with_sums(6);
     let baseline = MockModel::start(|request| match request.task() {
@@ -21,7 +21,7 @@ pub fn two_runs() -> Project {
     project
 }
 
-/// Plays `sums.jsonl`, rightly wherever `reply` gives nothing else.
+/// Runs `sums.jsonl`. The model answers correctly wherever `reply` gives `None`.
 pub fn run_sums(project: &Project, name: &str, flags: &str, reply: fn(u32) -> Option<String>) {
     let model = MockModel::start(move |request| {
         reply(request.task()).map_or_else(|| request.solved(), Reply::text)
@@ -221,8 +221,8 @@ fn a_live_run_can_be_queried() {
     let model = MockModel::start(|ask| if ask.task() == 2 { Reply::never() } else { ask.solved() });
     let mut run = project.spawn(format!("eval sums.jsonl {}", model.flags()));
     model.wait_for(3);
-    let landed = || sql(&project, "SELECT count(*) n FROM episodes").ok().json()[0]["n"] == 2;
-    wait_until("two episodes show", landed);
+    let committed = || sql(&project, "SELECT count(*) n FROM episodes").ok().json()[0]["n"] == 2;
+    wait_until("two episodes show", committed);
     assert!(!run.has_ended());
 }
 

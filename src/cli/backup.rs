@@ -8,7 +8,7 @@ use super::{Context, Error, Exit, Result, output};
 use crate::config::Invalid;
 use crate::transfer::export::StagedFile;
 
-/// Copy the database to one file that stands alone; safe while a run is being played
+/// Copy the database to one file that stands alone; safe while a run is in progress
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Example:

@@ -22,7 +22,7 @@ pub struct Args {
     /// The baseline A, then B; differences are B minus A
     #[arg(value_name = "RUN", num_args = 2.., required = true)]
     runs: Vec<String>,
-    /// Exit with 4 if B's mean is more than this below A's, or 3 if a run still owes episodes
+    /// Exit with 4 if B's mean is more than this below A's, or 3 if a run has pending episodes
     #[arg(long, value_name = "REWARD", value_parser = margin, allow_negative_numbers = true)]
     max_drop: Option<f64>,
     /// Fail --max-drop also when the interval or missing tasks leave a larger drop possible
@@ -53,7 +53,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         Ok(pair) => pair,
         Err(_) if max_drop.is_some() => {
             return Err(Invalid::new(
-                "--max-drop holds one run against a baseline; name just those two",
+                "--max-drop compares one run with a baseline; name just those two",
             )
             .into());
         }
@@ -83,11 +83,11 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
 
 fn gate(comparison: &Comparison, max_drop: f64, strict: bool) -> Exit {
     let Comparison { a, b, difference, .. } = comparison;
-    if let Some(owing) = [a, b].into_iter().find(|run| run.pending > 0) {
-        let owed = text::counted(owing.pending, "episode");
+    if let Some(unfinished) = [a, b].into_iter().find(|run| run.pending > 0) {
+        let pending = text::counted(unfinished.pending, "episode");
         output::note(format!(
-            "run `{}` still owes {owed}, so --max-drop was not checked",
-            owing.run
+            "run `{}` still has {pending} pending, so --max-drop was not checked",
+            unfinished.run
         ));
         return Exit::Incomplete;
     }

@@ -1,4 +1,4 @@
-//! `rollbook show`, and the summary and gate that close other commands.
+//! `rollbook show`, and the summary and the gate with which other commands end.
 
 pub(super) mod comparison;
 mod episode;
@@ -12,7 +12,7 @@ use serde::Serialize;
 use self::episode::Length;
 use super::{Context, Exit, Result, output, text};
 use crate::config::Invalid;
-use crate::report::{self, EpisodeReport, Groups, Options, Rescoring, Summary};
+use crate::report::{self, EpisodeReport, Groups, Rescoring, Summary, SummaryOptions};
 use crate::stats::reaches;
 use crate::store::reporting::FoundEpisode;
 use crate::store::{Reader, Run, StoreError};
@@ -34,7 +34,7 @@ pub struct Args {
     /// Break the reward down by a task's column or field, such as `level` or `metadata.subject`
     #[arg(long, value_name = "COLUMN", help_heading = "For a run")]
     by: Option<String>,
-    /// Exit with 4 if the mean reward is below this, or 3 if the run still owes episodes
+    /// Exit with 4 if the mean reward is below this, or 3 if some episodes have no result yet
     #[arg(long, value_name = "REWARD", value_parser = finite, allow_negative_numbers = true)]
     #[arg(help_heading = "For a run")]
     min_reward: Option<f64>,
@@ -118,11 +118,11 @@ impl Args {
 
     fn load_run(&self, reader: &Reader, current: &Run) -> Result<RunReport, StoreError> {
         let run = self.scored(reader, current)?;
-        let options = Options { pass_threshold: self.pass_threshold, ks: self.k.clone() };
+        let options = SummaryOptions { pass_threshold: self.pass_threshold, ks: self.k.clone() };
         let by =
             self.by.as_deref().map(|column| report::groups(reader, &run, column)).transpose()?;
         let summary = report::summary_with(reader, &run, &options)?;
-        // An old scoring is set against the current one, and the current against the one before.
+        // An old scoring is compared with the current one, and the current one with the one before.
         let earlier =
             summary.figures.scorings.iter().rfind(|other| other.number < run.scoring.number);
         let from = match (self.scoring, earlier) {
@@ -166,7 +166,7 @@ pub(super) fn print_rescoring(rescoring: &Rescoring) -> io::Result<()> {
     output::print(format_args!("{}\n", rescoring::render(rescoring)))
 }
 
-/// Prints the summary that closes a run.
+/// Prints the short summary at the end of a run.
 pub(super) fn print_summary(context: &Context, summary: &Summary) -> io::Result<()> {
     if context.json {
         output::json(summary)
@@ -175,16 +175,16 @@ pub(super) fn print_summary(context: &Context, summary: &Summary) -> io::Result<
     }
 }
 
-/// How a command that played or checked a run should exit. Says why on stderr.
+/// How a command that ran or checked a run should exit. Says why on stderr.
 pub(super) fn gate(summary: &Summary, min_reward: Option<f64>) -> Exit {
     if summary.pending > 0 {
         let unchecked = min_reward.map_or("", |_| ", so --min-reward was not checked");
-        let owed = text::counted(summary.pending, "episode");
-        output::note(format!("run `{}` still owes {owed}{unchecked}", summary.run));
+        let pending = text::counted(summary.pending, "episode");
+        output::note(format!("run `{}` still has {pending} pending{unchecked}", summary.run));
         return Exit::Incomplete;
     }
     let problem = match (min_reward, summary.figures.reward.estimate.mean) {
-        (Some(min), None) => format!("no episode has a reward to hold against --min-reward {min}"),
+        (Some(min), None) => format!("no episode has a reward to compare with --min-reward {min}"),
         (Some(min), Some(mean)) if !reaches(mean, min) => {
             format!("the mean reward, {}, is below --min-reward {min}", text::apart(mean, min))
         }

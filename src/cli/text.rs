@@ -1,4 +1,4 @@
-//! The pieces that reports are set in: numbers, aligned tables, and sheets of labelled lines.
+//! Formats reports for the terminal: numbers, aligned tables, and sheets of labelled lines.
 
 use std::fmt::{self, Display};
 
@@ -25,7 +25,7 @@ const TAIL: usize = 12;
 pub struct Sheet(Vec<Option<(&'static str, String)>>);
 
 impl Sheet {
-    /// Further lines of `text` hang under its first. Empty text adds nothing.
+    /// Further lines of `text` are indented under its first. Empty text adds nothing.
     pub fn add(&mut self, label: &'static str, text: impl Display) {
         let text = text.to_string();
         let labels = std::iter::once(label).chain(std::iter::repeat(""));
@@ -73,12 +73,12 @@ pub fn join(parts: impl IntoIterator<Item = String>, between: &str) -> String {
     parts.into_iter().collect::<Vec<_>>().join(between)
 }
 
-/// The parts that there are, with commas.
+/// The parts that are present, with commas between them.
 pub fn list(parts: impl IntoIterator<Item = Option<String>>) -> String {
     join(parts.into_iter().flatten(), ", ")
 }
 
-/// Other people's text as one line of at most `limit` characters.
+/// Untrusted text as one line of at most `limit` characters.
 pub fn brief(text: &str, limit: usize) -> String {
     let words: Vec<_> = text.split_whitespace().take(limit).collect();
     let line = words.join(" ");
@@ -104,7 +104,7 @@ pub fn task(label: &TaskLabel) -> String {
     brief(label.prompt.as_ref().unwrap_or(&label.task_key), 50)
 }
 
-/// To the minute, where the user is.
+/// To the minute, in the local time zone.
 pub fn time(time: Timestamp) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime("%F %R").to_string()
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::pairing::{Contender, Outcomes, PairBy, Paired, PairedDifference};
+use super::pairing::{ComparedRun, PairBy, Paired, PairedDifference, TaskCounts};
 use crate::config::Difference;
 use crate::score::SCORING_KEYS;
 use crate::stats::reaches;
@@ -12,17 +12,17 @@ use crate::types::EpisodeId;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Comparison {
-    pub a: Contender,
-    pub b: Contender,
+    pub a: ComparedRun,
+    pub b: ComparedRun,
     pub paired_by: PairBy,
     /// The tasks that both runs scored, and those that only one did.
     pub paired: u64,
     pub unmatched: u64,
     #[serde(flatten)]
-    pub outcomes: Outcomes,
+    pub outcomes: TaskCounts,
     /// B minus A.
     pub difference: PairedDifference,
-    /// `None` unless rollbook played both runs: other tools' keys are not its own.
+    /// `None` unless `eval` made both runs: other tools' config keys mean other things.
     pub config_differences: Option<Vec<Difference>>,
     /// The largest drops, then the largest gains.
     pub flips: Vec<Flip>,
@@ -73,8 +73,8 @@ pub fn compare(
     let identity = |run: &Run| reader.settings(run.scoring.id).map(|settings| settings.identity);
     let config_differences = identity(&runs[0])?.differences(&identity(&runs[1])?);
     Ok(Comparison {
-        a: paired.contenders[0].clone(),
-        b: paired.contenders[1].clone(),
+        a: paired.runs[0].clone(),
+        b: paired.runs[1].clone(),
         paired_by: paired.by,
         paired: paired.count(),
         unmatched: paired.unmatched,

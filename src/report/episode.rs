@@ -97,7 +97,7 @@ pub struct AttemptReport {
     pub episode_id: EpisodeId,
     pub started_at: Timestamp,
     pub finished: bool,
-    /// As the episode was played; a later scoring may have mended it.
+    /// The error with which the episode ended; a later scoring may have fixed it.
     pub error_type: Option<String>,
     pub error: Option<String>,
 }

@@ -1,4 +1,5 @@
-//! Summaries and comparisons: the store's facts put through `stats`, as data for anyone to show.
+//! Summaries and comparisons: stored results put through `stats`, as data for the terminal, the
+//! viewer and the API.
 
 mod comparison;
 mod episode;
@@ -17,9 +18,11 @@ mod traces;
 pub use comparison::{Comparison, Flip, GateVerdict, compare};
 pub use episode::{CallReport, EpisodeReport, NodeReport, TraceReport, episode, find_episode};
 pub use groups::{Groups, groups};
-pub use pairing::{Contender, PairBy, PairedDifference};
+pub use pairing::{ComparedRun, PairBy, PairedDifference};
 pub use ranking::{Ranking, rank};
 pub use scorings::{Rescoring, rescoring, with_scoring};
-pub use summary::{Options, Summary, is_simulated, summarize_and_cache, summary, summary_with};
+pub use summary::{
+    Summary, SummaryOptions, is_simulated, summarize_and_cache, summary, summary_with,
+};
 pub use threshold::pass_threshold;
 pub use traces::{RoleSummary, ScoreSummary};

@@ -21,7 +21,7 @@ pub enum PairBy {
 
 /// One of the runs being compared.
 #[derive(Debug, Clone, Serialize)]
-pub struct Contender {
+pub struct ComparedRun {
     pub run: String,
     pub model: Option<String>,
     pub simulated: bool,
@@ -66,7 +66,7 @@ impl Test {
 
 /// How many tasks the second run did better, worse and equally on.
 #[derive(Debug, Clone, Copy, Default, Serialize)]
-pub struct Outcomes {
+pub struct TaskCounts {
     pub better: u64,
     pub worse: u64,
     pub tied: u64,
@@ -77,18 +77,18 @@ pub(super) struct Paired {
     pub by: PairBy,
     /// The tasks that only some of the runs have scored.
     pub unmatched: u64,
-    pub contenders: Vec<Contender>,
+    pub runs: Vec<ComparedRun>,
     sides: Vec<Side>,
 }
 
 struct Side {
     results: Vec<TaskResults>,
-    /// For each paired task, its place in `results`.
+    /// For each paired task, its index in `results`.
     paired: Vec<usize>,
     clusters: Clusters,
 }
 
-/// A scored task's place in its run's results, under a label that is the same in every run.
+/// A label that is the same for a task in every run, and the task's index in its run's results.
 type Labelled = (u128, usize);
 
 impl Paired {
@@ -113,8 +113,8 @@ impl Paired {
         for &by in &ways {
             let unmatched = line_up(reader, runs, &mut sides, by)?;
             if sides.iter().all(|side| !side.paired.is_empty()) {
-                let contenders = runs.iter().zip(&sides).map(|(run, side)| side.contender(run));
-                return Ok(Self { by, unmatched, contenders: contenders.collect(), sides });
+                let compared = runs.iter().zip(&sides).map(|(run, side)| side.describe(run));
+                return Ok(Self { by, unmatched, runs: compared.collect(), sides });
             }
         }
         Err(nothing_in_common(runs, &ways).into())
@@ -136,9 +136,9 @@ impl Paired {
         })
     }
 
-    pub fn difference(&self, a: usize, b: usize) -> (PairedDifference, Outcomes) {
+    pub fn difference(&self, a: usize, b: usize) -> (PairedDifference, TaskCounts) {
         let (mut sample, mut correlation) = (Sample::default(), Correlation::default());
-        let mut outcomes = Outcomes::default();
+        let mut outcomes = TaskCounts::default();
         let clusters = [a, b].map(|side| &self.sides[side].clusters);
         for (a, b, difference) in self.pairs(a, b) {
             // Each run numbers its own clusters, so only one run's can be used.
@@ -153,13 +153,12 @@ impl Paired {
             outcomes.tied += u64::from(difference == 0.0);
         }
         let estimate = sample.t_estimate();
-        let is_binary =
-            |side: usize| self.contenders[side].reward.interval == Some(Interval::Wilson);
+        let is_binary = |side: usize| self.runs[side].reward.interval == Some(Interval::Wilson);
         let (test, p) = if is_binary(a) && is_binary(b) {
             (Test::McNemar, Some(stats::mcnemar(outcomes.better, outcomes.worse)))
         } else if estimate.stderr.zip(estimate.mean).is_some_and(|(se, m)| se < TOLERANCE * m.abs())
         {
-            // Two tasks that moved alike would be certainty to the t-test.
+            // Equal differences have no variance, which the t-test would take for certainty.
             (Test::Sign, Some(stats::mcnemar(estimate.units(), 0)))
         } else {
             (Test::T, stats::t_test(&estimate))
@@ -178,9 +177,9 @@ impl Side {
         self.paired.iter().map(|&at| &self.results[at])
     }
 
-    fn contender(&self, run: &Run) -> Contender {
+    fn describe(&self, run: &Run) -> ComparedRun {
         let scored = self.results.iter().filter(|task| task.scored > 0).count();
-        Contender {
+        ComparedRun {
             run: run.name.clone(),
             model: run.model.clone(),
             simulated: is_simulated(run.model.as_deref()),
@@ -240,7 +239,7 @@ fn line_up(
     Ok(unmatched)
 }
 
-/// Of a task that has been scored.
+/// The mean reward of a task that has been scored.
 fn mean(task: &TaskResults) -> f64 {
     task.sum / f64::from(task.scored)
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::pairing::{Contender, Outcomes, PairBy, Paired, PairedDifference};
+use super::pairing::{ComparedRun, PairBy, Paired, PairedDifference, TaskCounts};
 use crate::config::Invalid;
 use crate::stats::holm;
 use crate::store::{Reader, Run, StoreError};
@@ -16,7 +16,7 @@ pub struct Ranking {
     pub paired: u64,
     pub unmatched: u64,
     /// The best first.
-    pub ranking: Vec<Contender>,
+    pub ranking: Vec<ComparedRun>,
     /// Each run against every one below it, starting with the best.
     pub pairs: Vec<RankedPair>,
 }
@@ -26,7 +26,7 @@ pub struct RankedPair {
     pub a: String,
     pub b: String,
     #[serde(flatten)]
-    pub outcomes: Outcomes,
+    pub outcomes: TaskCounts,
     pub difference: PairedDifference,
     /// Adjusted over all the pairs, since the data and not the user chose which run leads.
     pub p_holm: Option<f64>,
@@ -38,7 +38,7 @@ pub fn rank(reader: &Reader, runs: &[Run], by: Option<PairBy>) -> Result<Ranking
         return Err(Invalid::new(problem).into());
     }
     let paired = Paired::of(reader, runs, by)?;
-    let mean = |run: usize| paired.contenders[run].reward.mean.unwrap_or(f64::NEG_INFINITY);
+    let mean = |run: usize| paired.runs[run].reward.mean.unwrap_or(f64::NEG_INFINITY);
     let mut order: Vec<_> = (0..runs.len()).collect();
     order.sort_by(|&a, &b| mean(b).total_cmp(&mean(a)));
 
@@ -52,7 +52,7 @@ pub fn rank(reader: &Reader, runs: &[Run], by: Option<PairBy>) -> Result<Ranking
     }
     let adjusted = holm(&pairs.iter().map(|pair| pair.difference.p).collect::<Vec<_>>());
     pairs.iter_mut().zip(adjusted).for_each(|(pair, p)| pair.p_holm = p);
-    let ranking = order.iter().map(|&run| paired.contenders[run].clone()).collect();
+    let ranking = order.iter().map(|&run| paired.runs[run].clone()).collect();
     Ok(Ranking {
         paired_by: paired.by,
         paired: paired.count(),

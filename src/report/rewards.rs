@@ -1,4 +1,4 @@
-//! What a run's episode rewards say: the mean, pass rates, and the tasks that went worst.
+//! Statistics over a run's episode rewards: the mean, pass rates, and the tasks that went worst.
 
 use std::collections::{BTreeMap, HashMap};
 

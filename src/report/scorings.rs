@@ -68,7 +68,7 @@ pub fn with_scoring(reader: &Reader, run: &Run, number: u32) -> Result<Run, Stor
     let entries = reader.scoring_entries(run.id)?;
     let name = &run.name;
     let problem = match entries.iter().find(|entry| entry.scoring.number == number) {
-        Some(entry) if entry.is_complete => return Ok(through(run, entry.scoring)),
+        Some(entry) if entry.is_complete => return Ok(in_scoring(run, entry.scoring)),
         Some(_) => {
             format!("scoring {number} of run `{name}` is unfinished; `rollbook replay` finishes it")
         }
@@ -87,7 +87,7 @@ pub fn rescoring(
     from: Scoring,
     to: Scoring,
 ) -> Result<Rescoring, StoreError> {
-    let threshold = |scoring| pass_threshold(reader, &through(run, scoring));
+    let threshold = |scoring| pass_threshold(reader, &in_scoring(run, scoring));
     let thresholds = [threshold(from)?, threshold(to)?];
     let (mut counts, mut changed) = (ChangeCounts::default(), Vec::new());
     reader.each_verdict(from.id, to.id, |verdicts| {
@@ -107,7 +107,7 @@ pub fn rescoring(
     }
     let clusters = reader.clusters(run)?;
     let side = |scoring: Scoring| {
-        let reward = reward(reader, &through(run, scoring), &clusters);
+        let reward = reward(reader, &in_scoring(run, scoring), &clusters);
         reward.map(|reward| ScoringReward { scoring: scoring.number, reward })
     };
     let identity = |scoring: Scoring| reader.settings(scoring.id).map(|settings| settings.identity);
@@ -127,7 +127,7 @@ impl ScoringSummary {
         let summarize = |&ScoringEntry { scoring, created_at, .. }: &ScoringEntry| {
             let is_own = scoring == run.scoring;
             let reward =
-                if is_own { *own } else { reward(reader, &through(run, scoring), clusters)? };
+                if is_own { *own } else { reward(reader, &in_scoring(run, scoring), clusters)? };
             Ok(Self { number: scoring.number, created_at, mean: reward.estimate.mean })
         };
         entries.iter().filter(|entry| entry.is_complete).map(summarize).collect()
@@ -156,7 +156,7 @@ impl ChangeCounts {
     }
 }
 
-fn through(run: &Run, scoring: Scoring) -> Run {
+fn in_scoring(run: &Run, scoring: Scoring) -> Run {
     Run { scoring, ..run.clone() }
 }
 

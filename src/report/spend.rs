@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::stats::{Percentiles, Spread};
+use crate::stats::{Percentiles, ValueCounts};
 use crate::store::{Reader, Run, StoreError};
 use crate::types::Usage;
 
@@ -24,7 +24,7 @@ pub struct Spend {
 impl Spend {
     pub(super) fn of(reader: &Reader, run: &Run) -> Result<Self, StoreError> {
         let (mut spend, mut last_failure_ms) = (Self::default(), 0);
-        let (mut latencies, mut lengths) = (Spread::default(), Spread::default());
+        let (mut latencies, mut lengths) = (ValueCounts::default(), ValueCounts::default());
         reader.each_call(run, |call| {
             spend.usage += call.usage;
             spend.calls += 1;

@@ -26,7 +26,7 @@ pub struct Summary {
     pub planned: u64,
     pub ok: u64,
     pub errored: u64,
-    /// The episodes that `resume` would play.
+    /// The episodes that `resume` would run.
     #[serde(rename = "owed")]
     pub pending: u64,
     /// The shards that a merged run still lacks. It cannot be resumed without them.
@@ -37,7 +37,7 @@ pub struct Summary {
     pub taskset: String,
     pub env: String,
     pub model: Option<String>,
-    /// Whether the model is one of the built-in stand-ins.
+    /// Whether the model is one of the built-in simulated ones.
     pub simulated: bool,
     pub source: String,
     pub created_at: Timestamp,
@@ -71,9 +71,9 @@ pub struct Figures {
     pub scorings: Vec<ScoringSummary>,
 }
 
-/// Departures from the run's own settings.
+/// Overrides of the run's own settings.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Options {
+pub struct SummaryOptions {
     pub pass_threshold: Option<f64>,
     /// The values of k for pass@k and pass^k, beside the usual ones.
     pub ks: Vec<u32>,
@@ -81,43 +81,49 @@ pub struct Options {
 
 /// Reads through `run.scoring`. The status is always live.
 pub fn summary(reader: &Reader, run: &Run) -> Result<Summary, StoreError> {
-    summary_with(reader, run, &Options::default())
+    summary_with(reader, run, &SummaryOptions::default())
 }
 
-pub fn summary_with(reader: &Reader, run: &Run, options: &Options) -> Result<Summary, StoreError> {
-    let cached = reader.cached_summary(run.scoring.id)?.filter(|_| *options == Options::default());
-    let cached = cached.and_then(|json| serde_json::from_str::<Tally>(&json).ok());
+pub fn summary_with(
+    reader: &Reader,
+    run: &Run,
+    options: &SummaryOptions,
+) -> Result<Summary, StoreError> {
+    let cached =
+        reader.cached_summary(run.scoring.id)?.filter(|_| *options == SummaryOptions::default());
+    let cached = cached.and_then(|json| serde_json::from_str::<CachedSummary>(&json).ok());
     let stamp = stamp(run, &reader.scoring_entries(run.id)?);
-    let tally = match cached.filter(|tally| tally.stamp == stamp) {
-        Some(tally) => tally,
-        None => Tally::of(reader, run, options)?,
+    let cached = match cached.filter(|cached| cached.stamp == stamp) {
+        Some(cached) => cached,
+        None => CachedSummary::of(reader, run, options)?,
     };
-    let status = reader.status(run, tally.pending);
-    Ok(tally.into_summary(run, status))
+    let status = reader.status(run, cached.pending);
+    Ok(cached.into_summary(run, status))
 }
 
 /// For the run's owner, once it has stopped changing the run. The status is never `running`.
 pub async fn summarize_and_cache(writer: &Writer, run: &Run) -> Result<Summary, StoreError> {
     let read = run.clone();
-    let tally = move |reader: &Reader| Tally::of(reader, &read, &Options::default());
-    let tally = writer.store().read(tally).await?;
-    writer.cache_summary(run.id, run.scoring.id, serde_json::to_string(&tally)?).await?;
-    let status = if tally.pending == 0 { Status::Finished } else { Status::Incomplete };
-    Ok(tally.into_summary(run, status))
+    let cached =
+        move |reader: &Reader| CachedSummary::of(reader, &read, &SummaryOptions::default());
+    let cached = writer.store().read(cached).await?;
+    writer.cache_summary(run.id, run.scoring.id, serde_json::to_string(&cached)?).await?;
+    let status = if cached.pending == 0 { Status::Finished } else { Status::Incomplete };
+    Ok(cached.into_summary(run, status))
 }
 
 pub fn is_simulated(model: Option<&str>) -> bool {
     model.is_some_and(crate::provider::is_simulated)
 }
 
-/// The slots that `resume` would play.
+/// How many slots `resume` would run.
 pub(super) fn pending(run: &Run, tasks: &[TaskResults]) -> u64 {
     run.size.planned.saturating_sub(total(tasks, |task| task.ok + task.errored - task.retryable))
 }
 
 /// The part of a summary that is cached.
 #[derive(Serialize, Deserialize)]
-struct Tally {
+struct CachedSummary {
     stamp: Value,
     current_scoring: u32,
     ok: u64,
@@ -140,8 +146,8 @@ fn total(tasks: &[TaskResults], count: fn(&TaskResults) -> u32) -> u64 {
     tasks.iter().map(|task| u64::from(count(task))).sum()
 }
 
-impl Tally {
-    fn of(reader: &Reader, run: &Run, options: &Options) -> Result<Self, StoreError> {
+impl CachedSummary {
+    fn of(reader: &Reader, run: &Run, options: &SummaryOptions) -> Result<Self, StoreError> {
         let pass_threshold = options.pass_threshold.unwrap_or(pass_threshold(reader, run)?);
         let tasks = reader.task_results(run, pass_threshold)?;
         let clusters = reader.clusters(run)?;

@@ -1,4 +1,4 @@
-//! What the traces of a run's ok episodes say: each score, each role, and how they stopped.
+//! Statistics over the traces of a run's ok episodes: each score, each role, and how they stopped.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::rewards::Clusters;
 use crate::stats::{Estimate, Sample};
-use crate::store::reporting::TraceFacts;
+use crate::store::reporting::TraceRow;
 use crate::store::{Reader, Run, Slot, StoreError};
 use crate::types::{ScoreKind, TaskId};
 
@@ -43,28 +43,28 @@ pub struct RoleSummary {
 
 impl Traces {
     pub(super) fn of(reader: &Reader, run: &Run, clusters: &Clusters) -> Result<Self, StoreError> {
-        let mut tally = Tally::default();
-        reader.each_trace(run, |trace| tally.add(trace, clusters))?;
-        let roles = tally.roles.into_iter().map(|(name, role)| (name, role.finish(clusters)));
-        let mut stop_conditions: IndexMap<_, _> = tally.stops.into_iter().collect();
+        let mut totals = Totals::default();
+        reader.each_trace(run, |trace| totals.add(trace, clusters))?;
+        let roles = totals.roles.into_iter().map(|(name, role)| (name, role.finish(clusters)));
+        let mut stop_conditions: IndexMap<_, _> = totals.stops.into_iter().collect();
         stop_conditions.sort_by(|_, a, _, b| b.cmp(a));
-        let (scores, truncated) = (tally.scores.finish(clusters), tally.truncated);
+        let (scores, truncated) = (totals.scores.finish(clusters), totals.truncated);
         Ok(Self { scores, roles: roles.collect(), truncated, stop_conditions })
     }
 }
 
 #[derive(Default)]
-struct Tally {
-    scores: Scores,
-    roles: BTreeMap<String, Role>,
+struct Totals {
+    scores: ScoreTotals,
+    roles: BTreeMap<String, RoleTotals>,
     stops: BTreeMap<String, u64>,
     truncated: u64,
     last_truncated: Option<Slot>,
     last_trace: Option<i64>,
 }
 
-impl Tally {
-    fn add(&mut self, trace: &TraceFacts<'_>, clusters: &Clusters) {
+impl Totals {
+    fn add(&mut self, trace: &TraceRow<'_>, clusters: &Clusters) {
         let is_new = self.last_trace.replace(trace.row) != Some(trace.row);
         if trace.trainable && trace.truncated {
             self.truncated +=
@@ -90,16 +90,16 @@ impl Tally {
 }
 
 #[derive(Default)]
-struct Role {
+struct RoleTotals {
     model: Option<String>,
     trainable: bool,
     traces: u64,
     turns: u64,
     reward: TaskMeans,
-    scores: Scores,
+    scores: ScoreTotals,
 }
 
-impl Role {
+impl RoleTotals {
     fn finish(self, clusters: &Clusters) -> RoleSummary {
         RoleSummary {
             model: self.model,
@@ -114,13 +114,13 @@ impl Role {
 
 /// Each score's values, and how many of them were carried over.
 #[derive(Default)]
-struct Scores {
+struct ScoreTotals {
     rewards: BTreeMap<String, (TaskMeans, u64)>,
     metrics: BTreeMap<String, (TaskMeans, u64)>,
 }
 
-impl Scores {
-    fn add(&mut self, trace: &TraceFacts<'_>, clusters: &Clusters) {
+impl ScoreTotals {
+    fn add(&mut self, trace: &TraceRow<'_>, clusters: &Clusters) {
         let Some(name) = trace.score_name else { return };
         let kind = if trace.weight.is_some() { &mut self.rewards } else { &mut self.metrics };
         update(kind, name, |(means, carried)| {
@@ -159,7 +159,7 @@ struct OpenTask {
 }
 
 impl TaskMeans {
-    fn add(&mut self, trace: &TraceFacts<'_>, value: f64, clusters: &Clusters) {
+    fn add(&mut self, trace: &TraceRow<'_>, value: f64, clusters: &Clusters) {
         match &mut self.open {
             Some(open) if open.task == trace.slot.task => {
                 open.traces += u32::from(open.last_trace != trace.row);

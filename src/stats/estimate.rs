@@ -43,20 +43,20 @@ impl Estimate {
 pub struct Sample {
     all: Moments,
     /// The tasks that are in no cluster, each of which is a cluster of its own.
-    loners: Moments,
+    unclustered: Moments,
     clusters: BTreeMap<Cluster, Moments>,
     /// Whether some value is not the outcome of a single trial scored 0 or 1.
-    is_graded: bool,
+    is_nonbinary: bool,
 }
 
 impl Sample {
     /// Adds a task whose `value` is the mean of `rollouts` episodes.
     pub fn add(&mut self, value: f64, rollouts: u32, cluster: Option<Cluster>) {
-        self.is_graded |= rollouts != 1 || (value != 0.0 && value != 1.0);
+        self.is_nonbinary |= rollouts != 1 || (value != 0.0 && value != 1.0);
         self.all.add(value);
         match cluster {
             Some(cluster) => self.clusters.entry(cluster).or_default().add(value),
-            None => self.loners.add(value),
+            None => self.unclustered.add(value),
         }
     }
 
@@ -64,7 +64,7 @@ impl Sample {
     pub fn estimate(&self) -> Estimate {
         let by_t = self.t_estimate();
         match by_t.mean {
-            Some(mean) if !self.is_graded && by_t.clusters.is_none() => Estimate {
+            Some(mean) if !self.is_nonbinary && by_t.clusters.is_none() => Estimate {
                 ci95: Some(wilson(mean, by_t.tasks as f64)),
                 interval: Some(Interval::Wilson),
                 ..by_t
@@ -75,7 +75,7 @@ impl Sample {
 
     pub fn t_estimate(&self) -> Estimate {
         let tasks = self.all.count;
-        let units = self.loners.count + self.clusters.len() as u64;
+        let units = self.unclustered.count + self.clusters.len() as u64;
         let mean = (tasks > 0).then(|| self.all.sum / tasks as f64).filter(|mean| mean.is_finite());
         let stderr = (units > 1).then(|| self.stderr(units as f64)).filter(|se| se.is_finite());
         let ci95 = mean.zip(stderr).map(|(mean, stderr)| {
@@ -88,10 +88,12 @@ impl Sample {
 
     fn stderr(&self, units: f64) -> f64 {
         let offset = |part: &Moments| part.mean - self.all.mean;
-        let loners = self.loners.squares + self.loners.count as f64 * offset(&self.loners).powi(2);
+        let unclustered = self.unclustered.squares
+            + self.unclustered.count as f64 * offset(&self.unclustered).powi(2);
         let clusters =
             self.clusters.values().map(|part| (part.count as f64 * offset(part)).powi(2));
-        (units / (units - 1.0) * (loners + clusters.sum::<f64>())).sqrt() / self.all.count as f64
+        (units / (units - 1.0) * (unclustered + clusters.sum::<f64>())).sqrt()
+            / self.all.count as f64
     }
 }
 

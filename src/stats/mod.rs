@@ -2,13 +2,13 @@
 
 mod estimate;
 mod passes;
+mod percentiles;
 mod significance;
-mod spread;
 
 pub use estimate::{Cluster, Estimate, Interval, Sample};
 pub use passes::{pass_at_k, pass_hat_k};
+pub use percentiles::{Percentiles, ValueCounts};
 pub use significance::{Correlation, detectable_difference, holm, mcnemar, t_test};
-pub use spread::{Percentiles, Spread};
 
 /// Rewards this close are equal: weights of 0.7, 0.2 and 0.1 add up to a hair under 1.
 pub const TOLERANCE: f64 = 1e-9;

@@ -20,13 +20,13 @@ pub struct SlotResult {
     pub ok: bool,
 }
 
-/// A point in the order in which episodes landed.
+/// A point in the order in which episodes were committed.
 #[derive(Debug, Clone, Copy)]
 pub struct CommitMark(i64);
 
 impl Reader {
     /// The runs that hold the episode, under its own id or its [`copy_id`], each with the key of
-    /// the task that it played there.
+    /// its task there.
     pub fn runs_with_episode(&self, id: &EpisodeId) -> Result<Vec<(RunId, String)>, StoreError> {
         // `A` is the character after `@`.
         let sql = "SELECT t.run, t.key FROM attempt a JOIN task t ON t.id = a.task WHERE a.uid = ?1
@@ -70,7 +70,8 @@ impl Reader {
         self.one("SELECT coalesce(max(id), 0) FROM episode", [], |row| Ok(CommitMark(row.get(0)?)))
     }
 
-    /// Those of the task's first `rollouts` rollouts whose error had landed by `when`, last first.
+    /// Those of the task's first `rollouts` rollouts whose error was committed by `when`, last
+    /// first.
     pub fn errored_rollouts(
         &self,
         run: &Run,

@@ -37,7 +37,8 @@ impl Locks {
     }
 
     pub async fn own(&self, run: &str) -> Result<RunLock, StoreError> {
-        // A reader that asks whether the run is alive holds the lock for an instant.
+        // Try a few times: a reader that checks whether the run is live holds the lock for an
+        // instant.
         for _ in 0..20 {
             if let Some(lock) = self.try_own(run)? {
                 return Ok(lock);
@@ -75,7 +76,7 @@ impl Locks {
         Ok(file)
     }
 
-    /// Held by every writer for as long as it lives, so that nobody migrates under it.
+    /// Held by every writer for as long as it lives, so that no other process migrates the file.
     pub fn keep_schema(&self) -> Result<File, StoreError> {
         let path = self.dir.join("schema");
         let file = self.create(&path)?;

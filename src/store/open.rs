@@ -91,14 +91,15 @@ impl Location {
 
     /// A connection that leaves the folder as it found it.
     pub fn connect_reader(&self) -> Result<rusqlite::Connection, StoreError> {
-        // The last connection to close folds the WAL into the file, if it is allowed to write. That
-        // removes a WAL that it made itself, but must not happen to one that was there. A
-        // read-only connection cannot take the exclusive lock, so that kind is told not to.
+        // The last connection to close copies the WAL into the file and deletes it, if it may
+        // write. That is wanted for a WAL that this connection made, but not for one that was there
+        // already. So open read-only in that case; or, as the exclusive lock needs a writable
+        // connection, turn the checkpoint on close off below.
         let has_wal = self.beside("-wal").exists();
         let mode = if has_wal && !self.is_exclusive { "mode=ro" } else { "mode=rw" };
         let opened = self.connect_as(mode);
         let connection = match opened.as_ref().err().and_then(StoreError::code) {
-            // In a read-only folder no WAL can be made, and with none the file is whole.
+            // No WAL can be made in a read-only folder, and a file without one is complete.
             Some(ffi::SQLITE_READONLY | ffi::SQLITE_CANTOPEN) if !has_wal => {
                 self.connect_as("mode=ro&immutable=1")
             }
@@ -140,7 +141,7 @@ impl Location {
         if self.is_exclusive { EXCLUSIVE_TIMEOUT } else { BUSY_TIMEOUT }
     }
 
-    /// Says what the failure of a first lock means for a file that is not shared.
+    /// For a file in exclusive use, explains why a new connection could not take its first lock.
     pub fn explain_lock_error(&self, error: StoreError) -> StoreError {
         let problem = match error {
             _ if !self.is_exclusive => return error,
@@ -184,7 +185,8 @@ fn filesystem_type(_: &Path) -> Option<u32> {
     None
 }
 
-/// WAL mode needs memory that all the file's users share, yet turning it on succeeds on these.
+/// WAL mode needs memory that all the file's users share. These filesystems cannot provide it, yet
+/// turning WAL mode on succeeds there.
 fn network_name(magic: u32) -> Option<&'static str> {
     Some(match magic {
         0x6969 => "NFS",

@@ -11,10 +11,10 @@ use serde_json::Value;
 use crate::config::{Config, Identity, Stored};
 use crate::types::{Content, EpisodeId, Failure, Object, Part, RunId, Task, TaskId};
 
-/// Of one task.
+/// The most rollouts that one task can have.
 pub const MAX_ROLLOUTS: u32 = 1 << 20;
 
-/// One of the plays that a run plans for a task.
+/// One episode that a run plans: a task, and which of its rollouts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Slot {
     pub task: TaskId,
@@ -22,14 +22,14 @@ pub struct Slot {
     pub rollout: u32,
 }
 
-/// One try at a slot. It is stored with its first call, or else with its episode.
+/// One attempt at a slot. It is stored with its first call, or else with its episode.
 #[derive(Debug)]
 pub struct Attempt {
     pub run: RunId,
     pub slot: Slot,
     /// From 1.
     pub number: u32,
-    /// The first attempt whose calls this one may reuse; its own number if it started afresh.
+    /// The first attempt whose calls this one may reuse; its own number if it reuses none.
     pub origin: u32,
     pub id: EpisodeId,
     pub started_at: Timestamp,
@@ -42,7 +42,7 @@ impl Attempt {
         Self { run, slot, number, origin: number, id, started_at, is_stored: false.into() }
     }
 
-    /// The next attempt at this slot, starting afresh.
+    /// The next attempt at this slot, reusing no calls.
     pub fn restarted(&self) -> Self {
         Self::new(self.run, self.slot, self.number + 1)
     }
@@ -53,13 +53,13 @@ impl Attempt {
     }
 }
 
-/// Which rollout of an episode a call belongs to.
+/// Which agent run of an episode a call belongs to.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct AgentRunId {
     pub agent: String,
-    /// Which of the role's rollouts in the episode, from 0.
+    /// Which of the role's agent runs in the episode, from 0.
     pub ordinal: u32,
-    /// Which try of that rollout, from 0.
+    /// How many times that agent run had been retried.
     pub retry: u32,
 }
 

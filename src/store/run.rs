@@ -23,7 +23,7 @@ pub struct Run {
 }
 
 impl Run {
-    /// Whether rollbook planned its tasks, as against importing or recording them.
+    /// Whether rollbook selected its tasks from a taskset, and did not import or record them.
     pub fn was_planned(&self) -> bool {
         self.size.task_digest.is_some()
     }
@@ -40,7 +40,8 @@ pub struct Scoring {
 pub struct Progress {
     pub ok: u64,
     pub errored: u64,
-    /// The slots that `resume` would play: those with no episode, and errors that have tries left.
+    /// The slots that `resume` would run: those with no episode, and errors that have attempts
+    /// left.
     pub pending: u64,
     /// How many episodes have a reward, and the sum of those rewards.
     pub rewarded: u64,
@@ -78,18 +79,18 @@ pub struct NewRun {
     pub created_at: Timestamp,
 }
 
-/// What a run owes. `resume` can change it.
+/// How many episodes a run should end with. `resume` can change it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct RunSize {
     pub tasks: u64,
     pub rollouts: u32,
     pub planned: u64,
     pub max_attempts: u32,
-    /// A digest of the tasks, in order; `None` for a run that rollbook did not play.
+    /// A digest of the tasks, in order; `None` for a run that rollbook did not plan.
     pub task_digest: Option<String>,
 }
 
-/// Refuses a name that commands could not take back as `RUN`.
+/// Refuses a name that could not be passed to a command as `RUN`.
 pub fn check_run_name(name: &str) -> Result<(), Invalid> {
     let problem = match name {
         "last" => "always means the newest run",

@@ -12,7 +12,7 @@ use crate::config::Invalid;
 use crate::types::{CallId, Tokens, TraceId};
 
 /// How many conversations a trace can interleave and still store each linearly.
-const MAX_TIPS: usize = 16;
+const MAX_RECENT_CALLS: usize = 16;
 const ZSTD_LEVEL: i32 = 3;
 
 /// The ids of a trace's latest stored calls, the newest last.
@@ -30,12 +30,12 @@ impl RecentTokens {
         PackedTokens(ids.chain(logprobs.iter().map(|logprob| logprob.to_bits())).collect())
     }
 
-    /// Call it only once call `seq` is committed, since later calls will rest on it.
+    /// Call it only once call `seq` is committed, since later calls will refer to it.
     pub fn add(&mut self, seq: u32, tokens: &Tokens) {
         let ids = [&tokens.prompt[..], &tokens.completion].concat();
         self.0.retain(|(_, earlier)| !ids.starts_with(earlier));
         self.0.push((seq, ids));
-        self.0.drain(..self.0.len().saturating_sub(MAX_TIPS));
+        self.0.drain(..self.0.len().saturating_sub(MAX_RECENT_CALLS));
     }
 }
 
@@ -52,12 +52,12 @@ impl PackedTokens {
 /// The tokens of an episode's calls.
 #[derive(Default)]
 pub struct TokenLog {
-    calls: Vec<Entry>,
+    calls: Vec<LoggedCall>,
     by_id: HashMap<CallId, usize>,
     by_seq: HashMap<(TraceId, u32), usize>,
 }
 
-struct Entry {
+struct LoggedCall {
     /// An earlier entry, which has at least `shared` ids.
     base: usize,
     shared: usize,
@@ -98,13 +98,13 @@ impl TokenLog {
         self.by_id.insert(call, self.calls.len());
         self.by_seq.insert((trace, seq), self.calls.len());
         let logprobs = logprobs.iter().copied().map(f32::from_bits).collect();
-        self.calls.push(Entry { base, shared, ids: ids.to_vec(), logprobs });
+        self.calls.push(LoggedCall { base, shared, ids: ids.to_vec(), logprobs });
         Some(())
     }
 }
 
 impl Reader {
-    /// Of every call that `attempt` bought or could reuse.
+    /// The tokens of every call that `attempt` sent or could reuse.
     pub fn tokens(&self, attempt: &Attempt) -> Result<TokenLog, StoreError> {
         let sql = "SELECT id, trace, seq, tokens FROM call
                    WHERE task = ? AND rollout = ? AND attempt BETWEEN ? AND ? AND tokens IS NOT NULL
@@ -133,13 +133,13 @@ mod tests {
         // Few distinct ids, so that prompts share prefixes of every length.
         let calls = vec((vec(0..2_u32, 0..8), vec(0..2_u32, 0..3)), 0..40);
         let check = |calls: Vec<(Vec<u32>, Vec<u32>)>| {
-            let (mut tips, mut log, trace) =
+            let (mut recent, mut log, trace) =
                 (RecentTokens::default(), TokenLog::default(), TraceId::mint());
             for ((prompt, completion), seq) in calls.into_iter().zip(0_u32..) {
                 let logprobs = completion.iter().map(|&id| -0.1 - id as f32).collect();
                 let (tokens, id) = (Tokens { prompt, completion, logprobs }, CallId(seq.into()));
-                log.add(id, trace.clone(), seq, &tips.pack(&tokens).to_blob().unwrap()).unwrap();
-                tips.add(seq, &tokens);
+                log.add(id, trace.clone(), seq, &recent.pack(&tokens).to_blob().unwrap()).unwrap();
+                recent.add(seq, &tokens);
                 prop_assert_eq!(log.of(id), Some(tokens));
             }
             Ok(())

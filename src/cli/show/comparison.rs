@@ -2,7 +2,7 @@
 
 use crate::cli::Context;
 use crate::cli::text::{self, Sheet, row};
-use crate::report::{Comparison, Contender, Flip, PairBy, PairedDifference, Ranking};
+use crate::report::{ComparedRun, Comparison, Flip, PairBy, PairedDifference, Ranking};
 
 const SIGNIFICANCE: f64 = 0.05;
 
@@ -11,7 +11,7 @@ pub fn pair(context: &Context, comparison: &Comparison) -> Sheet {
     let mut sheet = Sheet::default();
     let runs = [a, b].map(|run| {
         let (mean, model) = (text::number(run.reward.mean), text::model(run.model.as_deref()));
-        row![run.run, mean, text::interval(&run.reward), model, shortfall(run)]
+        row![run.run, mean, text::interval(&run.reward), model, missing_results(run)]
     });
     ["A", "B"]
         .into_iter()
@@ -62,7 +62,16 @@ pub fn ranking(context: &Context, ranking: &Ranking) -> String {
             pair.map(|pair| text::number(pair.difference.estimate.mean)).unwrap_or_default();
         let p = pair.map(|pair| pair.p_holm.map_or(text::NONE.into(), p_value)).unwrap_or_default();
         let (mean, model) = (text::number(run.reward.mean), text::model(run.model.as_deref()));
-        row![rank, run.run, model, mean, text::interval(&run.reward), behind, p, shortfall(run)]
+        row![
+            rank,
+            run.run,
+            model,
+            mean,
+            text::interval(&run.reward),
+            behind,
+            p,
+            missing_results(run)
+        ]
     });
     let head = row!["", "run", "model", "reward", "95% CI", "vs first", "p", ""];
     let table = text::table("><<><>><", [head].into_iter().chain(rows));
@@ -84,8 +93,8 @@ fn paired(tasks: u64, by: PairBy) -> String {
     format!("{} by {by}", text::counted(tasks, "task"))
 }
 
-fn shortfall(run: &Contender) -> String {
-    text::list([text::some(run.errored, "errored"), text::some(run.pending, "owed")])
+fn missing_results(run: &ComparedRun) -> String {
+    text::list([text::some(run.errored, "errored"), text::some(run.pending, "pending")])
 }
 
 fn verdict(difference: &PairedDifference) -> String {

@@ -55,7 +55,7 @@ fn message(node: &NodeReport, length: Length) -> String {
     let branch = match node.parent {
         parent if parent == node.idx.checked_sub(1) => String::new(),
         Some(parent) => format!(" branching from {parent}"),
-        None => " starting afresh".into(),
+        None => " starting a new conversation".into(),
     };
     let mut lines = vec![format!(
         "[{} {}{}]{branch}",
@@ -89,11 +89,11 @@ fn outcome(trace: &TraceReport, episode: &EpisodeReport, length: Length) -> Shee
     let truncated = trace.truncated.then(|| "truncated".into());
     sheet.add("stopped", text::list([trace.stop_condition.as_deref().map(text::name), truncated]));
     let failed_calls = trace.calls.iter().filter_map(|call| call.error.as_ref());
-    let setbacks =
+    let retried =
         failed_calls.chain(&trace.retried).filter(|&error| Some(error) != trace.error.as_ref());
     sheet.add(
-        "setbacks",
-        text::join(setbacks.map(|error| text::brief(&error.to_string(), 200)), "\n"),
+        "retried",
+        text::join(retried.map(|error| text::brief(&error.to_string(), 200)), "\n"),
     );
     let own_error = trace.error.as_ref().filter(|&error| Some(error) != episode.error.as_ref());
     sheet.add("error", own_error.map(|error| failure(error, length)).unwrap_or_default());
@@ -124,7 +124,7 @@ fn verdict(episode: &EpisodeReport, length: Length) -> Sheet {
     let mut sheet = Sheet::default();
     match (&episode.error, episode.finished) {
         (_, false) => {
-            sheet.add("reward", "none: the episode is unfinished, and this is its journal")
+            sheet.add("reward", "none: the episode is unfinished, and these are its stored calls")
         }
         (Some(error), _) => sheet.add("error", failure(error, length)),
         (None, _) => sheet.add("reward", text::number(episode.reward)),
@@ -136,7 +136,7 @@ fn verdict(episode: &EpisodeReport, length: Length) -> Sheet {
     );
     if episode.resumed {
         let diverged = text::some(episode.diverged.into(), "of its tool outputs differed");
-        sheet.add("resumed", text::list([Some("from the journal".into()), diverged]));
+        sheet.add("resumed", text::list([Some("from stored calls".into()), diverged]));
     }
     let attempts = episode.attempts.iter().map(|attempt| {
         let outcome = match (&attempt.error_type, &attempt.error) {

@@ -1,4 +1,4 @@
-//! A run's summary as text: the few lines that close a run, and the fuller sheet of `show`.
+//! A run's summary as text: the few lines at the end of a run, and the fuller form of `show`.
 
 use indexmap::IndexMap;
 
@@ -111,7 +111,7 @@ fn scored(summary: &Summary) -> String {
         Some(format!("{} of {}", text::count(scored), text::counted(planned, "episode"))),
         text::some(ok.saturating_sub(scored), "without a reward"),
         text::some(errored, "errored"),
-        text::some(planned.saturating_sub(ok + errored), "not played yet"),
+        text::some(planned.saturating_sub(ok + errored), "not run yet"),
     ])
 }
 
@@ -281,7 +281,7 @@ fn warning(summary: &Summary) -> String {
         Some((min, max)) if max - min < TOLERANCE && figures.scored >= SUSPICIOUS_EQUAL_REWARDS => {
             format!(
                 "every episode scored {min}; read one to check that the grader fits the replies\n\
-                 `rollbook replay` scores them with another, and buys no new ones"
+                 `rollbook replay` scores them with another, and asks the model for no new ones"
             )
         }
         _ => String::new(),

@@ -9,14 +9,14 @@ use crate::store::read::columns::Columns;
 use crate::store::{Reader, Run, Slot, StoreError};
 use crate::types::{EpisodeId, TaskId};
 
-/// An episode's place in this file.
+/// An episode's row id in this file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct EpisodeRow(i64);
 
 /// An episode must meet every condition that is set.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 pub struct EpisodeFilter {
-    pub outcome: Option<Outcome>,
+    pub outcome: Option<EpisodeOutcome>,
     /// Text in the task's key, name or prompt, a last reply or the error, in any ASCII case.
     pub q: Option<String>,
     /// A task's key.
@@ -29,7 +29,7 @@ pub struct EpisodeFilter {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+pub enum EpisodeOutcome {
     Passed,
     Failed,
     Errored,
@@ -160,7 +160,7 @@ impl Reader {
             after.task,
             after.rollout,
         );
-        let mut statement = self.prepare(&selecting(filter, order))?;
+        let mut statement = self.prepare(&list_sql(filter, order))?;
         let (mut rows, mut found) = (statement.query(parameters)?, Vec::new());
         while limit.is_none_or(|limit| found.len() < limit as usize)
             && let Some(row) = rows.next()?
@@ -177,18 +177,19 @@ impl Reader {
     }
 }
 
-/// Each episode in the order of the slots, with a figure that is higher the earlier it is listed.
-/// The statement holds only the conditions that are set, and nothing that a user wrote.
-pub(super) fn selecting(filter: &EpisodeFilter, order: EpisodeOrder) -> String {
+/// Selects each episode in the order of the slots, with a sort key that is higher the earlier it
+/// should be listed. The statement holds only the conditions that are set, and nothing that a user
+/// wrote.
+pub(super) fn list_sql(filter: &EpisodeFilter, order: EpisodeOrder) -> String {
     let outcome = filter.outcome.map(|outcome| match outcome {
-        Outcome::Passed => "x.reward >= ?3",
-        Outcome::Failed => "x.reward < ?3",
-        Outcome::Errored => "NOT x.ok",
-        Outcome::Truncated => {
+        EpisodeOutcome::Passed => "x.reward >= ?3",
+        EpisodeOutcome::Failed => "x.reward < ?3",
+        EpisodeOutcome::Errored => "NOT x.ok",
+        EpisodeOutcome::Truncated => {
             "x.ok AND EXISTS (SELECT 1 FROM trace c
                               WHERE c.episode = x.episode AND c.trainable AND c.truncated)"
         }
-        Outcome::Flaky => {
+        EpisodeOutcome::Flaky => {
             "x.task IN (SELECT task FROM result WHERE scoring = ?1 GROUP BY task
                         HAVING min(reward) < ?3 AND max(reward) >= ?3)"
         }
@@ -217,7 +218,8 @@ pub(super) fn selecting(filter: &EpisodeFilter, order: EpisodeOrder) -> String {
         EpisodeOrder::Tokens => "e.output_tokens",
         EpisodeOrder::Slowest => "e.duration_ms",
     };
-    // Joins keep their places from row to row, where subqueries would start from the root each time.
+    // A join's cursor keeps its position from row to row, where a subquery would search the index
+    // again each time.
     let replies = filter.q.as_ref().map_or(
         "",
         |_| "LEFT JOIN trace r ON r.episode = x.episode LEFT JOIN message m ON m.id = r.last_reply",

@@ -9,7 +9,7 @@ use super::read::columns::Columns;
 use super::{Reader, Run, Slot, StoreError};
 use crate::types::{Digest, EpisodeId};
 
-/// An episode that has bought a call and has not landed.
+/// An episode that has a stored call, but is not committed yet.
 #[derive(Debug, Clone)]
 pub struct Unfinished {
     pub episode_id: EpisodeId,
@@ -30,7 +30,8 @@ const UNFINISHED: &str = "
     ORDER BY t.position LIMIT ?2";
 
 impl Reader {
-    /// Differs whenever anything that can be read through `run` does, and takes no pass over it.
+    /// A digest that changes whenever anything that can be read through `run` does. It does not
+    /// read the run's episodes.
     pub fn revision(&self, run: &Run) -> Result<Digest, StoreError> {
         // A run has a cached summary only while nobody is changing it. Without one, any write to
         // the file may be the run's.
@@ -60,7 +61,7 @@ impl Reader {
         visited.map(drop)
     }
 
-    /// The first few, in the order of play.
+    /// The first `limit` of them, in task order.
     pub fn unfinished(&self, run: &Run, limit: u32) -> Result<Vec<Unfinished>, StoreError> {
         self.all(UNFINISHED, (run.id, limit), |row| {
             let mut row = Columns::of(row);
@@ -72,7 +73,7 @@ impl Reader {
 
 #[cfg(test)]
 mod tests {
-    use super::list::Outcome;
+    use super::list::EpisodeOutcome;
     use super::*;
     use crate::store::{Durability, Store};
 
@@ -82,11 +83,11 @@ mod tests {
         let path = folder.path().join("plans.db");
         let (store, _writer) = Store::create(&path, Durability::Normal).await.unwrap();
         let reader = store.reader().unwrap();
-        let outcomes = [None, Some(Outcome::Truncated), Some(Outcome::Flaky)];
+        let outcomes = [None, Some(EpisodeOutcome::Truncated), Some(EpisodeOutcome::Flaky)];
         let lists = outcomes.into_iter().flat_map(|outcome| {
             let text = || Some("text".to_owned());
             let filter = EpisodeFilter { outcome, q: text(), stop: text(), ..Default::default() };
-            [EpisodeOrder::Task, EpisodeOrder::Tokens].map(|order| list::selecting(&filter, order))
+            [EpisodeOrder::Task, EpisodeOrder::Tokens].map(|order| list::list_sql(&filter, order))
         });
         for sql in lists.chain([UNFINISHED, list::LINE].map(str::to_owned)) {
             let mut explain = reader.prepare(&format!("EXPLAIN QUERY PLAN {sql}")).unwrap();

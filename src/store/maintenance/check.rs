@@ -1,4 +1,5 @@
-//! Looks for damage: in SQLite's pages, in the links between rows, and in what rollbook promises.
+//! Looks for damage: in SQLite's pages, in the links between rows, and against rollbook's
+//! invariants.
 
 use libsqlite3_sys as ffi;
 use rusqlite::Connection;
@@ -31,7 +32,7 @@ const STRUCTURE: [(&str, &str); 2] = [
 ];
 
 /// What should be true, the noun for what is counted, and the run of each exception.
-const PROMISES: [(&str, &str, &str); 8] = [
+const INVARIANTS: [(&str, &str, &str); 8] = [
     (
         "each run has all its tasks",
         "run",
@@ -46,7 +47,7 @@ const PROMISES: [(&str, &str, &str); 8] = [
          WHERE s.run IS NOT r.id OR s.completed_at IS NULL",
     ),
     (
-        "each slot that was played has a result",
+        "each slot with an episode has a result",
         "episode",
         "SELECT t.run FROM episode e JOIN task t ON t.id = e.task
          WHERE NOT EXISTS (SELECT 1 FROM scoring s CROSS JOIN result x
@@ -105,8 +106,8 @@ impl Store {
         let mut db = self.location().connect_reader()?;
         cancellation.interrupt_when_due(&mut db)?;
         db.execute_batch("BEGIN")?;
-        let promises = PROMISES.map(|(check, noun, exceptions)| {
-            // A hidden run is half-planned or half-removed, and promises nothing.
+        let invariants = INVARIANTS.map(|(check, noun, exceptions)| {
+            // A hidden run is half-planned or half-removed, so the invariants do not apply.
             let sql = format!(
                 "SELECT format('run `%s`: not so for %d {noun}%s', r.name, count(*),
                                iif(count(*) = 1, '', 's'))
@@ -117,7 +118,7 @@ impl Store {
         });
         let mut findings = Vec::new();
         for (check, sql) in
-            STRUCTURE.map(|(check, sql)| (check, sql.to_owned())).into_iter().chain(promises)
+            STRUCTURE.map(|(check, sql)| (check, sql.to_owned())).into_iter().chain(invariants)
         {
             findings.push(Finding { check, problems: problems(&db, &sql)? });
         }
@@ -131,7 +132,7 @@ impl Store {
     }
 }
 
-/// A query that damage keeps from running has found a problem too.
+/// The lines that `sql` gives. If damage keeps it from running, its error is the problem.
 fn problems(db: &Connection, sql: &str) -> Result<Vec<String>, StoreError> {
     let lines = db.prepare(sql).and_then(|mut statement| {
         statement.query_map([], |row| row.get(0))?.take(MAX_PROBLEMS).collect()

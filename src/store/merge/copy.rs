@@ -7,7 +7,7 @@ use rusqlite::types::{ToSqlOutput, Value, ValueRef};
 use rusqlite::{Connection, Row};
 
 use super::Incoming;
-use super::history::{Blocks, Piece};
+use super::history::{IdMap, SourceRun};
 use crate::store::rows::to_json;
 use crate::store::{Reader, StoreError};
 use crate::types::RunId;
@@ -19,7 +19,7 @@ const TRANSACTION_BYTES: usize = 64 << 20;
 /// What a value counts for beyond its text.
 const CELL_BYTES: usize = 8;
 
-/// Of run `?1`: the tasks from position `?2` up to `?3`, and what hangs on them.
+/// The tasks of run `?1` from position `?2` up to `?3`, and the rows that belong to them.
 const SCOPE: &str = "WITH
     tasks_ AS (SELECT id FROM task WHERE run = ?1 AND position >= ?2 AND position < ?3),
     scorings_ AS (SELECT id FROM scoring WHERE run = ?1),
@@ -57,45 +57,54 @@ const BY_TASK: [(&str, &str); 10] = [
 pub struct Copier<'a> {
     db: &'a Connection,
     run: RunId,
-    task_ids: &'a Blocks,
-    piece: &'a Piece,
+    task_ids: &'a IdMap,
+    source: &'a SourceRun,
     scoring_ids: HashMap<i64, i64>,
-    /// For the tasks at hand, by their ids in the source: their places in the whole run.
-    places: HashMap<i64, i64>,
+    /// For the tasks being copied: maps each one's id in the source to its position in the whole
+    /// run.
+    positions: HashMap<i64, i64>,
     uncommitted_bytes: usize,
 }
 
 /// How to copy one table.
-struct Route<'a> {
+struct TablePlan<'a> {
     table: &'static str,
     select: String,
     insert: String,
-    columns: Vec<Column<'a>>,
+    columns: Vec<ColumnRule<'a>>,
 }
 
 /// What becomes of a column's values.
 #[derive(Clone, Copy)]
-enum Column<'a> {
+enum ColumnRule<'a> {
     Kept,
     Run,
     Task,
     Position,
     Scoring,
     ScoringNumber,
-    Id(&'a Blocks),
+    Id(&'a IdMap),
     /// A JSON list of ids.
-    Ids(&'a Blocks),
+    Ids(&'a IdMap),
 }
 
 impl<'a> Copier<'a> {
     pub fn new(
         db: &'a Connection,
         run: RunId,
-        task_ids: &'a Blocks,
-        piece: &'a Piece,
+        task_ids: &'a IdMap,
+        source: &'a SourceRun,
         scoring_ids: HashMap<i64, i64>,
     ) -> Self {
-        Self { db, run, task_ids, piece, scoring_ids, places: HashMap::new(), uncommitted_bytes: 0 }
+        Self {
+            db,
+            run,
+            task_ids,
+            source,
+            scoring_ids,
+            positions: HashMap::new(),
+            uncommitted_bytes: 0,
+        }
     }
 
     /// Returns how many episodes were new.
@@ -105,32 +114,37 @@ impl<'a> Copier<'a> {
         progress: &dyn Fn(u64),
     ) -> Result<u64, StoreError> {
         let (reader, run, messages) =
-            (incoming.reader, incoming.run.id, incoming.extents["message"]);
+            (incoming.reader, incoming.run.id, incoming.id_ranges["message"]);
         for table in BY_RUN {
-            let route = self.route(table)?;
-            self.rows(reader, &route, (run, messages.first, messages.last + 1), Self::pause)?;
+            let plan = self.plan(table)?;
+            self.rows(
+                reader,
+                &plan,
+                (run, messages.first, messages.last + 1),
+                Self::commit_if_large,
+            )?;
         }
-        let routes = BY_TASK.into_iter().map(|table| self.route(table));
-        let routes = routes.collect::<Result<Vec<_>, _>>()?;
-        let mut places = incoming.places.as_ref().map(|places| places.iter());
+        let plans = BY_TASK.into_iter().map(|table| self.plan(table));
+        let plans = plans.collect::<Result<Vec<_>, _>>()?;
+        let mut positions = incoming.places.as_ref().map(|positions| positions.iter());
         let (end, mut added) = (incoming.run.size.tasks as i64, 0);
         for from in (0..end).step_by(TASKS_AT_ONCE as usize) {
             let scope = (run, from, end.min(from + TASKS_AT_ONCE));
             let sql = "SELECT id, position FROM task
                        WHERE run = ? AND position >= ? AND position < ? ORDER BY position";
             let placed = reader.all(sql, scope, |row| {
-                let place = places.as_mut().map_or(Some(row.get(1)?), Iterator::next);
-                Ok((row.get(0)?, place.ok_or_else(|| damaged("more tasks than its shard"))?))
+                let position = positions.as_mut().map_or(Some(row.get(1)?), Iterator::next);
+                Ok((row.get(0)?, position.ok_or_else(|| damaged("more tasks than its shard"))?))
             })?;
-            self.places = placed.into_iter().collect();
-            for route in &routes {
-                let inserted = self.rows(reader, route, scope, |_| Ok(()))?;
-                if route.table == "episode" {
+            self.positions = placed.into_iter().collect();
+            for plan in &plans {
+                let inserted = self.rows(reader, plan, scope, |_| Ok(()))?;
+                if plan.table == "episode" {
                     added += inserted;
                     progress(inserted);
                 }
             }
-            self.pause()?;
+            self.commit_if_large()?;
         }
         Ok(added)
     }
@@ -139,15 +153,15 @@ impl<'a> Copier<'a> {
     fn rows(
         &mut self,
         reader: &Reader,
-        route: &Route<'_>,
+        plan: &TablePlan<'_>,
         scope: (RunId, i64, i64),
         after_each: fn(&mut Self) -> Result<(), StoreError>,
     ) -> Result<u64, StoreError> {
         let (mut select, mut insert) =
-            (reader.prepare(&route.select)?, self.db.prepare_cached(&route.insert)?);
+            (reader.prepare(&plan.select)?, self.db.prepare_cached(&plan.insert)?);
         let (mut rows, mut inserted) = (select.query(scope)?, 0);
         while let Some(row) = rows.next()? {
-            for (at, &column) in route.columns.iter().enumerate() {
+            for (at, &column) in plan.columns.iter().enumerate() {
                 let value = row.get_ref(at)?;
                 self.uncommitted_bytes += CELL_BYTES + value.as_bytes().map_or(0, <[u8]>::len);
                 let value = self.translate(column, value, row);
@@ -163,33 +177,35 @@ impl<'a> Copier<'a> {
 
     fn translate<'v>(
         &self,
-        column: Column<'_>,
+        column: ColumnRule<'_>,
         value: ValueRef<'v>,
         row: &Row<'_>,
     ) -> Option<ToSqlOutput<'v>> {
         let id = match (column, value) {
-            (Column::Kept, _) | (_, ValueRef::Null) => return Some(ToSqlOutput::Borrowed(value)),
-            (Column::Ids(blocks), ValueRef::Text(json)) => {
+            (ColumnRule::Kept, _) | (_, ValueRef::Null) => {
+                return Some(ToSqlOutput::Borrowed(value));
+            }
+            (ColumnRule::Ids(blocks), ValueRef::Text(json)) => {
                 let ids = serde_json::from_slice::<Vec<i64>>(json).ok()?.into_iter();
                 let ids: Vec<_> = ids.map(|id| blocks.map(id)).collect::<Option<_>>()?;
                 return Some(to_json(&ids).into());
             }
-            (Column::Run, _) => self.run.0,
-            (Column::Position, _) => *self.places.get(&row.get("id").ok()?)?,
-            (Column::Task, ValueRef::Integer(id)) => {
-                self.task_ids.map(self.places.get(&id)? + 1)?
+            (ColumnRule::Run, _) => self.run.0,
+            (ColumnRule::Position, _) => *self.positions.get(&row.get("id").ok()?)?,
+            (ColumnRule::Task, ValueRef::Integer(id)) => {
+                self.task_ids.map(self.positions.get(&id)? + 1)?
             }
-            (Column::Scoring, ValueRef::Integer(id)) => *self.scoring_ids.get(&id)?,
-            (Column::ScoringNumber, ValueRef::Integer(number)) => {
-                (*self.piece.scorings.get(&u32::try_from(number).ok()?)?).into()
+            (ColumnRule::Scoring, ValueRef::Integer(id)) => *self.scoring_ids.get(&id)?,
+            (ColumnRule::ScoringNumber, ValueRef::Integer(number)) => {
+                (*self.source.scorings.get(&u32::try_from(number).ok()?)?).into()
             }
-            (Column::Id(blocks), ValueRef::Integer(id)) => blocks.map(id)?,
+            (ColumnRule::Id(blocks), ValueRef::Integer(id)) => blocks.map(id)?,
             _ => return None,
         };
         Some(id.into())
     }
 
-    fn pause(&mut self) -> Result<(), StoreError> {
+    fn commit_if_large(&mut self) -> Result<(), StoreError> {
         if self.uncommitted_bytes >= TRANSACTION_BYTES {
             self.uncommitted_bytes = 0;
             self.db.execute_batch("COMMIT; BEGIN IMMEDIATE")?;
@@ -197,24 +213,24 @@ impl<'a> Copier<'a> {
         Ok(())
     }
 
-    fn route(&self, (table, condition): (&'static str, &str)) -> Result<Route<'a>, StoreError> {
+    fn plan(&self, (table, condition): (&'static str, &str)) -> Result<TablePlan<'a>, StoreError> {
         let (names, parents): (Vec<_>, Vec<_>) = columns(self.db, table)?.into_iter().unzip();
-        let ids = |table: &str| self.piece.ids.get(table);
+        let ids = |table: &str| self.source.ids.get(table);
         let column = |(name, parent): (&String, &Option<String>)| match (
             table,
             name.as_str(),
             if name == "id" { Some(table) } else { parent.as_deref() },
         ) {
-            ("task", "position", _) => Column::Position,
-            ("call", "scoring", _) => Column::ScoringNumber,
-            ("call", "sent", _) => ids("message").map_or(Column::Kept, Column::Ids),
-            (_, "task", _) | (.., Some("task")) => Column::Task,
-            (.., Some("run")) => Column::Run,
-            (.., Some("scoring")) => Column::Scoring,
-            (.., parent) => parent.and_then(ids).map_or(Column::Kept, Column::Id),
+            ("task", "position", _) => ColumnRule::Position,
+            ("call", "scoring", _) => ColumnRule::ScoringNumber,
+            ("call", "sent", _) => ids("message").map_or(ColumnRule::Kept, ColumnRule::Ids),
+            (_, "task", _) | (.., Some("task")) => ColumnRule::Task,
+            (.., Some("run")) => ColumnRule::Run,
+            (.., Some("scoring")) => ColumnRule::Scoring,
+            (.., parent) => parent.and_then(ids).map_or(ColumnRule::Kept, ColumnRule::Id),
         };
         let (list, values) = (names.join(", "), vec!["?"; names.len()].join(", "));
-        // Every other row is written once. A slot's verdict moves on, and never back.
+        // Only a result is ever updated, and only by a later attempt or by being given up.
         let on_conflict = match table {
             "result" => format!(
                 "UPDATE SET ({list}) = (excluded.{})
@@ -223,7 +239,7 @@ impl<'a> Copier<'a> {
             ),
             _ => "NOTHING".to_owned(),
         };
-        Ok(Route {
+        Ok(TablePlan {
             table,
             select: format!("{SCOPE} SELECT {list} FROM {table} x WHERE {condition}"),
             insert: format!(

@@ -6,7 +6,7 @@ use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
 use super::Incoming;
-use super::source::Witness;
+use super::source::CallMark;
 use crate::store::read::columns::Columns;
 use crate::store::{Reader, StoreError};
 use crate::types::RunId;
@@ -15,34 +15,37 @@ use crate::types::RunId;
 pub struct MergeHistory {
     /// What the run is called in its sources, whatever it is called here.
     pub name: String,
-    /// From a task's place in the whole run, plus one, to its id. So ids follow the order of play
-    /// in whatever order the shards come.
-    pub tasks: Blocks,
-    pub pieces: Vec<Piece>,
+    /// Maps a task's position in the whole run, plus one, to its id. So ids follow the order of the
+    /// tasks, in whatever order the shards are merged.
+    pub tasks: IdMap,
+    #[serde(rename = "pieces")]
+    pub sources: Vec<SourceRun>,
 }
 
 /// One run of another file.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Piece {
+pub struct SourceRun {
     pub uid: String,
-    /// The shards that it brings.
+    /// The shards that it holds.
     pub held: BTreeSet<u32>,
-    /// By table.
-    pub ids: BTreeMap<String, Blocks>,
+    /// For each table, maps the source's ids to those here.
+    pub ids: BTreeMap<String, IdMap>,
     /// From the numbers of its scorings to their numbers here.
     pub scorings: BTreeMap<u32, u32>,
-    /// By their numbers here: its complete scorings, and its current one.
+    /// The numbers here of its complete scorings.
     pub complete: BTreeSet<u32>,
+    /// The number here of its current scoring.
     pub current: Option<u32>,
-    pub last_call: Option<Witness>,
+    pub last_call: Option<CallMark>,
     pub episodes: i64,
-    /// Of the source as it was last copied; `None` from the start of a copy to its end.
+    /// A digest of the source's state when it was last copied. `None` while a copy is under way,
+    /// and after one was interrupted.
     pub stamp: Option<String>,
 }
 
 /// A mapping of ids that keeps their order.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Blocks(Vec<Block>);
+pub struct IdMap(Vec<Block>);
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 struct Block {
@@ -60,29 +63,33 @@ impl Reader {
 
 impl MergeHistory {
     pub fn of(incoming: &Incoming<'_>) -> Self {
-        Self { name: incoming.run.name.clone(), tasks: Blocks::default(), pieces: Vec::new() }
+        Self { name: incoming.run.name.clone(), tasks: IdMap::default(), sources: Vec::new() }
     }
 
-    /// Sets ids aside for whatever `incoming` has that is new. Returns the position of its piece.
-    pub fn admit(&mut self, db: &Connection, incoming: &Incoming<'_>) -> Result<usize, StoreError> {
+    /// Reserves ids for whatever `incoming` has that is new. Returns its index in `sources`.
+    pub fn reserve_ids(
+        &mut self,
+        db: &Connection,
+        incoming: &Incoming<'_>,
+    ) -> Result<usize, StoreError> {
         let uid = &incoming.run.uid;
-        let at = self.pieces.iter().position(|piece| piece.uid == *uid).unwrap_or_else(|| {
-            self.pieces.push(Piece { uid: uid.clone(), ..Piece::default() });
-            self.pieces.len() - 1
+        let at = self.sources.iter().position(|source| source.uid == *uid).unwrap_or_else(|| {
+            self.sources.push(SourceRun { uid: uid.clone(), ..SourceRun::default() });
+            self.sources.len() - 1
         });
-        self.tasks.cover(db, "task", 1, incoming.whole_size().tasks as i64)?;
-        let piece = &mut self.pieces[at];
-        for (&table, extent) in &incoming.extents {
-            let blocks = piece.ids.entry(table.to_owned()).or_default();
-            blocks.cover(db, table, extent.first, extent.last)?;
+        self.tasks.reserve(db, "task", 1, incoming.whole_size().tasks as i64)?;
+        let source = &mut self.sources[at];
+        for (&table, id_range) in &incoming.id_ranges {
+            let blocks = source.ids.entry(table.to_owned()).or_default();
+            blocks.reserve(db, table, id_range.first, id_range.last)?;
         }
-        piece.held = incoming.share.iter().flat_map(|share| &share.held).copied().collect();
-        (piece.last_call, piece.stamp) = (incoming.last_call.clone(), None);
+        source.held = incoming.share.iter().flat_map(|share| &share.held).copied().collect();
+        (source.last_call, source.stamp) = (incoming.last_call.clone(), None);
         Ok(at)
     }
 }
 
-impl Piece {
+impl SourceRun {
     /// Notes that all of `incoming` is here, and says whether it had new episodes.
     pub fn finish(&mut self, incoming: &Incoming<'_>) -> bool {
         let here = |number| self.scorings.get(&number).copied();
@@ -90,12 +97,12 @@ impl Piece {
         self.complete = complete.filter_map(|entry| here(entry.scoring.number)).collect();
         self.current = here(incoming.run.scoring.number);
         self.stamp = Some(incoming.stamp.clone());
-        let episodes = incoming.extents["episode"].rows;
+        let episodes = incoming.id_ranges["episode"].rows;
         std::mem::replace(&mut self.episodes, episodes) < episodes
     }
 }
 
-impl Blocks {
+impl IdMap {
     pub fn map(&self, id: i64) -> Option<i64> {
         let block = self.0.get(self.0.partition_point(|block| block.last < id))?;
         (block.first <= id).then(|| id + block.shift)
@@ -107,7 +114,7 @@ impl Blocks {
     }
 
     /// Takes ids from the table's sequence for those of `first..=last` that have none.
-    fn cover(
+    fn reserve(
         &mut self,
         db: &Connection,
         table: &str,

@@ -1,14 +1,14 @@
 //! Copies runs from other files, and joins shards into one run.
 //!
-//! Before a run is copied, a block of ids is set aside for each of its tables and noted in the
-//! target's [history](history). Every row then has one possible id there, so copying is a matter of
-//! inserting what is absent, and can be cut off and repeated at any point.
+//! Before a run is copied, a block of ids is reserved for each of its tables and noted in the
+//! target's [history]. Every row then has one possible id there, so copying only inserts what is
+//! absent, and can be interrupted and repeated at any point.
 
 mod copy;
 mod history;
 mod place;
 mod scorings;
-mod share;
+mod shards;
 mod source;
 
 use std::collections::BTreeSet;
@@ -18,11 +18,11 @@ use rusqlite::{Connection, OptionalExtension};
 use uuid::Uuid;
 
 pub use place::Placement;
-pub use share::{ShardSet, TaskPositions};
+pub use shards::{ShardSet, TaskPositions};
 pub use source::{Incoming, Source};
 
 use self::copy::{Copier, copy_row};
-use self::history::{MergeHistory, Piece};
+use self::history::{MergeHistory, SourceRun};
 use self::place::Destination;
 use super::rows::{to_iso, to_json};
 use super::{Durability, Reader, Store, StoreError, Writer, pragmas};
@@ -50,10 +50,11 @@ impl Writer {
 }
 
 impl Reader {
-    /// Whether a merge into the run was cut off.
+    /// Whether a merge into the run was interrupted.
     pub fn is_half_merged(&self, run: RunId) -> Result<bool, StoreError> {
         let history = self.merge_history(run)?;
-        Ok(history.is_some_and(|history| history.pieces.iter().any(|piece| piece.stamp.is_none())))
+        Ok(history
+            .is_some_and(|history| history.sources.iter().any(|source| source.stamp.is_none())))
     }
 }
 
@@ -64,8 +65,9 @@ impl Target {
         place::decide(&self.store.reader()?, incoming)
     }
 
-    /// Adds what `incoming` has and its destination lacks, whose name the caller must own. Returns
-    /// how many episodes that was; `progress` hears of them as they are copied.
+    /// Adds what `incoming` has and its destination lacks. The caller must own the name of the
+    /// destination. Returns how many episodes were added; `progress` is called with the count of
+    /// each batch.
     pub fn merge(
         &self,
         incoming: &Incoming<'_>,
@@ -83,19 +85,20 @@ impl Target {
                 .reader()?
                 .merge_history(run)?
                 .unwrap_or_else(|| MergeHistory::of(incoming));
-            let at = history.admit(&self.db, incoming)?;
-            let scorings = scorings::pair(&self.db, run, incoming, &mut history.pieces[at])?;
+            let at = history.reserve_ids(&self.db, incoming)?;
+            let scorings = scorings::pair(&self.db, run, incoming, &mut history.sources[at])?;
             self.save(run, &history)?;
 
-            let copier = Copier::new(&self.db, run, &history.tasks, &history.pieces[at], scorings);
+            let copier = Copier::new(&self.db, run, &history.tasks, &history.sources[at], scorings);
             let added = copier.copy(incoming, progress)?;
-            let has_grown = history.pieces[at].finish(incoming);
-            self.settle(run, incoming, &history, has_grown)?;
+            let has_grown = history.sources[at].finish(incoming);
+            self.update_run(run, incoming, &history, has_grown)?;
             self.db.execute_batch("COMMIT")?;
             Ok(added)
         };
         let added = copy().inspect_err(|_: &StoreError| drop(self.db.execute_batch("ROLLBACK")))?;
-        // The index takes ids for the order of arrival, which they were not while this went on.
+        // The search index assumes that rows arrive in the order of their ids, and merged rows do
+        // not.
         for suffix in [".search", ".search-journal"] {
             let _ = std::fs::remove_file(self.store.beside(suffix));
         }
@@ -120,8 +123,8 @@ impl Target {
         Ok(())
     }
 
-    /// Brings the run's own row up to date with its pieces, which shows it if it is new.
-    fn settle(
+    /// Brings the run's own row up to date with its sources. This makes a new run visible.
+    fn update_run(
         &self,
         run: RunId,
         incoming: &Incoming<'_>,
@@ -129,8 +132,8 @@ impl Target {
         has_grown: bool,
     ) -> Result<(), StoreError> {
         let (theirs, size) = (&incoming.run, incoming.whole_size());
-        let finished = history.pieces.iter().filter(|piece| piece.stamp.is_some());
-        let held = finished.flat_map(|piece: &Piece| piece.held.iter().copied()).collect();
+        let finished = history.sources.iter().filter(|source| source.stamp.is_some());
+        let held = finished.flat_map(|source: &SourceRun| source.held.iter().copied()).collect();
         let share = incoming.share.as_ref().map(|share| ShardSet { held, ..share.clone() });
         let tags: String =
             self.db.query_row("SELECT tags FROM run WHERE id = ?", [run], |row| row.get(0))?;
@@ -152,7 +155,7 @@ impl Target {
                 run,
             ],
         )?;
-        scorings::settle(&self.db, run, incoming, history, has_grown)?;
+        scorings::update(&self.db, run, incoming, history, has_grown)?;
         self.save(run, history)
     }
 }

@@ -1,13 +1,13 @@
 //! Decides which run of the target an incoming run belongs to.
 
 use super::Incoming;
-use super::history::{MergeHistory, Piece};
+use super::history::{MergeHistory, SourceRun};
 use super::source::IDS;
 use crate::store::{Reader, Run, StoreError};
 use crate::types::RunId;
 
-/// A run's attempts: the id of each, its run, its calls, whether its episode has landed, and when
-/// its last call began.
+/// For each attempt: its id, its run, how many calls it has, whether its episode is committed, and
+/// when its last call began.
 const ATTEMPTS: &str = "
     SELECT a.uid, t.run,
            (SELECT count(*) FROM call WHERE (task, rollout, attempt) = (a.task, a.rollout, a.number)),
@@ -44,28 +44,28 @@ pub fn decide(here: &Reader, incoming: &Incoming<'_>) -> Result<Placement, Store
     }
 
     let runs = here.runs()?;
-    let mut namesakes = Vec::new();
+    let mut same_name = Vec::new();
     for run in runs.iter().rev() {
         let Some(history) = here.merge_history(run.id)? else { continue };
-        if let Some(piece) = history.pieces.iter().find(|piece| piece.uid == incoming.run.uid) {
-            return place_again(here, incoming, run, &history, piece);
+        if let Some(source) = history.sources.iter().find(|source| source.uid == incoming.run.uid) {
+            return place_again(here, incoming, run, &history, source);
         }
         if history.name == incoming.run.name {
-            namesakes.push((run, history));
+            same_name.push((run, history));
         }
     }
-    if let Some(placement) = by_episodes(here, incoming)? {
+    if let Some(placement) = place_by_episodes(here, incoming)? {
         return Ok(placement);
     }
-    let twin = runs.iter().find(|run| run.uid == incoming.run.uid);
-    if let Some(twin) = twin.filter(|_| incoming.extents["call"].rows == 0)
-        && incoming.extents["episode"].rows == 0
+    let same_id = runs.iter().find(|run| run.uid == incoming.run.uid);
+    if let Some(same_id) = same_id.filter(|_| incoming.id_ranges["call"].rows == 0)
+        && incoming.id_ranges["episode"].rows == 0
     {
-        return Ok(Placement::Present(twin.name.clone()));
+        return Ok(Placement::Present(same_id.name.clone()));
     }
     let mut kept_apart = None;
-    for (run, history) in namesakes.iter().filter(|_| incoming.share.is_some()) {
-        match obstacle(here, incoming, run, history)? {
+    for (run, history) in same_name.iter().filter(|_| incoming.share.is_some()) {
+        match why_not_join(here, incoming, run, history)? {
             None => return Ok(join(run)),
             reason => kept_apart = kept_apart.or(reason),
         }
@@ -101,31 +101,32 @@ fn place_again(
     incoming: &Incoming<'_>,
     run: &Run,
     history: &MergeHistory,
-    piece: &Piece,
+    source: &SourceRun,
 ) -> Result<Placement, StoreError> {
-    if piece.stamp.as_ref() == Some(&incoming.stamp) {
+    if source.stamp.as_ref() == Some(&incoming.stamp) {
         return Ok(Placement::Present(run.name.clone()));
     }
-    let seen = piece.last_call.as_ref().map(|call| incoming.reader.witness(call.id)).transpose()?;
-    let mut others = history.pieces.iter().filter(|other| other.uid != piece.uid);
+    let seen =
+        source.last_call.as_ref().map(|call| incoming.reader.call_mark(call.id)).transpose()?;
+    let mut others = history.sources.iter().filter(|other| other.uid != source.uid);
     let overlaps =
-        |other: &Piece| incoming.share.iter().any(|it| !it.held.is_disjoint(&other.held));
-    let is_continuation = seen.flatten() == piece.last_call
-        && incoming.extents["episode"].rows >= piece.episodes
-        && incoming.scorings.len() >= piece.scorings.len()
+        |other: &SourceRun| incoming.share.iter().any(|it| !it.held.is_disjoint(&other.held));
+    let is_continuation = seen.flatten() == source.last_call
+        && incoming.id_ranges["episode"].rows >= source.episodes
+        && incoming.scorings.len() >= source.scorings.len()
         && !others.any(overlaps);
-    if is_continuation && !was_played_here(here, run, history)? {
+    if is_continuation && !has_local_work(here, run, history)? {
         return Ok(join(run));
     }
-    Ok(by_episodes(here, incoming)?.unwrap_or_else(|| diverged(&run.name)))
+    Ok(place_by_episodes(here, incoming)?.unwrap_or_else(|| diverged(&run.name)))
 }
 
-/// Whether the run has episodes or agents' calls that no merge brought. A source that has gone on
-/// too may have other attempts under the same numbers.
-fn was_played_here(here: &Reader, run: &Run, history: &MergeHistory) -> Result<bool, StoreError> {
+/// Whether the run has episodes or agents' calls that did not come from a merge. If the source was
+/// resumed too, the two have different attempts under the same numbers.
+fn has_local_work(here: &Reader, run: &Run, history: &MergeHistory) -> Result<bool, StoreError> {
     let [calls, episodes, ..] = IDS;
     for ((table, rows), only) in [(episodes, ""), (calls, "AND x.purpose != 'judge'")] {
-        let blocks = history.pieces.iter().filter_map(|piece| piece.ids.get(table));
+        let blocks = history.sources.iter().filter_map(|source| source.ids.get(table));
         let mut taken: Vec<_> = blocks.flat_map(|blocks| blocks.taken()).collect();
         taken.sort_unstable();
         let mut ids = here.prepare(&format!("SELECT x.id {rows} {only}"))?;
@@ -142,7 +143,10 @@ fn was_played_here(here: &Reader, run: &Run, history: &MergeHistory) -> Result<b
 
 /// `None` if none of its episodes is here. They may have come by a backup, an import or another
 /// merge, and their ids must stay unique in the file.
-fn by_episodes(here: &Reader, incoming: &Incoming<'_>) -> Result<Option<Placement>, StoreError> {
+fn place_by_episodes(
+    here: &Reader,
+    incoming: &Incoming<'_>,
+) -> Result<Option<Placement>, StoreError> {
     type Attempt = (String, RunId, i64, i64, Option<i64>);
     let of_run =
         format!("{ATTEMPTS} FROM task t CROSS JOIN attempt a ON a.task = t.id WHERE t.run = ?");
@@ -175,7 +179,7 @@ fn by_episodes(here: &Reader, incoming: &Incoming<'_>) -> Result<Option<Placemen
 }
 
 /// Why a shard cannot join a merged run of its name.
-fn obstacle(
+fn why_not_join(
     here: &Reader,
     incoming: &Incoming<'_>,
     run: &Run,
@@ -192,11 +196,11 @@ fn obstacle(
     } else if run.size.task_digest != incoming.run.size.task_digest {
         Some("they differ in their data or in -n".to_owned())
     } else {
-        let is_twin = |piece: &Piece| !piece.held.is_disjoint(&theirs.held);
+        let has_same_shard = |source: &SourceRun| !source.held.is_disjoint(&theirs.held);
         history
-            .pieces
+            .sources
             .iter()
-            .any(is_twin)
+            .any(has_same_shard)
             .then(|| "that run has another version of that shard".to_owned())
     })
 }

@@ -1,4 +1,4 @@
-//! Pairs the scorings of a run's pieces, so that shards which were replayed alike share a scoring.
+//! Pairs the scorings of a run's sources, so that shards which were replayed alike share a scoring.
 
 use std::collections::HashMap;
 
@@ -8,7 +8,7 @@ use rusqlite::types::Value;
 
 use super::Incoming;
 use super::copy::copy_row;
-use super::history::{MergeHistory, Piece};
+use super::history::{MergeHistory, SourceRun};
 use crate::store::read::columns::Columns;
 use crate::store::rows::{to_iso, to_json};
 use crate::store::{Settings, StoreError};
@@ -19,16 +19,16 @@ pub fn pair(
     db: &Connection,
     run: RunId,
     incoming: &Incoming<'_>,
-    piece: &mut Piece,
+    source: &mut SourceRun,
 ) -> Result<HashMap<i64, i64>, StoreError> {
     let mut ids = HashMap::new();
     for (at, scoring) in incoming.scorings.iter().map(|entry| entry.scoring).enumerate() {
         let (ours, theirs) = (all(db, run)?, incoming.reader.settings(scoring.id)?);
         let is_match = |(_, number, settings): &&(i64, u32, Settings)| {
-            let is_free = !piece.scorings.values().any(|taken| taken == number);
-            match piece.scorings.get(&scoring.number) {
+            let is_free = !source.scorings.values().any(|taken| taken == number);
+            match source.scorings.get(&scoring.number) {
                 Some(known) => known == number,
-                // The first scoring is the one that was played, whatever its hooks were by the end.
+                // First scorings always match, even if their hooks were edited during the run.
                 None => at == 0 || (is_free && is_alike(settings, &theirs)),
             }
         };
@@ -41,25 +41,27 @@ pub fn pair(
                 (copy_row(incoming.reader, db, "scoring", scoring.id.0, &changes)?, number)
             }
         };
-        piece.scorings.insert(scoring.number, number);
+        source.scorings.insert(scoring.number, number);
         ids.insert(scoring.id.0, id);
     }
     Ok(ids)
 }
 
-/// A scoring is complete if it is so in every piece; one made here is not once episodes are added.
-/// Until then it stays current. Else the pieces' is, if they agree, or the newest that is complete.
-pub fn settle(
+/// Decides which scorings are complete, and which one is current. A scoring is complete if it is
+/// complete in every source. One that was made here stays complete, and current, until a merge adds
+/// episodes. Otherwise the current one is that of the sources, if they agree, or else the newest
+/// that is complete.
+pub fn update(
     db: &Connection,
     run: RunId,
     incoming: &Incoming<'_>,
     history: &MergeHistory,
     has_grown: bool,
 ) -> Result<(), StoreError> {
-    let pieces: Vec<_> = history.pieces.iter().filter(|piece| piece.stamp.is_some()).collect();
+    let sources: Vec<_> = history.sources.iter().filter(|source| source.stamp.is_some()).collect();
     let now = to_iso(Timestamp::now());
     for (id, number, _) in all(db, run)? {
-        if pieces.iter().all(|piece| piece.complete.contains(&number)) {
+        if sources.iter().all(|source| source.complete.contains(&number)) {
             let complete =
                 "UPDATE scoring SET completed_at = ? WHERE id = ? AND completed_at IS NULL";
             db.execute(complete, (&now, id))?;
@@ -67,13 +69,15 @@ pub fn settle(
             db.execute("UPDATE scoring SET completed_at = NULL WHERE id = ?", [id])?;
         }
     }
-    let agreed = pieces.first().and_then(|piece| piece.current);
-    let agreed = agreed.filter(|&number| pieces.iter().all(|piece| piece.current == Some(number)));
+    let agreed = sources.first().and_then(|source| source.current);
+    let agreed =
+        agreed.filter(|&number| sources.iter().all(|source| source.current == Some(number)));
     let current =
         "SELECT (SELECT number FROM scoring WHERE id = r.scoring) FROM run r WHERE id = ?";
     let current: Option<u32> = db.query_row(current, [run], |row| row.get(0))?;
-    let is_brought = |number: &u32| pieces.iter().any(|piece| piece.complete.contains(number));
-    let made_here = current.filter(|number| !has_grown && !is_brought(number));
+    let is_from_a_source =
+        |number: &u32| sources.iter().any(|source| source.complete.contains(number));
+    let made_here = current.filter(|number| !has_grown && !is_from_a_source(number));
     db.execute(
         "UPDATE run SET scoring = (
              SELECT id FROM scoring WHERE run = ?1 AND completed_at IS NOT NULL
@@ -81,15 +85,15 @@ pub fn settle(
          WHERE id = ?1",
         (run, made_here.or(agreed)),
     )?;
-    // A run that is one piece may have had -n or -r raised at its source.
-    if let [piece] = &history.pieces[..] {
+    // A run with a single source may have had -n or -r raised there.
+    if let [source] = &history.sources[..] {
         for scoring in incoming.scorings.iter().map(|entry| entry.scoring) {
             let Settings { config, identity, layers } = incoming.reader.settings(scoring.id)?;
             let [config, identity, layers] =
                 [to_json(&config), to_json(&identity), to_json(&layers)];
             db.execute(
                 "UPDATE scoring SET config = ?, identity = ?, layers = ? WHERE run = ? AND number = ?",
-                (config, identity, layers, run, piece.scorings.get(&scoring.number)),
+                (config, identity, layers, run, source.scorings.get(&scoring.number)),
             )?;
         }
     }

@@ -29,7 +29,7 @@ pub(super) const IDS: [(&str, &str); 4] = [
 pub struct Source {
     reader: Reader,
     /// By run. No index leads from a run to its messages, so all are found in one pass.
-    messages: HashMap<RunId, Extent>,
+    messages: HashMap<RunId, IdRange>,
 }
 
 /// A run in a [`Source`].
@@ -38,26 +38,26 @@ pub struct Incoming<'a> {
     pub share: Option<ShardSet>,
     pub(super) reader: &'a Reader,
     pub(super) places: Option<TaskPositions>,
-    /// Of its first scoring.
+    /// The identity of its first scoring.
     pub(super) identity: Identity,
     pub(super) scorings: Vec<ScoringEntry>,
-    pub(super) extents: BTreeMap<&'static str, Extent>,
-    pub(super) last_call: Option<Witness>,
+    pub(super) id_ranges: BTreeMap<&'static str, IdRange>,
+    pub(super) last_call: Option<CallMark>,
     /// Changes whenever the run does.
     pub(super) stamp: String,
 }
 
 /// The ids that a run has in a table.
 #[derive(Debug, Clone, Copy, Default, Serialize)]
-pub(super) struct Extent {
+pub(super) struct IdRange {
     pub first: i64,
     pub last: i64,
     pub rows: i64,
 }
 
-/// A call, by which two copies of a run that have gone different ways can be told apart.
+/// Identifies one call. Two copies of a run that were resumed separately differ in it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Witness {
+pub(super) struct CallMark {
     pub id: i64,
     trace: String,
     started_ms: i64,
@@ -84,8 +84,8 @@ impl Source {
         let runs: i64 = reader.one("SELECT count(*) FROM run", [], |row| Ok(row.get(0)?))?;
         let messages = reader.all(if runs == 1 { alone } else { sql }, [], |row| {
             let mut row = Columns::of(row);
-            let extent = Extent { rows: 0, ..row.extent()? };
-            Ok((row.get()?, extent))
+            let id_range = IdRange { rows: 0, ..row.id_range()? };
+            Ok((row.get()?, id_range))
         })?;
         Ok(Self { reader, messages: messages.into_iter().collect() })
     }
@@ -98,10 +98,10 @@ impl Source {
     pub fn incoming(&self, run: Run) -> Result<Incoming<'_>, StoreError> {
         let (reader, id) = (&self.reader, run.id);
         let messages = self.messages.get(&id).copied().unwrap_or_default();
-        let mut extents = BTreeMap::from([("message", messages)]);
+        let mut id_ranges = BTreeMap::from([("message", messages)]);
         for (table, rows) in IDS {
             let sql = format!("SELECT min(x.id), max(x.id), count(*) {rows}");
-            extents.insert(table, reader.one(&sql, [id], |row| Columns::of(row).extent())?);
+            id_ranges.insert(table, reader.one(&sql, [id], |row| Columns::of(row).id_range())?);
         }
         let sql = "SELECT format('%d %s %d %s', number, completed_at,
                               (SELECT count(*) + total(given_up) FROM result WHERE scoring = s.id),
@@ -109,7 +109,7 @@ impl Source {
                    FROM scoring s WHERE run = ?";
         let verdicts = reader.all(sql, [id], |row| Ok(row.get::<_, String>(0)?))?;
         let (share, size) = (reader.shard_set(id)?, &run.size);
-        let state = (&extents, verdicts, run.scoring.number, &run.tags, &share, size.planned);
+        let state = (&id_ranges, verdicts, run.scoring.number, &run.tags, &share, size.planned);
         let sql = "SELECT places FROM run WHERE id = ?";
         Ok(Incoming {
             stamp: Digest::of(to_json(&state).as_bytes()).to_string(),
@@ -118,11 +118,11 @@ impl Source {
                 .map(TaskPositions),
             identity: reader.first_identity(id)?,
             scorings: reader.scoring_entries(id)?,
-            last_call: reader.witness(extents["call"].last)?,
+            last_call: reader.call_mark(id_ranges["call"].last)?,
             run,
             share,
             reader,
-            extents,
+            id_ranges,
         })
     }
 }
@@ -146,16 +146,16 @@ impl Reader {
         self.one(sql, [run], |row| Columns::of(row).json())
     }
 
-    pub(super) fn witness(&self, id: i64) -> Result<Option<Witness>, StoreError> {
+    pub(super) fn call_mark(&self, id: i64) -> Result<Option<CallMark>, StoreError> {
         self.first("SELECT trace, started_ms FROM call WHERE id = ?", [id], |row| {
-            Ok(Witness { id, trace: row.get(0)?, started_ms: row.get(1)? })
+            Ok(CallMark { id, trace: row.get(0)?, started_ms: row.get(1)? })
         })
     }
 }
 
 impl Columns<'_> {
-    fn extent(&mut self) -> Result<Extent, StoreError> {
+    fn id_range(&mut self) -> Result<IdRange, StoreError> {
         let mut number = || self.get::<Option<i64>>().map(Option::unwrap_or_default);
-        Ok(Extent { first: number()?, last: number()?, rows: number()? })
+        Ok(IdRange { first: number()?, last: number()?, rows: number()? })
     }
 }

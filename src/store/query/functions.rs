@@ -35,8 +35,8 @@ pub const FUNCTIONS: [(&str, &str); 12] = [
     ),
 ];
 
-/// The most rollouts of one task that the estimates of passing take.
-const MAX_ROLLOUTS: f64 = 1e6;
+/// The largest `n` that `pass_at_k` and `pass_hat_k` accept.
+const MAX_PASS_TRIALS: f64 = 1e6;
 
 type Unary = fn(f64) -> f64;
 type Binary = fn(f64, f64) -> f64;
@@ -185,9 +185,9 @@ fn variance(values: &[f64]) -> f64 {
 
 fn estimate(name: &str, chance: Chance, n: f64, c: f64, k: f64) -> Result<f64> {
     let are_whole = [n, c, k].iter().all(|count| count.fract() == 0.0);
-    if !(are_whole && (0.0..=n).contains(&c) && k >= 1.0 && n <= MAX_ROLLOUTS) {
+    if !(are_whole && (0.0..=n).contains(&c) && k >= 1.0 && n <= MAX_PASS_TRIALS) {
         return Err(misuse(format!(
-            "{name} needs whole numbers with 0 <= c <= n <= {MAX_ROLLOUTS} and k >= 1, \
+            "{name} needs whole numbers with 0 <= c <= n <= {MAX_PASS_TRIALS} and k >= 1, \
              but has n = {n}, c = {c}, k = {k}"
         )));
     }

@@ -57,7 +57,7 @@ pub struct Limits {
     pub cancel: CancellationToken,
 }
 
-/// Tells blocking work when to stop.
+/// Tells blocking work when to stop: once it is cancelled, or out of time.
 #[derive(Debug, Clone)]
 pub struct Cancellation {
     time: Option<(Instant, Duration)>,
@@ -101,7 +101,7 @@ impl Cancellation {
     }
 }
 
-pub(super) fn confine(
+pub(super) fn restrict(
     db: &mut Connection,
     limits: &Limits,
     cancellation: &Cancellation,

@@ -1,4 +1,4 @@
-//! Turns SQLite's complaint about a query into one that says where, and what to write instead.
+//! Turns SQLite's error for a query into one that says where it is, and what to write instead.
 
 use std::collections::HashSet;
 
@@ -57,13 +57,13 @@ fn alternatives(message: &str, sql: &str) -> (Option<&'static str>, String) {
             VIEWS.iter().partition(|view| words.contains(view.name));
         let list = |view: &&View| format!("\n{} has: {}", view.name, joined(view.names()));
         let mut choices: String = used.iter().map(list).collect();
-        let homes = others.iter().filter(|view| view.names().any(|column| column == name));
-        let homes = joined(homes.map(|view| view.name));
-        if !homes.is_empty() {
-            choices += &format!("\n`{name}` is a column of: {homes}");
+        let other_views = others.iter().filter(|view| view.names().any(|column| column == name));
+        let other_views = joined(other_views.map(|view| view.name));
+        if !other_views.is_empty() {
+            choices += &format!("\n`{name}` is a column of: {other_views}");
         }
         let guess = nearest(name, used.iter().flat_map(|view| view.names()));
-        (guess.filter(|guess| *guess != name && homes.is_empty()), choices)
+        (guess.filter(|guess| *guess != name && other_views.is_empty()), choices)
     } else if let Some(name) = unknown("no such table: ") {
         let names = || VIEWS.iter().map(|view| view.name);
         (nearest(name, names()), format!("\nthe views are: {}", joined(names())))

@@ -73,7 +73,7 @@ impl Store {
         let (mut connection, cancellation) = (self.location().connect_reader()?, limits.start());
         functions::register(&connection)?;
         connection.execute_batch("BEGIN")?;
-        guard::confine(&mut connection, &limits, &cancellation)?;
+        guard::restrict(&mut connection, &limits, &cancellation)?;
         Ok(Session { connection, limits, cancellation })
     }
 }
@@ -81,7 +81,7 @@ impl Store {
 impl Session {
     pub fn query(&self, sql: &str) -> Result<Query<'_>, StoreError> {
         let statement = self.prepare(sql, sql)?;
-        let mut taken = Names::default();
+        let mut taken = UniqueNames::default();
         let column = |column: rusqlite::Column<'_>| Column {
             name: taken.unique(column.name()),
             kind: kind_from_views(column.name(), sql)
@@ -143,7 +143,7 @@ impl Session {
         self.cancellation.check().err().unwrap_or_else(|| mistakes::explain(error, sql, typed))
     }
 
-    /// For long work on a result, which must stop when the query would have.
+    /// For long work on a result, which must stop when the query would have been stopped.
     pub fn cancellation(&self) -> &Cancellation {
         &self.cancellation
     }
@@ -209,9 +209,9 @@ fn kind_from_views(name: &str, sql: &str) -> Option<ColumnType> {
 }
 
 #[derive(Default)]
-struct Names(HashSet<String>);
+struct UniqueNames(HashSet<String>);
 
-impl Names {
+impl UniqueNames {
     /// `name`, else the first of `name_2`, `name_3`, ... that is free.
     fn unique(&mut self, name: &str) -> String {
         let numbered = (2..).map(|number| format!("{name}_{number}"));
@@ -229,7 +229,7 @@ mod tests {
 
     const ENDLESS: &str = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n)";
 
-    async fn extent(limits: Limits, select: &str) -> Result<ResultSize, StoreError> {
+    async fn result_size(limits: Limits, select: &str) -> Result<ResultSize, StoreError> {
         let dir = tempfile::tempdir().unwrap();
         let (store, _writer) = Store::create(&dir.path().join("db"), Durability::Normal).await?;
         store.session(limits)?.query(&format!("{ENDLESS} {select}"))?.for_each(|_| Ok(()))
@@ -238,27 +238,27 @@ mod tests {
     #[tokio::test]
     async fn limits_on_rows_and_bytes_say_when_they_cut() {
         let rows = || Limits { rows: Some(3), ..Limits::default() };
-        let cut = extent(rows(), "SELECT i FROM n").await.unwrap();
+        let cut = result_size(rows(), "SELECT i FROM n").await.unwrap();
         assert_eq!(cut, ResultSize { rows: 3, truncated: true });
-        let whole = extent(rows(), "SELECT i FROM n LIMIT 3").await.unwrap();
+        let whole = result_size(rows(), "SELECT i FROM n LIMIT 3").await.unwrap();
         assert_eq!(whole, ResultSize { rows: 3, truncated: false });
 
         let bytes = || Limits { bytes: Some(10_000), ..Limits::default() };
-        let cut = extent(bytes(), "SELECT zeroblob(4000) FROM n").await.unwrap();
+        let cut = result_size(bytes(), "SELECT zeroblob(4000) FROM n").await.unwrap();
         assert_eq!(cut, ResultSize { rows: 2, truncated: true });
-        let huge = extent(bytes(), "SELECT length(hex(zeroblob(9000000)))").await.unwrap_err();
+        let huge = result_size(bytes(), "SELECT length(hex(zeroblob(9000000)))").await.unwrap_err();
         assert!(matches!(huge, StoreError::Invalid(_)), "{huge}");
     }
 
     #[tokio::test]
     async fn a_query_that_yields_no_row_still_stops() {
         let timed = Limits { time: Some(Duration::from_millis(20)), ..Limits::default() };
-        let error = extent(timed, "SELECT count(*) FROM n").await.unwrap_err();
+        let error = result_size(timed, "SELECT count(*) FROM n").await.unwrap_err();
         assert!(error.to_string().contains("longer than 0.02 s"), "{error}");
 
         let cancelled = Limits::default();
         cancelled.cancel.cancel();
-        let error = extent(cancelled, "SELECT count(*) FROM n").await.unwrap_err();
+        let error = result_size(cancelled, "SELECT count(*) FROM n").await.unwrap_err();
         assert!(error.to_string().contains("cancelled"), "{error}");
     }
 }

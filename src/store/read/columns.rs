@@ -1,4 +1,4 @@
-//! Reads a row's columns in order, as the record's types.
+//! Reads a row's columns in order, as rollbook's own types.
 
 use std::time::Duration;
 

@@ -21,7 +21,7 @@ const BEFORE_ALL: Slot = Slot { task: TaskId(0), rollout: 0 };
 pub struct StoredEpisode {
     pub attempt: Arc<Attempt>,
     pub task: Arc<Task>,
-    /// With the scores, the judges' calls and the verdict of one scoring.
+    /// With the scores, the judges' calls and the result of one scoring.
     pub episode: Episode,
     pub(in crate::store) row: i64,
     pub(in crate::store) trace_rows: Vec<i64>,
@@ -43,7 +43,7 @@ impl Reader {
         })
     }
 
-    /// As [`Reader::episodes_after`], but only those that `other` has no verdict on.
+    /// As [`Reader::episodes_after`], but only those that have no result in `other`.
     pub fn unscored(
         &self,
         run: &Run,
@@ -89,7 +89,7 @@ impl Reader {
                 resumed: columns.get()?,
                 diverged: columns.get()?,
             };
-            // A replay can mend an episode whose scoring failed, or fail on one that was ok.
+            // A replay can fix an episode whose scoring failed, or fail on one that was ok.
             match (columns.get::<Option<bool>>()?, columns.failure()?) {
                 (Some(true), _) => episode.clear_failures(),
                 (_, failure) if episode.is_ok() => episode.error = failure,

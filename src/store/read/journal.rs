@@ -1,4 +1,4 @@
-//! Reads back what an attempt, and the attempts that it continues, have bought.
+//! Reads back the stored calls of an attempt, and of the attempts that it continues.
 
 use std::io::Read;
 
@@ -15,7 +15,7 @@ const MAX_RESPONSE_BYTES: u64 = 256 << 20;
 
 #[derive(Debug, Clone)]
 pub struct JournaledCall {
-    /// The number of the attempt that bought it.
+    /// The number of the attempt that sent it.
     pub attempt: u32,
     pub agent_run: AgentRunId,
     pub trace: TraceId,

@@ -1,4 +1,4 @@
-//! Finds the slots that a run still owes, from narrow rows and without reading a transcript.
+//! Finds a run's pending slots, from narrow rows and without reading a transcript.
 
 use std::collections::{HashMap, HashSet};
 
@@ -17,17 +17,18 @@ pub struct PendingTask {
     pub slots: Vec<(Slot, Option<LastAttempt>)>,
 }
 
-/// The latest attempt at a slot that is still owed.
+/// The latest attempt at a pending slot.
 #[derive(Debug)]
 pub enum LastAttempt {
-    /// Its process stopped before the episode landed.
+    /// Its process stopped before the episode was committed.
     Unfinished(Attempt),
-    /// Its episode landed with an error, or has no verdict in the current scoring.
+    /// Its episode was committed with an error, or has no result in the current scoring.
     Finished(Attempt),
 }
 
 impl Reader {
-    /// Up to `limit` tasks from `position` on that have an owed slot, in order of play.
+    /// Up to `limit` tasks from `position` on that have a pending slot, in the order in which they
+    /// run.
     pub fn pending_tasks(
         &self,
         run: &Run,
@@ -51,7 +52,7 @@ impl Reader {
         for (id, position, row_bytes) in found {
             let task = self.task(id, Images::Inline)?;
             bytes += row_bytes as usize + task.prompt.as_ref().map_or(0, |prompt| prompt.bytes());
-            let slots = self.owed_slots(run, id)?;
+            let slots = self.pending_slots(run, id)?;
             bytes += size_of_val(&slots[..]);
             page.push(PendingTask { position, task, slots });
             if bytes > PAGE_BYTES {
@@ -61,7 +62,7 @@ impl Reader {
         Ok(page)
     }
 
-    fn owed_slots(
+    fn pending_slots(
         &self,
         run: &Run,
         task: TaskId,
@@ -69,7 +70,7 @@ impl Reader {
         let sql = "SELECT rollout FROM result
                    WHERE scoring = ? AND task = ? AND (ok OR given_up OR attempt >= ?)";
         let parameters = (run.scoring.id, task, run.size.max_attempts);
-        let settled: HashSet<u32> =
+        let done: HashSet<u32> =
             self.all(sql, parameters, |row| Ok(row.get(0)?))?.into_iter().collect();
 
         let sql = "SELECT a.task, a.rollout, number, origin, uid, started_at, e.id IS NOT NULL
@@ -84,7 +85,7 @@ impl Reader {
         })?;
         let mut latest: HashMap<_, _> = attempts.into_iter().collect();
 
-        let owed = (0..run.size.rollouts).filter(|rollout| !settled.contains(rollout));
-        Ok(owed.map(|rollout| (Slot { task, rollout }, latest.remove(&rollout))).collect())
+        let pending = (0..run.size.rollouts).filter(|rollout| !done.contains(rollout));
+        Ok(pending.map(|rollout| (Slot { task, rollout }, latest.remove(&rollout))).collect())
     }
 }

@@ -71,8 +71,8 @@ impl Reader {
     }
 
     /// A run is `Running` only while a live process owns it.
-    pub fn status(&self, run: &Run, owed: u64) -> Status {
-        match owed {
+    pub fn status(&self, run: &Run, pending: u64) -> Status {
+        match pending {
             0 => Status::Finished,
             _ if self.store.locks().is_owned(&run.name) => Status::Running,
             _ => Status::Incomplete,

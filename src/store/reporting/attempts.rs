@@ -15,7 +15,7 @@ pub struct FoundEpisode {
 #[derive(Debug)]
 pub struct AttemptEntry {
     pub attempt: Attempt,
-    /// Of the episode as it was played.
+    /// The error with which the episode ended, whatever later scorings found.
     pub error_type: Option<String>,
     pub error: Option<String>,
     row: Option<i64>,
@@ -37,7 +37,7 @@ pub(super) const MATCHES: [&str; 4] = [
     "length(?1) >= 4 AND substr(a.uid, -length(?1)) = ?1",
 ];
 
-pub(super) fn finding(condition: &str) -> String {
+pub(super) fn find_sql(condition: &str) -> String {
     format!(
         "SELECT t.run, a.task, a.rollout, a.uid, a.number
          FROM attempt a CROSS JOIN task t ON t.id = a.task CROSS JOIN run r ON r.id = t.run
@@ -54,7 +54,7 @@ impl Reader {
         within: Option<RunId>,
     ) -> Result<Vec<FoundEpisode>, StoreError> {
         for condition in MATCHES {
-            let found = self.all(&finding(condition), (typed, within), |row| {
+            let found = self.all(&find_sql(condition), (typed, within), |row| {
                 let mut row = Columns::of(row);
                 let (run, slot) = (row.get()?, Slot { task: row.get()?, rollout: row.get()? });
                 Ok(FoundEpisode { run, slot, id: row.get()?, attempt: row.get()? })
@@ -66,7 +66,7 @@ impl Reader {
         Ok(Vec::new())
     }
 
-    /// Finished or not, the first first.
+    /// Every attempt at `slot`, finished or not, the oldest first.
     pub fn attempts_at(&self, run: &Run, slot: Slot) -> Result<Vec<AttemptEntry>, StoreError> {
         let sql =
             "SELECT a.task, a.rollout, number, origin, uid, started_at, error_type, error, e.id

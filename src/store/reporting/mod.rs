@@ -11,7 +11,7 @@ pub use attempts::{AttemptEntry, FoundEpisode};
 pub use results::{ErrorCount, TaskResults};
 pub use scorings::{ScoringEntry, Verdict};
 pub use tasks::TaskLabel;
-pub use traces::TraceFacts;
+pub use traces::TraceRow;
 
 #[cfg(test)]
 mod tests {
@@ -64,7 +64,7 @@ mod tests {
 
     #[tokio::test]
     async fn only_the_end_of_an_id_takes_a_scan_and_that_of_an_index() {
-        let queries = attempts::MATCHES.map(attempts::finding);
+        let queries = attempts::MATCHES.map(attempts::find_sql);
         let [seeks @ .., tail] = plans(queries.each_ref().map(String::as_str)).await;
         assert!(seeks.iter().all(|plan| !plan.contains("SCAN")), "{seeks:#?}");
         assert!(tail.starts_with("SCAN a USING COVERING INDEX attempt_by_uid"), "{tail}");

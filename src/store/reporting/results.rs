@@ -7,7 +7,7 @@ use crate::store::read::columns::Columns;
 use crate::store::{Reader, Run, StoreError};
 use crate::types::{EpisodeId, TaskId};
 
-/// How one task's episodes stand in a scoring.
+/// The results of one task's episodes in a scoring.
 #[derive(Debug, Clone, Copy)]
 pub struct TaskResults {
     pub task: TaskId,

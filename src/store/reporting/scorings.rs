@@ -15,6 +15,7 @@ pub struct ScoringEntry {
     pub is_current: bool,
 }
 
+/// An episode's result in one scoring.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub struct Verdict {
     pub ok: bool,

@@ -5,7 +5,7 @@ use crate::types::{TaskId, Usage};
 
 /// A trace of an episode that is ok, with one of its scores if it has any.
 #[derive(Debug)]
-pub struct TraceFacts<'r> {
+pub struct TraceRow<'r> {
     pub slot: Slot,
     /// The same in every row of one trace.
     pub row: i64,
@@ -23,7 +23,7 @@ pub struct TraceFacts<'r> {
 }
 
 #[derive(Debug)]
-pub struct CallFacts<'r> {
+pub struct CallRow<'r> {
     pub started_ms: u64,
     pub usage: Usage,
     pub latency_ms: Option<u64>,
@@ -48,10 +48,10 @@ impl Reader {
     pub fn each_trace(
         &self,
         run: &Run,
-        mut visit: impl FnMut(&TraceFacts<'_>),
+        mut visit: impl FnMut(&TraceRow<'_>),
     ) -> Result<(), StoreError> {
         self.each(TRACES, [run.scoring.id], |mut row| {
-            visit(&TraceFacts {
+            visit(&TraceRow {
                 slot: Slot { task: row.get::<TaskId>()?, rollout: row.get()? },
                 row: row.get()?,
                 agent: row.text()?.unwrap_or_default(),
@@ -73,11 +73,11 @@ impl Reader {
     pub fn each_call(
         &self,
         run: &Run,
-        mut visit: impl FnMut(CallFacts<'_>),
+        mut visit: impl FnMut(CallRow<'_>),
     ) -> Result<(), StoreError> {
         self.each(CALLS, [run.id], |mut row| {
             let (started_ms, usage) = (row.count()?, row.usage()?);
-            visit(CallFacts { started_ms, usage, latency_ms: row.amount()?, error: row.text()? });
+            visit(CallRow { started_ms, usage, latency_ms: row.amount()?, error: row.text()? });
             Ok(())
         })
     }

@@ -1,6 +1,8 @@
-//! The disposable side file: which messages hold a word, and where each message stands.
+//! The search index, a side file that can be deleted at any time: which messages hold a word, and
+//! which traces have each message.
 //!
-//! Row ids follow the order of landing and are never reused, so two marks say how far it has got.
+//! Row ids grow with each commit and are never reused, so the last trace and the last message that
+//! were indexed say how far it has got.
 
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
@@ -52,7 +54,7 @@ impl Occurrence {
 }
 
 impl Index {
-    pub fn caught_up(store: &Store, cancellation: &Cancellation) -> Result<Self, StoreError> {
+    pub fn open_and_update(store: &Store, cancellation: &Cancellation) -> Result<Self, StoreError> {
         let (lock, path) = (lock(store, cancellation)?, store.beside(".search"));
         let db = match reuse(&path, &store.reader()?)? {
             Some(db) => db,
@@ -65,14 +67,14 @@ impl Index {
         if last - index.db.query_row("SELECT trace FROM mark", [], |row| row.get::<_, i64>(0))?
             > ROWS_AT_ONCE
         {
-            tracing::info!("indexing what has landed since the last search");
+            tracing::info!("indexing the episodes added since the last search");
         }
         while index.advance(&store.reader()?, last, cancellation)?.is_continue() {}
         Ok(index)
     }
 
-    /// Offers each place whose message has `words`, the newest message first.
-    pub fn places(
+    /// Passes `consider` each occurrence of a message that has `words`, the newest message first.
+    pub fn occurrences(
         &self,
         words: &str,
         runs: &[RunId],

@@ -59,7 +59,7 @@ pub struct Hit {
 }
 
 impl Store {
-    /// First indexes whatever has landed since the last search, keeping its progress if it is
+    /// First indexes whatever was committed since the last search, keeping its progress if it is
     /// stopped. Where no index can be written, it reads every message instead. Blocks.
     pub fn search(
         &self,
@@ -75,14 +75,14 @@ impl Store {
             }
         }
         let reader = self.reader()?;
-        let mut gathering = Gathering::new(&reader, search, cancellation);
+        let mut collector = HitCollector::new(&reader, search, cancellation);
         let sql = "SELECT message, trace, idx FROM node ORDER BY trace DESC, idx DESC";
-        for place in reader.prepare(sql)?.query_map([], Occurrence::read)? {
-            if gathering.consider(place?)?.is_break() {
+        for occurrence in reader.prepare(sql)?.query_map([], Occurrence::read)? {
+            if collector.consider(occurrence?)?.is_break() {
                 break;
             }
         }
-        Ok(gathering.found)
+        Ok(collector.found)
     }
 
     /// Deletes the index, and with it the words of removed runs. Blocks.
@@ -96,15 +96,15 @@ impl Store {
         words: &str,
         cancellation: &Cancellation,
     ) -> Result<Found, StoreError> {
-        let index = Index::caught_up(self, cancellation)?;
+        let index = Index::open_and_update(self, cancellation)?;
         let reader = self.reader()?;
-        let mut gathering = Gathering::new(&reader, search, cancellation);
-        index.places(words, &search.runs, |place| gathering.consider(place))?;
-        Ok(gathering.found)
+        let mut collector = HitCollector::new(&reader, search, cancellation);
+        index.occurrences(words, &search.runs, |occurrence| collector.consider(occurrence))?;
+        Ok(collector.found)
     }
 }
 
-struct Gathering<'a> {
+struct HitCollector<'a> {
     reader: &'a Reader,
     search: &'a Search,
     cancellation: &'a Cancellation,
@@ -112,14 +112,14 @@ struct Gathering<'a> {
     found: Found,
 }
 
-impl<'a> Gathering<'a> {
+impl<'a> HitCollector<'a> {
     fn new(reader: &'a Reader, search: &'a Search, cancellation: &'a Cancellation) -> Self {
         Self { reader, search, cancellation, skipped: 0, found: Found::default() }
     }
 
-    fn consider(&mut self, place: Occurrence) -> Result<ControlFlow<()>, StoreError> {
+    fn consider(&mut self, occurrence: Occurrence) -> Result<ControlFlow<()>, StoreError> {
         self.cancellation.check()?;
-        match self.hit(place)? {
+        match self.hit(occurrence)? {
             None => {}
             Some(_) if self.skipped < self.search.skip => self.skipped += 1,
             Some(_) if self.found.hits.len() == self.search.limit => {
@@ -131,12 +131,12 @@ impl<'a> Gathering<'a> {
         Ok(ControlFlow::Continue(()))
     }
 
-    fn hit(&self, place: Occurrence) -> Result<Option<Hit>, StoreError> {
+    fn hit(&self, occurrence: Occurrence) -> Result<Option<Hit>, StoreError> {
         let Search { terms, runs, roles, min_reward, max_reward, .. } = self.search;
         let wanted = |run, role| {
             (runs.is_empty() || runs.contains(&run)) && (roles.is_empty() || roles.contains(&role))
         };
-        let Some((_, role, parts)) = self.reader.searchable(place.message, wanted)? else {
+        let Some((_, role, parts)) = self.reader.searchable(occurrence.message, wanted)? else {
             return Ok(None);
         };
         let Some((part, snippet)) = terms.snippet(&parts) else { return Ok(None) };
@@ -148,7 +148,8 @@ impl<'a> Gathering<'a> {
                         AND x.rollout = e.rollout AND x.episode = e.id
                    WHERE n.trace = ?1 AND n.idx = ?2 AND n.message = ?3
                      AND (?4 IS NULL OR x.reward >= ?4) AND (?5 IS NULL OR x.reward <= ?5)";
-        let parameters = (place.trace, place.idx, place.message, min_reward, max_reward);
+        let parameters =
+            (occurrence.trace, occurrence.idx, occurrence.message, min_reward, max_reward);
         self.reader.first(sql, parameters, |row| {
             let mut row = Columns::of(row);
             Ok(Hit {
@@ -159,7 +160,7 @@ impl<'a> Gathering<'a> {
                 rollout: row.get()?,
                 agent: row.get()?,
                 reward: row.get()?,
-                idx: place.idx,
+                idx: occurrence.idx,
                 role,
                 part,
                 snippet: snippet.clone(),

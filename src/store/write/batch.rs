@@ -10,8 +10,8 @@ use crate::types::{Digest, RunId};
 /// How many recent prompts and tool lists the writer can recognise, at least.
 const SHARED_ROWS: usize = 1 << 14;
 
-/// How many rows one statement can insert. With so few shapes, all of them stay prepared.
-const SHAPES: [usize; 3] = [16, 4, 1];
+/// How many rows one statement can insert. With so few sizes, every statement stays prepared.
+const ROWS_PER_STATEMENT: [usize; 3] = [16, 4, 1];
 
 /// The start of an `INSERT` of `N` columns.
 pub struct Table<const N: usize>(&'static str);
@@ -24,21 +24,21 @@ impl<const N: usize> Table<N> {
 
 /// What the writer remembers from one transaction to the next.
 #[derive(Debug, Default)]
-pub struct Memory {
+pub struct Cache {
     statements: HashMap<(&'static str, usize), String>,
-    /// Rows by content, in two generations. An index on the hash would scatter every commit over
-    /// the file, and the rollouts that share a prompt are played close together anyway.
+    /// Row ids by content, in a newer and an older generation. An index on the hash would scatter
+    /// every commit over the file, and rollouts that share a prompt run close together anyway.
     shared: [HashMap<(RunId, Digest), i64>; 2],
 }
 
-impl Memory {
+impl Cache {
     pub fn forget_shared_rows(&mut self) {
         self.shared = Default::default();
     }
 }
 
 pub struct Batch<'m> {
-    memory: &'m mut Memory,
+    cache: &'m mut Cache,
     last_ids: Vec<(String, i64)>,
     tables: Vec<Rows>,
     bytes: usize,
@@ -52,10 +52,10 @@ struct Rows {
 
 impl<'m> Batch<'m> {
     /// Call it inside the write transaction, where no other process can take an id.
-    pub fn begin(db: &Connection, memory: &'m mut Memory) -> rusqlite::Result<Self> {
+    pub fn begin(db: &Connection, cache: &'m mut Cache) -> rusqlite::Result<Self> {
         let mut sequences = db.prepare_cached("SELECT name, seq FROM sqlite_sequence")?;
         let last_ids = sequences.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
-        Ok(Self { memory, last_ids, tables: Vec::new(), bytes: 0 })
+        Ok(Self { cache, last_ids, tables: Vec::new(), bytes: 0 })
     }
 
     pub fn bytes(&self) -> usize {
@@ -90,9 +90,9 @@ impl<'m> Batch<'m> {
         content: Digest,
         insert: impl FnOnce(&mut Self) -> i64,
     ) -> i64 {
-        let known = self.memory.shared.iter().find_map(|rows| rows.get(&(run, content)).copied());
+        let known = self.cache.shared.iter().find_map(|rows| rows.get(&(run, content)).copied());
         let id = known.unwrap_or_else(|| insert(self));
-        let [new, old] = &mut self.memory.shared;
+        let [new, old] = &mut self.cache.shared;
         if new.len() >= SHARED_ROWS {
             std::mem::swap(new, old);
             new.clear();
@@ -104,8 +104,10 @@ impl<'m> Batch<'m> {
     pub fn flush(self, db: &Connection) -> rusqlite::Result<()> {
         for Rows { insert, width, values } in self.tables {
             let mut waiting = &values[..];
-            while let Some(&rows) = SHAPES.iter().find(|&rows| rows * width <= waiting.len()) {
-                let sql = self.memory.statements.entry((insert, rows)).or_insert_with(|| {
+            while let Some(&rows) =
+                ROWS_PER_STATEMENT.iter().find(|&rows| rows * width <= waiting.len())
+            {
+                let sql = self.cache.statements.entry((insert, rows)).or_insert_with(|| {
                     let row = format!("({})", vec!["?"; width].join(","));
                     format!("{insert} VALUES {}", vec![row; rows].join(","))
                 });

@@ -9,7 +9,7 @@ use rusqlite::TransactionBehavior::Immediate;
 use rusqlite::{Connection, Transaction};
 use tokio::sync::oneshot;
 
-use super::batch::{Batch, Memory};
+use super::batch::{Batch, Cache};
 use crate::store::StoreError;
 
 /// A transaction takes no more writes once it holds this many bytes.
@@ -22,7 +22,7 @@ pub trait Write: Send {
     fn finish(self: Box<Self>, outcome: Result<(), StoreError>);
 }
 
-/// A write, and where what `stage` returned arrives once it is committed.
+/// Makes a write, and a channel that receives the result of `stage` once it is committed.
 pub fn queued<T: Send + 'static>(
     stage: impl Fn(&mut Batch<'_>) -> T + Send + 'static,
 ) -> (Box<dyn Write>, oneshot::Receiver<Result<T, StoreError>>) {
@@ -50,18 +50,18 @@ impl<F: Fn(&mut Batch<'_>) -> T + Send, T: Send> Write for Queued<F, T> {
 #[derive(Debug)]
 pub struct Committer {
     db: Connection,
-    memory: Memory,
+    cache: Cache,
     commits: u64,
-    /// Taken once it has been warned of.
+    /// The WAL's path, until the warning about its size has been given.
     wal: Option<PathBuf>,
 }
 
 impl Committer {
     pub fn new(db: Connection, wal: PathBuf) -> Self {
-        Self { db, memory: Memory::default(), commits: 0, wal: Some(wal) }
+        Self { db, cache: Cache::default(), commits: 0, wal: Some(wal) }
     }
 
-    /// Commits `first` with as many `more` as fit, and tells each how it went.
+    /// Commits `first` with as many `more` as fit, and sends each its outcome.
     pub fn commit_all(
         &mut self,
         first: Box<dyn Write>,
@@ -71,10 +71,10 @@ impl Committer {
         if self.commit(&mut writes, more).is_ok() {
             writes.into_iter().for_each(|write| write.finish(Ok(())));
         } else {
-            // One bad write must not take the others with it.
+            // Retry them one by one, so that a bad write fails alone.
             writes.into_iter().for_each(|write| self.commit_alone(write));
         }
-        self.watch_wal();
+        self.warn_if_wal_is_large();
     }
 
     /// Adds to `writes` whatever it takes from `more`.
@@ -84,7 +84,7 @@ impl Committer {
         mut more: impl FnMut() -> Option<Box<dyn Write>>,
     ) -> Result<(), StoreError> {
         let transaction = begin(&self.db)?;
-        let outcome = Batch::begin(&self.db, &mut self.memory).and_then(|mut batch| {
+        let outcome = Batch::begin(&self.db, &mut self.cache).and_then(|mut batch| {
             writes.iter_mut().for_each(|write| write.stage(&mut batch));
             while batch.bytes() < BATCH_BYTES
                 && let Some(mut write) = more()
@@ -95,7 +95,7 @@ impl Committer {
             batch.flush(&self.db)?;
             transaction.commit()
         });
-        Ok(outcome.inspect_err(|_| self.memory.forget_shared_rows())?)
+        Ok(outcome.inspect_err(|_| self.cache.forget_shared_rows())?)
     }
 
     fn commit_alone(&mut self, write: Box<dyn Write>) {
@@ -113,7 +113,7 @@ impl Committer {
     }
 
     /// Warns, once, when a long reader keeps the WAL from being reset.
-    fn watch_wal(&mut self) {
+    fn warn_if_wal_is_large(&mut self) {
         self.commits += 1;
         let is_large =
             |wal: &mut PathBuf| wal.metadata().is_ok_and(|it| it.len() > LARGE_WAL_BYTES);

@@ -1,4 +1,5 @@
-//! Lands a finished episode, whole: whatever the journal does not hold yet, and its scores.
+//! Commits a finished episode in one transaction: whatever the journal does not hold yet, and its
+//! scores.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -146,7 +147,8 @@ impl Batch<'_> {
         (id, messages)
     }
 
-    /// An imported episode brings its calls with it, and a played one those that it gave up.
+    /// Stores the calls that were not committed one by one: all those of an imported episode, and
+    /// any that was abandoned before its reply came.
     fn unjournaled_calls(
         &mut self,
         scoring: Scoring,

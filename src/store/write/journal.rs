@@ -1,4 +1,4 @@
-//! Writes calls and tool results while their episode is still being played.
+//! Writes calls and tool results while their episode is still running.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -64,7 +64,7 @@ pub struct ToolEntry {
     pub message: Arc<Message>,
     pub exit_code: Option<i32>,
     pub duration: Duration,
-    /// The rollout's state afterwards, if a tool that is not run again on resume changed it.
+    /// The agent run's state afterwards, if a tool that is not run again on resume changed it.
     pub state: Option<Object>,
 }
 

@@ -12,7 +12,7 @@ const TOOL_CALL: Table<5> =
 const TOOLSET: Table<3> = Table::new("INSERT INTO toolset (id, run, specs)");
 
 impl Batch<'_> {
-    /// A message that the model was sent, which others may have been sent too.
+    /// Stores a message that the model was sent, reusing the row of an identical recent one.
     pub(super) fn input(&mut self, run: RunId, message: &Message) -> MessageId {
         if message.role == MessageRole::Tool {
             return self.output(run, message);
@@ -21,7 +21,7 @@ impl Batch<'_> {
         MessageId(self.shared(run, content, |batch| batch.output(run, message).0))
     }
 
-    /// A message with a row of its own, so that its id also names the call that made it.
+    /// Stores a message in a row of its own, so that its id also identifies the call that made it.
     pub(super) fn output(&mut self, run: RunId, message: &Message) -> MessageId {
         let id = self.next_id("message");
         let extra = MessageExtra {

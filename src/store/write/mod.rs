@@ -1,5 +1,5 @@
 //! The one writer. It takes whatever is queued and commits it together, with no timer: while one
-//! transaction waits for the disk, the next one gathers.
+//! transaction waits for the disk, the writes for the next one queue up.
 
 pub(super) mod batch;
 mod commit;

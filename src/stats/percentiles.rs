@@ -13,9 +13,9 @@ pub struct Percentiles {
 }
 
 #[derive(Debug, Default)]
-pub struct Spread(HashMap<u64, u64>);
+pub struct ValueCounts(HashMap<u64, u64>);
 
-impl Spread {
+impl ValueCounts {
     pub fn add(&mut self, value: u64) {
         *self.0.entry(value).or_default() += 1;
     }
@@ -46,11 +46,11 @@ mod tests {
 
     #[test]
     fn percentiles_interpolate_and_count_repeats() {
-        let mut spread = Spread::default();
-        [10, 40, 10, 20].into_iter().for_each(|value| spread.add(value));
-        let found = spread.percentiles().unwrap();
+        let mut counts = ValueCounts::default();
+        [10, 40, 10, 20].into_iter().for_each(|value| counts.add(value));
+        let found = counts.percentiles().unwrap();
         assert_eq!((found.p50, found.max), (15.0, 40.0));
         assert_close(found.p90, 34.0, 1e-9);
-        assert_eq!(Spread::default().percentiles(), None);
+        assert_eq!(ValueCounts::default().percentiles(), None);
     }
 }

@@ -56,10 +56,10 @@ impl fmt::Display for ShardSet {
 }
 
 impl TaskPositions {
-    pub fn insert(&mut self, place: u64) {
-        let byte = (place / 8) as usize;
+    pub fn insert(&mut self, position: u64) {
+        let byte = (position / 8) as usize;
         self.0.resize(self.0.len().max(byte + 1), 0);
-        self.0[byte] |= 1 << (place % 8);
+        self.0[byte] |= 1 << (position % 8);
     }
 
     pub(in crate::store) fn to_blob(&self) -> Vec<u8> {
@@ -68,7 +68,7 @@ impl TaskPositions {
 
     pub(super) fn iter(&self) -> impl Iterator<Item = i64> {
         let bits = 0..self.0.len() as i64 * 8;
-        bits.filter(|place| self.0[(place / 8) as usize] >> (place % 8) & 1 == 1)
+        bits.filter(|position| self.0[(position / 8) as usize] >> (position % 8) & 1 == 1)
     }
 }
 
@@ -78,7 +78,7 @@ impl Reader {
         self.one("SELECT share FROM run WHERE id = ?", [run], |row| Columns::of(row).json())
     }
 
-    /// Whether the run was played as a shard, and not merged from them.
+    /// Whether the run is a single shard that ran in this file, and not a merge of shards.
     pub fn is_shard(&self, run: RunId) -> Result<bool, StoreError> {
         self.one("SELECT places IS NOT NULL FROM run WHERE id = ?", [run], |row| Ok(row.get(0)?))
     }
