@@ -19,7 +19,9 @@ pub async fn run(context: &Context, _: Args) -> Result<Exit> {
         if json {
             output::json(&json!({"ok": is_sound, "checks": findings}))?;
         } else {
-            findings.iter().map(describe).try_for_each(output::print)?;
+            for finding in &findings {
+                output::print(describe(finding))?;
+            }
         }
         if is_sound {
             return Ok(Exit::Done);

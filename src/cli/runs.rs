@@ -66,7 +66,9 @@ fn table(summaries: &[Summary]) -> String {
     for column in (0..sides.len()).rev() {
         if rows[1..].iter().all(|row| row[column].is_empty()) {
             sides.remove(column);
-            rows.iter_mut().for_each(|row| drop(row.remove(column)));
+            for row in &mut rows {
+                row.remove(column);
+            }
         }
     }
     text::table(&sides, rows)

@@ -38,7 +38,8 @@ pub struct Args {
 
 pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let Args { text, substring, runs, roles, min_reward, max_reward, limit } = args;
-    let terms = if substring { Terms::substring } else { Terms::words }(&text.join(" "))?;
+    let text = text.join(" ");
+    let terms = if substring { Terms::substring(&text)? } else { Terms::words(&text)? };
     let store = context.store().await?;
     let runs = store.read(move |reader| runs.iter().map(|run| Ok(reader.run(run)?.id)).collect());
     let (runs, limit, json) = (runs.await?, limit as usize, context.json);
@@ -48,7 +49,9 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         if json {
             output::json(&found.hits)?;
         } else {
-            found.hits.iter().try_for_each(print)?;
+            for hit in &found.hits {
+                print(hit)?;
+            }
         }
         if found.has_more {
             output::note(format!("these are the newest {limit}; -n shows more"));

@@ -77,14 +77,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         Shown::Episode(episode) if context.json => output::json(episode),
         Shown::Episode(episode) => output::print(episode::render(episode, length)),
         Shown::Run(report) if context.json => output::json(report),
-        Shown::Run(report) => {
-            let sheet = summary::full(context, &report.summary, report.by.as_ref());
-            report
-                .rescoring
-                .iter()
-                .try_for_each(print_rescoring)
-                .and_then(|()| output::print(sheet))
-        }
+        Shown::Run(report) => print_run(context, report),
     };
     let exit = match shown {
         Shown::Run(report) if min_reward.is_some() => gate(&report.summary, min_reward),
@@ -125,12 +118,14 @@ impl Args {
         // An old scoring is compared with the current one, and the current one with the one before.
         let earlier =
             summary.figures.scorings.iter().rfind(|other| other.number < run.scoring.number);
-        let from = match (self.scoring, earlier) {
-            _ if run.scoring != current.scoring => Some(run.scoring),
-            (Some(_), Some(earlier)) => {
-                Some(report::with_scoring(reader, &run, earlier.number)?.scoring)
-            }
-            _ => None,
+        let from = if run.scoring != current.scoring {
+            Some(run.scoring)
+        } else if self.scoring.is_some()
+            && let Some(earlier) = earlier
+        {
+            Some(report::with_scoring(reader, &run, earlier.number)?.scoring)
+        } else {
+            None
         };
         let rescoring = from.map(|from| report::rescoring(reader, &run, from, current.scoring));
         Ok(RunReport { summary, by, rescoring: rescoring.transpose()? })
@@ -143,7 +138,8 @@ impl Args {
     ) -> Result<EpisodeReport, StoreError> {
         let run = reader.run_by_id(found.run)?;
         if self.by.is_some()
-            || self.min_reward.or(self.pass_threshold).is_some()
+            || self.min_reward.is_some()
+            || self.pass_threshold.is_some()
             || !self.k.is_empty()
         {
             return Err(Invalid::new(format!(
@@ -156,9 +152,18 @@ impl Args {
     }
 
     fn scored(&self, reader: &Reader, run: &Run) -> Result<Run, StoreError> {
-        self.scoring
-            .map_or_else(|| Ok(run.clone()), |number| report::with_scoring(reader, run, number))
+        match self.scoring {
+            Some(number) => report::with_scoring(reader, run, number),
+            None => Ok(run.clone()),
+        }
     }
+}
+
+fn print_run(context: &Context, report: &RunReport) -> io::Result<()> {
+    if let Some(rescoring) = &report.rescoring {
+        print_rescoring(rescoring)?;
+    }
+    output::print(summary::full(context, &report.summary, report.by.as_ref()))
 }
 
 /// Prints what a replay changed, as text, and a blank line for a summary to follow.
@@ -178,7 +183,7 @@ pub(super) fn print_summary(context: &Context, summary: &Summary) -> io::Result<
 /// How a command that ran or checked a run should exit. Says why on stderr.
 pub(super) fn gate(summary: &Summary, min_reward: Option<f64>) -> Exit {
     if summary.pending > 0 {
-        let unchecked = min_reward.map_or("", |_| ", so --min-reward was not checked");
+        let unchecked = if min_reward.is_some() { ", so --min-reward was not checked" } else { "" };
         let pending = text::counted(summary.pending, "episode");
         output::note(format!("run `{}` still has {pending} pending{unchecked}", summary.run));
         return Exit::Incomplete;

@@ -44,14 +44,18 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         return describe(args.query.as_deref(), context.json);
     }
     let file = args.output.clone().filter(|path| path.as_os_str() != "-");
-    let format = match (args.format.map(Format::from).or(args.csv.then_some(Format::Csv)), &file) {
+    let chosen = if args.csv { Some(Format::Csv) } else { args.format.map(Format::from) };
+    let format = match (chosen, &file) {
         (format, Some(path)) => Some(sink::format_for(path, format)?),
         (Some(_), None) if context.json => return Err(sink::two_formats().into()),
         (None, None) if context.json => Some(Format::Json),
         (format, None) => format,
     };
     let store = context.store().await?;
-    let sql = args.query.filter(|query| query != "-").map_or_else(read_stdin, Ok)?;
+    let sql = match args.query {
+        Some(query) if query != "-" => query,
+        _ => read_stdin()?,
+    };
     let json = context.json;
     interruptible(context, move |limits| {
         let session = store.session(limits)?;

@@ -116,9 +116,14 @@ fn flip(
 ) -> Result<Option<Flip>, StoreError> {
     let mut of_a = reader.ranked_episodes(run_a, a.task)?;
     let mut of_b = reader.ranked_episodes(run_b, b.task)?;
+    // Each list has its best episode last. Take the worst one from the run that did worse.
     let worse = if a.mean() < b.mean() { &mut of_a } else { &mut of_b };
     worse.reverse();
     let task = reader.task_label(a.task)?;
-    let found = a.mean().zip(b.mean()).zip(of_a.pop().zip(of_b.pop()));
-    Ok(found.map(|((a, b), (episode_a, episode_b))| Flip { task, a, b, episode_a, episode_b }))
+    let (Some(a), Some(b), Some(episode_a), Some(episode_b)) =
+        (a.mean(), b.mean(), of_a.pop(), of_b.pop())
+    else {
+        return Ok(None);
+    };
+    Ok(Some(Flip { task, a, b, episode_a, episode_b }))
 }

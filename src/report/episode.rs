@@ -224,7 +224,7 @@ impl From<Call> for CallReport {
             usage: call.usage,
             error: call.error,
             message: call.node,
-            reply: call.reply.filter(|_| call.node.is_none()),
+            reply: if call.node.is_none() { call.reply } else { None },
         }
     }
 }

@@ -48,7 +48,7 @@ impl Graph {
             for sent in stored_ids.sent {
                 last = Some(self.add(last, sent, reader.message(sent, images)?, false));
             }
-            if let Some((id, reply)) = stored_ids.reply.zip(call.reply.clone()) {
+            if let (Some(id), Some(reply)) = (stored_ids.reply, call.reply.clone()) {
                 last = Some(self.add(last, id, reply, true));
                 call.node = last;
             }

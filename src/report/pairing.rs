@@ -156,7 +156,8 @@ impl Paired {
         let is_binary = |side: usize| self.runs[side].reward.interval == Some(Interval::Wilson);
         let (test, p) = if is_binary(a) && is_binary(b) {
             (Test::McNemar, Some(stats::mcnemar(outcomes.better, outcomes.worse)))
-        } else if estimate.stderr.zip(estimate.mean).is_some_and(|(se, m)| se < TOLERANCE * m.abs())
+        } else if let (Some(stderr), Some(mean)) = (estimate.stderr, estimate.mean)
+            && stderr < TOLERANCE * mean.abs()
         {
             // Equal differences have no variance, which the t-test would take for certainty.
             (Test::Sign, Some(stats::mcnemar(estimate.units(), 0)))
@@ -231,7 +232,9 @@ fn line_up(
     let mut unmatched = unlabelled as u64;
     for task in all.chunk_by(|a, b| a.0 == b.0) {
         if task.len() == sides.len() {
-            task.iter().for_each(|&(_, of, at)| sides[of].paired.push(at));
+            for &(_, of, at) in task {
+                sides[of].paired.push(at);
+            }
         } else {
             unmatched += 1;
         }

@@ -51,7 +51,9 @@ pub fn rank(reader: &Reader, runs: &[Run], by: Option<PairBy>) -> Result<Ranking
         }
     }
     let adjusted = holm(&pairs.iter().map(|pair| pair.difference.p).collect::<Vec<_>>());
-    pairs.iter_mut().zip(adjusted).for_each(|(pair, p)| pair.p_holm = p);
+    for (pair, p) in pairs.iter_mut().zip(adjusted) {
+        pair.p_holm = p;
+    }
     let ranking = order.iter().map(|&run| paired.runs[run].clone()).collect();
     Ok(Ranking {
         paired_by: paired.by,

@@ -68,7 +68,7 @@ impl Reward {
         let known = |value: f64| value.is_finite().then_some(value);
         // A run that has no grader has no mean of any kind, however many episodes failed.
         let is_ungraded = any_ok && estimate.tasks == 0;
-        let mean_errors_as_zero = known(zeroed_sum / zeroed_tasks).filter(|_| !is_ungraded);
+        let mean_errors_as_zero = if is_ungraded { None } else { known(zeroed_sum / zeroed_tasks) };
         Self { estimate, mean_errors_as_zero, min: known(lowest), max: known(highest) }
     }
 }

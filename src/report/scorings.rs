@@ -138,7 +138,7 @@ impl ChangeCounts {
     /// Returns whether the verdict changed.
     fn add(&mut self, from: Verdict, to: Verdict, [old_pass, new_pass]: [f64; 2]) -> bool {
         self.compared += 1;
-        if let Some((old, new)) = from.reward.zip(to.reward) {
+        if let (Some(old), Some(new)) = (from.reward, to.reward) {
             let (did_pass, passes) = (reaches(old, old_pass), reaches(new, new_pass));
             self.now_passing += u64::from(passes && !did_pass);
             self.now_failing += u64::from(did_pass && !passes);

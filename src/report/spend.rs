@@ -31,14 +31,18 @@ impl Spend {
             if let Some(error) = call.error {
                 spend.failed_calls += 1;
                 if call.started_ms >= last_failure_ms {
-                    (last_failure_ms, spend.last_call_error) =
-                        (call.started_ms, Some(error.into()));
+                    last_failure_ms = call.started_ms;
+                    spend.last_call_error = Some(error.into());
                 }
                 return;
             }
             spend.unpriced_calls += u64::from(call.usage.cost.is_none());
-            call.latency_ms.into_iter().for_each(|latency| latencies.add(latency));
-            call.usage.output_tokens.into_iter().for_each(|tokens| lengths.add(tokens));
+            if let Some(latency) = call.latency_ms {
+                latencies.add(latency);
+            }
+            if let Some(tokens) = call.usage.output_tokens {
+                lengths.add(tokens);
+            }
         })?;
         let (latency_ms, output_tokens_per_call) = (latencies.percentiles(), lengths.percentiles());
         Ok(Self { latency_ms, output_tokens_per_call, ..spend })

@@ -89,11 +89,12 @@ pub fn summary_with(
     run: &Run,
     options: &SummaryOptions,
 ) -> Result<Summary, StoreError> {
-    let cached =
-        reader.cached_summary(run.scoring.id)?.filter(|_| *options == SummaryOptions::default());
-    let cached = cached.and_then(|json| serde_json::from_str::<CachedSummary>(&json).ok());
-    let stamp = stamp(run, &reader.scoring_entries(run.id)?);
-    let cached = match cached.filter(|cached| cached.stamp == stamp) {
+    let stored = if *options == SummaryOptions::default() {
+        CachedSummary::load(reader, run)?
+    } else {
+        None
+    };
+    let cached = match stored {
         Some(cached) => cached,
         None => CachedSummary::of(reader, run, options)?,
     };
@@ -104,9 +105,9 @@ pub fn summary_with(
 /// For the run's owner, once it has stopped changing the run. The status is never `running`.
 pub async fn summarize_and_cache(writer: &Writer, run: &Run) -> Result<Summary, StoreError> {
     let read = run.clone();
-    let cached =
+    let compute =
         move |reader: &Reader| CachedSummary::of(reader, &read, &SummaryOptions::default());
-    let cached = writer.store().read(cached).await?;
+    let cached = writer.store().read(compute).await?;
     writer.cache_summary(run.id, run.scoring.id, serde_json::to_string(&cached)?).await?;
     let status = if cached.pending == 0 { Status::Finished } else { Status::Incomplete };
     Ok(cached.into_summary(run, status))
@@ -147,6 +148,14 @@ fn total(tasks: &[TaskResults], count: fn(&TaskResults) -> u32) -> u64 {
 }
 
 impl CachedSummary {
+    /// `None` if there is none, or if it is damaged or out of date.
+    fn load(reader: &Reader, run: &Run) -> Result<Option<Self>, StoreError> {
+        let Some(json) = reader.cached_summary(run.scoring.id)? else { return Ok(None) };
+        let Ok(cached) = serde_json::from_str::<Self>(&json) else { return Ok(None) };
+        let is_valid = cached.stamp == stamp(run, &reader.scoring_entries(run.id)?);
+        Ok(is_valid.then_some(cached))
+    }
+
     fn of(reader: &Reader, run: &Run, options: &SummaryOptions) -> Result<Self, StoreError> {
         let pass_threshold = options.pass_threshold.unwrap_or(pass_threshold(reader, run)?);
         let tasks = reader.task_results(run, pass_threshold)?;

@@ -65,12 +65,13 @@ struct Totals {
 
 impl Totals {
     fn add(&mut self, trace: &TraceRow<'_>, clusters: &Clusters) {
-        let is_new = self.last_trace.replace(trace.row) != Some(trace.row);
-        if trace.trainable && trace.truncated {
-            self.truncated +=
-                u64::from(self.last_truncated.replace(trace.slot) != Some(trace.slot));
+        let is_new = self.last_trace != Some(trace.row);
+        self.last_trace = Some(trace.row);
+        if trace.trainable && trace.truncated && self.last_truncated != Some(trace.slot) {
+            self.truncated += 1;
+            self.last_truncated = Some(trace.slot);
         }
-        if let Some(stop) = trace.stop_condition.filter(|_| is_new) {
+        if is_new && let Some(stop) = trace.stop_condition {
             update(&mut self.stops, stop, |count| *count += 1);
         }
         self.scores.add(trace, clusters);
@@ -79,9 +80,11 @@ impl Totals {
                 role.traces += 1;
                 role.turns += trace.turns;
                 role.trainable |= trace.trainable;
-                role.model = role.model.take().or_else(|| trace.model.map(str::to_owned));
+                if role.model.is_none() {
+                    role.model = trace.model.map(str::to_owned);
+                }
             }
-            if let Some((score, weight)) = trace.score.zip(trace.weight) {
+            if let (Some(score), Some(weight)) = (trace.score, trace.weight) {
                 role.reward.add(trace, score * weight, clusters);
             }
             role.scores.add(trace, clusters);
@@ -124,7 +127,9 @@ impl ScoreTotals {
         let Some(name) = trace.score_name else { return };
         let kind = if trace.weight.is_some() { &mut self.rewards } else { &mut self.metrics };
         update(kind, name, |(means, carried)| {
-            trace.score.into_iter().for_each(|score| means.add(trace, score, clusters));
+            if let Some(score) = trace.score {
+                means.add(trace, score, clusters);
+            }
             *carried += u64::from(trace.carried);
         });
     }

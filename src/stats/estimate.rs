@@ -78,10 +78,13 @@ impl Sample {
         let units = self.unclustered.count + self.clusters.len() as u64;
         let mean = (tasks > 0).then(|| self.all.sum / tasks as f64).filter(|mean| mean.is_finite());
         let stderr = (units > 1).then(|| self.stderr(units as f64)).filter(|se| se.is_finite());
-        let ci95 = mean.zip(stderr).map(|(mean, stderr)| {
-            let margin = t95(units - 1) * stderr;
-            [mean - margin, mean + margin]
-        });
+        let ci95 = match (mean, stderr) {
+            (Some(mean), Some(stderr)) => {
+                let margin = t95(units - 1) * stderr;
+                Some([mean - margin, mean + margin])
+            }
+            _ => None,
+        };
         let (interval, clusters) = (ci95.map(|_| Interval::T), (units < tasks).then_some(units));
         Estimate { mean, stderr, ci95, interval, tasks, clusters }
     }
@@ -148,7 +151,9 @@ mod tests {
 
     fn sample(rollouts: u32, values: impl IntoIterator<Item = (f64, Option<u32>)>) -> Estimate {
         let mut sample = Sample::default();
-        values.into_iter().for_each(|(value, of)| sample.add(value, rollouts, of.map(Cluster)));
+        for (value, cluster) in values {
+            sample.add(value, rollouts, cluster.map(Cluster));
+        }
         sample.estimate()
     }
 
@@ -195,7 +200,9 @@ mod tests {
     fn percentiles_of_t_are_scipys_at_every_size() {
         let scipy =
             [(1, 12.706204736), (999, 1.962341461), (1000, 1.962339081), (1_000_000, 1.959966357)];
-        scipy.into_iter().for_each(|(freedom, t)| assert_close(t95(freedom), t, 1e-8));
+        for (freedom, t) in scipy {
+            assert_close(t95(freedom), t, 1e-8);
+        }
     }
 
     #[test]

@@ -47,7 +47,9 @@ mod tests {
     #[test]
     fn percentiles_interpolate_and_count_repeats() {
         let mut counts = ValueCounts::default();
-        [10, 40, 10, 20].into_iter().for_each(|value| counts.add(value));
+        for value in [10, 40, 10, 20] {
+            counts.add(value);
+        }
         let found = counts.percentiles().unwrap();
         assert_eq!((found.p50, found.max), (15.0, 40.0));
         assert_close(found.p90, 34.0, 1e-9);

@@ -77,7 +77,9 @@ mod tests {
 
     fn p_of(differences: &[f64]) -> Option<f64> {
         let mut sample = Sample::default();
-        differences.iter().for_each(|&difference| sample.add(difference, 1, None));
+        for &difference in differences {
+            sample.add(difference, 1, None);
+        }
         t_test(&sample.t_estimate())
     }
 
@@ -115,7 +117,9 @@ mod tests {
     fn correlation_needs_variation() {
         let of = |pairs: &[(f64, f64)]| {
             let mut correlation = Correlation::default();
-            pairs.iter().for_each(|&(a, b)| correlation.add(a, b));
+            for &(a, b) in pairs {
+                correlation.add(a, b);
+            }
             correlation.value()
         };
         assert_close(of(&[(1.0, 1.0), (2.0, 3.0), (3.0, 2.0)]).unwrap(), 0.5, 1e-12);

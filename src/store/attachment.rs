@@ -69,12 +69,16 @@ impl Reader {
         let mut failure = None;
         let attach = |reference: &Captures<'_>| match self.attachment(&reference[1]) {
             Ok(Some((kind, bytes))) => format!("\"data:{kind};base64,{}\"", STANDARD.encode(bytes)),
-            other => {
-                failure = failure.take().or(other.err());
+            Ok(None) => reference[0].to_owned(),
+            Err(error) => {
+                failure.get_or_insert(error);
                 reference[0].to_owned()
             }
         };
         let attached = REFERENCE.replace_all(json, attach);
-        failure.map_or(Ok(attached), Err)
+        match failure {
+            Some(error) => Err(error),
+            None => Ok(attached),
+        }
     }
 }

@@ -143,8 +143,10 @@ impl Location {
 
     /// For a file in exclusive use, explains why a new connection could not take its first lock.
     pub fn explain_lock_error(&self, error: StoreError) -> StoreError {
+        if !self.is_exclusive {
+            return error;
+        }
         let problem = match error {
-            _ if !self.is_exclusive => return error,
             StoreError::Sqlite {
                 code: ffi::SQLITE_IOERR_LOCK | ffi::SQLITE_IOERR_RDLOCK, ..
             } => "is on a filesystem that cannot lock files; put it on a local disk with --db",

@@ -92,14 +92,20 @@ pub struct RunSize {
 
 /// Refuses a name that could not be passed to a command as `RUN`.
 pub fn check_run_name(name: &str) -> Result<(), Invalid> {
-    let problem = match name {
-        "last" => "always means the newest run",
-        "." | ".." => "cannot be part of a path or a URL",
-        _ if name.trim().is_empty() => "is empty",
-        _ if name.starts_with('-') => "would be read as a flag",
-        _ if name.contains(char::is_control) => "holds a control character",
-        _ if name.chars().count() > 200 => "is longer than 200 characters",
-        _ => return Ok(()),
+    let problem = if name == "last" {
+        "always means the newest run"
+    } else if name == "." || name == ".." {
+        "cannot be part of a path or a URL"
+    } else if name.trim().is_empty() {
+        "is empty"
+    } else if name.starts_with('-') {
+        "would be read as a flag"
+    } else if name.contains(char::is_control) {
+        "holds a control character"
+    } else if name.chars().count() > 200 {
+        "is longer than 200 characters"
+    } else {
+        return Ok(());
     };
     Err(Invalid::new(format!("the run name {name:?} {problem}; choose another")))
 }

@@ -13,10 +13,9 @@ pub fn pair(context: &Context, comparison: &Comparison) -> Sheet {
         let (mean, model) = (text::number(run.reward.mean), text::model(run.model.as_deref()));
         row![run.run, mean, text::interval(&run.reward), model, missing_results(run)]
     });
-    ["A", "B"]
-        .into_iter()
-        .zip(text::table("<><<<", runs).lines())
-        .for_each(|(side, run)| sheet.add(side, run));
+    for (side, run) in ["A", "B"].into_iter().zip(text::table("<><<<", runs).lines()) {
+        sheet.add(side, run);
+    }
     sheet.gap();
     let estimate = &difference.estimate;
     let plus = if estimate.mean > Some(0.0) { "+" } else { "" };
@@ -105,11 +104,11 @@ fn verdict(difference: &PairedDifference) -> String {
         p_value(p),
         difference.test.name()
     );
+    if p < SIGNIFICANCE {
+        let direction = if difference.estimate.mean > Some(0.0) { "better" } else { "worse" };
+        return format!("B is {direction}  {evidence}");
+    }
     match difference.detectable {
-        _ if p < SIGNIFICANCE && difference.estimate.mean > Some(0.0) => {
-            format!("B is better  {evidence}")
-        }
-        _ if p < SIGNIFICANCE => format!("B is worse  {evidence}"),
         Some(gap) => format!(
             "no clear difference  {evidence}\nthese tasks would reveal one of about {}",
             text::number(gap)

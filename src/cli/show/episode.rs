@@ -24,10 +24,10 @@ pub fn render(episode: &EpisodeReport, length: Length) -> String {
         }
         blocks.extend(trace.messages.iter().map(|node| message(node, length)));
         for call in trace.calls.iter().filter(|call| call.purpose == Purpose::Judge) {
-            let reply = call.reply.as_ref().map(|reply| quoted(&reply.text(), "  ", length));
-            blocks.extend(
-                reply.map(|reply| format!("[judge: {}]\n{reply}", text::name(&call.model))),
-            );
+            if let Some(reply) = &call.reply {
+                let reply = quoted(&reply.text(), "  ", length);
+                blocks.push(format!("[judge: {}]\n{reply}", text::name(&call.model)));
+            }
         }
         blocks.push(outcome(trace, episode, length).to_string());
     }
@@ -83,8 +83,9 @@ fn message(node: &NodeReport, length: Length) -> String {
 fn outcome(trace: &TraceReport, episode: &EpisodeReport, length: Length) -> Sheet {
     let mut sheet = Sheet::default();
     let task = trace.task.as_deref().unwrap_or(&episode.task);
-    let answer = task.text("answer").filter(|_| trace.trainable || !trace.scores.is_empty());
-    sheet.add("answer", quoted(&answer.unwrap_or_default(), "", length));
+    if trace.trainable || !trace.scores.is_empty() {
+        sheet.add("answer", quoted(&task.text("answer").unwrap_or_default(), "", length));
+    }
     sheet.add("scores", text::join(trace.scores.iter().map(|one| score(one, length)), "\n"));
     let truncated = trace.truncated.then(|| "truncated".into());
     sheet.add("stopped", text::list([trace.stop_condition.as_deref().map(text::name), truncated]));

@@ -89,7 +89,9 @@ fn heading(summary: &Summary) -> Sheet {
     sheet.add("scored", scored(summary));
     let reward = &summary.figures.reward;
     sheet.add("reward", text::estimate(&reward.estimate));
-    if let Some(mean) = reward.mean_errors_as_zero.filter(|_| summary.errored > 0) {
+    if summary.errored > 0
+        && let Some(mean) = reward.mean_errors_as_zero
+    {
         sheet.add("", format!("{}  with errors as 0", text::number(mean)));
     }
     sheet
@@ -235,9 +237,12 @@ fn by_group(groups: &Groups) -> String {
     let table = text::table("<>><<", [head].into_iter().chain(rows));
     let more =
         text::some(groups.groups.len().saturating_sub(LISTED_GROUPS) as u64, "more are in --json");
-    let evenly = groups.macro_mean.filter(|_| groups.groups.len() > 1);
-    let evenly =
-        evenly.map(|mean| format!("{} with every group weighing the same", text::number(mean)));
+    let evenly = match groups.macro_mean {
+        Some(mean) if groups.groups.len() > 1 => {
+            Some(format!("{} with every group weighing the same", text::number(mean)))
+        }
+        _ => None,
+    };
     text::join([Some(table), more, evenly].into_iter().flatten(), "\n")
 }
 
@@ -251,9 +256,12 @@ fn calls(summary: &Summary) -> String {
     let spend = &summary.figures.spend;
     let all = (spend.calls > 0).then(|| text::count(spend.calls));
     let counts = text::list([all, text::some(spend.failed_calls, "of them failed")]);
-    let why = spend.last_call_error.as_ref().filter(|_| summary.pending > summary.errored);
-    let why = why.map(|error| format!("the last: {}", text::brief(error, MESSAGE_WIDTH)));
-    text::join([counts].into_iter().chain(why), "\n")
+    match &spend.last_call_error {
+        Some(error) if summary.pending > summary.errored => {
+            format!("{counts}\nthe last: {}", text::brief(error, MESSAGE_WIDTH))
+        }
+        _ => counts,
+    }
 }
 
 fn percentiles(of: Option<Percentiles>, show: fn(f64) -> String) -> String {
@@ -277,8 +285,10 @@ fn examples(summary: &Summary) -> String {
 
 fn warning(summary: &Summary) -> String {
     let figures = &summary.figures;
-    match figures.reward.min.zip(figures.reward.max) {
-        Some((min, max)) if max - min < TOLERANCE && figures.scored >= SUSPICIOUS_EQUAL_REWARDS => {
+    match (figures.reward.min, figures.reward.max) {
+        (Some(min), Some(max))
+            if max - min < TOLERANCE && figures.scored >= SUSPICIOUS_EQUAL_REWARDS =>
+        {
             format!(
                 "every episode scored {min}; read one to check that the grader fits the replies\n\
                  `rollbook replay` scores them with another, and asks the model for no new ones"

@@ -78,11 +78,13 @@ impl Page {
     fn print(&mut self) -> io::Result<()> {
         let (rows, is_first) = (self.rows.drain(..), std::mem::take(&mut self.is_first));
         if let [name] = &self.header[..] {
-            return is_first
-                .then(|| name.clone())
-                .into_iter()
-                .chain(rows.flatten())
-                .try_for_each(output::print);
+            if is_first {
+                output::print(name)?;
+            }
+            for value in rows.flatten() {
+                output::print(value)?;
+            }
+            return Ok(());
         }
         let mut table = Table::new();
         table.load_style(presets::NOTHING).set_header(&self.header).add_rows(rows);
@@ -103,6 +105,8 @@ fn shown(cell: Cell<'_>) -> Cow<'_, str> {
 fn one_line(text: &str) -> String {
     let mut chars = text.chars();
     let mut start: String = chars.by_ref().take(CELL_CHARS).collect();
-    start.extend(chars.next().map(|_| '…'));
+    if chars.next().is_some() {
+        start.push('…');
+    }
     output::harmless(&start).replace('\n', "\\n").replace('\t', " ")
 }

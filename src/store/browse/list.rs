@@ -203,10 +203,10 @@ pub(super) fn list_sql(filter: &EpisodeFilter, order: EpisodeOrder) -> String {
                                  WHERE c.episode = x.episode AND c.stop_condition = ?7)";
     let conditions = [
         outcome,
-        filter.task.as_ref().and(Some(task)),
-        filter.error.as_ref().and(Some("x.error_type = ?6")),
-        filter.stop.as_ref().and(Some(stop)),
-        filter.q.as_ref().and(Some(text)),
+        filter.task.is_some().then_some(task),
+        filter.error.is_some().then_some("x.error_type = ?6"),
+        filter.stop.is_some().then_some(stop),
+        filter.q.is_some().then_some(text),
     ];
     let conditions: String = conditions.iter().flatten().flat_map(|sql| [" AND ", sql]).collect();
     let rank = match order {
@@ -220,10 +220,11 @@ pub(super) fn list_sql(filter: &EpisodeFilter, order: EpisodeOrder) -> String {
     };
     // A join's cursor keeps its position from row to row, where a subquery would search the index
     // again each time.
-    let replies = filter.q.as_ref().map_or(
-        "",
-        |_| "LEFT JOIN trace r ON r.episode = x.episode LEFT JOIN message m ON m.id = r.last_reply",
-    );
+    let replies = if filter.q.is_some() {
+        "LEFT JOIN trace r ON r.episode = x.episode LEFT JOIN message m ON m.id = r.last_reply"
+    } else {
+        ""
+    };
     format!(
         "SELECT x.episode, {rank} FROM result x LEFT JOIN episode e ON e.id = x.episode {replies}
          WHERE x.scoring = ?1 AND (x.task, x.rollout) > (?8, ?9){conditions}

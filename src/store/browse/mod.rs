@@ -54,11 +54,10 @@ impl Reader {
     ) -> Result<(), StoreError> {
         let sql = "SELECT task, rollout, ok, reward FROM result WHERE scoring = ?
                    ORDER BY task, rollout";
-        let visited = self.all(sql, [run.scoring.id], |row| {
-            visit(Slot { task: row.get(0)?, rollout: row.get(1)? }, row.get(2)?, row.get(3)?);
+        self.each(sql, [run.scoring.id], |mut row| {
+            visit(Slot { task: row.get()?, rollout: row.get()? }, row.get()?, row.get()?);
             Ok(())
-        });
-        visited.map(drop)
+        })
     }
 
     /// The first `limit` of them, in task order.

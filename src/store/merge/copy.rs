@@ -133,7 +133,10 @@ impl<'a> Copier<'a> {
             let sql = "SELECT id, position FROM task
                        WHERE run = ? AND position >= ? AND position < ? ORDER BY position";
             let placed = reader.all(sql, scope, |row| {
-                let position = positions.as_mut().map_or(Some(row.get(1)?), Iterator::next);
+                let position = match &mut positions {
+                    Some(positions) => positions.next(),
+                    None => Some(row.get(1)?),
+                };
                 Ok((row.get(0)?, position.ok_or_else(|| damaged("more tasks than its shard"))?))
             })?;
             self.positions = placed.into_iter().collect();

@@ -84,7 +84,8 @@ impl MergeHistory {
             blocks.reserve(db, table, id_range.first, id_range.last)?;
         }
         source.held = incoming.share.iter().flat_map(|share| &share.held).copied().collect();
-        (source.last_call, source.stamp) = (incoming.last_call.clone(), None);
+        source.last_call = incoming.last_call.clone();
+        source.stamp = None;
         Ok(at)
     }
 }
@@ -98,7 +99,9 @@ impl SourceRun {
         self.current = here(incoming.run.scoring.number);
         self.stamp = Some(incoming.stamp.clone());
         let episodes = incoming.id_ranges["episode"].rows;
-        std::mem::replace(&mut self.episodes, episodes) < episodes
+        let has_grown = episodes > self.episodes;
+        self.episodes = episodes;
+        has_grown
     }
 }
 

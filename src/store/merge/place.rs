@@ -57,26 +57,28 @@ pub fn decide(here: &Reader, incoming: &Incoming<'_>) -> Result<Placement, Store
     if let Some(placement) = place_by_episodes(here, incoming)? {
         return Ok(placement);
     }
-    let same_id = runs.iter().find(|run| run.uid == incoming.run.uid);
-    if let Some(same_id) = same_id.filter(|_| incoming.id_ranges["call"].rows == 0)
-        && incoming.id_ranges["episode"].rows == 0
-    {
+    let is_empty = incoming.id_ranges["call"].rows == 0 && incoming.id_ranges["episode"].rows == 0;
+    if is_empty && let Some(same_id) = runs.iter().find(|run| run.uid == incoming.run.uid) {
         return Ok(Placement::Present(same_id.name.clone()));
     }
     let mut kept_apart = None;
-    for (run, history) in same_name.iter().filter(|_| incoming.share.is_some()) {
-        match why_not_join(here, incoming, run, history)? {
-            None => return Ok(join(run)),
-            reason => kept_apart = kept_apart.or(reason),
+    let is_sharded = incoming.share.is_some();
+    if is_sharded {
+        for (run, history) in &same_name {
+            let Some(reason) = why_not_join(here, incoming, run, history)? else {
+                return Ok(join(run));
+            };
+            kept_apart.get_or_insert(reason);
         }
     }
     let is_free = |name: &String| runs.iter().all(|run| run.name != *name);
     let name = &incoming.run.name;
-    if let Some(run) = runs.iter().find(|run| run.name == *name && incoming.share.is_some())
+    if is_sharded
+        && let Some(run) = runs.iter().find(|run| run.name == *name)
         && here.is_shard(run.id)?
     {
         let problem = "cannot join a file that holds a shard of that name; name a new file \
-                           with --db, and merge every shard into it";
+                       with --db, and merge every shard into it";
         return Ok(Placement::Refused(problem.into()));
     }
     let names = std::iter::once(name.clone()).chain((2_u64..).map(|n| format!("{name}-{n}")));
@@ -164,7 +166,9 @@ fn place_by_episodes(
                 || our_episodes < episodes
                 || (our_calls == calls && our_last_ms != last_ms)
         });
-        holder = holder.or(found.map(|found| found.1));
+        if let Some((_, run, ..)) = found {
+            holder.get_or_insert(run);
+        }
     }
     let Some(holder) = holder else { return Ok(None) };
     let name = here.run_by_id(holder)?.name;

@@ -34,7 +34,8 @@ impl ShardSet {
 
     /// As in `shards 1, 4-6 of 8`; `None` if none is missing.
     pub fn describe_missing(&self) -> Option<String> {
-        Some(self.missing()).filter(|it| !it.is_empty()).map(|it| self.describe(&it))
+        let missing = self.missing();
+        if missing.is_empty() { None } else { Some(self.describe(&missing)) }
     }
 
     fn describe(&self, shards: &[u32]) -> String {

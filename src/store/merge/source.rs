@@ -131,11 +131,11 @@ impl Incoming<'_> {
     /// The size of the run that this is, or that it is a shard of.
     pub(super) fn whole_size(&self) -> RunSize {
         let size = self.run.size.clone();
-        match self.share.as_ref().filter(|_| self.places.is_some()) {
-            Some(&ShardSet { tasks, .. }) => {
-                RunSize { tasks, planned: tasks * u64::from(size.rollouts), ..size }
+        match &self.share {
+            Some(ShardSet { tasks, .. }) if self.places.is_some() => {
+                RunSize { tasks: *tasks, planned: tasks * u64::from(size.rollouts), ..size }
             }
-            None => size,
+            _ => size,
         }
     }
 }

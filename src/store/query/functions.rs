@@ -94,13 +94,16 @@ pub fn register(db: &Connection) -> Result<()> {
     }
     for (name, function) in BINARY {
         db.create_scalar_function(name, 2, pure, move |call| {
-            Ok(number(call, 0).zip(number(call, 1)).map(|(x, y)| function(x, y)))
+            let (Some(x), Some(y)) = (number(call, 0), number(call, 1)) else { return Ok(None) };
+            Ok(Some(function(x, y)))
         })?;
     }
     for (name, chance) in CHANCES {
         db.create_scalar_function(name, 3, pure, move |call| {
-            let [n, c, k] = [0, 1, 2].map(|at| number(call, at));
-            n.zip(c).zip(k).map(|((n, c), k)| estimate(name, chance, n, c, k)).transpose()
+            let [Some(n), Some(c), Some(k)] = [0, 1, 2].map(|at| number(call, at)) else {
+                return Ok(None);
+            };
+            estimate(name, chance, n, c, k).map(Some)
         })?;
         let of_group = move |values: &mut [f64], k| {
             let passes = values.iter().filter(|&&value| value >= 1.0).count();
@@ -136,7 +139,7 @@ impl<F: Fn(&mut [f64], f64) -> Result<f64>> Aggregate<(Vec<f64>, f64), Option<f6
     for OverGroup<F>
 {
     fn init(&self, call: &mut Context<'_>) -> Result<(Vec<f64>, f64)> {
-        let second = (call.len() > 1).then(|| number(call, 1)).flatten();
+        let second = if call.len() > 1 { number(call, 1) } else { None };
         Ok((Vec::new(), second.unwrap_or(f64::NAN)))
     }
 
@@ -200,8 +203,10 @@ fn with_pattern<T>(
     text: usize,
     apply: impl Fn(&Regex, &str) -> Option<T>,
 ) -> Result<Option<T>> {
+    if call.get_raw(pattern as usize) == ValueRef::Null {
+        return Ok(None);
+    }
     let text = match call.get_raw(text) {
-        _ if call.get_raw(pattern as usize) == ValueRef::Null => return Ok(None),
         ValueRef::Null => return Ok(None),
         ValueRef::Integer(number) => number.to_string().into(),
         ValueRef::Real(number) => format!("{number:?}").into(),

@@ -76,11 +76,15 @@ impl Limits {
 
 impl Cancellation {
     pub fn check(&self) -> Result<(), StoreError> {
-        match self.time {
-            _ if self.cancel.is_cancelled() => Err(Invalid::new("the query was cancelled").into()),
-            Some((start, limit)) if start.elapsed() > limit => Err(Self::too_slow(limit).into()),
-            _ => Ok(()),
+        if self.cancel.is_cancelled() {
+            return Err(Invalid::new("the query was cancelled").into());
         }
+        if let Some((start, limit)) = self.time
+            && start.elapsed() > limit
+        {
+            return Err(Self::too_slow(limit).into());
+        }
+        Ok(())
     }
 
     pub fn too_slow(limit: Duration) -> Invalid {
@@ -116,9 +120,8 @@ pub(super) fn restrict(
         db.pragma_update(None, "hard_heap_limit", HEAP_BYTES)?;
     }
     cancellation.interrupt_when_due(db)?;
-    db.authorizer(Some(|context: AuthContext<'_>| match only_reads(context.action) {
-        true => Authorization::Allow,
-        false => Authorization::Deny,
+    db.authorizer(Some(|context: AuthContext<'_>| {
+        if only_reads(context.action) { Authorization::Allow } else { Authorization::Deny }
     }))
 }
 

@@ -140,7 +140,10 @@ impl Session {
     }
 
     fn explain(&self, error: rusqlite::Error, sql: &str, typed: &str) -> StoreError {
-        self.cancellation.check().err().unwrap_or_else(|| mistakes::explain(error, sql, typed))
+        match self.cancellation.check() {
+            Err(stopped) => stopped,
+            Ok(()) => mistakes::explain(error, sql, typed),
+        }
     }
 
     /// For long work on a result, which must stop when the query would have been stopped.
@@ -174,10 +177,10 @@ impl<'s> Query<'s> {
         while let Some(row) = rows.next().map_err(explain)? {
             cancellation.check()?;
             let row = Row { row, width };
-            let is_too_large = limits.bytes.is_some_and(|most| {
+            if limits.bytes.is_some() {
                 bytes += row.cells().map(size).sum::<usize>() as u64;
-                bytes > most
-            });
+            }
+            let is_too_large = limits.bytes.is_some_and(|most| bytes > most);
             if is_too_large || limits.rows == Some(count) {
                 return Ok(ResultSize { rows: count, truncated: true });
             }

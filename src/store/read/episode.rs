@@ -106,8 +106,11 @@ impl Reader {
             let mut row = Columns::of(row);
             let (key, idx) = (row.get()?, row.count()?);
             let messages: Option<_> = self.json(row.text()?, images)?;
-            let prompt =
-                messages.map(Prompt::Messages).or(row.get::<Option<_>>()?.map(Prompt::Text));
+            let text: Option<String> = row.get()?;
+            let prompt = match messages {
+                Some(messages) => Some(Prompt::Messages(messages)),
+                None => text.map(Prompt::Text),
+            };
             let (row, fields) = (self.json(row.text()?, images)?, self.json(row.text()?, images)?);
             Ok(Task { key, idx, prompt, row, fields })
         })

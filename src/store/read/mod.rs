@@ -90,8 +90,9 @@ impl Reader {
 
 impl Drop for Reader {
     fn drop(&mut self) {
-        let ended = self.connection.take().filter(|db| db.execute_batch("COMMIT").is_ok());
-        if let Some(connection) = ended {
+        if let Some(connection) = self.connection.take()
+            && connection.execute_batch("COMMIT").is_ok()
+        {
             self.store.keep_idle(connection);
         }
     }

@@ -80,8 +80,12 @@ impl Reader {
         let attempts = self.all(sql, [task], |row| {
             let mut row = Columns::of(row);
             let attempt = row.attempt(run.id)?;
-            let last = if row.get()? { LastAttempt::Finished } else { LastAttempt::Unfinished };
-            Ok((attempt.slot.rollout, last(attempt)))
+            let (rollout, is_finished) = (attempt.slot.rollout, row.get()?);
+            if is_finished {
+                Ok((rollout, LastAttempt::Finished(attempt)))
+            } else {
+                Ok((rollout, LastAttempt::Unfinished(attempt)))
+            }
         })?;
         let mut latest: HashMap<_, _> = attempts.into_iter().collect();
 

@@ -24,18 +24,23 @@ impl Reader {
             return Ok(run);
         }
         let mut runs = self.runs()?;
-        let is_meant = |run: &Run| !reference.is_empty() && run.uid.starts_with(reference);
-        let problem = match runs.iter().filter(|run| is_meant(run)).count() {
-            _ if runs.is_empty() => {
-                "this database has no runs; start one with `rollbook eval`".into()
-            }
-            _ if reference == "last" => return Ok(runs.swap_remove(0)),
-            1 => return Ok(runs.swap_remove(runs.iter().position(is_meant).unwrap_or(0))),
-            0 => match nearest(reference, runs.iter().map(|run| run.name.as_str())) {
+        if runs.is_empty() {
+            let problem = "this database has no runs; start one with `rollbook eval`";
+            return Err(Invalid::new(problem).into());
+        }
+        if reference == "last" {
+            return Ok(runs.swap_remove(0));
+        }
+        let is_meant = |run: &&Run| !reference.is_empty() && run.uid.starts_with(reference);
+        let meant: Vec<&Run> = runs.iter().filter(is_meant).collect();
+        let problem = match meant[..] {
+            [run] => return Ok(run.clone()),
+            [] => match nearest(reference, runs.iter().map(|run| run.name.as_str())) {
                 Some(name) => format!("there is no run `{reference}`; did you mean `{name}`?"),
                 None => format!("there is no run `{reference}`; `rollbook runs` lists them"),
             },
-            many => {
+            _ => {
+                let many = meant.len();
                 format!("{many} runs have an id that starts with `{reference}`; type more of it")
             }
         };
@@ -72,10 +77,12 @@ impl Reader {
 
     /// A run is `Running` only while a live process owns it.
     pub fn status(&self, run: &Run, pending: u64) -> Status {
-        match pending {
-            0 => Status::Finished,
-            _ if self.store.locks().is_owned(&run.name) => Status::Running,
-            _ => Status::Incomplete,
+        if pending == 0 {
+            Status::Finished
+        } else if self.store.locks().is_owned(&run.name) {
+            Status::Running
+        } else {
+            Status::Incomplete
         }
     }
 

@@ -43,7 +43,9 @@ impl Terms {
         let mut terms = Vec::new();
         for (at, piece) in text.split(|c| c == '"' && is_paired).enumerate() {
             if at % 2 == 1 {
-                terms.extend((!piece.trim().is_empty()).then(|| Term::phrase(piece, true)));
+                if !piece.trim().is_empty() {
+                    terms.push(Term::phrase(piece, true));
+                }
                 continue;
             }
             terms.extend(piece.split_whitespace().map(|word| {
@@ -121,7 +123,7 @@ impl Term {
         let pattern: Vec<_> = text.split_whitespace().map(regex::escape).collect();
         let mut indexed: Vec<_> =
             words(text).map(|word| format!("\"{}\"", String::from_iter(folded(word)))).collect();
-        if let Some(last) = indexed.last_mut().filter(|_| !is_whole) {
+        if !is_whole && let Some(last) = indexed.last_mut() {
             last.push('*');
         }
         Ok(Self {
@@ -153,8 +155,10 @@ impl Snippet {
         let mut spaced: Vec<_> =
             text.chars().map(|c| if c.is_whitespace() { ' ' } else { c }).collect();
         spaced.dedup_by(|a, b| (*a, *b) == (' ', ' '));
+        if spaced.is_empty() {
+            return;
+        }
         match self.pieces.last_mut() {
-            _ if spaced.is_empty() => {}
             Some((last, kind)) if *kind == is_match => last.extend(spaced),
             _ => self.pieces.push((String::from_iter(spaced), is_match)),
         }
@@ -166,7 +170,9 @@ impl Serialize for Snippet {
         let (mut text, mut matches, mut start) = (String::new(), Vec::new(), 0);
         for (piece, is_match) in &self.pieces {
             let end = start + piece.chars().count();
-            matches.extend(is_match.then_some([start, end]));
+            if *is_match {
+                matches.push([start, end]);
+            }
             text += piece;
             start = end;
         }

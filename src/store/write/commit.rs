@@ -69,10 +69,15 @@ impl Committer {
     ) {
         let mut writes = vec![first];
         if self.commit(&mut writes, more).is_ok() {
-            writes.into_iter().for_each(|write| write.finish(Ok(())));
+            tracing::trace!(writes = writes.len(), "committed");
+            for write in writes {
+                write.finish(Ok(()));
+            }
         } else {
             // Retry them one by one, so that a bad write fails alone.
-            writes.into_iter().for_each(|write| self.commit_alone(write));
+            for write in writes {
+                self.commit_alone(write);
+            }
         }
         self.warn_if_wal_is_large();
     }
@@ -85,7 +90,9 @@ impl Committer {
     ) -> Result<(), StoreError> {
         let transaction = begin(&self.db)?;
         let outcome = Batch::begin(&self.db, &mut self.cache).and_then(|mut batch| {
-            writes.iter_mut().for_each(|write| write.stage(&mut batch));
+            for write in writes.iter_mut() {
+                write.stage(&mut batch);
+            }
             while batch.bytes() < BATCH_BYTES
                 && let Some(mut write) = more()
             {
@@ -99,11 +106,13 @@ impl Committer {
     }
 
     fn commit_alone(&mut self, write: Box<dyn Write>) {
-        let (mut alone, mut waits) = (vec![write], 0..MEMORY_WAITS);
+        let (mut alone, mut waits) = (vec![write], 0);
         let outcome = loop {
             match self.commit(&mut alone, || None) {
                 // In a server, a user's query can hold all of SQLite's memory until it is stopped.
-                Err(error) if error.code() == Some(ffi::SQLITE_NOMEM) && waits.next().is_some() => {
+                Err(error) if error.code() == Some(ffi::SQLITE_NOMEM) && waits < MEMORY_WAITS => {
+                    tracing::debug!("waiting for SQLite to have memory for a commit");
+                    waits += 1;
                     std::thread::sleep(Duration::from_secs(1));
                 }
                 outcome => break outcome,

@@ -106,7 +106,10 @@ impl Batch<'_> {
     pub(super) fn call(&mut self, entry: &CallEntry, reply: Option<MessageId>) -> StoredCallIds {
         let CallEntry { attempt, agent_run, call, .. } = entry;
         let sent: Vec<_> = entry.sent.iter().map(|sent| self.input(attempt.run, sent)).collect();
-        let reply = reply.or_else(|| Some(self.output(attempt.run, call.reply.as_ref()?)));
+        let reply = match (reply, &call.reply) {
+            (None, Some(message)) => Some(self.output(attempt.run, message)),
+            (stored, _) => stored,
+        };
         let id = CallId(self.next_id("call"));
         let (usage, error) = (call.usage, call.error.as_ref());
         let row = row![

@@ -40,7 +40,10 @@ impl Batch<'_> {
     }
 
     pub(super) fn toolset(&mut self, run: RunId, tools: &[ToolSpec]) -> Option<i64> {
-        let specs = (!tools.is_empty()).then(|| to_json(&tools))?;
+        if tools.is_empty() {
+            return None;
+        }
+        let specs = to_json(&tools);
         Some(self.shared(run, Digest::of(specs.as_bytes()), |batch| {
             let id = batch.next_id("toolset");
             batch.insert(&TOOLSET, row![id, run, specs]);

@@ -33,13 +33,14 @@ impl Batch<'_> {
             Some(Prompt::Messages(messages)) => Some(self.detach(run, to_json(messages))),
             _ => None,
         };
+        let cluster = if task.fields.contains_key("cluster") { task.text("cluster") } else { None };
         let row = row![
             id,
             run,
             position,
             task.idx,
             task.key.as_str(),
-            task.fields.get("cluster").and(task.text("cluster").as_deref()),
+            cluster.as_deref(),
             task.text("answer").as_deref(),
             self.detach(run, to_json(&task.fields)),
             task.prompt_text().as_deref(),
