@@ -90,11 +90,11 @@ fn outcome(trace: &TraceReport, episode: &EpisodeReport, length: Length) -> Shee
     let truncated = trace.truncated.then(|| "truncated".into());
     sheet.add("stopped", text::list([trace.stop_condition.as_deref().map(text::name), truncated]));
     let failed_calls = trace.calls.iter().filter_map(|call| call.error.as_ref());
-    let retried =
+    let failures =
         failed_calls.chain(&trace.retried).filter(|&error| Some(error) != trace.error.as_ref());
     sheet.add(
-        "retried",
-        text::join(retried.map(|error| text::brief(&error.to_string(), 200)), "\n"),
+        "failures",
+        text::join(failures.map(|error| text::brief(&error.to_string(), 200)), "\n"),
     );
     let own_error = trace.error.as_ref().filter(|&error| Some(error) != episode.error.as_ref());
     sheet.add("error", own_error.map(|error| failure(error, length)).unwrap_or_default());
