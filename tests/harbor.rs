@@ -32,6 +32,14 @@ fn a_malformed_manifest_is_named_with_its_line() {
 }
 
 #[test]
+fn an_instruction_that_is_not_utf8_is_refused_with_its_line() {
+    let project = Project::new();
+    add_task(&project, "a", "", TESTS);
+    project.write("tasks/a/instruction.md", b"Order\na caf\xe9.\n");
+    project.run("eval tasks -m sim/echo").exits(2).says("instruction.md: line 2 is not UTF-8");
+}
+
+#[test]
 fn names_must_be_distinct_and_present() {
     let project = Project::new();
     add_task(&project, "easy/a", "", TESTS);

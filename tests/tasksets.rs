@@ -66,9 +66,9 @@ fn every_format_gives_the_same_tasks_and_keys() {
         ("lines.json", jsonl.clone().into()),
         ("wrapped.json", format!("{:#}", json!({"version": 2, "rows": rows})).into()),
         ("columns.json", json!({"question": [rows[0]["question"], rows[1]["question"]], "answer": ["007", "£5"]}).to_string().into()),
-("pandas.json", json!({"question": {"0": rows[0]["question"], "1": rows[1]["question"]}, "answer": {"0": "007", "1": "£5"}}).to_string().into()),
-("no-extension", jsonl.into()),
-        ("excel [2].CSV", encoding_rs::WINDOWS_1252.encode(excel).0.into()),
+        ("pandas.json", json!({"question": {"0": rows[0]["question"], "1": rows[1]["question"]}, "answer": {"0": "007", "1": "£5"}}).to_string().into()),
+        ("no-extension", jsonl.into()),
+        ("excel [2].CSV", excel.into()),
         ("unicode.txt", tsv.encode_utf16().flat_map(u16::to_le_bytes).collect()),
         ("a.jsonl.gz", gzip.finish().unwrap()),
         ("a.tsv.zst", zstd::encode_all(tsv.as_bytes(), 1).unwrap()),
@@ -81,6 +81,28 @@ fn every_format_gives_the_same_tasks_and_keys() {
         let found = tasks(&project, &format!("'{name}'"), "prompt, answer, task_key");
         assert_eq!(found, expected, "{name}");
     }
+}
+
+#[test]
+fn text_that_is_not_utf8_is_refused_until_its_encoding_is_named() {
+    let project = Project::new();
+    let csv = "question,answer\nTea?,1\nCafé?,2\n";
+    let jsonl = "{\"q\": \"Tea?\"}\n\n{\"q\": \"Café?\"}\n";
+    let legacy = |text| encoding_rs::WINDOWS_1252.encode(text).0.into_owned();
+    let unmarked = csv.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for (name, bytes, refusal, encoding) in [
+        ("a.csv", legacy(csv), "a.csv:3: this line is not UTF-8", "windows-1252"),
+        ("a.jsonl", legacy(jsonl), "a.jsonl:3: this line is not UTF-8", "windows-1252"),
+        ("b.csv", unmarked, "b.csv:1: this is not text", "utf-16le"),
+    ] {
+        let flag = format!("--env.taskset.data.encoding {encoding}");
+        project.write(name, bytes);
+        project.run(format!("eval {name} -m sim/echo")).exits(2).says(refusal).says(&flag);
+        let prompts = tasks(&project, &format!("{name} {flag}"), "prompt");
+        assert_eq!(prompts, json!([["Tea?"], ["Café?"]]), "{name}");
+    }
+    project.write("a.toml", legacy("data.path = 'a.csv'\nname = 'Café'\n"));
+    project.run("eval a.toml -m sim/echo").exits(2).says("a.toml: line 2 is not UTF-8");
 }
 
 #[test]

@@ -1,8 +1,7 @@
 //! Reads TOML, JSON and YAML into one kind of tree, with the line of every key.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 
 use serde_json::Value;
@@ -10,6 +9,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::key::{Key, children};
 use super::{Invalid, check_depth};
+use crate::input::text::{self, LineEnds};
 
 const MAX_BYTES: u64 = 64 << 20;
 
@@ -18,18 +18,9 @@ pub struct Document {
     pub lines: BTreeMap<Key, usize>,
 }
 
-/// Reads a text file as editors save it: UTF-8 or, by its byte-order mark, UTF-16, and failing
-/// both, Windows-1252. Line ends become `\n`.
+/// Reads UTF-8 or, by its byte-order mark, UTF-16. Line ends become `\n`.
 pub fn read_text(path: &Path) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    if File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES {
-        return Err(io::Error::other(format!("it is over {} MiB", MAX_BYTES >> 20)));
-    }
-    let (mut text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    if malformed {
-        text = encoding_rs::WINDOWS_1252.decode(&bytes).0;
-    }
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+    text::read_file(path, MAX_BYTES, LineEnds::Unified)
 }
 
 pub fn read(path: &Path, label: &str) -> Result<Document, Invalid> {

@@ -1,1 +1,6 @@
-//! Turns the bytes of a file into text and JSON.
+//! Reading files that other programs wrote: decompressing them, decoding their text, and finding
+//! the values in JSON of any size.
+
+pub mod compression;
+pub mod json;
+pub mod text;

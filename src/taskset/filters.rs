@@ -9,9 +9,9 @@ use serde_json::Value;
 use serde_json::ser::{Formatter, PrettyFormatter, Serializer};
 
 use super::columns::quoted;
-use super::data::MAX_DEPTH;
 use super::prompt::text;
 use super::template::MAX_OUTPUT_BYTES;
+use crate::input::json::MAX_DEPTH;
 
 const LETTERS: std::ops::RangeInclusive<char> = 'A'..='Z';
 

@@ -15,6 +15,7 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use super::arrow_values::row;
 use super::until_error;
 use crate::config::Invalid;
+use crate::input::compression::head;
 use crate::taskset::source::{Origin, Row, Rows};
 
 /// Small, because a row may hold pictures.
@@ -35,7 +36,7 @@ pub fn parquet<'a>(file: File, origin: Arc<Origin>) -> Result<Rows<'a>, Invalid>
 /// Arrow's file format, or its stream format, which Hugging Face's `save_to_disk` writes.
 pub fn ipc<'a>(mut file: File, origin: Arc<Origin>) -> Result<Rows<'a>, Invalid> {
     let open = || -> Result<Box<dyn Iterator<Item = _>>, ArrowError> {
-        let is_file = super::head(&mut file)?.starts_with(b"ARROW1");
+        let is_file = head(&mut file)?.starts_with(b"ARROW1");
         file.rewind()?;
         let file = BufReader::new(file);
         Ok(match is_file {

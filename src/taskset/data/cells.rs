@@ -5,7 +5,8 @@
 
 use std::io::{BufRead, Read};
 
-use super::MAX_ROW_BYTES;
+use super::errors::read_failure;
+use crate::input::json::MAX_ROW_BYTES;
 
 #[derive(Debug)]
 pub struct Record {
@@ -147,7 +148,7 @@ impl<R: BufRead> Records<R> {
             let problem = format!("the row is over {} MiB; is a quote open?", MAX_ROW_BYTES >> 20);
             return Err(Fault { line, problem });
         }
-        if read.map_err(|error| Fault { line, problem: error.to_string() })? == 0 {
+        if read.map_err(|error| Fault { line, problem: read_failure(&error) })? == 0 {
             return Ok(false);
         }
         if !self.buffer.ends_with('\n') {

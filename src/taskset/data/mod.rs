@@ -4,14 +4,14 @@ mod arrow;
 mod arrow_values;
 mod by_column;
 mod cells;
+mod errors;
 mod files;
 mod hub;
 mod json;
 mod table;
-mod text;
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Cursor, Read, Seek};
+use std::io::{self, BufRead, Read, Seek};
 use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -22,14 +22,16 @@ use serde::Deserialize;
 pub use files::{Files, is_glob, neighbour};
 pub use hub::Hub;
 
+pub use crate::input::compression::decompressed;
+
 use super::source::{Origin, Rows};
 use crate::config::{Invalid, Table};
+use crate::input::compression::{self, head};
+use crate::input::text::{LineEnds, Malformed, Text};
 use crate::types::json::MAX_VALUES;
 use cells::Spaces;
-use text::Text;
+use errors::{SET_ENCODING, read_failure};
 
-const MAX_ROW_BYTES: usize = 256 << 20;
-pub const MAX_DEPTH: usize = 100;
 /// A compressed Parquet or Arrow file is unpacked to a temporary one, since its index comes last.
 const MAX_UNPACKED_BYTES: u64 = 64 << 30;
 
@@ -187,16 +189,18 @@ impl<'a> DataFile<'a> {
     }
 
     fn text(&self) -> Result<Text, Invalid> {
-        Text::new(self.bytes()?, self.options.encoding, Arc::clone(&self.origin))
-            .map_err(|error| self.unreadable(&error))
+        let text = Text::new(self.bytes()?, self.options.encoding, LineEnds::Unified);
+        let mut text = text.map_err(|error| self.unreadable(&error))?;
+        let start = text.fill_buf().map_err(|error| self.unreadable(&error))?;
+        // UTF-16 with no mark can be valid UTF-8, with a zero byte beside each letter.
+        if start.iter().take(4).any(|&byte| byte == 0) {
+            return Err(self.not_text());
+        }
+        Ok(text)
     }
 
     fn bytes(&self) -> Result<Box<dyn Read>, Invalid> {
-        let open = || -> io::Result<Box<dyn Read>> {
-            let mut file = File::open(&self.path)?;
-            Ok(decompressed(&mut file)?.unwrap_or_else(|| Box::new(file)))
-        };
-        open().map_err(|error| self.unreadable(&error))
+        compression::open(&self.path).map_err(|error| self.unreadable(&error))
     }
 
     fn seekable(&self) -> Result<File, Invalid> {
@@ -215,29 +219,18 @@ impl<'a> DataFile<'a> {
     }
 
     fn unreadable(&self, error: &io::Error) -> Invalid {
-        Invalid::new(format!("cannot read {}: {error}", self.origin))
-    }
-}
-
-/// The contents, if `file` is compressed, whatever its name says. If not, it is left at its start.
-pub fn decompressed(file: &mut File) -> io::Result<Option<Box<dyn Read>>> {
-    let head = head(file)?;
-    file.rewind()?;
-    let compressed = || file.try_clone().map(BufReader::new);
-    Ok(match head.as_slice() {
-        [0x1f, 0x8b, ..] => Some(Box::new(flate2::bufread::MultiGzDecoder::new(compressed()?))),
-        // The second is the skippable frame that parallel compressors put first.
-        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
-            Some(Box::new(zstd::Decoder::with_buffer(compressed()?)?))
+        match Malformed::of(error) {
+            Some(malformed) => self.origin.line(malformed.line).invalid(read_failure(error)),
+            None => Invalid::new(format!("cannot read {}: {error}", self.origin)),
         }
-        _ => None,
-    })
-}
+    }
 
-fn head(bytes: &mut impl Read) -> io::Result<Vec<u8>> {
-    let mut head = Cursor::new(Vec::new());
-    io::copy(&mut bytes.take(32), &mut head)?;
-    Ok(head.into_inner())
+    fn not_text(&self) -> Invalid {
+        self.origin.line(1).invalid(format!(
+            "this is not text; rollbook reads JSONL, JSON, CSV, TSV, Parquet and Arrow. For UTF-16 \
+             with no byte-order mark, set `data.encoding`, as in {SET_ENCODING} utf-16le"
+        ))
+    }
 }
 
 #[cfg(test)]

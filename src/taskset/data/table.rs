@@ -83,13 +83,9 @@ struct Layout {
 
 impl Layout {
     fn detect(file: &DataFile<'_>, usual: u8) -> Result<Self, Invalid> {
-        // A fault in the sample is met again, with its line, when the file is read.
-        let lines = file.text()?.take(SAMPLE_BYTES).split(b'\n').take(SAMPLE_LINES);
-        let sample = lines.map_while(Result::ok).collect::<Vec<_>>().join(&b'\n');
+        let sample = sample(file)?;
         if sample.iter().filter(|&&byte| byte == 0).count() * 10 > sample.len() {
-            return Err(file.origin.invalid(
-                "this is not text; rollbook reads JSONL, JSON, CSV, TSV, Parquet and Arrow",
-            ));
+            return Err(file.not_text());
         }
         let declared = match sample[..] {
             [b's', b'e', b'p', b'=', delimiter @ ..128, b'\n', ..] => Some(delimiter),
@@ -124,6 +120,13 @@ impl Layout {
         let fit = (usual_names(header), fitting);
         Self { delimiter, header_line: header.line, has_title: at > 0, fit }
     }
+}
+
+/// The first lines of the file.
+fn sample(file: &DataFile<'_>) -> Result<Vec<u8>, Invalid> {
+    let lines = file.text()?.take(SAMPLE_BYTES).split(b'\n').take(SAMPLE_LINES);
+    let lines = lines.collect::<Result<Vec<_>, _>>().map_err(|error| file.unreadable(&error))?;
+    Ok(lines.join(&b'\n'))
 }
 
 /// The first record as wide as the table, unless usual column names point to another.

@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use crate::config::Invalid;
+use crate::input::text::{LineEnds, read_file};
 use crate::taskset::source::notice;
 use crate::types::Digest;
 
@@ -32,12 +33,12 @@ pub fn name(folder: &Path) -> String {
 }
 
 pub fn text(path: &Path) -> Result<String, Invalid> {
-    let read = || match path.metadata()? {
-        found if !found.is_file() => Err(io::Error::other("it is not a file")),
-        found if found.len() > MAX_TEXT_BYTES => Err(io::Error::other("it is over 16 MiB")),
-        _ => fs::read(path),
-    };
-    Ok(encoding_rs::UTF_8.decode(&read().map_err(unreadable(path))?).0.replace("\r\n", "\n"))
+    if !path.metadata().map_err(unreadable(path))?.is_file() {
+        return Err(unreadable(path)(io::Error::other("it is not a file")));
+    }
+    let text = read_file(path, MAX_TEXT_BYTES, LineEnds::Kept).map_err(unreadable(path))?;
+    // A lone `\r` stays, since the text is part of the digest by which a run knows its tasks.
+    Ok(text.replace("\r\n", "\n"))
 }
 
 /// Of the names and contents of a task's files, wherever its folder is.

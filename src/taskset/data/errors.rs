@@ -1,0 +1,26 @@
+//! Messages that several formats share.
+
+use std::io;
+
+use encoding_rs::UTF_8;
+
+use crate::input::text::Malformed;
+
+/// The flag for `data.encoding`.
+pub const SET_ENCODING: &str = "--env.taskset.data.encoding";
+
+/// What to say after the file and line at which reading failed.
+pub fn read_failure(error: &io::Error) -> String {
+    match Malformed::of(error) {
+        None => error.to_string(),
+        Some(malformed) if malformed.encoding == UTF_8 => format!(
+            "this line is not UTF-8; save the file as UTF-8, or name its encoding with \
+             `data.encoding`, as in {SET_ENCODING} windows-1252"
+        ),
+        Some(malformed) => format!(
+            "this line is not {}, the encoding that the file's byte-order mark or else \
+             `data.encoding` names; save the file as UTF-8, or correct {SET_ENCODING}",
+            malformed.encoding.name()
+        ),
+    }
+}
