@@ -1,43 +1,22 @@
 //! Python's `random.Random`, so that a shuffle picks the tasks that it picks in verifiers.
 
-const STATE: usize = 624;
+use mt19937::MT19937;
+use rand_core::Rng;
 
-/// MT19937.
-pub struct Random {
-    state: [u32; STATE],
-    next: usize,
-}
+pub struct Random(MT19937);
 
 impl Random {
-    /// Seeds as Python does from an integer: its 32-bit words go through `init_by_array`.
+    /// Seeds as Python does from an integer: with its 32-bit words, lowest first.
     pub fn new(seed: u64) -> Self {
-        let words = [seed as u32, (seed >> 32) as u32];
-        let key = &words[..if words[1] == 0 { 1 } else { 2 }];
-        let spread = |word: u32, factor: u32| (word ^ (word >> 30)).wrapping_mul(factor);
-        let mut state = [19_650_218; STATE];
-        for at in 1..STATE {
-            state[at] = spread(state[at - 1], 1_812_433_253).wrapping_add(at as u32);
-        }
-        for (step, at) in (1..STATE).cycle().take(2 * STATE - 1).enumerate() {
-            state[at] = if step < STATE {
-                let word = step % key.len();
-                let mixed = state[at] ^ spread(state[at - 1], 1_664_525);
-                mixed.wrapping_add(key[word]).wrapping_add(word as u32)
-            } else {
-                (state[at] ^ spread(state[at - 1], 1_566_083_941)).wrapping_sub(at as u32)
-            };
-            if at == STATE - 1 {
-                state[0] = state[at];
-            }
-        }
-        state[0] = 1 << 31;
-        Self { state, next: 0 }
+        let (low, high) = (seed as u32, (seed >> 32) as u32);
+        let words: &[u32] = if high == 0 { &[low] } else { &[low, high] };
+        Self(MT19937::new_with_slice_seed(words))
     }
 
     /// A number in `0..bound`, for a `bound` of 1 or more.
     pub fn below(&mut self, bound: u32) -> u32 {
         loop {
-            let draw = self.word() >> bound.leading_zeros();
+            let draw = self.0.next_u32() >> bound.leading_zeros();
             if draw < bound {
                 return draw;
             }
@@ -49,19 +28,6 @@ impl Random {
         for last in (1..items.len()).rev() {
             items.swap(last, self.below(last as u32 + 1) as usize);
         }
-    }
-
-    fn word(&mut self) -> u32 {
-        let at = self.next;
-        self.next = (at + 1) % STATE;
-        let joined = (self.state[at] & (1 << 31)) | (self.state[self.next] & !(1 << 31));
-        let mut word =
-            self.state[(at + 397) % STATE] ^ (joined >> 1) ^ ((joined & 1) * 0x9908_b0df);
-        self.state[at] = word;
-        word ^= word >> 11;
-        word ^= (word << 7) & 0x9d2c_5680;
-        word ^= (word << 15) & 0xefc6_0000;
-        word ^ (word >> 18)
     }
 }
 
