@@ -1,9 +1,11 @@
 //! Finds task folders, and reads what is in one.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
 
 use crate::config::Invalid;
 use crate::input::text::{LineEnds, read_file};
@@ -59,18 +61,14 @@ pub fn digest(folder: &Path) -> Result<Digest, Invalid> {
 pub fn files(top: &Path) -> io::Result<Vec<(PathBuf, PathBuf)>> {
     let mut files = Vec::new();
     let Ok(top) = top.canonicalize() else { return Ok(files) };
-    let mut waiting = vec![(PathBuf::new(), top)];
-    while let Some((name, path)) = waiting.pop() {
-        let kind = path.symlink_metadata()?.file_type();
-        if kind.is_dir() {
-            for child in children(&path)?.into_iter().rev() {
-                let own = child.file_name().unwrap_or_default();
-                if !LITTER.iter().any(|litter| own == *litter) {
-                    waiting.push((name.join(own), child));
-                }
-            }
-        } else if kind.is_file() || kind.is_symlink() {
-            files.push((name, path));
+    let is_wanted = |entry: &walkdir::DirEntry| {
+        entry.depth() == 0 || !LITTER.iter().any(|ignored| entry.file_name() == *ignored)
+    };
+    for entry in WalkDir::new(&top).sort_by_file_name().into_iter().filter_entry(is_wanted) {
+        let entry = entry?;
+        if entry.file_type().is_file() || entry.file_type().is_symlink() {
+            let name = entry.path().strip_prefix(&top).map_err(io::Error::other)?;
+            files.push((name.to_owned(), entry.into_path()));
         }
     }
     Ok(files)
@@ -92,31 +90,50 @@ fn digest_of_file(path: &Path) -> io::Result<Digest> {
     Ok(digest)
 }
 
-fn children(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let entries = fs::read_dir(folder)?.map(|entry| Ok(entry?.path()));
-    let mut children = entries.collect::<io::Result<Vec<_>>>()?;
-    children.sort();
-    Ok(children)
-}
-
 /// Follows links, each folder once, and looks into neither tasks nor hidden folders.
 struct Search {
-    waiting: Vec<(PathBuf, usize)>,
+    root: PathBuf,
+    walk: walkdir::IntoIter,
     seen: HashSet<PathBuf>,
 }
 
 impl Search {
     fn new(root: &Path) -> Self {
-        Self { waiting: vec![(root.to_owned(), 0)], seen: HashSet::new() }
+        let walk = WalkDir::new(root).follow_links(true).max_depth(MAX_DEPTH).sort_by_file_name();
+        Self { root: root.to_owned(), walk: walk.into_iter(), seen: HashSet::new() }
     }
 
-    fn enter(&mut self, folder: &Path, depth: usize) -> io::Result<()> {
-        if depth < MAX_DEPTH && self.seen.insert(folder.canonicalize()?) {
-            let inside = children(folder)?.into_iter().rev();
-            let inside = inside.filter(|path| path.is_dir() && !name(path).starts_with('.'));
-            self.waiting.extend(inside.map(|path| (path, depth + 1)));
+    fn next_task(&mut self) -> Result<Option<PathBuf>, Invalid> {
+        while let Some(entry) = self.walk.next() {
+            let entry = match entry {
+                Ok(entry) if entry.file_type().is_dir() => entry,
+                Ok(_) => continue,
+                Err(error) => {
+                    let path = error.path().unwrap_or(&self.root).to_owned();
+                    let is_broken_link = error.depth() > 0 && !path.is_dir();
+                    match error.into_io_error() {
+                        Some(error) if !is_broken_link => return Err(unreadable(&path)(error)),
+                        // A link to nothing, or to a folder above itself.
+                        _ => continue,
+                    }
+                }
+            };
+            let folder = entry.path();
+            if entry.depth() > 0 && name(folder).starts_with('.') {
+                self.walk.skip_current_dir();
+            } else if folder.join("task.toml").is_file() {
+                self.walk.skip_current_dir();
+                if folder.join("instruction.md").exists() {
+                    return Ok(Some(entry.into_path()));
+                }
+                notice(format!("{} has no instruction.md, and is skipped", folder.display()));
+            } else if entry.depth() < MAX_DEPTH
+                && !self.seen.insert(folder.canonicalize().map_err(unreadable(folder))?)
+            {
+                self.walk.skip_current_dir();
+            }
         }
-        Ok(())
+        Ok(None)
     }
 }
 
@@ -124,16 +141,51 @@ impl Iterator for Search {
     type Item = Result<PathBuf, Invalid>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        loop {
-            let (folder, depth) = self.waiting.pop()?;
-            if folder.join("task.toml").is_file() {
-                if folder.join("instruction.md").exists() {
-                    return Some(Ok(folder));
-                }
-                notice(format!("{} has no instruction.md, and is skipped", folder.display()));
-            } else if let Err(error) = self.enter(&folder, depth) {
-                return Some(Err(unreadable(&folder)(error)));
-            }
+        self.next_task().transpose()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    fn create(path: &Path) {
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, "").unwrap();
+    }
+
+    /// A task's digest depends on this order and on these names.
+    #[test]
+    fn files_are_listed_depth_first_by_name() {
+        let top = tempfile::tempdir().unwrap();
+        for name in ["a.txt", "a/z", "a/__pycache__/x", "B", ".hidden", ".DS_Store"] {
+            create(&top.path().join(name));
         }
+        symlink("a", top.path().join("link")).unwrap();
+        let names = |top: &Path| -> Vec<_> {
+            files(top).unwrap().into_iter().map(|(name, _)| name.into_os_string()).collect()
+        };
+        assert_eq!(names(top.path()), [".hidden", "B", "a/z", "a.txt", "link"]);
+        assert_eq!(names(&top.path().join("link")), ["z"]);
+        assert_eq!(names(&top.path().join("B")), [""]);
+    }
+
+    #[test]
+    fn tasks_are_found_once_past_broken_links_and_loops() {
+        let root = tempfile::tempdir().unwrap();
+        let (deepest, also_deepest) = ("d/2/3/4/5/6/7/8", "d/2/3/4/5/6/7/9");
+        let too_deep = "e/2/3/4/5/6/7/8/9";
+        for task in ["b/x", "b/x/inner", "b-y", ".git/x", deepest, also_deepest, too_deep] {
+            create(&root.path().join(task).join("task.toml"));
+            create(&root.path().join(task).join("instruction.md"));
+        }
+        for (target, link) in [("absent", "a"), ("..", "b/loop"), ("b", "c")] {
+            symlink(target, root.path().join(link)).unwrap();
+        }
+        let expected = ["b/x", "b-y", deepest, also_deepest].map(|task| root.path().join(task));
+        assert_eq!(find(root.path()).unwrap(), expected);
     }
 }
