@@ -10,8 +10,10 @@ use serde_json::ser::{Formatter, PrettyFormatter, Serializer};
 
 use super::columns::quoted;
 use super::prompt::text;
-use super::template::MAX_OUTPUT_BYTES;
 use crate::input::json::MAX_DEPTH;
+
+/// The most text that one template may give.
+pub const MAX_OUTPUT_BYTES: usize = 256 << 20;
 
 const LETTERS: std::ops::RangeInclusive<char> = 'A'..='Z';
 

@@ -7,12 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::arithmetic::Arithmetic;
-use super::bridge::Bridged;
-use super::data::{Files, Hub, Options};
-use super::generator::Generator;
-use crate::config::{Invalid, Table};
-use crate::hooks::Hooks;
+use crate::config::Invalid;
 use crate::types::Object;
 
 pub type Rows<'a> = Box<dyn Iterator<Item = Result<Row, Invalid>> + 'a>;
@@ -29,32 +24,6 @@ pub trait Source: Send + Sync {
     fn shuffle_block(&self) -> Option<usize> {
         None
     }
-}
-
-/// Reads `[data]`. Its keys are all operational: a digest of the selected tasks stands for them.
-pub fn from_config(taskset: &Table, hooks: &Hooks) -> Result<Box<dyn Source>, Invalid> {
-    let data = taskset.operational().table("data");
-    let options = Options::from_config(&data)?;
-    let sources = [
-        ("path", boxed(Files::from_config(&data, &options)?)),
-        ("hub", boxed(Hub::from_config(&data, &options)?)),
-        ("fn", boxed(Generator::from_config(&data, hooks)?)),
-        ("generator", boxed(Arithmetic::from_config(&data)?)),
-        ("bridge", boxed(Bridged::from_config(hooks)?)),
-    ];
-    // The first wins so that one flag points a hub taskset at a local copy.
-    let mut set = sources.into_iter().filter_map(|(key, source)| Some((key, source?)));
-    let Some((key, source)) = set.next() else {
-        return Err(data.missing("path", "a data file (or `hub`, a Hugging Face dataset)"));
-    };
-    for (unused, _) in set {
-        notice(format!("`data.{unused}` is not used, because `data.{key}` is set"));
-    }
-    Ok(source)
-}
-
-fn boxed(source: Option<impl Source + 'static>) -> Option<Box<dyn Source>> {
-    Some(Box::new(source?))
 }
 
 #[derive(Debug)]
@@ -125,6 +94,16 @@ impl Display for Place {
             Position::Row(row) => write!(f, "{}, row {row}", self.origin),
         }
     }
+}
+
+/// Calls `read` until it gives nothing or fails.
+pub fn until_error<'a>(mut read: impl FnMut() -> Result<Option<Row>, Invalid> + 'a) -> Rows<'a> {
+    let mut has_ended = false;
+    Box::new(std::iter::from_fn(move || {
+        let row = if has_ended { None } else { read().transpose() };
+        has_ended = !matches!(row, Some(Ok(_)));
+        row
+    }))
 }
 
 /// Tells the user something about the data once, however many times the data is read.

@@ -12,13 +12,12 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::columns::{fold, listed, quoted};
-use super::filters;
+use super::filters::{self, MAX_OUTPUT_BYTES};
 use crate::config::{Invalid, Table, nearest};
 use crate::types::Object;
 
 /// Steps of the template engine that one rendering may take.
 const MAX_STEPS: u64 = 10_000_000;
-pub(super) const MAX_OUTPUT_BYTES: usize = 256 << 20;
 /// The engine follows a chain of operators or filters by recursion.
 const MAX_TERMS: usize = 500;
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::Guesses;
+use super::guesses::Guesses;
 use super::sample::Sample;
 use crate::taskset::columns::{self, Usual, fold, listed, quoted};
 use crate::taskset::{filters, picture, prompt};

@@ -1,17 +1,19 @@
 //! The taskset that a data file implies when it comes with no `taskset.toml`.
 
 mod answers;
+mod guesses;
 mod layout;
 mod sample;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::source::{self, Row, Source};
-use super::{Template, data, prompt};
-use crate::config::{Config, Invalid, Layer, Table};
+use super::source::{Row, Source};
+use super::{Template, data, load, prompt};
+use crate::config::{Config, Invalid, Layer};
 use crate::hooks::Hooks;
 use crate::types::Object;
 use answers::{Form, Survey};
+use guesses::Guesses;
 use layout::Layout;
 use sample::Sample;
 
@@ -23,7 +25,7 @@ pub fn layer(id: &str, user: &Config) -> Result<Layer, Invalid> {
     };
     let layers = std::iter::once(layer(&Object::new())).chain(user.layers().iter().cloned());
     let taskset = Config::new(layers.collect()).root().table("env").table("taskset");
-    let source = source::from_config(&taskset, &Hooks::default())?;
+    let source = load::source(&taskset, &Hooks::default())?;
     let user = taskset.table("task");
 
     let sample = Sample::of(source.as_ref())?;
@@ -35,40 +37,6 @@ pub fn layer(id: &str, user: &Config) -> Result<Layer, Invalid> {
         tracing::info!("{id}: {}", guesses.told.join("; "));
     }
     Ok(layer(&guesses.task))
-}
-
-/// The `[task]` table as guessed so far, and the words that tell the user.
-struct Guesses<'a> {
-    user: &'a Table,
-    task: Object,
-    told: Vec<String>,
-}
-
-impl Guesses<'_> {
-    fn is_open(&self, key: &str) -> bool {
-        self.user.peek(key).is_none() && !self.user.is_none(key)
-    }
-
-    fn set(&mut self, key: &str, value: impl Into<Value>) {
-        self.task.insert(key.to_owned(), value.into());
-    }
-
-    fn set_grader(&mut self, (grader, why): (&str, String)) {
-        self.set("rewards", json!({"correct": {"type": grader}}));
-        self.told.push(format!("the grader is `{grader}`, because {why}"));
-    }
-
-    /// Setting only an option of the reward `correct`, such as its weight, leaves its type open.
-    fn is_grader_open(&self) -> bool {
-        let rewards = self.user.table("rewards");
-        let names_a_kind = |name: &String| {
-            ["type", "fn"].iter().any(|key| rewards.table(name).peek(key).is_some())
-        };
-        !(rewards.names().iter().any(names_a_kind)
-            || self.user.is_none("rewards")
-            || rewards.is_none("correct")
-            || self.user.peek("judges").and_then(Value::as_array).is_some_and(|it| !it.is_empty()))
-    }
 }
 
 /// Guesses `answer` and its grader. Every row has a say, so that `-n` cannot change the grader.

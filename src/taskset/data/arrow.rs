@@ -13,10 +13,9 @@ use arrow_schema::ArrowError;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
 use super::arrow_values::row;
-use super::until_error;
 use crate::config::Invalid;
 use crate::input::compression::head;
-use crate::taskset::source::{Origin, Row, Rows};
+use crate::taskset::source::{Origin, Row, Rows, until_error};
 
 /// Small, because a row may hold pictures.
 const BATCH_ROWS: i64 = 128;

@@ -12,7 +12,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
-use super::too_many_values;
+use super::errors::too_many_values;
 use crate::input::json::{MAX_DEPTH, MAX_ROW_BYTES};
 use crate::taskset::columns::quoted;
 use crate::types::Object;

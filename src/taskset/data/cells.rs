@@ -6,6 +6,7 @@
 use std::io::{BufRead, Read};
 
 use super::errors::read_failure;
+use super::options::Spaces;
 use crate::input::json::MAX_ROW_BYTES;
 
 #[derive(Debug)]
@@ -30,15 +31,6 @@ impl Record {
 pub struct Fault {
     pub line: u64,
     pub problem: String,
-}
-
-/// What becomes of the spaces around a cell.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum Spaces {
-    /// Unless they look meant: the cell has several lines, or quotes that it needs for nothing else.
-    #[default]
-    Trimmed,
-    Kept,
 }
 
 pub struct Records<R> {

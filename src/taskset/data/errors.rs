@@ -5,6 +5,7 @@ use std::io;
 use encoding_rs::UTF_8;
 
 use crate::input::text::Malformed;
+use crate::types::json::MAX_VALUES;
 
 /// The flag for `data.encoding`.
 pub const SET_ENCODING: &str = "--env.taskset.data.encoding";
@@ -23,4 +24,8 @@ pub fn read_failure(error: &io::Error) -> String {
             malformed.encoding.name()
         ),
     }
+}
+
+pub fn too_many_values() -> String {
+    format!("the row has over {MAX_VALUES} values; drop its longest lists, or split it")
 }

@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{DataFile, Options, chain};
+use super::open::DataFile;
+use super::options::Options;
+use super::read::chain;
 use crate::config::{Invalid, Table, nearest};
 use crate::taskset::source::{Origin, Rows, Source};
 

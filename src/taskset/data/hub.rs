@@ -12,7 +12,9 @@ use reqwest::StatusCode;
 use serde::Deserialize;
 use url::Url;
 
-use super::{DataFile, Options, chain};
+use super::open::DataFile;
+use super::options::Options;
+use super::read::chain;
 use crate::config::{Invalid, Table, nearest};
 use crate::taskset::cache;
 use crate::taskset::columns::{listed, quoted};

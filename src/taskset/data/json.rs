@@ -5,16 +5,17 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::errors::read_failure;
-use super::{DataFile, Format, too_many_values, until_error};
+use super::errors::{read_failure, too_many_values};
+use super::open::DataFile;
+use super::options::Format;
 use crate::config::Invalid;
 use crate::input::json::{CutOff, MAX_DEPTH, Problem, ScanError, Scanner};
 use crate::input::text::Text;
 use crate::taskset::columns::{self, listed, quoted};
-use crate::taskset::source::{Origin, Row, Rows, notice};
+use crate::taskset::source::{Origin, Row, Rows, notice, until_error};
 use crate::types::json::{MAX_VALUES, has_more_values};
 
-pub fn rows<'a>(file: &DataFile<'_>, format: Format) -> Result<Rows<'a>, Invalid> {
+pub(super) fn rows<'a>(file: &DataFile<'_>, format: Format) -> Result<Rows<'a>, Invalid> {
     let field = match &file.options.field {
         None if format == Format::Json => wrapping_key(file)?,
         field => field.clone(),
@@ -236,9 +237,10 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::taskset::data::read::saved;
 
-    fn read(text: &str) -> Result<Value, String> {
-        super::super::read("a.json", text.as_bytes(), json!({}))
+    fn read(text: &str) -> Result<Value, Invalid> {
+        saved("a.json", text, json!({}))
     }
 
     #[test]
@@ -250,19 +252,19 @@ mod tests {
             format!("[{a},\n{b},\n]\n"),
             format!(r#"{{"v": 1, "tags": ["x"], "data": [{a}, {b}], "meta": {{}}}}"#),
         ] {
-            assert_eq!(read(&text), Ok(expected.clone()), "{text}");
+            assert_eq!(read(&text).unwrap(), expected.clone(), "{text}");
         }
     }
 
     #[test]
     fn one_conversation_is_a_row_and_two_lists_need_a_choice() {
         let row = json!({"messages": [{"role": "user", "content": "hi"}]});
-        assert_eq!(read(&row.to_string()), Ok(json!([row])));
+        assert_eq!(read(&row.to_string()).unwrap(), json!([row]));
         let splits = r#"{"train": [{"n": 1}], "test": [{"n": 2}], "x": {"y": [{"n": 3}]}}"#;
-        assert!(read(splits).unwrap_err().contains("any of `train`, `test`"));
+        assert!(read(splits).unwrap_err().to_string().contains("any of `train`, `test`"));
         for (field, n) in [("test", 2), ("x.y", 3)] {
-            let rows = super::super::read("a.json", splits.as_bytes(), json!({"field": field}));
-            assert_eq!(rows, Ok(json!([{"n": n}])));
+            let rows = saved("a.json", splits, json!({"field": field}));
+            assert_eq!(rows.unwrap(), json!([{"n": n}]));
         }
     }
 
@@ -271,7 +273,7 @@ mod tests {
         let rows =
             read(r#"{"a": NaN, "b": 123456789012345678901234567890, "c": "NaN", "d": -1e3}"#);
         let row = json!({"a": null, "b": "123456789012345678901234567890", "c": "NaN", "d": -1e3});
-        assert_eq!(rows, Ok(json!([row])));
+        assert_eq!(rows.unwrap(), json!([row]));
     }
 
     #[test]
@@ -283,7 +285,7 @@ mod tests {
             ("{}\n\"text\"", "a.json:2: expected a row, as a JSON object, found `\"text\"`"),
             (&format!("[{{\"a\":{}", "[".repeat(9999)), "a.json:1: the row is nested more than"),
         ] {
-            let error = read(text).unwrap_err();
+            let error = read(text).unwrap_err().to_string();
             assert!(error.starts_with(expected), "{error}");
         }
     }
@@ -296,7 +298,7 @@ mod tests {
 
         #[test]
         fn no_text_causes_a_panic(text in r#"(\{"a":|[\[\]{}",:\\1é\n]){0,12}"#) {
-            prop_assert!(read(&text).err().is_none_or(|error| error.starts_with("a.json:")));
+            prop_assert!(read(&text).err().is_none_or(|error| error.to_string().starts_with("a.json:")));
         }
     }
 }

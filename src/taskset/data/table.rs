@@ -4,11 +4,12 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::io::{BufRead, Read};
 
-use super::cells::{Fault, Record, Records, Spaces};
-use super::{DataFile, until_error};
+use super::cells::{Fault, Record, Records};
+use super::open::DataFile;
+use super::options::Spaces;
 use crate::config::Invalid;
 use crate::taskset::columns::{self, fold, listed, quoted};
-use crate::taskset::source::{Row, Rows, notice};
+use crate::taskset::source::{Row, Rows, notice, until_error};
 use crate::types::Object;
 
 /// The delimiter and the header are chosen from this much of the file.
@@ -240,8 +241,11 @@ mod tests {
     use proptest::prelude::*;
     use serde_json::{Value, json};
 
-    fn read(text: &str) -> Result<Value, String> {
-        super::super::read("a.csv", text.as_bytes(), json!({}))
+    use crate::config::Invalid;
+    use crate::taskset::data::read::saved;
+
+    fn read(text: &str) -> Result<Value, Invalid> {
+        saved("a.csv", text, json!({}))
     }
 
     #[test]
@@ -256,7 +260,7 @@ mod tests {
                 "Tasks,\n,\nONE, TWO\n \"a, b\" , 007\nONE,TWO\n\"c\nd\",\n",
             ] {
                 let text = text.replace("ONE", &first.to_uppercase()).replace("TWO", second);
-                assert_eq!(read(&text), Ok(expected.clone()), "{text}");
+                assert_eq!(read(&text).unwrap(), expected.clone(), "{text}");
             }
         }
     }
@@ -264,8 +268,11 @@ mod tests {
     #[test]
     fn spaces_stay_where_they_look_meant() {
         let text = "a,b,c,d\n x ,\" x, y \",\" x \",\" x\ny \"\n";
-        assert_eq!(read(text), Ok(json!([{"a": "x", "b": "x, y", "c": " x ", "d": " x\ny "}])));
-        let kept = super::super::read("a.csv", text.as_bytes(), json!({"trim": false})).unwrap();
+        assert_eq!(
+            read(text).unwrap(),
+            json!([{"a": "x", "b": "x, y", "c": " x ", "d": " x\ny "}])
+        );
+        let kept = saved("a.csv", text, json!({"trim": false})).unwrap();
         assert_eq!([&kept[0]["a"], &kept[0]["b"]], [" x ", " x, y "]);
     }
 
@@ -283,7 +290,7 @@ mod tests {
 
     #[test]
     fn a_file_without_a_header_takes_names_from_the_config() {
-        let rows = super::super::read("a.csv", b"x;1\ny;2\n", json!({"columns": ["q", "n"]}));
+        let rows = saved("a.csv", "x;1\ny;2\n", json!({"columns": ["q", "n"]}));
         assert_eq!(rows.unwrap(), json!([{"q": "x", "n": "1"}, {"q": "y", "n": "2"}]));
     }
 
@@ -300,10 +307,12 @@ mod tests {
             ),
             ("\"say \"hi\"\",1\n", "a.csv:2: text follows a closing quote"),
         ] {
-            let error = read(&format!("question,answer\n{rows}")).unwrap_err();
+            let error = read(&format!("question,answer\n{rows}")).unwrap_err().to_string();
             assert!(error.starts_with(expected), "{error}");
         }
-        assert!(read("a,b,a\n1,2,3\n").unwrap_err().contains("two columns are named `a`"));
+        assert!(
+            read("a,b,a\n1,2,3\n").unwrap_err().to_string().contains("two columns are named `a`")
+        );
     }
 
     proptest! {
@@ -321,13 +330,13 @@ mod tests {
             writer.write_record(["left", "right"]).unwrap();
             rows.iter().for_each(|row| writer.write_record(row).unwrap());
             let text = String::from_utf8(writer.into_inner().unwrap()).unwrap();
-            let expected = rows.iter().map(|[a, b]| json!({"left": a, "right": b})).collect();
-            prop_assert_eq!(read(&text), Ok(expected));
+            let expected: Value = rows.iter().map(|[a, b]| json!({"left": a, "right": b})).collect();
+            prop_assert_eq!(read(&text).unwrap(), expected);
         }
 
         #[test]
         fn no_text_causes_a_panic(text in "[a\",;\t\n\r é]{0,30}") {
-            prop_assert!(read(&text).err().is_none_or(|error| error.starts_with("a.csv:")));
+            prop_assert!(read(&text).err().is_none_or(|error| error.to_string().starts_with("a.csv:")));
         }
     }
 }

@@ -6,7 +6,8 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Options, folders};
+use super::folders;
+use super::options::Options;
 use crate::config::Invalid;
 use crate::types::Object;
 

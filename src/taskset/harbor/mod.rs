@@ -5,6 +5,7 @@
 
 mod folders;
 mod manifest;
+mod options;
 mod scripts;
 
 use std::collections::HashMap;
@@ -17,9 +18,11 @@ pub use manifest::Manifest;
 
 use super::columns::listed;
 use super::keys::Keys;
+use super::name::taskset_name;
 use super::{TaskTemplate, Tasks, Taskset};
 use crate::config::{Config, Invalid, Layer, Table};
 use crate::types::{Object, Task};
+use options::Options;
 
 /// The field that holds the absolute path of a task's folder.
 pub const FOLDER: &str = "harbor_folder";
@@ -58,34 +61,14 @@ pub struct Harbor {
     template: TaskTemplate,
 }
 
-struct Options {
-    /// `None` ignores the tasks' timeouts.
-    timeout_multiplier: Option<f64>,
-    resource_multiplier: f64,
-    require_image: bool,
-    ignore_dockerfile: bool,
-    ignore_separate_verifier: bool,
-}
-
 impl Harbor {
     /// `None` unless `data.harbor` is set.
     pub fn from_config(taskset: &Table) -> Result<Option<Self>, Invalid> {
         let operational = taskset.operational();
         let Some(root) = operational.table("data").path("harbor")? else { return Ok(None) };
-        let multiplier = |name| match taskset.get_or(name, 1.0)? {
-            factor if factor > 0.0 => Ok(factor),
-            _ => Err(taskset.invalid(name, "must be above 0")),
-        };
-        let honours_timeouts = !taskset.get_or("ignore_timeouts", false)?;
-        let options = Options {
-            timeout_multiplier: honours_timeouts.then_some(multiplier("timeout_multiplier")?),
-            resource_multiplier: multiplier("resource_multiplier")?,
-            require_image: operational.get_or("require_image", false)?,
-            ignore_dockerfile: taskset.get_or("ignore_dockerfile", false)?,
-            ignore_separate_verifier: taskset.get_or("ignore_separate_verifier", false)?,
-        };
+        let options = Options::from_config(taskset)?;
         Ok(Some(Self {
-            name: super::name(&operational)?,
+            name: taskset_name(&operational)?,
             only: operational.get_or("tasks", Vec::new())?,
             template: TaskTemplate::from_config(taskset)?,
             root,

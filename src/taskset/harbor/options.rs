@@ -1,0 +1,29 @@
+//! The keys of `env.taskset` that change how Harbor tasks are read.
+
+use crate::config::{Invalid, Table};
+
+pub struct Options {
+    /// `None` ignores the tasks' timeouts.
+    pub timeout_multiplier: Option<f64>,
+    pub resource_multiplier: f64,
+    pub require_image: bool,
+    pub ignore_dockerfile: bool,
+    pub ignore_separate_verifier: bool,
+}
+
+impl Options {
+    pub fn from_config(taskset: &Table) -> Result<Self, Invalid> {
+        let multiplier = |name| match taskset.get_or(name, 1.0)? {
+            factor if factor > 0.0 => Ok(factor),
+            _ => Err(taskset.invalid(name, "must be above 0")),
+        };
+        let honours_timeouts = !taskset.get_or("ignore_timeouts", false)?;
+        Ok(Self {
+            timeout_multiplier: honours_timeouts.then_some(multiplier("timeout_multiplier")?),
+            resource_multiplier: multiplier("resource_multiplier")?,
+            require_image: taskset.operational().get_or("require_image", false)?,
+            ignore_dockerfile: taskset.get_or("ignore_dockerfile", false)?,
+            ignore_separate_verifier: taskset.get_or("ignore_separate_verifier", false)?,
+        })
+    }
+}

@@ -1,0 +1,80 @@
+//! Builds the taskset that a config describes.
+
+use super::arithmetic::Arithmetic;
+use super::bridge::Bridged;
+use super::data::{Files, Hub, Options};
+use super::generator::Generator;
+use super::harbor::Harbor;
+use super::keys::Keys;
+use super::name::taskset_name;
+use super::source::{Row, Source, notice};
+use super::{TaskTemplate, Tasks, Taskset};
+use crate::config::{Invalid, Table};
+use crate::hooks::Hooks;
+
+/// Builds the taskset that `env.taskset` describes, without touching its data.
+/// `hooks` runs a `data.fn` generator.
+pub fn from_config(table: &Table, hooks: &Hooks) -> Result<Box<dyn Taskset>, Invalid> {
+    if let Some(harbor) = Harbor::from_config(table)? {
+        return Ok(Box::new(harbor));
+    }
+    let name = taskset_name(&table.operational())?;
+    let template = TaskTemplate::from_config(table)?;
+    Ok(Box::new(Templated { name, template, source: source(table, hooks)? }))
+}
+
+/// Reads `[data]`. Its keys are all operational: a digest of the selected tasks stands for them.
+pub fn source(taskset: &Table, hooks: &Hooks) -> Result<Box<dyn Source>, Invalid> {
+    let data = taskset.operational().table("data");
+    let options = Options::from_config(&data)?;
+    let sources = [
+        ("path", boxed(Files::from_config(&data, &options)?)),
+        ("hub", boxed(Hub::from_config(&data, &options)?)),
+        ("fn", boxed(Generator::from_config(&data, hooks)?)),
+        ("generator", boxed(Arithmetic::from_config(&data)?)),
+        ("bridge", boxed(Bridged::from_config(hooks)?)),
+    ];
+    // The first wins so that one flag points a hub taskset at a local copy.
+    let mut set = sources.into_iter().filter_map(|(key, source)| Some((key, source?)));
+    let Some((key, source)) = set.next() else {
+        return Err(data.missing("path", "a data file (or `hub`, a Hugging Face dataset)"));
+    };
+    for (unused, _) in set {
+        notice(format!("`data.{unused}` is not used, because `data.{key}` is set"));
+    }
+    Ok(source)
+}
+
+fn boxed(source: Option<impl Source + 'static>) -> Option<Box<dyn Source>> {
+    Some(Box::new(source?))
+}
+
+/// A source of rows, and the templates that make a task of each.
+struct Templated {
+    name: String,
+    source: Box<dyn Source>,
+    template: TaskTemplate,
+}
+
+impl Taskset for Templated {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn is_infinite(&self) -> bool {
+        self.source.is_infinite()
+    }
+
+    fn shuffle_block(&self) -> Option<usize> {
+        self.source.shuffle_block()
+    }
+
+    fn tasks(&self) -> Result<Tasks<'_>, Invalid> {
+        let mut keys = Keys::default();
+        Ok(Box::new(self.source.rows()?.zip(0..).map(move |(row, idx)| {
+            let Row { place, columns } = row?;
+            let task = self.template.render(columns, idx, place.folder(), &mut keys);
+            task.map_err(|problem| place.invalid(problem))
+        })))
+    }
+}
