@@ -107,13 +107,13 @@ impl Args {
         let mut taskset =
             format!("# The taskset takes its folder's name, unless `name` is set.\n{TASKSET}");
         let mut others = vec![("tasks.jsonl", TASKS.to_owned())];
-        let options = [
-            (self.hook, HOOK_TABLE, "hooks.py", HOOKS),
-            (self.tool, TOOL_TABLE, "tools.py", TOOLS),
-        ];
-        for (_, table, name, source) in options.into_iter().filter(|option| option.0) {
-            taskset.push_str(table);
-            others.push((name, source.to_owned()));
+        if self.hook {
+            taskset.push_str(HOOK_TABLE);
+            others.push(("hooks.py", HOOKS.to_owned()));
+        }
+        if self.tool {
+            taskset.push_str(TOOL_TABLE);
+            others.push(("tools.py", TOOLS.to_owned()));
         }
         [("taskset.toml", taskset)].into_iter().chain(others).collect()
     }

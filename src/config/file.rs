@@ -135,8 +135,8 @@ fn search_keys(
 }
 
 /// Turns each key's offset in `text` into its line.
-fn lines_at(text: &str, mut places: BTreeMap<Key, usize>) -> BTreeMap<Key, usize> {
+fn lines_at(text: &str, offsets: BTreeMap<Key, usize>) -> BTreeMap<Key, usize> {
     let ends: Vec<_> = text.match_indices('\n').map(|(at, _)| at).collect();
-    places.values_mut().for_each(|place| *place = 1 + ends.partition_point(|end| end < place));
-    places
+    let line_at = |offset| 1 + ends.partition_point(|&end| end < offset);
+    offsets.into_iter().map(|(key, offset)| (key, line_at(offset))).collect()
 }

@@ -35,7 +35,9 @@ pub fn layer(id: &str, user: &Config) -> Result<Option<Layer>, Invalid> {
     };
     let Findings { mut bridge, mut env, notices } =
         serde_json::from_value(findings).map_err(Invalid::new)?;
-    notices.iter().for_each(|notice| tracing::info!("{notice}"));
+    for notice in notices {
+        tracing::info!("{notice}");
+    }
 
     bridge.insert("id".into(), id.into());
     let mut taskset = json!({"bridge": bridge});

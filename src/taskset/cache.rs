@@ -33,9 +33,9 @@ impl Entry {
     }
 
     pub fn commit(self) -> Result<(), Invalid> {
-        let synced = self.file.as_file().sync_all();
-        let kept = synced.and_then(|()| Ok(self.file.persist(&self.path)?));
-        kept.map(drop).map_err(|error| unwritable(&self.path, &error))
+        self.file.as_file().sync_all().map_err(|error| unwritable(&self.path, &error))?;
+        self.file.persist(&self.path).map_err(|failed| unwritable(&self.path, &failed.error))?;
+        Ok(())
     }
 }
 

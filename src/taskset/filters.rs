@@ -143,11 +143,15 @@ impl Formatter for Spaced {
 /// Also reads a list of strings as Python prints it, which is how pandas saves one in a CSV file.
 /// Without escapes, that is YAML.
 pub fn parse_json(text: &str) -> serde_json::Result<Value> {
-    serde_json::from_str(text).or_else(|error| {
-        let is_plain_list = text.starts_with('[') && !text.contains('\\');
-        let list = is_plain_list.then(|| serde_saphyr::from_str::<Vec<String>>(text).ok());
-        list.flatten().map(Value::from).ok_or(error)
-    })
+    let parsed = serde_json::from_str(text);
+    if parsed.is_err()
+        && text.starts_with('[')
+        && !text.contains('\\')
+        && let Ok(list) = serde_saphyr::from_str::<Vec<String>>(text)
+    {
+        return Ok(list.into());
+    }
+    parsed
 }
 
 fn fromjson(text: &str) -> Result<Jinja, Error> {

@@ -45,7 +45,10 @@ fn unknown(id: &str) -> Invalid {
         Some(name) => format!("did you mean `{name}`?"),
         None => format!("the built-in examples are {}", listed(examples())),
     };
-    let python = "\nFor a verifiers environment, name the Python that has it with --python PATH";
-    let python = if id.contains('.') { "" } else { python };
+    let python = if id.contains('.') {
+        ""
+    } else {
+        "\nFor a verifiers environment, name the Python that has it with --python PATH"
+    };
     Invalid::new(format!("there is no file, folder or built-in taskset `{id}`; {advice}{python}"))
 }

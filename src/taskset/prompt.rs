@@ -39,7 +39,8 @@ pub fn build(
         let last = messages.iter_mut().rfind(|message| message.role == MessageRole::User);
         let last = last.ok_or("the prompt has no user message to attach its pictures to")?;
         match std::mem::take(&mut last.content) {
-            Content::Text(text) => parts.extend((!text.is_empty()).then_some(Part::Text { text })),
+            Content::Text(text) if text.is_empty() => {}
+            Content::Text(text) => parts.push(Part::Text { text }),
             Content::Parts(others) => parts.extend(others),
         }
         last.content = Content::Parts(parts);
@@ -69,7 +70,9 @@ fn message(value: &Value, folders: &Folders<'_>) -> Result<Message, String> {
     let calls = value["tool_calls"].as_array().into_iter().flatten();
     message.tool_calls = calls.map(tool_call).collect::<Result<_, _>>()?;
     message.tool_call_id = member(value, &["tool_call_id"]).map(text);
-    message.name = member(value, &["name"]).filter(|_| message.role == MessageRole::Tool).map(text);
+    if message.role == MessageRole::Tool {
+        message.name = member(value, &["name"]).map(text);
+    }
     message.content = match member(value, &["content", "value"]) {
         Some(Value::Array(parts)) => {
             Content::Parts(parts.iter().map(|it| part(it, folders)).collect::<Result<_, _>>()?)

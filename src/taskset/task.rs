@@ -64,8 +64,10 @@ impl TaskTemplate {
             fields.extend(Field::read(&further, &name, Shape::Any)?);
         }
         let or_column = |name, shape| -> Result<_, Invalid> {
-            let column = || (!task.is_none(name)).then(|| Field::new(name, Tree::Column(name)));
-            Ok(Field::read(&task, name, shape)?.or_else(column))
+            match Field::read(&task, name, shape)? {
+                None if !task.is_none(name) => Ok(Some(Field::new(name, Tree::Column(name)))),
+                field => Ok(field),
+            }
         };
         let from_file = taskset.file_text("system_prompt")?;
         let from_file = from_file.map(|text| Field::new("system_prompt", Tree::Fixed(text.into())));
@@ -103,18 +105,23 @@ impl TaskTemplate {
         data_folder: Option<&Path>,
         keys: &mut Keys,
     ) -> Result<Task, String> {
-        let render = |field: &Option<Field>| field.as_ref().map(|it| it.render(&row)).transpose();
-        let prompt = render(&self.prompt)?.flatten();
+        let render = |field: &Option<Field>| match field {
+            Some(field) => field.render(&row),
+            None => Ok(None),
+        };
+        let prompt = render(&self.prompt)?;
         let (mut fields, picture) = self.render_fields(&row)?;
-        match render(&self.system_prompt)?.flatten() {
-            Some(Value::String(text)) => drop(fields.insert("system_prompt".into(), text.into())),
+        match render(&self.system_prompt)? {
+            Some(Value::String(text)) => {
+                fields.insert("system_prompt".into(), text.into());
+            }
             None | Some(Value::Null) => {}
             Some(_) => return Err("`task.system_prompt` must give text".to_owned()),
         }
-        let pictures = picture.into_iter().chain(render(&self.images)?.flatten()).collect();
+        let pictures = picture.into_iter().chain(render(&self.images)?).collect();
         let folders = Folders { data: data_folder, taskset: &self.folder };
         let prompt = prompt::build(prompt, pictures, &folders)?;
-        let key = match render(&self.key)?.flatten() {
+        let key = match render(&self.key)? {
             None => keys.of_row(&row),
             Some(Value::String(key)) => keys.claim(key)?,
             Some(other) => keys.claim(other.to_string())?,
@@ -127,7 +134,9 @@ impl TaskTemplate {
     fn render_fields(&self, row: &Object) -> Result<(Object, Option<Value>), String> {
         let mut fields = Object::new();
         for field in &self.fields {
-            fields.extend(field.render(row)?.map(|value| (field.name.clone(), value)));
+            if let Some(value) = field.render(row)? {
+                fields.insert(field.name.clone(), value);
+            }
         }
         let picture =
             fields.get_mut("image").filter(|image| picture::is_picture(image) || *image == "");
@@ -152,7 +161,9 @@ impl Field {
             Shape::Table(keys) if table.peek(name).is_some_and(Value::is_object) => {
                 let (inner, mut members) = (table.table(name), Object::new());
                 for &key in keys {
-                    members.extend(inner.get(key)?.map(|value| (key.to_owned(), value)));
+                    if let Some(value) = inner.get(key)? {
+                        members.insert(key.to_owned(), value);
+                    }
                 }
                 Some(members.into())
             }

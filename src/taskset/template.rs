@@ -90,7 +90,10 @@ impl Template {
 
     /// The column that a template with no tags seems to want: `answer`, or `Q: {question}`.
     pub fn column_meant<'c>(&self, context: &'c Object) -> Option<&'c String> {
-        let source = Some(&self.0.source).filter(|it| !it.contains("{{") && !it.contains("{%"))?;
+        let source = &self.0.source;
+        if source.contains("{{") || source.contains("{%") {
+            return None;
+        }
         context.keys().find(|column| {
             let braced = source.split_once(&format!("{{{column}}}"));
             // In `\boxed{answer}` the braces are LaTeX's.

@@ -56,7 +56,7 @@ impl Survey {
             let written = text(item);
             let written = written.trim();
             let (is_number, is_number_somewhere) = number_forms(written);
-            let alone = Some(written).filter(|_| !answer.is_array());
+            let alone = if answer.is_array() { None } else { Some(written) };
             let result = alone.and_then(|it| Some(it.rsplit_once("####")?.1.trim()));
             let position = alone.and_then(|it| it.parse::<usize>().ok());
             let bare = written.strip_prefix('(').and_then(|it| it.strip_suffix(')'));
@@ -96,9 +96,12 @@ impl Survey {
     }
 
     pub fn refuse_blanks(&self) -> Result<(), Invalid> {
-        self.exceptions.get(&Form::Filled).map_or(Ok(()), |blank| {
-            Err(blank.place.invalid("the answer is empty; fill this row in or remove it"))
-        })
+        match self.exceptions.get(&Form::Filled) {
+            Some(blank) => {
+                Err(blank.place.invalid("the answer is empty; fill this row in or remove it"))
+            }
+            None => Ok(()),
+        }
     }
 
     /// How answers name one of their options. `flag` gives the flag that settles it for a form.

@@ -32,9 +32,10 @@ impl Guesses<'_> {
         let names_a_kind = |name: &String| {
             ["type", "fn"].iter().any(|key| rewards.table(name).peek(key).is_some())
         };
-        !(rewards.names().iter().any(names_a_kind)
-            || self.user.is_none("rewards")
-            || rewards.is_none("correct")
-            || self.user.peek("judges").and_then(Value::as_array).is_some_and(|it| !it.is_empty()))
+        let judges = self.user.peek("judges").and_then(Value::as_array);
+        let has_grader = rewards.names().iter().any(names_a_kind)
+            || judges.is_some_and(|judges| !judges.is_empty());
+        let is_turned_off = self.user.is_none("rewards") || rewards.is_none("correct");
+        !has_grader && !is_turned_off
     }
 }

@@ -29,9 +29,8 @@ impl Layout {
             found => found?,
         };
         let taken = options.as_ref().map_or(&[][..], |options| &options.columns);
-        let find = |usual, key: &str| match guesses.is_open(key) {
-            true => find(row, usual, taken, key),
-            false => Ok(None),
+        let find = |usual, key: &str| {
+            if guesses.is_open(key) { find(row, usual, taken, key) } else { Ok(None) }
         };
         let (question, answer) =
             (find(columns::PROMPT, "prompt")?, find(columns::ANSWER, "answer")?);
@@ -60,7 +59,9 @@ impl Layout {
                 guesses.told.push(format!("the {} is {}", key.replace('_', " "), quoted(column)));
             }
         }
-        guesses.told.extend(answer.map(|column| format!("the answer is {}", quoted(column))));
+        if let Some(column) = answer {
+            guesses.told.push(format!("the answer is {}", quoted(column)));
+        }
         if let Some(options) = options {
             if guesses.is_open("choices") {
                 guesses.set("choices", format!("{{{{ {} }}}}", options.texts));
@@ -95,6 +96,7 @@ impl Layout {
         let before = find(row, columns::CONTEXT, &[], "prompt")?.or(named("instruction"));
         let before = before.filter(|column| *column != question);
         let after = named("input").filter(|column| *column != question);
+        // `text` with the column's value for its `_`, or nothing where the row has no value.
         let optional = |column: &str, text: &str| {
             let variable = fold(column);
             let text = text.replace('_', &format!("{{{{ {variable} }}}}"));
@@ -102,7 +104,9 @@ impl Layout {
         };
         let mut template = before.map(|column| optional(column, "_\n\n")).unwrap_or_default();
         template += &format!("{{{{ {} }}}}", fold(question));
-        template.extend(after.map(|column| optional(column, "\n\n_")));
+        if let Some(column) = after {
+            template += &optional(column, "\n\n_");
+        }
         let parts: Vec<_> = before.into_iter().chain([question]).chain(after).map(quoted).collect();
         let mut told = format!("the prompt is {}", parts.join(" then "));
         if let Some(Options { texts, columns, .. }) = options {
@@ -126,10 +130,13 @@ impl<'a> Options<'a> {
     fn find(sample: &'a Sample) -> Result<Option<Self>, String> {
         let row = &sample.columns;
         let Some(column) = find(row, columns::CHOICES, &[], "choices")? else {
-            return Ok(Self::one_to_a_column(row).filter(|Self { columns: taken, .. }| {
-                let answer = find(row, columns::ANSWER, taken, "answer").ok().flatten();
-                answer.is_none_or(|answer| sample.answers_name(taken, answer))
-            }));
+            let Some(options) = Self::one_to_a_column(row) else { return Ok(None) };
+            if let Ok(Some(answer)) = find(row, columns::ANSWER, &options.columns, "answer")
+                && !sample.answers_name(&options.columns, answer)
+            {
+                return Ok(None);
+            }
+            return Ok(Some(options));
         };
         let (value, list) = structured(row, column);
         let pluck = |key| format!("({list} | map(attribute='{key}') | list)");

@@ -75,7 +75,8 @@ fn grade(layout: &Layout, source: &dyn Source, guesses: &mut Guesses<'_>) -> Res
         }
         Some(_) if is_grader_open => Some(survey.naming(flag)?),
         Some(_) => survey.naming(flag).ok(),
-        None => Some(Form::Worked).filter(|form| survey.all_are(*form)),
+        None if survey.all_are(Form::Worked) => Some(Form::Worked),
+        None => None,
     };
     let (expression, meaning) = reading(form.unwrap_or(Form::Filled), column, labels);
     if expression != *column {
@@ -129,7 +130,10 @@ fn printed(expression: &str) -> String {
 /// A file's stem. For a glob, what comes before its first wildcard.
 fn name(id: &str) -> String {
     let is_glob = !std::path::Path::new(id).exists();
-    let fixed = id.split(['*', '?', '[']).next().filter(|_| is_glob).unwrap_or(id);
+    let fixed = match id.split_once(['*', '?', '[']) {
+        Some((before, _)) if is_glob => before,
+        _ => id,
+    };
     let stem = data::stem(fixed.as_ref()).unwrap_or_default();
     match stem.trim_end_matches(['-', '_', '.', ' ']) {
         "" => "tasks".to_owned(),

@@ -38,10 +38,11 @@ pub fn ipc<'a>(mut file: File, origin: Arc<Origin>) -> Result<Rows<'a>, Invalid>
         let is_file = head(&mut file)?.starts_with(b"ARROW1");
         file.rewind()?;
         let file = BufReader::new(file);
-        Ok(match is_file {
-            true => Box::new(FileReader::try_new(file, None)?),
-            false => Box::new(StreamReader::try_new(file, None)?),
-        })
+        if is_file {
+            Ok(Box::new(FileReader::try_new(file, None)?))
+        } else {
+            Ok(Box::new(StreamReader::try_new(file, None)?))
+        }
     };
     Ok(rows(guarded(&origin, open)?, origin))
 }
@@ -95,7 +96,11 @@ fn quietly_caught<T>(work: impl FnOnce() -> T) -> std::thread::Result<T> {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
         let report = panic::take_hook();
-        panic::set_hook(Box::new(move |info| _ = (!IS_CATCHING.get()).then(|| report(info))));
+        panic::set_hook(Box::new(move |info| {
+            if !IS_CATCHING.get() {
+                report(info);
+            }
+        }));
     });
     IS_CATCHING.set(true);
     let outcome = panic::catch_unwind(AssertUnwindSafe(work));

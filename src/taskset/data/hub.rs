@@ -79,7 +79,9 @@ impl Hub {
             let is_safe = listing.siblings.iter().all(|file| stays_inside(&file.rfilename));
             (is_safe && stays_inside(&listing.sha)).then_some(listing)
         };
-        if let Some(listing) = read().filter(|_| !self.refresh) {
+        if !self.refresh
+            && let Some(listing) = read()
+        {
             return Ok(listing);
         }
         remote.fetch(&["api", "datasets"], &["revision", &self.revision], &path)?;
@@ -119,8 +121,12 @@ impl Hub {
         found: impl Iterator<Item = &'a str>,
     ) -> Result<&'a str, Invalid> {
         let found: BTreeSet<_> = found.collect();
-        let only = found.first().filter(|_| found.len() == 1 && named.is_none());
-        if let Some(chosen) = only.or(found.get(named.as_deref().unwrap_or(usual))) {
+        let chosen = match named {
+            Some(named) => found.get(named.as_str()),
+            None if found.len() == 1 => found.first(),
+            None => found.get(usual),
+        };
+        if let Some(chosen) = chosen {
             if named.is_none() && found.len() > 1 {
                 notice(format!("{}: using the {key} `{chosen}`, of {}", self.repo, listed(&found)));
             }

@@ -74,7 +74,10 @@ pub fn stem(path: &Path) -> Option<String> {
 
 fn without_compression(path: &Path) -> &Path {
     let is_compressed = matches!(extension(path).as_str(), "gz" | "gzip" | "zst" | "zstd");
-    path.file_stem().filter(|_| is_compressed).map_or(path, Path::new)
+    match path.file_stem() {
+        Some(stem) if is_compressed => Path::new(stem),
+        _ => path,
+    }
 }
 
 fn extension(path: &Path) -> String {

@@ -3,13 +3,15 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::io::{BufRead, Read};
+use std::sync::Arc;
 
 use super::cells::{Fault, Record, Records};
 use super::open::DataFile;
 use super::options::Spaces;
 use crate::config::Invalid;
+use crate::input::text::Text;
 use crate::taskset::columns::{self, fold, listed, quoted};
-use crate::taskset::source::{Row, Rows, notice, until_error};
+use crate::taskset::source::{Origin, Row, Rows, notice, until_error};
 use crate::types::Object;
 
 /// The delimiter and the header are chosen from this much of the file.
@@ -46,32 +48,51 @@ pub fn rows<'a>(file: &DataFile<'_>, usual: u8) -> Result<Rows<'a>, Invalid> {
         }
     };
     let header = Header::new(header).map_err(located)?;
-    let (mut totals, mut may_be_local) = (None, layout.delimiter == b';');
+    let may_have_decimal_commas = layout.delimiter == b';';
+    let mut body = Body { records, header, origin, totals_line: None, may_have_decimal_commas };
     Ok(until_error(move || {
-        let mut read = || {
-            while let Some(record) = records.read()? {
-                if !header.is_repeated_by(&record) {
-                    totals = is_totals(&record).then_some(record.line);
-                    let place = origin.line(record.line);
-                    if let Some(cell) =
-                        record.cells.iter().find(|cell| may_be_local && has_two_readings(cell))
-                    {
-                        may_be_local = false;
-                        notice(format!(
-                            "{place}: in {} a point is taken to start the decimals and a comma to \
-                             group thousands, though files with `;` often mean the reverse",
-                            quoted(cell)
-                        ));
-                    }
-                    return Ok(Some(Row { place, columns: header.row(record)? }));
-                }
+        body.next_row().map_err(|fault| body.origin.line(fault.line).invalid(fault.problem))
+    }))
+}
+
+/// The rows below the header.
+struct Body {
+    records: Records<Text>,
+    header: Header,
+    origin: Arc<Origin>,
+    /// The line of the last row read, if that row looks like totals.
+    totals_line: Option<u64>,
+    /// Cleared once the user has been told.
+    may_have_decimal_commas: bool,
+}
+
+impl Body {
+    fn next_row(&mut self) -> Result<Option<Row>, Fault> {
+        while let Some(record) = self.records.read()? {
+            if self.header.is_repeated_by(&record) {
+                continue;
             }
+            self.totals_line = is_totals(&record).then_some(record.line);
+            let place = self.origin.line(record.line);
+            if self.may_have_decimal_commas
+                && let Some(cell) = record.cells.iter().find(|cell| has_two_readings(cell))
+            {
+                self.may_have_decimal_commas = false;
+                notice(format!(
+                    "{place}: in {} a point is taken to start the decimals and a comma to group \
+                     thousands, though files with `;` often mean the reverse",
+                    quoted(cell)
+                ));
+            }
+            return Ok(Some(Row { place, columns: self.header.row(record)? }));
+        }
+        if let Some(line) = self.totals_line {
             let problem =
                 "the last row looks like totals; remove it, or if it is a task, move it up";
-            totals.map_or(Ok(None), |line| Err(Fault { line, problem: problem.to_owned() }))
-        };
-        read().map_err(|fault: Fault| origin.line(fault.line).invalid(fault.problem))
-    }))
+            return Err(Fault { line, problem: problem.to_owned() });
+        }
+        Ok(None)
+    }
 }
 
 struct Layout {
@@ -133,7 +154,9 @@ fn sample(file: &DataFile<'_>) -> Result<Vec<u8>, Invalid> {
 /// The first record as wide as the table, unless usual column names point to another.
 fn header_position(records: &[Record]) -> usize {
     let mut extents = HashMap::<_, usize>::new();
-    records.iter().for_each(|record| *extents.entry(record.extent()).or_default() += 1);
+    for record in records {
+        *extents.entry(record.extent()).or_default() += 1;
+    }
     let width = extents.into_iter().max_by_key(|&(extent, count)| (count, extent));
     let width = width.map_or(0, |(extent, _)| extent);
     let candidates = || records.iter().take(MAX_RECORDS_ABOVE_HEADER).enumerate();
@@ -186,7 +209,9 @@ impl Header {
     fn new(mut record: Record) -> Result<Self, Fault> {
         record.cells.truncate(record.extent());
         let mut uses = HashMap::<_, usize>::new();
-        record.cells.iter().for_each(|cell| *uses.entry(fold(cell)).or_default() += 1);
+        for cell in &record.cells {
+            *uses.entry(fold(cell)).or_default() += 1;
+        }
         let name = |(cell, number): (&String, usize)| match fold(cell) {
             folded if folded.is_empty() => format!("column_{number}"),
             folded if uses[&folded] == 1 => folded,
@@ -328,7 +353,9 @@ mod tests {
         ) {
             let mut writer = csv::WriterBuilder::new().delimiter(delimiter).from_writer(Vec::new());
             writer.write_record(["left", "right"]).unwrap();
-            rows.iter().for_each(|row| writer.write_record(row).unwrap());
+            for row in &rows {
+                writer.write_record(row).unwrap();
+            }
             let text = String::from_utf8(writer.into_inner().unwrap()).unwrap();
             let expected: Value = rows.iter().map(|[a, b]| json!({"left": a, "right": b})).collect();
             prop_assert_eq!(read(&text).unwrap(), expected);

@@ -129,12 +129,15 @@ impl Manifest {
             (environment.os.as_ref().is_some_and(|os| os != "linux"), "an `os` other than Linux"),
             (!users.all(is_root), "a `user` other than root"),
         ];
-        features.into_iter().find_map(|(is_used, feature)| is_used.then_some(feature))
+        features.into_iter().find(|(is_used, _)| *is_used).map(|(_, feature)| feature)
     }
 
     pub(super) fn wants_separate_verifier(&self) -> bool {
         let Phase { environment, environment_mode, .. } = &self.verifier;
-        environment_mode.as_ref().map_or(environment.is_some(), |mode| mode == "separate")
+        match environment_mode {
+            Some(mode) => mode == "separate",
+            None => environment.is_some(),
+        }
     }
 
     /// The fields that runtimes and agents read.
@@ -160,10 +163,11 @@ impl Manifest {
     /// `None` allows every host.
     fn allowed_hosts(&self) -> Option<&[String]> {
         let Self { agent, environment, .. } = self;
-        let offline = (environment.allow_internet == Some(false)).then_some(Network::Offline);
-        let (mode, hosts) = match agent.network_mode {
-            Some(mode) => (mode, &agent.allowed_hosts),
-            None => (environment.network_mode.or(offline)?, &environment.allowed_hosts),
+        let (mode, hosts) = match (agent.network_mode, environment.network_mode) {
+            (Some(mode), _) => (mode, &agent.allowed_hosts),
+            (None, Some(mode)) => (mode, &environment.allowed_hosts),
+            (None, None) if environment.allow_internet == Some(false) => return Some(&[]),
+            (None, None) => return None,
         };
         match mode {
             Network::Public => None,
@@ -181,7 +185,10 @@ fn set(object: Value) -> Object {
 }
 
 fn gigabytes(megabytes: Option<f64>, size: &Option<String>) -> Result<Option<f64>, String> {
-    let (None, Some(size)) = (megabytes, size) else { return Ok(megabytes.map(|it| it / 1024.0)) };
+    if let Some(megabytes) = megabytes {
+        return Ok(Some(megabytes / 1024.0));
+    }
+    let Some(size) = size else { return Ok(None) };
     let upper = size.trim().to_uppercase();
     let in_unit = |(unit, power)| {
         let number: f64 =

@@ -122,9 +122,11 @@ impl Harbor {
     fn fields(&self, folder: &Path, manifest: &Manifest) -> Result<Object, String> {
         let (options, environment) = (&self.options, folder.join("environment"));
         let has = |names: &[&str]| names.iter().any(|name| environment.join(name).is_file());
-        let composes = has(&["docker-compose.yaml", "docker-compose.yml", "compose.yaml"]);
-        if let Some(feature) = manifest.unsupported().or(composes.then_some("Compose services")) {
+        if let Some(feature) = manifest.unsupported() {
             return Err(format!("uses {feature}, which rollbook does not support"));
+        }
+        if has(&["docker-compose.yaml", "docker-compose.yml", "compose.yaml"]) {
+            return Err("uses Compose services, which rollbook does not support".to_owned());
         }
         if manifest.wants_separate_verifier() && !options.ignore_separate_verifier {
             return Err("asks for a verifier in a container of its own, which rollbook lacks \
@@ -141,7 +143,7 @@ impl Harbor {
         {
             return Err("has no image or Dockerfile, and `require_image` is set".to_owned());
         }
-        let upload = (!has_dockerfile).then_some(&*environment);
+        let upload = if has_dockerfile { None } else { Some(environment.as_path()) };
         fields.insert("files".into(), scripts::files(manifest, upload)?.into());
         Ok(fields)
     }

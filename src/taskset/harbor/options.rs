@@ -17,9 +17,10 @@ impl Options {
             factor if factor > 0.0 => Ok(factor),
             _ => Err(taskset.invalid(name, "must be above 0")),
         };
-        let honours_timeouts = !taskset.get_or("ignore_timeouts", false)?;
+        let ignore_timeouts = taskset.get_or("ignore_timeouts", false)?;
+        let timeout_multiplier = multiplier("timeout_multiplier")?;
         Ok(Self {
-            timeout_multiplier: honours_timeouts.then_some(multiplier("timeout_multiplier")?),
+            timeout_multiplier: if ignore_timeouts { None } else { Some(timeout_multiplier) },
             resource_multiplier: multiplier("resource_multiplier")?,
             require_image: taskset.operational().get_or("require_image", false)?,
             ignore_dockerfile: taskset.get_or("ignore_dockerfile", false)?,

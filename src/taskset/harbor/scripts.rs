@@ -27,7 +27,9 @@ pub fn files(manifest: &Manifest, upload: Option<&Path>) -> Result<Object, Strin
         let placed = place(folder, &mut files);
         setup.extend(placed.map_err(|why| format!("has an environment/ that is unusable: {why}"))?);
     }
-    setup.extend(manifest.environment.healthcheck.as_ref().map(wait_for_health));
+    if let Some(check) = &manifest.environment.healthcheck {
+        setup.push(wait_for_health(check));
+    }
 
     let hooks = manifest.verifier.collect.iter();
     let hooks = hooks.map(|hook| within(hook.timeout_sec.unwrap_or(60.0), &hook.command));

@@ -117,20 +117,26 @@ impl<'a> Matcher<'a> {
     }
 
     fn matches(&mut self, task: &Task) -> bool {
-        let exact = self.filter.exact.iter().filter_map(|(list, entries)| {
+        let (filter, mut any) = (self.filter, false);
+        for (list, entries) in &filter.exact {
             let value = match list {
-                List::Idx => Cow::Owned(task.idx.to_string()),
-                List::Ids => task.text("id")?,
-                List::Keys => Cow::Borrowed(task.key.as_str()),
-                List::Names => task.text("name")?,
+                List::Idx => Some(Cow::Owned(task.idx.to_string())),
+                List::Ids => task.text("id"),
+                List::Keys => Some(Cow::Borrowed(task.key.as_str())),
+                List::Names => task.text("name"),
             };
-            Some((*list, *entries.get(value.as_ref())?))
-        });
-        let ranges = self.filter.ranges.iter().filter(|(range, _)| range.contains(task.idx));
-        let mut any = false;
-        for (list, at) in exact.chain(ranges.map(|(_, at)| (List::Idx, *at))) {
-            self.keys_left -= usize::from(list == List::Keys && !self.matched[at]);
-            (self.matched[at], any) = (true, true);
+            let Some(&at) = value.and_then(|value| entries.get(value.as_ref())) else { continue };
+            if *list == List::Keys && !self.matched[at] {
+                self.keys_left -= 1;
+            }
+            self.matched[at] = true;
+            any = true;
+        }
+        for (range, at) in &filter.ranges {
+            if range.contains(task.idx) {
+                self.matched[*at] = true;
+                any = true;
+            }
         }
         any
     }

@@ -60,9 +60,11 @@ impl Selection {
         let mut skip = self.skip;
         // `Iterator::skip` would drop errors too.
         let kept = tasks.filter(move |task| {
-            let is_skipped = task.is_ok() && skip > 0;
-            skip -= u64::from(is_skipped);
-            !is_skipped
+            if task.is_ok() && skip > 0 {
+                skip -= 1;
+                return false;
+            }
+            true
         });
         let limit = self.limit.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX);
         let mut selected = kept.take(limit);
