@@ -13,7 +13,7 @@ pub fn add_task(project: &Project, name: &str, manifest: &str, tests: &str) {
 }
 
 #[test]
-fn the_host_is_refused_as_a_runtime_before_a_call_is_bought() {
+fn the_host_is_refused_as_a_runtime_before_a_call_is_sent() {
     let (project, model) = (Project::new(), MockModel::start(|_| Reply::text("done")));
     add_task(&project, "a", "", TESTS);
     let outcome =

@@ -215,7 +215,7 @@ fn a_column_that_only_later_rows_have_is_found() {
 }
 
 #[test]
-fn slips_in_a_file_are_named() {
+fn common_mistakes_in_a_file_are_named() {
     let project = Project::new();
     project.write("a.csv", "question;answer\nHow many?;1.200\n");
     project.run("eval a.csv -m sim/echo --dry-run").ok().says("a.csv:2: in `1.200` a point is");

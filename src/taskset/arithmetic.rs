@@ -30,7 +30,7 @@ impl Source for Arithmetic {
     fn rows(&self) -> Result<Rows<'_>, Invalid> {
         let (origin, mut random) = (Origin::new("arithmetic", None), Random::new(self.seed));
         Ok(Box::new(LEVELS.iter().cycle().zip(1..).map(move |(level, number)| {
-            Ok(Row { place: origin.row(number), columns: level.draw(&mut random) })
+            Ok(Row { location: origin.row(number), columns: level.draw(&mut random) })
         })))
     }
 

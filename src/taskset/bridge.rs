@@ -15,7 +15,7 @@ const PREFIX: &str = "verifiers:";
 
 /// What `probe.py` finds.
 #[derive(Deserialize)]
-struct Findings {
+struct ProbeResult {
     /// The table `env.taskset.bridge`.
     bridge: Object,
     /// The environment's defaults for keys that rollbook reads.
@@ -33,7 +33,7 @@ pub fn layer(id: &str, user: &Config) -> Result<Option<Layer>, Invalid> {
     let Some(findings) = Hooks::from_config(&root)?.probe_environment(id, &own)? else {
         return Ok(None);
     };
-    let Findings { mut bridge, mut env, notices } =
+    let ProbeResult { mut bridge, mut env, notices } =
         serde_json::from_value(findings).map_err(Invalid::new)?;
     for notice in notices {
         tracing::info!("{notice}");
@@ -55,12 +55,12 @@ pub fn layer(id: &str, user: &Config) -> Result<Option<Layer>, Invalid> {
     Ok(Some(Layer::derived(&label, Value::from_iter([("env", env)]))))
 }
 
-pub struct Bridged {
+pub struct BridgeSource {
     bridge: Arc<Bridge>,
     is_infinite: bool,
 }
 
-impl Bridged {
+impl BridgeSource {
     pub fn from_config(hooks: &Hooks) -> Result<Option<Self>, Invalid> {
         let Some(bridge) = hooks.bridge().cloned() else { return Ok(None) };
         let is_infinite = bridge.table.operational().get_or("infinite", false)?;
@@ -68,7 +68,7 @@ impl Bridged {
     }
 }
 
-impl Source for Bridged {
+impl Source for BridgeSource {
     fn rows(&self) -> Result<Rows<'_>, Invalid> {
         let origin = Origin::new(&self.bridge.id, Some(&self.bridge.table.dir("id")));
         let stream = uuid::Uuid::new_v4().to_string();
@@ -82,7 +82,7 @@ impl Source for Bridged {
             }
             let columns = batch.next()?;
             given += 1;
-            Some(Ok(Row { place: origin.row(given), columns }))
+            Some(Ok(Row { location: origin.row(given), columns }))
         })))
     }
 

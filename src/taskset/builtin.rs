@@ -1,4 +1,4 @@
-//! The examples that the binary carries.
+//! The examples that are built into the binary.
 
 use std::path::{Path, PathBuf};
 
@@ -70,7 +70,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn unpacking_mends_a_changed_file_and_keeps_versions_apart() {
+    fn unpacking_restores_a_changed_file_and_keeps_versions_apart() {
         let cache = tempfile::tempdir().unwrap();
         let old = Example { name: "x", taskset: "", files: &[("lib/hooks.py", b"old")] };
         let new = Example { files: &[("lib/hooks.py", b"new")], ..old };

@@ -16,12 +16,12 @@ pub fn folder() -> Result<PathBuf, Invalid> {
 }
 
 /// A file that appears at its path whole or not at all, whoever else is writing it.
-pub struct Entry {
+pub struct AtomicFile {
     file: NamedTempFile,
     path: PathBuf,
 }
 
-impl Entry {
+impl AtomicFile {
     pub fn create(path: &Path) -> Result<Self, Invalid> {
         let folder = path.parent().unwrap_or(path);
         let file = std::fs::create_dir_all(folder).and_then(|()| NamedTempFile::new_in(folder));
@@ -40,9 +40,9 @@ impl Entry {
 }
 
 pub fn write(path: &Path, bytes: &[u8]) -> Result<(), Invalid> {
-    let mut entry = Entry::create(path)?;
-    entry.append(bytes)?;
-    entry.commit()
+    let mut file = AtomicFile::create(path)?;
+    file.append(bytes)?;
+    file.commit()
 }
 
 fn unwritable(path: &Path, error: &io::Error) -> Invalid {

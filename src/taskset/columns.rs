@@ -3,23 +3,24 @@
 use unicode_normalization::UnicodeNormalization;
 
 /// Folded names for one purpose, in tiers. A name counts only if no higher tier has a match.
-pub type Usual = &'static [&'static [&'static str]];
+pub type UsualNames = &'static [&'static [&'static str]];
 
-pub const PROMPT: Usual = &[
+pub const PROMPT: UsualNames = &[
     &["prompt", "question", "problem", "messages"],
     &["instruction", "input", "query", "conversations", "problem_statement", "user_input"],
     &["questions", "prompts", "inputs", "question_text", "text", "task", "user", "q"],
 ];
-pub const ANSWER: Usual = &[
+pub const ANSWER: UsualNames = &[
     &["answer", "final_answer", "correct_answer", "expected_answer", "answerkey", "answer_key"],
     &["target", "expected", "expected_output", "ideal", "gold", "gold_answer", "ground_truth"],
     &["answers", "targets", "reference", "reference_answer", "label", "correct", "correct_option"],
     &["output", "solution", "completion", "response", "a"],
 ];
-pub const SYSTEM_PROMPT: Usual = &[&["system_prompt"], &["system", "system_message"]];
-pub const CONTEXT: Usual = &[&["context"], &["passage"]];
-pub const CHOICES: Usual = &[&["choices"], &["options"]];
-pub const PICTURE: Usual = &[&["image"], &["images"], &["image_url", "image_path"], &["picture"]];
+pub const SYSTEM_PROMPT: UsualNames = &[&["system_prompt"], &["system", "system_message"]];
+pub const CONTEXT: UsualNames = &[&["context"], &["passage"]];
+pub const CHOICES: UsualNames = &[&["choices"], &["options"]];
+pub const PICTURE: UsualNames =
+    &[&["image"], &["images"], &["image_url", "image_path"], &["picture"]];
 
 /// `Expected Answer ` and `expected-answer` are both `expected_answer`.
 pub fn fold(name: &str) -> String {
@@ -29,7 +30,7 @@ pub fn fold(name: &str) -> String {
     lower.split(separates).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_")
 }
 
-pub fn is_one_of(name: &str, purposes: &[Usual]) -> bool {
+pub fn is_one_of(name: &str, purposes: &[UsualNames]) -> bool {
     let name = fold(name);
     purposes.iter().copied().flatten().any(|tier| tier.contains(&name.as_str()))
 }

@@ -79,7 +79,7 @@ fn code(text: &str) -> String {
     cut_off.or(last).unwrap_or_else(|| text.to_owned())
 }
 
-/// The engine's own, which would build a text of any size in one step.
+/// Jinja's `join`, with a limit on size: the limit on steps counts a join as one step.
 fn join(
     state: &mut State<'_, '_>,
     items: &Jinja,
@@ -97,7 +97,7 @@ fn join(
     minijinja::filters::join(state, items, between, attribute, options)
 }
 
-/// Jinja's own escapes `<`, `>`, `&` and `'` for HTML, which has no place in a prompt.
+/// Replaces Jinja's `tojson`, which escapes `<`, `>`, `&` and `'` for HTML.
 fn tojson(value: &Jinja, indent: Option<usize>, options: Kwargs) -> Result<String, Error> {
     const MAX_INDENT: usize = 16;
     let indent = indent.or(options.get("indent")?);

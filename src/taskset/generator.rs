@@ -7,8 +7,9 @@ use crate::config::{Invalid, Table};
 use crate::hooks::{FunctionKind, Hook, Hooks};
 use crate::types::Object;
 
-/// A generator that has not said it is infinite is doubted here, and refused at the limit.
+/// Unless `data.infinite` is set, the user gets a notice at this many rows.
 const MANY_ROWS: u64 = 100_000;
+/// Unless `data.infinite` is set, more rows than this are refused.
 const MAX_FINITE_ROWS: u64 = 5_000_000;
 const IF_ENDLESS: &str = "if it never ends, set `data.infinite = true` and pass -n";
 
@@ -45,13 +46,13 @@ impl Source for Generator {
     fn rows(&self) -> Result<Rows<'_>, Invalid> {
         let origin = Origin::new(&self.hook, Some(&self.folder));
         Ok(Box::new(self.hook.rows(self.arguments.clone())?.zip(1..).map(move |(row, number)| {
-            let place = origin.row(number);
-            self.check_length(number).map_err(|problem| place.invalid(problem))?;
+            let location = origin.row(number);
+            self.check_length(number).map_err(|problem| location.invalid(problem))?;
             match row? {
-                Value::Object(columns) => Ok(Row { place, columns }),
+                Value::Object(columns) => Ok(Row { location, columns }),
                 other => {
                     let found: String = other.to_string().chars().take(60).collect();
-                    Err(place.invalid(format!("a row must be a dict, not {found}")))
+                    Err(location.invalid(format!("a row must be a dict, not {found}")))
                 }
             }
         })))

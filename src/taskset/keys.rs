@@ -9,28 +9,29 @@ use crate::types::{Digest, Object};
 
 /// The keys given so far. Each is kept as 64 bits of its hash, so a million take about 14 MB.
 #[derive(Default)]
-pub struct Keys {
+pub struct TaskKeys {
     seen: BTreeSet<u64>,
     repeats: BTreeMap<u64, u64>,
 }
 
-impl Keys {
+impl TaskKeys {
     /// The row's hash; for its second and later copies, followed by `-2`, `-3` and so on.
     pub fn of_row(&mut self, row: &Object) -> String {
         let digest = Digest::of_json(Value::Object(row.clone()));
-        if self.seen.insert(short(digest)) {
+        if self.seen.insert(low_bits(digest)) {
             return digest.to_string();
         }
-        let copies = self.repeats.entry(short(digest)).or_insert(1);
+        let copies = self.repeats.entry(low_bits(digest)).or_insert(1);
         *copies += 1;
         format!("{digest}-{copies}")
     }
 
-    /// Checks a key that the `key` template gave. A counter would make it depend on row order.
-    pub fn claim(&mut self, key: String) -> Result<String, String> {
+    /// Checks a key that the `key` template gave. A repeat is refused, not numbered, since
+    /// the number would depend on the order of the rows.
+    pub fn check_unique(&mut self, key: String) -> Result<String, String> {
         if key.trim().is_empty() {
             Err("`task.key` is empty for this row".to_owned())
-        } else if self.seen.insert(short(Digest::of(key.as_bytes()))) {
+        } else if self.seen.insert(low_bits(Digest::of(key.as_bytes()))) {
             Ok(key)
         } else {
             Err(format!(
@@ -41,6 +42,6 @@ impl Keys {
     }
 }
 
-fn short(digest: Digest) -> u64 {
+fn low_bits(digest: Digest) -> u64 {
     u128::from_be_bytes(digest.0) as u64
 }

@@ -1,11 +1,11 @@
 //! Builds the taskset that a config describes.
 
 use super::arithmetic::Arithmetic;
-use super::bridge::Bridged;
+use super::bridge::BridgeSource;
 use super::data::{Files, Hub, Options};
 use super::generator::Generator;
 use super::harbor::Harbor;
-use super::keys::Keys;
+use super::keys::TaskKeys;
 use super::name::taskset_name;
 use super::source::{Row, Source, notice};
 use super::{TaskTemplate, Tasks, Taskset};
@@ -20,10 +20,11 @@ pub fn from_config(table: &Table, hooks: &Hooks) -> Result<Box<dyn Taskset>, Inv
     }
     let name = taskset_name(&table.operational())?;
     let template = TaskTemplate::from_config(table)?;
-    Ok(Box::new(Templated { name, template, source: source(table, hooks)? }))
+    Ok(Box::new(TemplatedTaskset { name, template, source: source(table, hooks)? }))
 }
 
-/// Reads `[data]`. Its keys are all operational: a digest of the selected tasks stands for them.
+/// Reads `[data]`. None of its keys is part of a run's fingerprint, which has a digest of the
+/// selected tasks instead.
 pub fn source(taskset: &Table, hooks: &Hooks) -> Result<Box<dyn Source>, Invalid> {
     let data = taskset.operational().table("data");
     let options = Options::from_config(&data)?;
@@ -32,7 +33,7 @@ pub fn source(taskset: &Table, hooks: &Hooks) -> Result<Box<dyn Source>, Invalid
         ("hub", boxed(Hub::from_config(&data, &options)?)),
         ("fn", boxed(Generator::from_config(&data, hooks)?)),
         ("generator", boxed(Arithmetic::from_config(&data)?)),
-        ("bridge", boxed(Bridged::from_config(hooks)?)),
+        ("bridge", boxed(BridgeSource::from_config(hooks)?)),
     ];
     // The first wins so that one flag points a hub taskset at a local copy.
     let mut set = sources.into_iter().filter_map(|(key, source)| Some((key, source?)));
@@ -50,13 +51,13 @@ fn boxed(source: Option<impl Source + 'static>) -> Option<Box<dyn Source>> {
 }
 
 /// A source of rows, and the templates that make a task of each.
-struct Templated {
+struct TemplatedTaskset {
     name: String,
     source: Box<dyn Source>,
     template: TaskTemplate,
 }
 
-impl Taskset for Templated {
+impl Taskset for TemplatedTaskset {
     fn name(&self) -> &str {
         &self.name
     }
@@ -70,11 +71,11 @@ impl Taskset for Templated {
     }
 
     fn tasks(&self) -> Result<Tasks<'_>, Invalid> {
-        let mut keys = Keys::default();
+        let mut keys = TaskKeys::default();
         Ok(Box::new(self.source.rows()?.zip(0..).map(move |(row, idx)| {
-            let Row { place, columns } = row?;
-            let task = self.template.render(columns, idx, place.folder(), &mut keys);
-            task.map_err(|problem| place.invalid(problem))
+            let Row { location, columns } = row?;
+            let task = self.template.render(columns, idx, location.folder(), &mut keys);
+            task.map_err(|problem| location.invalid(problem))
         })))
     }
 }

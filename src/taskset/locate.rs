@@ -9,7 +9,7 @@ use crate::config::{Config, Invalid, Layer, nearest};
 
 /// The base config layer for `id`: a folder with `taskset.toml`, any `.toml` file, a data file or
 /// glob, a built-in example, or a folder of Harbor tasks. `user` holds the user's own files and
-/// flags; a guess about a data file is made only where they are silent.
+/// flags; a guess about a data file is made only for keys that they leave unset.
 pub fn base_layer(id: &str, user: &Config) -> Result<Layer, Invalid> {
     let path = Path::new(id);
     let inside = path.join("taskset.toml");

@@ -68,7 +68,8 @@ fn is_url(text: &str) -> bool {
     ["http://", "https://", "data:"].iter().any(starts)
 }
 
-/// Going by content means that a shared taskset cannot send any other file to a model this way.
+/// A `data:` URL. The type is taken from the content, not the name, so that someone else's taskset
+/// cannot send a private file to a model by calling it a picture.
 fn inline(bytes: &[u8]) -> Result<String, String> {
     if bytes.len() as u64 > MAX_PICTURE_BYTES {
         return Err(format!("is larger than {} MiB", MAX_PICTURE_BYTES >> 20));

@@ -1,4 +1,4 @@
-//! The seam between where rows come from and what is made of them.
+//! What every source of rows implements, and how messages name the place of a row.
 
 use std::collections::BTreeSet;
 use std::fmt::{self, Display};
@@ -28,7 +28,7 @@ pub trait Source: Send + Sync {
 
 #[derive(Debug)]
 pub struct Row {
-    pub place: Place,
+    pub location: Location,
     pub columns: Object,
 }
 
@@ -45,13 +45,13 @@ impl Origin {
         Arc::new(Self { label: label.to_string(), folder: folder.map(Path::to_owned) })
     }
 
-    pub fn line(self: &Arc<Self>, line: u64) -> Place {
-        Place { origin: Arc::clone(self), position: Position::Line(line) }
+    pub fn line(self: &Arc<Self>, line: u64) -> Location {
+        Location { origin: Arc::clone(self), position: Position::Line(line) }
     }
 
     /// For sources that have no lines. Rows count from 1.
-    pub fn row(self: &Arc<Self>, row: u64) -> Place {
-        Place { origin: Arc::clone(self), position: Position::Row(row) }
+    pub fn row(self: &Arc<Self>, row: u64) -> Location {
+        Location { origin: Arc::clone(self), position: Position::Row(row) }
     }
 
     pub fn invalid(&self, problem: impl Display) -> Invalid {
@@ -65,8 +65,9 @@ impl Display for Origin {
     }
 }
 
+/// The line or number of a row in its [`Origin`].
 #[derive(Debug, Clone)]
-pub struct Place {
+pub struct Location {
     origin: Arc<Origin>,
     position: Position,
 }
@@ -77,7 +78,7 @@ enum Position {
     Row(u64),
 }
 
-impl Place {
+impl Location {
     pub fn folder(&self) -> Option<&Path> {
         self.origin.folder.as_deref()
     }
@@ -87,7 +88,7 @@ impl Place {
     }
 }
 
-impl Display for Place {
+impl Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.position {
             Position::Line(line) => write!(f, "{}:{line}", self.origin),

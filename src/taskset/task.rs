@@ -4,32 +4,32 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::keys::Keys;
+use super::keys::TaskKeys;
 use super::picture::{self, Folders};
 use super::{Template, prompt};
 use crate::config::{Invalid, Table};
 use crate::types::{Object, Task};
 
 /// The keys that become fields under their own names.
-const FIELDS: [(&str, Shape); 13] = [
-    ("answer", Shape::Any),
-    ("choices", Shape::Any),
-    ("cluster", Shape::Text),
-    ("name", Shape::Text),
-    ("description", Shape::Text),
-    ("image", Shape::Any),
-    ("workdir", Shape::Text),
-    ("files", Shape::Text),
-    ("network_allow", Shape::Any),
-    ("network_block", Shape::Any),
-    ("artifacts", Shape::Any),
-    ("timeout", Shape::Table(&["setup", "agent", "finalize", "scoring"])),
-    ("resources", Shape::Table(&["cpu", "memory", "gpu", "disk"])),
+const FIELDS: [(&str, FieldType); 13] = [
+    ("answer", FieldType::Any),
+    ("choices", FieldType::Any),
+    ("cluster", FieldType::Text),
+    ("name", FieldType::Text),
+    ("description", FieldType::Text),
+    ("image", FieldType::Any),
+    ("workdir", FieldType::Text),
+    ("files", FieldType::Text),
+    ("network_allow", FieldType::Any),
+    ("network_block", FieldType::Any),
+    ("artifacts", FieldType::Any),
+    ("timeout", FieldType::Table(&["setup", "agent", "finalize", "scoring"])),
+    ("resources", FieldType::Table(&["cpu", "memory", "gpu", "disk"])),
 ];
 const NOT_FIELDS: [&str; 4] = ["key", "prompt", "system_prompt", "images"];
 
 #[derive(Clone, Copy)]
-enum Shape {
+enum FieldType {
     Any,
     /// A template that gives a number or a boolean gives it as text.
     Text,
@@ -53,30 +53,33 @@ impl TaskTemplate {
     pub fn from_config(taskset: &Table) -> Result<Self, Invalid> {
         let task = taskset.table("task");
         let mut fields = Vec::new();
-        for (name, shape) in FIELDS {
-            fields.extend(Field::read(&task, name, shape)?);
+        for (name, field_type) in FIELDS {
+            fields.extend(Field::read(&task, name, field_type)?);
         }
-        let further = task.table("fields");
-        for name in further.names() {
+        let extra = task.table("fields");
+        for name in extra.names() {
             if NOT_FIELDS.contains(&name.as_str()) || FIELDS.iter().any(|(own, _)| *own == name) {
-                return Err(further.invalid(&name, format!("belongs at `task.{name}`")));
+                return Err(extra.invalid(&name, format!("belongs at `task.{name}`")));
             }
-            fields.extend(Field::read(&further, &name, Shape::Any)?);
+            fields.extend(Field::read(&extra, &name, FieldType::Any)?);
         }
-        let or_column = |name, shape| -> Result<_, Invalid> {
-            match Field::read(&task, name, shape)? {
-                None if !task.is_none(name) => Ok(Some(Field::new(name, Tree::Column(name)))),
+        let or_column = |name, field_type| -> Result<_, Invalid> {
+            match Field::read(&task, name, field_type)? {
+                None if !task.is_none(name) => {
+                    Ok(Some(Field::new(name, ValueTemplate::Column(name))))
+                }
                 field => Ok(field),
             }
         };
         let from_file = taskset.file_text("system_prompt")?;
-        let from_file = from_file.map(|text| Field::new("system_prompt", Tree::Fixed(text.into())));
+        let from_file =
+            from_file.map(|text| Field::new("system_prompt", ValueTemplate::Fixed(text.into())));
         let with_pictures = ["images", "image"].into_iter().find(|name| task.peek(name).is_some());
         Ok(Self {
-            key: Field::read(&task, "key", Shape::Text)?,
-            prompt: or_column("prompt", Shape::Any)?,
-            system_prompt: from_file.or(or_column("system_prompt", Shape::Text)?),
-            images: Field::read(&task, "images", Shape::Any)?,
+            key: Field::read(&task, "key", FieldType::Text)?,
+            prompt: or_column("prompt", FieldType::Any)?,
+            system_prompt: from_file.or(or_column("system_prompt", FieldType::Text)?),
+            images: Field::read(&task, "images", FieldType::Any)?,
             fields,
             folder: task.dir(with_pictures.unwrap_or("prompt")),
         })
@@ -94,7 +97,7 @@ impl TaskTemplate {
 
     /// The task of a row that comes from no file.
     pub fn render_row(&self, row: Object) -> Result<Task, String> {
-        self.render(row, 0, None, &mut Keys::default())
+        self.render(row, 0, None, &mut TaskKeys::default())
     }
 
     /// `data_folder` is the folder of the file that held `row`.
@@ -103,7 +106,7 @@ impl TaskTemplate {
         row: Object,
         idx: u64,
         data_folder: Option<&Path>,
-        keys: &mut Keys,
+        keys: &mut TaskKeys,
     ) -> Result<Task, String> {
         let render = |field: &Option<Field>| match field {
             Some(field) => field.render(&row),
@@ -123,8 +126,8 @@ impl TaskTemplate {
         let prompt = prompt::build(prompt, pictures, &folders)?;
         let key = match render(&self.key)? {
             None => keys.of_row(&row),
-            Some(Value::String(key)) => keys.claim(key)?,
-            Some(other) => keys.claim(other.to_string())?,
+            Some(Value::String(key)) => keys.check_unique(key)?,
+            Some(other) => keys.check_unique(other.to_string())?,
         };
         Ok(Task { key, idx, prompt, row, fields })
     }
@@ -148,17 +151,17 @@ impl TaskTemplate {
 #[derive(Debug)]
 struct Field {
     name: String,
-    tree: Tree,
+    value: ValueTemplate,
 }
 
 impl Field {
-    fn new(name: &str, tree: Tree) -> Self {
-        Self { name: name.to_owned(), tree }
+    fn new(name: &str, value: ValueTemplate) -> Self {
+        Self { name: name.to_owned(), value }
     }
 
-    fn read(table: &Table, name: &str, shape: Shape) -> Result<Option<Self>, Invalid> {
-        let value = match shape {
-            Shape::Table(keys) if table.peek(name).is_some_and(Value::is_object) => {
+    fn read(table: &Table, name: &str, field_type: FieldType) -> Result<Option<Self>, Invalid> {
+        let value = match field_type {
+            FieldType::Table(keys) if table.peek(name).is_some_and(Value::is_object) => {
                 let (inner, mut members) = (table.table(name), Object::new());
                 for &key in keys {
                     if let Some(value) = inner.get(key)? {
@@ -170,52 +173,57 @@ impl Field {
             _ => table.get(name)?,
         };
         let Some(value) = value else { return Ok(None) };
-        let tree = Tree::parse(value, shape).map_err(|why| table.invalid(name, why))?;
-        Ok(Some(Self::new(name, tree)))
+        let value =
+            ValueTemplate::parse(value, field_type).map_err(|why| table.invalid(name, why))?;
+        Ok(Some(Self::new(name, value)))
     }
 
     /// `None` only for a default column that the row does not have.
     fn render(&self, row: &Object) -> Result<Option<Value>, String> {
-        if matches!(self.tree, Tree::Column(name) if !row.contains_key(name)) {
+        if matches!(self.value, ValueTemplate::Column(name) if !row.contains_key(name)) {
             return Ok(None);
         }
-        if let (Tree::Typed(template), "prompt" | "answer") = (&self.tree, self.name.as_str())
-            && let Some(column) = template.column_meant(row)
+        if let (ValueTemplate::Typed(template), "prompt" | "answer") =
+            (&self.value, self.name.as_str())
+            && let Some(column) = template.column_without_braces(row)
         {
             return Err(format!(
                 "`task.{}` is the same for every task; write `{{{{ {column} }}}}` for that column",
                 self.name
             ));
         }
-        self.tree.render(row).map(Some).map_err(|why| format!("`task.{}` {why}", self.name))
+        self.value.render(row).map(Some).map_err(|why| format!("`task.{}` {why}", self.name))
     }
 }
 
 /// A config value with a template for each of its strings.
 #[derive(Debug)]
-enum Tree {
+enum ValueTemplate {
     Fixed(Value),
+    /// The default for a key that is not set: the column of its name.
     Column(&'static str),
+    /// Gives numbers and booleans as text.
     Text(Template),
+    /// A lone expression keeps its type.
     Typed(Template),
-    List(Vec<Tree>),
-    Table(Vec<(String, Tree)>),
+    List(Vec<ValueTemplate>),
+    Table(Vec<(String, ValueTemplate)>),
 }
 
-impl Tree {
-    fn parse(value: Value, shape: Shape) -> Result<Self, String> {
-        let member = |(name, value)| Ok::<_, String>((name, Self::parse(value, shape)?));
-        Ok(match (value, shape) {
-            (Value::String(source), Shape::Text) => Self::Text(Template::parse(&source)?),
+impl ValueTemplate {
+    fn parse(value: Value, field_type: FieldType) -> Result<Self, String> {
+        let member = |(name, value)| Ok::<_, String>((name, Self::parse(value, field_type)?));
+        Ok(match (value, field_type) {
+            (Value::String(source), FieldType::Text) => Self::Text(Template::parse(&source)?),
             (Value::String(source), _) => Self::Typed(Template::parse(&source)?),
             (Value::Array(items), _) => {
-                let items = items.into_iter().map(|item| Self::parse(item, shape));
+                let items = items.into_iter().map(|item| Self::parse(item, field_type));
                 Self::List(items.collect::<Result<_, _>>()?)
             }
             (Value::Object(table), _) => {
                 Self::Table(table.into_iter().map(member).collect::<Result<_, _>>()?)
             }
-            (other, Shape::Text) => Self::Fixed(as_text(other)),
+            (other, FieldType::Text) => Self::Fixed(as_text(other)),
             (other, _) => Self::Fixed(other),
         })
     }
@@ -228,7 +236,7 @@ impl Tree {
             Self::Typed(template) => template.value(row),
             Self::List(items) => items.iter().map(|item| item.render(row)).collect(),
             Self::Table(members) => {
-                members.iter().map(|(name, tree)| Ok((name.clone(), tree.render(row)?))).collect()
+                members.iter().map(|(name, value)| Ok((name.clone(), value.render(row)?))).collect()
             }
         }
     }
@@ -252,7 +260,7 @@ mod tests {
     }
 
     fn render(task: Value, row: Value) -> Result<Task, String> {
-        template(task).render(row.as_object().unwrap().clone(), 0, None, &mut Keys::default())
+        template(task).render(row.as_object().unwrap().clone(), 0, None, &mut TaskKeys::default())
     }
 
     #[test]

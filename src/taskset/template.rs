@@ -18,7 +18,7 @@ use crate::types::Object;
 
 /// Steps of the template engine that one rendering may take.
 const MAX_STEPS: u64 = 10_000_000;
-/// The engine follows a chain of operators or filters by recursion.
+/// The engine recurses along a chain of operators or filters, so a long one overflows the stack.
 const MAX_TERMS: usize = 500;
 
 /// The variable that holds the whole context, for names that Jinja cannot spell.
@@ -46,29 +46,32 @@ impl Template {
         table.get(name)?.map(parse).transpose()
     }
 
-    /// The error reads on from the name of the key that held `source`.
+    /// The error is the rest of a sentence that starts with the key that held `source`.
     pub fn parse(source: &str) -> Result<Self, String> {
         let names_in_tags = names_in_tags(source)?;
         let mut environment = BASE.clone();
         let compiled = environment.add_template_owned(TEXT, source.to_owned());
         let text = compiled.and_then(|()| environment.get_template(TEXT));
-        let text = text.map_err(|error| format!("is not a valid template: {}", plain(&error)))?;
+        let text =
+            text.map_err(|error| format!("is not a valid template: {}", describe(&error)))?;
         let variables: BTreeSet<_> = text.undeclared_variables(false).into_iter().collect();
         let names = &variables | &names_in_tags;
         if let Some(expression) = lone_expression(source) {
             let capture = format!("{{% set {RESULT} = ({expression}) %}}");
-            environment.add_template_owned(EXPRESSION, capture).map_err(|error| plain(&error))?;
+            environment
+                .add_template_owned(EXPRESSION, capture)
+                .map_err(|error| describe(&error))?;
         }
         Ok(Self(Arc::new(Compiled { source: source.into(), environment, variables, names })))
     }
 
     /// Null is rendered as nothing, like an empty cell.
     pub fn text(&self, context: &Object) -> Result<String, String> {
-        let mut output = Capped(Vec::new());
+        let mut output = LimitedOutput(Vec::new());
         let template = self.0.environment.get_template(TEXT);
         template
             .and_then(|text| text.render_captured_to(self.scope(context), &mut output).map(drop))
-            .map_err(|error| self.explain(&error, context))?;
+            .map_err(|error| self.exdescribe(&error, context))?;
         String::from_utf8(output.0).map_err(|error| error.to_string())
     }
 
@@ -78,18 +81,18 @@ impl Template {
             return self.text(context).map(Value::from);
         };
         let captured = capture.render_captured(self.scope(context));
-        let captured = captured.map_err(|error| self.explain(&error, context))?;
+        let captured = captured.map_err(|error| self.exdescribe(&error, context))?;
         let result = captured.state().lookup(RESULT).unwrap_or_default();
         let is_padded = self.0.source.trim().len() < self.0.source.len();
-        // Printing tells a missing column, which fails, from `x if false`, which is nothing.
+        // Both a missing column and `x if false` are undefined. As text, only the first fails.
         if result.is_undefined() || (is_padded && result.as_str().is_some()) {
             return self.text(context).map(Value::from);
         }
-        filters::to_json(&result).map_err(|error| self.explain(&error, context))
+        filters::to_json(&result).map_err(|error| self.exdescribe(&error, context))
     }
 
     /// The column that a template with no tags seems to want: `answer`, or `Q: {question}`.
-    pub fn column_meant<'c>(&self, context: &'c Object) -> Option<&'c String> {
+    pub fn column_without_braces<'c>(&self, context: &'c Object) -> Option<&'c String> {
         let source = &self.0.source;
         if source.contains("{{") || source.contains("{%") {
             return None;
@@ -116,7 +119,7 @@ impl Template {
         Jinja::from_pairs(bound)
     }
 
-    fn explain(&self, error: &minijinja::Error, context: &Object) -> String {
+    fn exdescribe(&self, error: &minijinja::Error, context: &Object) -> String {
         let columns = || context.keys().map(String::as_str);
         let is_missing = |name: &&String| {
             let is_global = *name == ROW || BASE.globals().any(|(global, _)| global == *name);
@@ -136,7 +139,7 @@ impl Template {
             }
             _ => format!(
                 "fails with {}, in {}; the columns found are {}",
-                plain(error),
+                describe(error),
                 quoted(&self.0.source),
                 listed(columns())
             ),
@@ -160,7 +163,7 @@ static BASE: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment.set_auto_escape_callback(|_| AutoEscape::None);
     environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
     environment.set_formatter(|output, state, value| {
-        // A namespace can hold itself, which only this notices.
+        // A namespace can hold itself. `to_json` refuses that, where printing would never end.
         if matches!(value.kind(), ValueKind::Map | ValueKind::Seq) {
             filters::to_json(value)?;
         }
@@ -210,16 +213,16 @@ fn lone_expression(source: &str) -> Option<&str> {
     (!inner.contains("}}")).then_some(inner)
 }
 
-/// The engine's message without the name that the template has in here.
-fn plain(error: &minijinja::Error) -> String {
+/// The engine's message, without the internal name of the template.
+fn describe(error: &minijinja::Error) -> String {
     let detail = error.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
     let line = error.line().filter(|&line| line > 1).map(|line| format!(" on its line {line}"));
     format!("{}{detail}{}", error.kind(), line.unwrap_or_default())
 }
 
-struct Capped(Vec<u8>);
+struct LimitedOutput(Vec<u8>);
 
-impl io::Write for Capped {
+impl io::Write for LimitedOutput {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.0.len() + bytes.len() > MAX_OUTPUT_BYTES {
             return Err(io::ErrorKind::FileTooLarge.into());

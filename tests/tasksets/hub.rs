@@ -1,4 +1,4 @@
-//! Hub datasets, against a stand-in for the two routes that rollbook uses.
+//! Hub datasets, against a mock of the two routes that rollbook uses.
 
 use axum::Json;
 use axum::response::Redirect;

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::guesses::Guesses;
 use super::sample::Sample;
-use crate::taskset::columns::{self, Usual, fold, listed, quoted};
+use crate::taskset::columns::{self, UsualNames, fold, listed, quoted};
 use crate::taskset::{filters, picture, prompt};
 use crate::types::{MessageRole, Object};
 
@@ -12,7 +12,7 @@ const ASK_FOR_A_LETTER: &str =
     "End your reply with `Answer: X`, where X is the letter of your choice.";
 
 /// Jinja expressions over a row. They name a column by its folded name, which a template resolves.
-pub struct Layout {
+pub struct ColumnLayout {
     /// `None` if there is none, or if the user wrote their own.
     pub answer: Option<String>,
     /// For multiple choice, the list in which an answer may be found: the options' own labels if
@@ -20,23 +20,23 @@ pub struct Layout {
     pub labels: Option<String>,
 }
 
-impl Layout {
+impl ColumnLayout {
     /// Guesses every key but `answer` and the grader, which need all the rows.
     pub fn of(sample: &Sample, guesses: &mut Guesses<'_>) -> Result<Self, String> {
         let row = &sample.columns;
-        let options = match Options::find(sample) {
-            Err(_) if !guesses.is_open("prompt") => None,
+        let options = match Choices::find(sample) {
+            Err(_) if !guesses.is_unset("prompt") => None,
             found => found?,
         };
         let taken = options.as_ref().map_or(&[][..], |options| &options.columns);
         let find = |usual, key: &str| {
-            if guesses.is_open(key) { find(row, usual, taken, key) } else { Ok(None) }
+            if guesses.is_unset(key) { find(row, usual, taken, key) } else { Ok(None) }
         };
         let (question, answer) =
             (find(columns::PROMPT, "prompt")?, find(columns::ANSWER, "answer")?);
         let system = find(columns::SYSTEM_PROMPT, "system_prompt")?;
         let is_picture =
-            |name: &&str| guesses.is_open("images") && picture::is_picture(&row[*name]);
+            |name: &&str| guesses.is_unset("images") && picture::is_picture(&row[*name]);
         let picture = find(columns::PICTURE, "image")?.filter(is_picture);
 
         // SQuAD keeps its answers' texts beside their positions.
@@ -45,7 +45,7 @@ impl Layout {
         let mut layout = Self { answer: answer.map(texts), labels: None };
         if let Some(question) = question {
             layout.guess_prompt(row, question, options.as_ref(), guesses)?;
-        } else if guesses.is_open("prompt") {
+        } else if guesses.is_unset("prompt") {
             return Err(format!(
                 "no column looks like a prompt; name one `question`, or pass \
                  --env.taskset.task.prompt '{{{{ COLUMN }}}}' (with no header, name the columns \
@@ -56,14 +56,14 @@ impl Layout {
         for (key, column) in [("system_prompt", system), ("image", picture)] {
             if let Some(column) = column {
                 guesses.set(key, format!("{{{{ {} | default(none) }}}}", fold(column)));
-                guesses.told.push(format!("the {} is {}", key.replace('_', " "), quoted(column)));
+                guesses.notes.push(format!("the {} is {}", key.replace('_', " "), quoted(column)));
             }
         }
         if let Some(column) = answer {
-            guesses.told.push(format!("the answer is {}", quoted(column)));
+            guesses.notes.push(format!("the answer is {}", quoted(column)));
         }
         if let Some(options) = options {
-            if guesses.is_open("choices") {
+            if guesses.is_unset("choices") {
                 guesses.set("choices", format!("{{{{ {} }}}}", options.texts));
             }
             layout.labels = Some(options.labels.unwrap_or(options.texts));
@@ -75,7 +75,7 @@ impl Layout {
         &mut self,
         row: &Object,
         question: &str,
-        options: Option<&Options<'_>>,
+        options: Option<&Choices<'_>>,
         guesses: &mut Guesses<'_>,
     ) -> Result<(), String> {
         let (list, expression) = structured(row, question);
@@ -84,11 +84,11 @@ impl Layout {
             let gives_reply = prompt::role(last) == Ok(MessageRole::Assistant);
             let (slice, but) = if gives_reply { ("[:-1]", " but the last") } else { ("", "") };
             guesses.set("prompt", format!("{{{{ ({expression}){slice} }}}}"));
-            guesses.told.push(format!("the prompt is the messages in {}{but}", quoted(question)));
-            if gives_reply && self.answer.is_none() && guesses.is_open("answer") {
+            guesses.notes.push(format!("the prompt is the messages in {}{but}", quoted(question)));
+            if gives_reply && self.answer.is_none() && guesses.is_unset("answer") {
                 let key = if last["content"].is_null() { "value" } else { "content" };
                 self.answer = Some(format!("({expression})[-1].{key}"));
-                guesses.told.push("the answer is the last message".to_owned());
+                guesses.notes.push("the answer is the last message".to_owned());
             }
             return Ok(());
         }
@@ -108,31 +108,31 @@ impl Layout {
             template += &optional(column, "\n\n_");
         }
         let parts: Vec<_> = before.into_iter().chain([question]).chain(after).map(quoted).collect();
-        let mut told = format!("the prompt is {}", parts.join(" then "));
-        if let Some(Options { texts, columns, .. }) = options {
+        let mut note = format!("the prompt is {}", parts.join(" then "));
+        if let Some(Choices { texts, columns, .. }) = options {
             template += &format!("\n\n{{{{ {texts} | lettered }}}}\n\n{ASK_FOR_A_LETTER}");
-            told += &format!(" with the options in {}", listed(columns));
+            note += &format!(" with the options in {}", listed(columns));
         }
         guesses.set("prompt", template);
-        guesses.told.push(told);
+        guesses.notes.push(note);
         Ok(())
     }
 }
 
 /// The options of a multiple-choice question.
-struct Options<'a> {
+struct Choices<'a> {
     columns: Vec<&'a str>,
     texts: String,
     labels: Option<String>,
 }
 
-impl<'a> Options<'a> {
+impl<'a> Choices<'a> {
     fn find(sample: &'a Sample) -> Result<Option<Self>, String> {
         let row = &sample.columns;
         let Some(column) = find(row, columns::CHOICES, &[], "choices")? else {
-            let Some(options) = Self::one_to_a_column(row) else { return Ok(None) };
+            let Some(options) = Self::from_separate_columns(row) else { return Ok(None) };
             if let Ok(Some(answer)) = find(row, columns::ANSWER, &options.columns, "answer")
-                && !sample.answers_name(&options.columns, answer)
+                && !sample.answers_name_options(&options.columns, answer)
             {
                 return Ok(None);
             }
@@ -169,7 +169,7 @@ impl<'a> Options<'a> {
     }
 
     /// `A`, `B`, ...; `option_a`, `option_b`, ...; `choice1`, `choice2`, ... and the like.
-    fn one_to_a_column(row: &'a Object) -> Option<Self> {
+    fn from_separate_columns(row: &'a Object) -> Option<Self> {
         let squeezed: Vec<_> = row.keys().map(|name| (fold(name).replace('_', ""), name)).collect();
         let series = |prefix: &str, suffixes: &mut dyn Iterator<Item = String>| -> Vec<_> {
             let column = |suffix| {
@@ -189,11 +189,11 @@ impl<'a> Options<'a> {
     }
 }
 
-/// The one column of the highest tier that has any. Alpaca's `instruction` and `input` are one
-/// prompt, not rivals.
+/// The one column of the highest tier that has any. Alpaca's `instruction` and `input` together make
+/// one prompt, so they do not conflict.
 fn find<'a>(
     row: &'a Object,
-    usual: Usual,
+    usual: UsualNames,
     taken: &[&str],
     key: &str,
 ) -> Result<Option<&'a str>, String> {

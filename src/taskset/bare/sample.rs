@@ -11,7 +11,7 @@ const SAMPLE_ROWS: usize = 1000;
 pub struct Sample {
     /// Every column, with the first value in it that is not blank.
     pub columns: Object,
-    /// The rows, but for their long and nested values.
+    /// The rows, without their long and nested values.
     rows: Vec<Object>,
 }
 
@@ -34,8 +34,9 @@ impl Sample {
         Ok(sample)
     }
 
-    /// Whether most answers could name one of `options`. Columns `a` and `b` may be operands.
-    pub fn answers_name(&self, options: &[&str], answer: &str) -> bool {
+    /// Whether most answers could name one of `options`. If not, columns such as `a` and `b`
+    /// are something else, like the operands of a sum.
+    pub fn answers_name_options(&self, options: &[&str], answer: &str) -> bool {
         let names_one = |row: &&Object| {
             let cell = |name: &str| row.get(name).map(prompt::text).unwrap_or_default();
             let answer = cell(answer);

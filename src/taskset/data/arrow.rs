@@ -24,12 +24,12 @@ const BATCH_BYTES: i64 = 512 << 20;
 pub fn parquet<'a>(file: File, origin: Arc<Origin>) -> Result<Rows<'a>, Invalid> {
     let open = || {
         let builder = ParquetRecordBatchReaderBuilder::try_new(file)?;
-        // Through a dictionary, each row of a group can be as large as all of it.
+        // With dictionary encoding, one row can decode to the size of its whole row group.
         let groups = builder.metadata().row_groups().iter();
         let largest = groups.map(|group| group.total_byte_size()).fold(1, i64::max);
         builder.with_batch_size((BATCH_BYTES / largest).clamp(4, BATCH_ROWS) as usize).build()
     };
-    Ok(rows(guarded(&origin, open)?, origin))
+    Ok(rows(catch_decode_errors(&origin, open)?, origin))
 }
 
 /// Arrow's file format, or its stream format, which Hugging Face's `save_to_disk` writes.
@@ -44,7 +44,7 @@ pub fn ipc<'a>(mut file: File, origin: Arc<Origin>) -> Result<Rows<'a>, Invalid>
             Ok(Box::new(StreamReader::try_new(file, None)?))
         }
     };
-    Ok(rows(guarded(&origin, open)?, origin))
+    Ok(rows(catch_decode_errors(&origin, open)?, origin))
 }
 
 fn rows<'a>(
@@ -58,14 +58,14 @@ fn rows<'a>(
                 && let Some(at) = left.next()
             {
                 number += 1;
-                let place = origin.row(number);
+                let location = origin.row(number);
                 let columns = row(batch, at);
                 return Ok(Some(Row {
-                    columns: columns.map_err(|why| place.invalid(why))?,
-                    place,
+                    columns: columns.map_err(|why| location.invalid(why))?,
+                    location,
                 }));
             }
-            let Some(batch) = guarded(&origin, || batches.next().transpose())? else {
+            let Some(batch) = catch_decode_errors(&origin, || batches.next().transpose())? else {
                 return Ok(None);
             };
             let all = 0..batch.num_rows();
@@ -74,12 +74,12 @@ fn rows<'a>(
     })
 }
 
-/// The decoders panic on some damaged files.
-fn guarded<T, E: ToString>(
+/// Catches panics too, since the decoders panic on some damaged files.
+fn catch_decode_errors<T, E: ToString>(
     origin: &Origin,
     decode: impl FnOnce() -> Result<T, E>,
 ) -> Result<T, Invalid> {
-    let problem = match quietly_caught(decode) {
+    let problem = match catch_unwind_quietly(decode) {
         Ok(Ok(decoded)) => return Ok(decoded),
         Ok(Err(error)) => error.to_string(),
         Err(_) => "its contents do not match its index".to_owned(),
@@ -91,7 +91,7 @@ fn guarded<T, E: ToString>(
 }
 
 /// `catch_unwind`, without the message and backtrace that a panic prints before it is caught.
-fn quietly_caught<T>(work: impl FnOnce() -> T) -> std::thread::Result<T> {
+fn catch_unwind_quietly<T>(work: impl FnOnce() -> T) -> std::thread::Result<T> {
     thread_local!(static IS_CATCHING: Cell<bool> = const { Cell::new(false) });
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {

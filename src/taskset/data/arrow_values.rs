@@ -19,21 +19,22 @@ use crate::types::Object;
 use crate::types::json::MAX_VALUES;
 
 pub fn row(batch: &RecordBatch, at: usize) -> Result<Object, String> {
-    let room = Room { values: &Cell::new(MAX_VALUES), bytes: &Cell::new(MAX_ROW_BYTES), depth: 0 };
-    object(batch.schema_ref().fields(), batch.columns(), at, room)
+    let budget =
+        Budget { values: &Cell::new(MAX_VALUES), bytes: &Cell::new(MAX_ROW_BYTES), depth: 0 };
+    object(batch.schema_ref().fields(), batch.columns(), at, budget)
 }
 
-/// What a row may still take. A few bytes of a file can stand for any amount.
+/// The values and bytes that a row may still use. A small file can decode to a row of any size.
 #[derive(Clone, Copy)]
-struct Room<'a> {
+struct Budget<'a> {
     values: &'a Cell<usize>,
     bytes: &'a Cell<usize>,
     depth: usize,
 }
 
-impl Room<'_> {
-    /// Counts a value, and gives the room inside it.
-    fn within(self) -> Result<Self, String> {
+impl Budget<'_> {
+    /// Counts a value, and gives the budget inside it.
+    fn enter_value(self) -> Result<Self, String> {
         self.values.set(self.values.get().checked_sub(1).ok_or_else(too_many_values)?);
         match self.depth + 1 {
             depth @ ..=MAX_DEPTH => Ok(Self { depth, ..self }),
@@ -41,7 +42,7 @@ impl Room<'_> {
         }
     }
 
-    fn take(self, bytes: usize) -> Result<(), String> {
+    fn take_bytes(self, bytes: usize) -> Result<(), String> {
         let too_large = || format!("the row is over {} MiB; drop or split it", MAX_ROW_BYTES >> 20);
         self.bytes.set(self.bytes.get().checked_sub(bytes).ok_or_else(too_large)?);
         Ok(())
@@ -52,18 +53,19 @@ fn object(
     fields: &Fields,
     columns: &[ArrayRef],
     at: usize,
-    room: Room<'_>,
+    budget: Budget<'_>,
 ) -> Result<Object, String> {
-    let members = fields.iter().zip(columns).map(|(field, column)| match json(column, at, room) {
-        Ok(value) => Ok((field.name().clone(), value)),
-        Err(why) if room.depth > 0 => Err(why),
-        Err(why) => Err(format!("the column {}: {why}", quoted(field.name()))),
-    });
+    let members =
+        fields.iter().zip(columns).map(|(field, column)| match json(column, at, budget) {
+            Ok(value) => Ok((field.name().clone(), value)),
+            Err(why) if budget.depth > 0 => Err(why),
+            Err(why) => Err(format!("the column {}: {why}", quoted(field.name()))),
+        });
     members.collect()
 }
 
-fn json(array: &dyn Array, at: usize, room: Room<'_>) -> Result<Value, String> {
-    let room = room.within()?;
+fn json(array: &dyn Array, at: usize, budget: Budget<'_>) -> Result<Value, String> {
+    let budget = budget.enter_value()?;
     macro_rules! number {
         ($kind:ty) => {
             array.as_primitive::<$kind>().value(at)
@@ -71,11 +73,12 @@ fn json(array: &dyn Array, at: usize, room: Room<'_>) -> Result<Value, String> {
     }
     // Through its shortest text, so that 0.1 does not become 0.10000000149011612.
     let narrow = |float: f32| float.to_string().parse::<f64>().ok().into();
-    let bytes =
-        |bytes: &[u8]| room.take(bytes.len()).map(|()| BASE64_STANDARD.encode(bytes).into());
-    let text = |text: &str| room.take(text.len()).map(|()| text.into());
+    let bytes = |bytes: &[u8]| {
+        budget.take_bytes(bytes.len()).map(|()| BASE64_STANDARD.encode(bytes).into())
+    };
+    let text = |text: &str| budget.take_bytes(text.len()).map(|()| text.into());
     let seconds = |ticks: i64, per_second: f64| (ticks as f64 / per_second).into();
-    let list = |items: ArrayRef| (0..items.len()).map(|at| json(&items, at, room)).collect();
+    let list = |items: ArrayRef| (0..items.len()).map(|at| json(&items, at, budget)).collect();
     Ok(match array.data_type() {
         DataType::Null => Value::Null,
         _ if array.is_null(at) => Value::Null,
@@ -109,12 +112,12 @@ fn json(array: &dyn Array, at: usize, room: Room<'_>) -> Result<Value, String> {
         DataType::List(_) => return list(array.as_list::<i32>().value(at)),
         DataType::LargeList(_) => return list(array.as_list::<i64>().value(at)),
         DataType::FixedSizeList(..) => return list(array.as_fixed_size_list().value(at)),
-        DataType::Struct(fields) => object(fields, array.as_struct().columns(), at, room)?.into(),
+        DataType::Struct(fields) => object(fields, array.as_struct().columns(), at, budget)?.into(),
         DataType::Map(..) => {
             let entries = array.as_map().value(at);
             let entry = |at| {
-                let key = crate::taskset::prompt::text(&json(entries.column(0), at, room)?);
-                Ok((key, json(entries.column(1), at, room)?))
+                let key = crate::taskset::prompt::text(&json(entries.column(0), at, budget)?);
+                Ok((key, json(entries.column(1), at, budget)?))
             };
             return (0..entries.len()).map(entry).collect();
         }
@@ -123,7 +126,7 @@ fn json(array: &dyn Array, at: usize, room: Room<'_>) -> Result<Value, String> {
         DataType::Duration(TimeUnit::Microsecond) => seconds(number!(DurationMicrosecondType), 1e6),
         DataType::Duration(TimeUnit::Nanosecond) => seconds(number!(DurationNanosecondType), 1e9),
         DataType::Dictionary(..) => downcast_dictionary_array!(
-            array => array.key(at).map_or(Ok(Value::Null), |key| json(array.values(), key, room))?,
+            array => array.key(at).map_or(Ok(Value::Null), |key| json(array.values(), key, budget))?,
             _ => Value::Null
         ),
         kind => downcast_temporal_array!(

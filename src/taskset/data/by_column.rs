@@ -9,7 +9,7 @@ use crate::taskset::columns::{self, is_one_of};
 use crate::taskset::source::{Origin, Row, Rows};
 use crate::types::Object;
 
-/// The rows of such a file. Any other file's pass through.
+/// The rows of such a file. The rows of any other file pass through unchanged.
 pub fn transposed(rows: Rows<'_>, origin: Arc<Origin>) -> Rows<'_> {
     let mut rows = rows.peekable();
     match rows.next() {
@@ -19,14 +19,18 @@ pub fn transposed(rows: Rows<'_>, origin: Arc<Origin>) -> Rows<'_> {
             Box::new((1..).map_while(move |number| {
                 let next =
                     columns.iter_mut().map(|(name, cells)| Some((name.clone(), cells.next()?)));
-                Some(Ok(Row { place: origin.row(number), columns: next.collect::<Option<_>>()? }))
+                Some(Ok(Row {
+                    location: origin.row(number),
+                    columns: next.collect::<Option<_>>()?,
+                }))
             }))
         }
         first => Box::new(first.into_iter().chain(rows)),
     }
 }
 
-/// Several texts under a prompt's name cannot be one row, and every column must match them.
+/// Whether a prompt column holds several texts, which one row would not, and every other column
+/// has the same shape.
 fn is_by_column(object: &Object) -> bool {
     let holds_texts = |column: &Value| match column {
         Value::Array(cells) => cells.first().is_some_and(Value::is_string),

@@ -1,7 +1,7 @@
 //! Splits delimited text into records.
 //!
-//! The `csv` crate will not do: it takes the rest of the file for one cell when a quote is left
-//! open, misreads `a, "b, c"`, and does not say which cells were quoted.
+//! The `csv` crate is not used because it takes the rest of the file for one cell when a quote is
+//! left open, misreads `a, "b, c"`, and does not say which cells were quoted.
 
 use std::io::{BufRead, Read};
 
@@ -28,7 +28,7 @@ impl Record {
 }
 
 #[derive(Debug)]
-pub struct Fault {
+pub struct LineError {
     pub line: u64,
     pub problem: String,
 }
@@ -48,7 +48,7 @@ impl<R: BufRead> Records<R> {
     }
 
     /// Passes over what is above `line`, whether or not it is well formed.
-    pub fn skip_to(&mut self, line: u64) -> Result<(), Fault> {
+    pub fn skip_to(&mut self, line: u64) -> Result<(), LineError> {
         while self.lines_read + 1 < line && self.read_line()? {
             self.buffer.clear();
         }
@@ -56,7 +56,7 @@ impl<R: BufRead> Records<R> {
     }
 
     /// The next record that holds anything.
-    pub fn read(&mut self) -> Result<Option<Record>, Fault> {
+    pub fn read(&mut self) -> Result<Option<Record>, LineError> {
         let mut follows_blank = false;
         loop {
             self.buffer.clear();
@@ -78,13 +78,13 @@ impl<R: BufRead> Records<R> {
     }
 
     /// The cell at `start`, and the position of the delimiter or line end after it.
-    fn cell(&mut self, start: usize) -> Result<(String, usize), Fault> {
+    fn cell(&mut self, start: usize) -> Result<(String, usize), LineError> {
         let opening = self.after_spaces(start);
         if !self.buffer[opening..].starts_with('"') {
             return Ok(self.bare_cell(start));
         }
         let line = self.lines_read;
-        let fault = |problem: String| Err(Fault { line, problem });
+        let error = |problem: String| Err(LineError { line, problem });
         let mut at = opening + 1;
         let closing = loop {
             match self.buffer[at..].find('"').map(|offset| at + offset) {
@@ -93,7 +93,7 @@ impl<R: BufRead> Records<R> {
                 None => {
                     at = self.buffer.len();
                     if !self.read_line()? {
-                        return fault("a quote opens on this line and is never closed".to_owned());
+                        return error("a quote opens on this line and is never closed".to_owned());
                     }
                 }
             }
@@ -101,18 +101,18 @@ impl<R: BufRead> Records<R> {
         let end = self.after_spaces(closing + 1);
         if self.buffer[end..].starts_with([self.delimiter, '\n']) {
             let cell = &self.buffer[opening + 1..closing];
-            let is_meant = self.lines_read > line || !cell.contains([self.delimiter, '"']);
-            Ok((if is_meant { cell } else { self.trimmed(cell) }.replace("\"\"", "\""), end))
+            let keeps_spaces = self.lines_read > line || !cell.contains([self.delimiter, '"']);
+            Ok((if keeps_spaces { cell } else { self.trimmed(cell) }.replace("\"\"", "\""), end))
         } else if self.lines_read > line {
             let last = self.lines_read;
-            fault(format!(
+            error(format!(
                 "a quote opens on this line and runs into a cell on line {last}; close it"
             ))
         } else if self.delimiter == '\t' {
             // Most tab-separated files quote nothing, so this is text that starts with a quote.
             Ok(self.bare_cell(start))
         } else {
-            fault("text follows a closing quote; write a quote inside a cell as \"\"".to_owned())
+            error("text follows a closing quote; write a quote inside a cell as \"\"".to_owned())
         }
     }
 
@@ -132,15 +132,15 @@ impl<R: BufRead> Records<R> {
     }
 
     /// Appends a line, which always ends in `\n`, unless the text has ended.
-    fn read_line(&mut self) -> Result<bool, Fault> {
+    fn read_line(&mut self) -> Result<bool, LineError> {
         let line = self.lines_read + 1;
         let room = (MAX_ROW_BYTES + 1).saturating_sub(self.buffer.len()) as u64;
         let read = self.text.by_ref().take(room).read_line(&mut self.buffer);
         if self.buffer.len() > MAX_ROW_BYTES {
             let problem = format!("the row is over {} MiB; is a quote open?", MAX_ROW_BYTES >> 20);
-            return Err(Fault { line, problem });
+            return Err(LineError { line, problem });
         }
-        if read.map_err(|error| Fault { line, problem: read_failure(&error) })? == 0 {
+        if read.map_err(|error| LineError { line, problem: read_failure(&error) })? == 0 {
             return Ok(false);
         }
         if !self.buffer.ends_with('\n') {

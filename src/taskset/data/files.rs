@@ -37,7 +37,7 @@ impl Files {
             return refuse(&format!("does not exist{hint}"));
         }
         let folder = PathBuf::from(glob::Pattern::escape(&self.folder.to_string_lossy()));
-        // As in a shell, `*` leaves out hidden files, such as the `._` twins that macOS makes.
+        // As in a shell, `*` leaves out hidden files, such as the `._` files that macOS makes.
         let options =
             glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
         let matches = match glob::glob_with(&folder.join(pattern).to_string_lossy(), options) {

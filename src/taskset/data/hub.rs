@@ -25,7 +25,8 @@ const ENDPOINT: &str = "https://huggingface.co";
 const CONVERTED: &str = "refs/convert/parquet";
 const ATTEMPTS: u32 = 4;
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
-const MAX_SILENCE: Duration = Duration::from_secs(60);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Hub {
     repo: String,
@@ -44,6 +45,7 @@ struct Listing {
     siblings: Vec<Sibling>,
 }
 
+/// The hub's word for a file of a repository.
 #[derive(Deserialize)]
 struct Sibling {
     rfilename: String,
@@ -57,8 +59,8 @@ impl Hub {
         let files =
             files.map_err(|error| data.invalid("files", format!("is not a glob: {error}")))?;
         let Some(repo) = data.get::<String>("hub")? else {
-            let stray = ["subset", "split", "revision", "files"];
-            return match stray.into_iter().find(|key| data.peek(key).is_some()) {
+            let hub_keys = ["subset", "split", "revision", "files"];
+            return match hub_keys.into_iter().find(|key| data.peek(key).is_some()) {
                 Some(key) if !data.is_none("hub") => Err(data.invalid(key, "needs `data.hub`")),
                 _ => Ok(None),
             };
@@ -72,8 +74,8 @@ impl Hub {
         Ok(Some(Self { repo, subset, split, files, revision, refresh, options }))
     }
 
-    fn listing(&self, remote: &Remote<'_>) -> Result<Listing, Invalid> {
-        let path = remote.cache.join(format!("{}.json", Digest::of(self.revision.as_bytes())));
+    fn listing(&self, downloader: &Downloader<'_>) -> Result<Listing, Invalid> {
+        let path = downloader.cache.join(format!("{}.json", Digest::of(self.revision.as_bytes())));
         let read = || {
             let listing: Listing = serde_json::from_slice(&std::fs::read(&path).ok()?).ok()?;
             let is_safe = listing.siblings.iter().all(|file| stays_inside(&file.rfilename));
@@ -84,7 +86,7 @@ impl Hub {
         {
             return Ok(listing);
         }
-        remote.fetch(&["api", "datasets"], &["revision", &self.revision], &path)?;
+        downloader.fetch(&["api", "datasets"], &["revision", &self.revision], &path)?;
         read().ok_or_else(|| self.invalid("the answer is not a list of files; check HF_ENDPOINT"))
     }
 
@@ -154,19 +156,19 @@ impl Hub {
 
 impl Source for Hub {
     fn rows(&self) -> Result<Rows<'_>, Invalid> {
-        let remote = Remote::new(self)?;
-        let Listing { sha, siblings } = self.listing(&remote)?;
+        let downloader = Downloader::new(self)?;
+        let Listing { sha, siblings } = self.listing(&downloader)?;
         let mut names: Vec<_> = siblings.iter().map(|file| file.rfilename.as_str()).collect();
         names.sort_unstable();
         let chosen = self.choose_files(&names)?;
         notice(format!("{} is read at commit {}", self.repo, quoted(&sha)));
         let files = chosen.into_iter().map(move |name| {
-            let path = remote.cache.join(&sha).join(&name);
+            let path = downloader.cache.join(&sha).join(&name);
             let origin = Origin::new(format!("{}/{name}", self.repo), None);
             if !path.is_file() {
                 tracing::info!("downloading {origin}");
                 let tail: Vec<_> = ["resolve", &sha].into_iter().chain(name.split('/')).collect();
-                remote.fetch(&["datasets"], &tail, &path)?;
+                downloader.fetch(&["datasets"], &tail, &path)?;
             }
             Ok(DataFile { path, origin, options: &self.options })
         });
@@ -200,19 +202,19 @@ fn stays_inside(name: &str) -> bool {
     !name.is_empty() && Path::new(name).components().all(is_normal)
 }
 
-struct Remote<'a> {
+struct Downloader<'a> {
     hub: &'a Hub,
     endpoint: Url,
     token: Option<String>,
     cache: PathBuf,
 }
 
-enum Failure {
-    Passing(String),
-    Lasting(Invalid),
+enum DownloadError {
+    Transient(String),
+    Permanent(Invalid),
 }
 
-impl<'a> Remote<'a> {
+impl<'a> Downloader<'a> {
     fn new(hub: &'a Hub) -> Result<Self, Invalid> {
         let variable = |name| {
             let value = std::env::var(name).ok()?;
@@ -236,15 +238,15 @@ impl<'a> Remote<'a> {
         loop {
             match runtime.block_on(self.download(url.clone(), path)) {
                 Ok(()) => return Ok(()),
-                Err(Failure::Lasting(error)) => return Err(error),
-                Err(Failure::Passing(why)) if attempt == ATTEMPTS => {
+                Err(DownloadError::Permanent(error)) => return Err(error),
+                Err(DownloadError::Transient(why)) if attempt == ATTEMPTS => {
                     return Err(self.hub.invalid(format!(
                         "cannot download from {}: {why}; try again, or point \
                          --env.taskset.data.path at a local copy",
                         self.endpoint.origin().ascii_serialization()
                     )));
                 }
-                Err(Failure::Passing(_)) => {
+                Err(DownloadError::Transient(_)) => {
                     std::thread::sleep(FIRST_BACKOFF * (1 << (attempt - 1)))
                 }
             }
@@ -252,30 +254,30 @@ impl<'a> Remote<'a> {
         }
     }
 
-    async fn download(&self, url: Url, path: &Path) -> Result<(), Failure> {
+    async fn download(&self, url: Url, path: &Path) -> Result<(), DownloadError> {
         // Files redirect to another host, to which reqwest does not send the token.
         let client = crate::provider::http_client_builder()
             .redirect(reqwest::redirect::Policy::default())
-            .connect_timeout(MAX_SILENCE / 6)
-            .read_timeout(MAX_SILENCE);
+            .connect_timeout(CONNECT_TIMEOUT)
+            .read_timeout(READ_TIMEOUT);
         let mut request = client.build()?.get(url);
         if let Some(token) = &self.token {
             request = request.bearer_auth(token);
         }
         let mut response = request.send().await?;
         if !response.status().is_success() {
-            return Err(self.refusal(response.status()));
+            return Err(self.status_error(response.status()));
         }
-        let mut entry = cache::Entry::create(path).map_err(Failure::Lasting)?;
+        let mut file = cache::AtomicFile::create(path).map_err(DownloadError::Permanent)?;
         while let Some(chunk) = response.chunk().await? {
-            entry.append(&chunk).map_err(Failure::Lasting)?;
+            file.append(&chunk).map_err(DownloadError::Permanent)?;
         }
-        entry.commit().map_err(Failure::Lasting)
+        file.commit().map_err(DownloadError::Permanent)
     }
 
-    fn refusal(&self, status: StatusCode) -> Failure {
+    fn status_error(&self, status: StatusCode) -> DownloadError {
         let advice = match status.as_u16() {
-            408 | 429 | 500.. => return Failure::Passing(format!("it answered {status}")),
+            408 | 429 | 500.. => return DownloadError::Transient(format!("it answered {status}")),
             // The hub does not tell a private dataset from one that does not exist.
             401 | 403 if self.token.is_none() => {
                 "check the name, and set HF_TOKEN if the dataset is private or gated"
@@ -286,14 +288,14 @@ impl<'a> Remote<'a> {
             }
             _ => "check the name and `data.revision`",
         };
-        Failure::Lasting(self.hub.invalid(format!("the hub answered {status}; {advice}")))
+        DownloadError::Permanent(self.hub.invalid(format!("the hub answered {status}; {advice}")))
     }
 }
 
-impl From<reqwest::Error> for Failure {
+impl From<reqwest::Error> for DownloadError {
     /// Only the root cause: the others quote the URL, which may be signed.
     fn from(error: reqwest::Error) -> Self {
         let error = anyhow::Error::from(error.without_url());
-        Self::Passing(error.root_cause().to_string())
+        Self::Transient(error.root_cause().to_string())
     }
 }

@@ -97,7 +97,7 @@ impl RowReader {
     fn row(&mut self) -> Result<Row, Invalid> {
         let line = self.scanner.line();
         self.read_value()?;
-        Ok(Row { columns: self.parse(line)?, place: self.origin.line(line) })
+        Ok(Row { columns: self.parse(line)?, location: self.origin.line(line) })
     }
 
     /// Moves to the list at a dotted path of keys.
@@ -277,7 +277,7 @@ mod tests {
     }
 
     #[test]
-    fn faults_are_placed_on_their_line() {
+    fn errors_name_their_line() {
         for (text, expected) in [
             ("{}\n{\"a\": 1\n{}\n", "a.json:2: this row is not valid JSON: expected `,` or `}`"),
             ("{}\n\n{\"a\": \"b\n", "a.json:3: a string is not closed"),

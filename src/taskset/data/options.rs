@@ -34,7 +34,7 @@ pub(super) enum Format {
 /// What becomes of the spaces around a cell.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Spaces {
-    /// Unless they look meant: the cell has several lines, or quotes that it needs for nothing else.
+    /// Removed, unless the cell has several lines or is quoted only to keep them.
     #[default]
     Trimmed,
     Kept,

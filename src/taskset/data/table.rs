@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::io::{BufRead, Read};
 use std::sync::Arc;
 
-use super::cells::{Fault, Record, Records};
+use super::cells::{LineError, Record, Records};
 use super::open::DataFile;
 use super::options::Spaces;
 use crate::config::Invalid;
@@ -22,8 +22,8 @@ const MAX_RECORDS_ABOVE_HEADER: usize = 30;
 /// `usual` is the delimiter that the file's name suggests.
 pub fn rows<'a>(file: &DataFile<'_>, usual: u8) -> Result<Rows<'a>, Invalid> {
     let origin = file.origin.clone();
-    let located = |fault: Fault| file.origin.line(fault.line).invalid(fault.problem);
-    let layout = Layout::detect(file, usual)?;
+    let located = |error: LineError| file.origin.line(error.line).invalid(error.problem);
+    let layout = TableLayout::detect(file, usual)?;
     let mut records = Records::new(file.text()?, layout.delimiter, file.options.spaces);
     let header = match &file.options.columns {
         Some(names) => {
@@ -51,7 +51,7 @@ pub fn rows<'a>(file: &DataFile<'_>, usual: u8) -> Result<Rows<'a>, Invalid> {
     let may_have_decimal_commas = layout.delimiter == b';';
     let mut body = Body { records, header, origin, totals_line: None, may_have_decimal_commas };
     Ok(until_error(move || {
-        body.next_row().map_err(|fault| body.origin.line(fault.line).invalid(fault.problem))
+        body.next_row().map_err(|error| body.origin.line(error.line).invalid(error.problem))
     }))
 }
 
@@ -67,35 +67,35 @@ struct Body {
 }
 
 impl Body {
-    fn next_row(&mut self) -> Result<Option<Row>, Fault> {
+    fn next_row(&mut self) -> Result<Option<Row>, LineError> {
         while let Some(record) = self.records.read()? {
             if self.header.is_repeated_by(&record) {
                 continue;
             }
             self.totals_line = is_totals(&record).then_some(record.line);
-            let place = self.origin.line(record.line);
+            let location = self.origin.line(record.line);
             if self.may_have_decimal_commas
-                && let Some(cell) = record.cells.iter().find(|cell| has_two_readings(cell))
+                && let Some(cell) = record.cells.iter().find(|cell| is_ambiguous_number(cell))
             {
                 self.may_have_decimal_commas = false;
                 notice(format!(
-                    "{place}: in {} a point is taken to start the decimals and a comma to group \
+                    "{location}: in {} a point is taken to start the decimals and a comma to group \
                      thousands, though files with `;` often mean the reverse",
                     quoted(cell)
                 ));
             }
-            return Ok(Some(Row { place, columns: self.header.row(record)? }));
+            return Ok(Some(Row { location, columns: self.header.row(record)? }));
         }
         if let Some(line) = self.totals_line {
             let problem =
                 "the last row looks like totals; remove it, or if it is a task, move it up";
-            return Err(Fault { line, problem: problem.to_owned() });
+            return Err(LineError { line, problem: problem.to_owned() });
         }
         Ok(None)
     }
 }
 
-struct Layout {
+struct TableLayout {
     delimiter: u8,
     header_line: u64,
     has_title: bool,
@@ -103,7 +103,7 @@ struct Layout {
     fit: (usize, usize),
 }
 
-impl Layout {
+impl TableLayout {
     fn detect(file: &DataFile<'_>, usual: u8) -> Result<Self, Invalid> {
         let sample = sample(file)?;
         if sample.iter().filter(|&&byte| byte == 0).count() * 10 > sample.len() {
@@ -128,8 +128,8 @@ impl Layout {
         let mut records = Vec::new();
         let mut next = reader.skip_to(first_line).and_then(|()| reader.read());
         while let Some(outcome) = next.transpose() {
-            // A faulty line still counts, so that the user is told if it is passed over.
-            records.push(outcome.unwrap_or_else(|fault| Record::at(fault.line)));
+            // A malformed line still counts, so that the user is told if it is passed over.
+            records.push(outcome.unwrap_or_else(|error| Record::at(error.line)));
             next = if records.len() < SAMPLE_LINES { reader.read() } else { Ok(None) };
         }
         let at = if is_fixed { 0 } else { header_position(&records) };
@@ -178,8 +178,8 @@ fn usual_names(record: &Record) -> usize {
     words.filter(|cell| columns::is_one_of(cell, &purposes)).collect::<HashSet<_>>().len()
 }
 
-/// As `1.200` and `1,200` have.
-fn has_two_readings(cell: &str) -> bool {
+/// Whether it is like `1.200` or `1,200`, which locales read differently.
+fn is_ambiguous_number(cell: &str) -> bool {
     let digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
     cell.trim_start_matches('-').split_once(['.', ',']).is_some_and(|(before, after)| {
         matches!(before.as_bytes(), [b'1'..=b'9', ..])
@@ -206,7 +206,7 @@ struct Header {
 
 impl Header {
     /// Names are folded, unless that would make two of them the same.
-    fn new(mut record: Record) -> Result<Self, Fault> {
+    fn new(mut record: Record) -> Result<Self, LineError> {
         record.cells.truncate(record.extent());
         let mut uses = HashMap::<_, usize>::new();
         for cell in &record.cells {
@@ -226,19 +226,20 @@ impl Header {
                 quoted(twice),
                 listed(&names)
             );
-            return Err(Fault { line: record.line, problem });
+            return Err(LineError { line: record.line, problem });
         }
         Ok(Self { cells: record.cells, names })
     }
 
-    /// As where two files were joined, the second perhaps with its byte-order mark.
+    /// Whether `record` is this header again, as where two files were joined. The second may still
+    /// have its byte-order mark.
     fn is_repeated_by(&self, record: &Record) -> bool {
         let cells = record.cells[..record.extent()].iter();
         self.cells.len() > 1
             && cells.map(|cell| cell.trim_start_matches('\u{feff}')).eq(&self.cells)
     }
 
-    fn row(&self, record: Record) -> Result<Object, Fault> {
+    fn row(&self, record: Record) -> Result<Object, LineError> {
         let width = self.names.len();
         let (found, advice) = if record.extent() > width {
             (record.extent(), "put a cell that holds the delimiter in double quotes")
@@ -257,7 +258,7 @@ impl Header {
             if found == 1 { "" } else { "s" },
             listed(&self.names)
         );
-        Err(Fault { line: record.line, problem })
+        Err(LineError { line: record.line, problem })
     }
 }
 

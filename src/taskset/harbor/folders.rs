@@ -14,20 +14,20 @@ use crate::types::Digest;
 
 /// How far below the named folder a task may lie.
 const MAX_DEPTH: usize = 8;
-/// For `task.toml` and `instruction.md`.
+/// The limit on `task.toml` and `instruction.md`.
 const MAX_TEXT_BYTES: u64 = 16 << 20;
-/// What decides a task's results. Its solution does not.
-const DECISIVE: [&str; 4] = ["task.toml", "instruction.md", "environment", "tests"];
-/// What tools leave behind in a folder that nobody changed.
-const LITTER: [&str; 4] = ["__pycache__", ".pytest_cache", ".DS_Store", ".ruff_cache"];
+/// The parts of a task that can change its results, which `solution/` cannot.
+const DIGESTED: [&str; 4] = ["task.toml", "instruction.md", "environment", "tests"];
+/// Files that tools create on their own, and that must not change a task's digest.
+const IGNORED: [&str; 4] = ["__pycache__", ".pytest_cache", ".DS_Store", ".ruff_cache"];
 
 pub fn holds_tasks(root: &Path) -> bool {
-    Search::new(root).any(|found| found.is_ok())
+    TaskSearch::new(root).any(|found| found.is_ok())
 }
 
-/// In the order of their paths.
+/// The task folders at or under `root`, in the order of their paths.
 pub fn find(root: &Path) -> Result<Vec<PathBuf>, Invalid> {
-    Search::new(root).collect()
+    TaskSearch::new(root).collect()
 }
 
 pub fn name(folder: &Path) -> String {
@@ -43,10 +43,10 @@ pub fn text(path: &Path) -> Result<String, Invalid> {
     Ok(text.replace("\r\n", "\n"))
 }
 
-/// Of the names and contents of a task's files, wherever its folder is.
+/// A digest of the names and contents of a task's files. Moving the folder does not change it.
 pub fn digest(folder: &Path) -> Result<Digest, Invalid> {
     let mut digest = Digest::default();
-    for part in DECISIVE {
+    for part in DIGESTED {
         for (name, path) in files(&folder.join(part)).map_err(unreadable(folder))? {
             let content = digest_of_file(&path).map_err(unreadable(&path))?;
             let name = name.as_os_str().as_encoded_bytes();
@@ -62,7 +62,7 @@ pub fn files(top: &Path) -> io::Result<Vec<(PathBuf, PathBuf)>> {
     let mut files = Vec::new();
     let Ok(top) = top.canonicalize() else { return Ok(files) };
     let is_wanted = |entry: &walkdir::DirEntry| {
-        entry.depth() == 0 || !LITTER.iter().any(|ignored| entry.file_name() == *ignored)
+        entry.depth() == 0 || !IGNORED.iter().any(|ignored| entry.file_name() == *ignored)
     };
     for entry in WalkDir::new(&top).sort_by_file_name().into_iter().filter_entry(is_wanted) {
         let entry = entry?;
@@ -91,13 +91,13 @@ fn digest_of_file(path: &Path) -> io::Result<Digest> {
 }
 
 /// Follows links, each folder once, and looks into neither tasks nor hidden folders.
-struct Search {
+struct TaskSearch {
     root: PathBuf,
     walk: walkdir::IntoIter,
     seen: HashSet<PathBuf>,
 }
 
-impl Search {
+impl TaskSearch {
     fn new(root: &Path) -> Self {
         let walk = WalkDir::new(root).follow_links(true).max_depth(MAX_DEPTH).sort_by_file_name();
         Self { root: root.to_owned(), walk: walk.into_iter(), seen: HashSet::new() }
@@ -137,7 +137,7 @@ impl Search {
     }
 }
 
-impl Iterator for Search {
+impl Iterator for TaskSearch {
     type Item = Result<PathBuf, Invalid>;
 
     fn next(&mut self) -> Option<Self::Item> {

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::folders;
-use super::options::Options;
+use super::options::HarborOptions;
 use crate::config::Invalid;
 use crate::types::Object;
 
@@ -141,21 +141,21 @@ impl Manifest {
     }
 
     /// The fields that runtimes and agents read.
-    pub(super) fn fields(&self, options: &Options) -> Result<Object, String> {
+    pub(super) fn fields(&self, options: &HarborOptions) -> Result<Object, String> {
         let Self { agent, verifier, environment, .. } = self;
         let seconds = |phase: &Phase| Some(phase.timeout_sec? * options.timeout_multiplier?);
         let scaled = |amount: Option<f64>| Some(amount? * options.resource_multiplier);
-        let resources = set(json!({
+        let resources = without_nulls(json!({
             "cpu": scaled(environment.cpus),
             "memory": scaled(gigabytes(environment.memory_mb, &environment.memory)?),
             "disk": scaled(gigabytes(environment.storage_mb, &environment.storage)?),
             "gpu": environment.gpus.filter(|&gpus| gpus > 0),
         }));
-        Ok(set(json!({
+        Ok(without_nulls(json!({
             "image": environment.docker_image,
             "workdir": environment.workdir,
             "resources": resources,
-            "timeout": set(json!({"agent": seconds(agent), "scoring": seconds(verifier)})),
+            "timeout": without_nulls(json!({"agent": seconds(agent), "scoring": seconds(verifier)})),
             "network_allow": self.allowed_hosts(),
         })))
     }
@@ -178,7 +178,7 @@ impl Manifest {
 }
 
 /// The members of a JSON object that are not null.
-fn set(object: Value) -> Object {
+fn without_nulls(object: Value) -> Object {
     let Value::Object(mut object) = object else { return Object::new() };
     object.retain(|_, value| !value.is_null());
     object
@@ -211,7 +211,7 @@ mod tests {
     use super::*;
 
     fn fields(text: &str) -> Result<Value, String> {
-        let options = Options {
+        let options = HarborOptions {
             timeout_multiplier: Some(2.0),
             resource_multiplier: 0.5,
             require_image: false,

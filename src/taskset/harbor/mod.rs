@@ -17,12 +17,12 @@ pub use folders::holds_tasks;
 pub use manifest::Manifest;
 
 use super::columns::listed;
-use super::keys::Keys;
+use super::keys::TaskKeys;
 use super::name::taskset_name;
 use super::{TaskTemplate, Tasks, Taskset};
 use crate::config::{Config, Invalid, Layer, Table};
 use crate::types::{Object, Task};
-use options::Options;
+use options::HarborOptions;
 
 /// The field that holds the absolute path of a task's folder.
 pub const FOLDER: &str = "harbor_folder";
@@ -57,7 +57,7 @@ pub struct Harbor {
     root: PathBuf,
     /// The names of the folders to load; all of them if empty.
     only: Vec<String>,
-    options: Options,
+    options: HarborOptions,
     template: TaskTemplate,
 }
 
@@ -66,7 +66,7 @@ impl Harbor {
     pub fn from_config(taskset: &Table) -> Result<Option<Self>, Invalid> {
         let operational = taskset.operational();
         let Some(root) = operational.table("data").path("harbor")? else { return Ok(None) };
-        let options = Options::from_config(taskset)?;
+        let options = HarborOptions::from_config(taskset)?;
         Ok(Some(Self {
             name: taskset_name(&operational)?,
             only: operational.get_or("tasks", Vec::new())?,
@@ -81,10 +81,10 @@ impl Harbor {
         found.retain(|folder| self.only.is_empty() || self.only.contains(&folders::name(folder)));
         let mut by_name = HashMap::new();
         for folder in &found {
-            if let Some(twin) = by_name.insert(folders::name(folder), folder) {
-                let (twin, folder) = (twin.display(), folder.display());
+            if let Some(earlier) = by_name.insert(folders::name(folder), folder) {
+                let (earlier, folder) = (earlier.display(), folder.display());
                 return Err(Invalid::new(format!(
-                    "{twin} and {folder} have the same name, which is a task's key; rename one, or \
+                    "{earlier} and {folder} have the same name, which is a task's key; rename one, or \
                      name a folder that holds only one"
                 )));
             }
@@ -102,7 +102,7 @@ impl Harbor {
         let mut row = manifest.columns(&key);
         row.insert("prompt".into(), folders::text(&folder.join("instruction.md"))?.trim().into());
         row.insert("digest".into(), folders::digest(folder)?.to_string().into());
-        let rendered = self.template.render(row, idx, Some(folder), &mut Keys::default());
+        let rendered = self.template.render(row, idx, Some(folder), &mut TaskKeys::default());
         let task = rendered.map_err(|why| Invalid::new(format!("{}: {why}", folder.display())))?;
 
         let mut fields = self

@@ -2,7 +2,7 @@
 
 use crate::config::{Invalid, Table};
 
-pub struct Options {
+pub struct HarborOptions {
     /// `None` ignores the tasks' timeouts.
     pub timeout_multiplier: Option<f64>,
     pub resource_multiplier: f64,
@@ -11,7 +11,7 @@ pub struct Options {
     pub ignore_separate_verifier: bool,
 }
 
-impl Options {
+impl HarborOptions {
     pub fn from_config(taskset: &Table) -> Result<Self, Invalid> {
         let multiplier = |name| match taskset.get_or(name, 1.0)? {
             factor if factor > 0.0 => Ok(factor),

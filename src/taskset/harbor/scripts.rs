@@ -16,7 +16,7 @@ use crate::types::Object;
 pub const SETUP: &str = "/harbor/setup.sh";
 pub const FINALIZE: &str = "/harbor/finalize.sh";
 
-/// The run keeps these files with the task. More belongs in an image.
+/// The limit on `environment/`, whose files are stored with the task. More belongs in an image.
 const MAX_UPLOAD_BYTES: u64 = 32 << 20;
 
 /// `upload` is a folder whose files go into the workdir.
@@ -24,16 +24,18 @@ pub fn files(manifest: &Manifest, upload: Option<&Path>) -> Result<Object, Strin
     let mut files = Object::new();
     let mut setup = vec!["mkdir -p /logs/agent /logs/artifacts /logs/verifier".to_owned()];
     if let Some(folder) = upload {
-        let placed = place(folder, &mut files);
-        setup.extend(placed.map_err(|why| format!("has an environment/ that is unusable: {why}"))?);
+        let commands = add_folder(folder, &mut files);
+        setup.extend(
+            commands.map_err(|why| format!("has an environment/ that is unusable: {why}"))?,
+        );
     }
     if let Some(check) = &manifest.environment.healthcheck {
         setup.push(wait_for_health(check));
     }
 
     let hooks = manifest.verifier.collect.iter();
-    let hooks = hooks.map(|hook| within(hook.timeout_sec.unwrap_or(60.0), &hook.command));
-    let finalize: Vec<_> = hooks.chain(manifest.artifacts.iter().map(keep)).collect();
+    let hooks = hooks.map(|hook| with_timeout(hook.timeout_sec.unwrap_or(60.0), &hook.command));
+    let finalize: Vec<_> = hooks.chain(manifest.artifacts.iter().map(copy_artifact)).collect();
     for (path, lines) in [(SETUP, setup), (FINALIZE, finalize)] {
         if !lines.is_empty() {
             files.insert(path.to_owned(), format!("set -e\n{}\n", lines.join("\n")).into());
@@ -43,17 +45,17 @@ pub fn files(manifest: &Manifest, upload: Option<&Path>) -> Result<Object, Strin
 }
 
 /// Adds the folder's files as text, and returns the commands that restore what text cannot hold.
-fn place(folder: &Path, files: &mut Object) -> io::Result<Vec<String>> {
+fn add_folder(folder: &Path, files: &mut Object) -> io::Result<Vec<String>> {
     let (mut commands, mut total) = (Vec::new(), 0);
     for (name, path) in folders::files(folder)? {
         let name = name.to_string_lossy().into_owned();
-        let (found, target) = (path.symlink_metadata()?, quoted(&format!("./{name}")));
+        let (found, target) = (path.symlink_metadata()?, shell_quoted(&format!("./{name}")));
         total += found.len();
         if total > MAX_UPLOAD_BYTES {
             return Err(io::Error::other("it is over 32 MiB, and needs a Dockerfile to copy it"));
         }
         if found.is_symlink() {
-            let link = quoted(&path.read_link()?.to_string_lossy());
+            let link = shell_quoted(&path.read_link()?.to_string_lossy());
             commands.push(format!("mkdir -p \"$(dirname {target})\"; ln -sf -- {link} {target}"));
             continue;
         }
@@ -71,7 +73,7 @@ fn place(folder: &Path, files: &mut Object) -> io::Result<Vec<String>> {
 
 /// Failures within the start period do not count.
 fn wait_for_health(check: &Healthcheck) -> String {
-    let probe = within(check.timeout_sec.unwrap_or(30.0), &check.command);
+    let probe = with_timeout(check.timeout_sec.unwrap_or(30.0), &check.command);
     let (interval, retries) = (check.interval_sec.unwrap_or(5.0), check.retries.unwrap_or(3));
     let grace = check.start_period_sec.unwrap_or(0.0).ceil() as u32;
     format!(
@@ -84,9 +86,9 @@ done"
     )
 }
 
-/// Copies an artifact under `/logs/artifacts`. One that the agent failed to make is no error, or
-/// the failure would not count against it.
-fn keep(artifact: &Artifact) -> String {
+/// Copies an artifact under `/logs/artifacts`. A missing one is no error: an error would leave the
+/// episode unscored, where the agent should get a low score.
+fn copy_artifact(artifact: &Artifact) -> String {
     let (source, exclude) = match artifact {
         Artifact::Path(source) => (source, &[][..]),
         Artifact::Table { source, exclude } => (source, &exclude[..]),
@@ -94,18 +96,19 @@ fn keep(artifact: &Artifact) -> String {
     if Path::new(source).starts_with("/logs/artifacts") {
         return ":".to_owned();
     }
-    let exclude: String = exclude.iter().map(|it| format!(" --exclude={}", quoted(it))).collect();
-    let source = quoted(source);
+    let exclude: String =
+        exclude.iter().map(|it| format!(" --exclude={}", shell_quoted(it))).collect();
+    let source = shell_quoted(source);
     format!(
         "mkdir -p /logs/artifacts
 [ ! -e {source} ] || tar -cf -{exclude} -- {source} | tar -xf - -C /logs/artifacts"
     )
 }
 
-fn within(seconds: f64, command: &str) -> String {
-    format!("timeout {} sh -c {}", (seconds.ceil() as u32).max(1), quoted(command))
+fn with_timeout(seconds: f64, command: &str) -> String {
+    format!("timeout {} sh -c {}", (seconds.ceil() as u32).max(1), shell_quoted(command))
 }
 
-fn quoted(text: &str) -> String {
+fn shell_quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }

@@ -9,18 +9,22 @@ use crate::taskset::{Tasks, Taskset};
 use crate::types::Task;
 
 /// Tasks in a row that an infinite taskset may yield without one being selected.
-const MAX_PASSED_OVER: u64 = 1_000_000;
+const MAX_UNSELECTED: u64 = 1_000_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-enum List {
+enum MatchBy {
     Idx,
     Ids,
     Keys,
     Names,
 }
 
-const LISTS: [(&str, List); 4] =
-    [("idx", List::Idx), ("ids", List::Ids), ("keys", List::Keys), ("names", List::Names)];
+const LISTS: [(&str, MatchBy); 4] = [
+    ("idx", MatchBy::Idx),
+    ("ids", MatchBy::Ids),
+    ("keys", MatchBy::Keys),
+    ("names", MatchBy::Names),
+];
 
 /// Matches a task that any of its entries names.
 #[derive(Debug, Default)]
@@ -28,8 +32,8 @@ pub struct Filter {
     name: &'static str,
     /// As written. The fields below refer to entries by their position here.
     entries: Vec<String>,
-    exact: HashMap<List, HashMap<String, usize>>,
-    ranges: Vec<(Range, usize)>,
+    exact: HashMap<MatchBy, HashMap<String, usize>>,
+    ranges: Vec<(IdxRange, usize)>,
     /// No `idx` entry matches from here on.
     idx_end: u64,
 }
@@ -46,11 +50,11 @@ impl Filter {
         Ok(filter)
     }
 
-    fn add(&mut self, list: List, mut entry: String) -> Result<(), String> {
+    fn add(&mut self, list: MatchBy, mut entry: String) -> Result<(), String> {
         let at = self.entries.len();
         self.entries.push(entry.clone());
-        if list == List::Idx {
-            let range = Range::parse(&entry).ok_or_else(|| {
+        if list == MatchBy::Idx {
+            let range = IdxRange::parse(&entry).ok_or_else(|| {
                 let entry = quoted(&entry);
                 format!("has {entry}; write positions from 0, or ranges as start:stop:step")
             })?;
@@ -67,19 +71,19 @@ impl Filter {
 
     /// Whether it names only positions, and so a last one.
     pub fn is_bounded(&self) -> bool {
-        let only_idx = self.exact.keys().all(|list| *list == List::Idx);
+        let only_idx = self.exact.keys().all(|list| *list == MatchBy::Idx);
         !self.entries.is_empty() && only_idx && self.idx_end < u64::MAX
     }
 }
 
 #[derive(Debug)]
-struct Range {
+struct IdxRange {
     start: u64,
     stop: u64,
     step: u64,
 }
 
-impl Range {
+impl IdxRange {
     fn parse(text: &str) -> Option<Self> {
         let number = |text: &str, default| match text.trim() {
             "" => Some(default),
@@ -112,7 +116,7 @@ struct Matcher<'a> {
 
 impl<'a> Matcher<'a> {
     fn new(filter: &'a Filter) -> Self {
-        let keys_left = filter.exact.get(&List::Keys).map_or(0, HashMap::len);
+        let keys_left = filter.exact.get(&MatchBy::Keys).map_or(0, HashMap::len);
         Self { filter, matched: vec![false; filter.entries.len()], keys_left }
     }
 
@@ -120,13 +124,13 @@ impl<'a> Matcher<'a> {
         let (filter, mut any) = (self.filter, false);
         for (list, entries) in &filter.exact {
             let value = match list {
-                List::Idx => Some(Cow::Owned(task.idx.to_string())),
-                List::Ids => task.text("id"),
-                List::Keys => Some(Cow::Borrowed(task.key.as_str())),
-                List::Names => task.text("name"),
+                MatchBy::Idx => Some(Cow::Owned(task.idx.to_string())),
+                MatchBy::Ids => task.text("id"),
+                MatchBy::Keys => Some(Cow::Borrowed(task.key.as_str())),
+                MatchBy::Names => task.text("name"),
             };
             let Some(&at) = value.and_then(|value| entries.get(value.as_ref())) else { continue };
-            if *list == List::Keys && !self.matched[at] {
+            if *list == MatchBy::Keys && !self.matched[at] {
                 self.keys_left -= 1;
             }
             self.matched[at] = true;
@@ -142,9 +146,9 @@ impl<'a> Matcher<'a> {
     }
 
     /// Whether no task from `idx` on can match. Ids and names may repeat; keys do not.
-    fn is_spent(&self, idx: u64) -> bool {
+    fn is_exhausted(&self, idx: u64) -> bool {
         let may_repeat =
-            self.filter.exact.keys().any(|list| matches!(list, List::Ids | List::Names));
+            self.filter.exact.keys().any(|list| matches!(list, MatchBy::Ids | MatchBy::Names));
         !self.matched.is_empty() && !may_repeat && self.keys_left == 0 && idx >= self.filter.idx_end
     }
 
@@ -168,7 +172,7 @@ pub struct Filtered<'a> {
     include: Matcher<'a>,
     exclude: Matcher<'a>,
     next_idx: u64,
-    patience: u64,
+    max_unselected: u64,
 }
 
 impl<'a> Filtered<'a> {
@@ -182,14 +186,14 @@ impl<'a> Filtered<'a> {
             include: Matcher::new(include),
             exclude: Matcher::new(exclude),
             next_idx: 0,
-            patience: if taskset.is_infinite() { MAX_PASSED_OVER } else { u64::MAX },
+            max_unselected: if taskset.is_infinite() { MAX_UNSELECTED } else { u64::MAX },
         })
     }
 
     fn advance(&mut self) -> Result<Option<Task>, Invalid> {
         let Some(tasks) = &mut self.tasks else { return Ok(None) };
-        for _ in 0..self.patience {
-            let next = if self.include.is_spent(self.next_idx) { None } else { tasks.next() };
+        for _ in 0..self.max_unselected {
+            let next = if self.include.is_exhausted(self.next_idx) { None } else { tasks.next() };
             let Some(task) = next.transpose()? else {
                 self.include.warn_of_unmatched();
                 self.exclude.warn_of_unmatched();
@@ -202,7 +206,7 @@ impl<'a> Filtered<'a> {
             }
         }
         Err(Invalid::new(format!(
-            "`select` passed over {MAX_PASSED_OVER} tasks in a row of a taskset with no last task; \
+            "`select` passed over {MAX_UNSELECTED} tasks in a row of a taskset with no last task; \
              lower -n, or widen `select.include` and `select.exclude`"
         )))
     }

@@ -1,7 +1,7 @@
-//! Which tasks a run plays: `include`, `exclude`, `shuffle`, `skip` and `limit`, in that order.
+//! Which tasks a run uses: `include`, `exclude`, `shuffle`, `skip` and `limit`, in that order.
 
 mod filter;
-mod spool;
+mod shuffle;
 
 use std::num::NonZeroU64;
 
@@ -9,7 +9,7 @@ use super::random::Random;
 use super::{Tasks, Taskset};
 use crate::config::{Invalid, Table};
 use filter::{Filter, Filtered};
-use spool::Spool;
+use shuffle::ShuffledTasks;
 
 #[derive(Debug)]
 pub struct Selection {
@@ -27,7 +27,7 @@ impl Selection {
             include: Filter::from_config(select, "include")?,
             exclude: Filter::from_config(select, "exclude")?,
             shuffle: select.get_or("shuffle", false)?,
-            // Python, too, seeds with the magnitude.
+            // Python also ignores the sign of a seed.
             seed: select.get_or("seed", 0_i64)?.unsigned_abs(),
             skip: select.get_or("skip", 0)?,
             // A higher limit only extends the sequence, which a resume may do.
@@ -42,13 +42,13 @@ impl Selection {
     /// The selected tasks. If there are none, the only item is an error that says so.
     pub fn apply<'a>(&'a self, taskset: &'a dyn Taskset) -> Result<Tasks<'a>, Invalid> {
         let name = taskset.name();
-        let is_endless = taskset.is_infinite() && !self.include.is_bounded();
-        if is_endless && self.limit.is_none() {
+        let is_unbounded = taskset.is_infinite() && !self.include.is_bounded();
+        if is_unbounded && self.limit.is_none() {
             return Err(Invalid::new(format!("`{name}` has no last task; say how many with -n")));
         }
         let mut tasks: Tasks<'a> = Box::new(Filtered::new(taskset, &self.include, &self.exclude)?);
         if self.shuffle {
-            let block = if is_endless { taskset.shuffle_block() } else { Some(usize::MAX) };
+            let block = if is_unbounded { taskset.shuffle_block() } else { Some(usize::MAX) };
             let block = block.ok_or_else(|| {
                 Invalid::new(format!(
                     "`{name}` has no last task, so it cannot be shuffled; drop -s, or take a \
@@ -81,9 +81,9 @@ impl Selection {
 /// Shuffles each `block` of tasks in turn.
 fn shuffled(mut tasks: Tasks<'_>, block: usize, mut random: Random) -> Tasks<'_> {
     let blocks = std::iter::from_fn(move || -> Option<Tasks<'static>> {
-        match Spool::shuffled(tasks.by_ref().take(block), &mut random) {
-            Ok(spool) if spool.is_empty() => None,
-            Ok(spool) => Some(Box::new(spool)),
+        match ShuffledTasks::new(tasks.by_ref().take(block), &mut random) {
+            Ok(shuffled) if shuffled.is_empty() => None,
+            Ok(shuffled) => Some(Box::new(shuffled)),
             Err(error) => Some(Box::new(std::iter::once(Err(error)))),
         }
     });

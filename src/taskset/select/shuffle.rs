@@ -12,13 +12,13 @@ use crate::types::Task;
 /// Smaller sets never reach the disk.
 const MAX_BYTES_IN_MEMORY: usize = 4 << 20;
 
-pub struct Spool {
+pub struct ShuffledTasks {
     lines: BufReader<SpooledTempFile>,
     offsets: std::vec::IntoIter<u64>,
 }
 
-impl Spool {
-    pub fn shuffled(
+impl ShuffledTasks {
+    pub fn new(
         tasks: impl Iterator<Item = Result<Task, Invalid>>,
         random: &mut Random,
     ) -> Result<Self, Invalid> {
@@ -49,7 +49,7 @@ impl Spool {
     }
 }
 
-impl Iterator for Spool {
+impl Iterator for ShuffledTasks {
     type Item = Result<Task, Invalid>;
 
     fn next(&mut self) -> Option<Self::Item> {
