@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use reqwest::StatusCode;
 use serde::Deserialize;
@@ -16,6 +16,7 @@ use super::open::DataFile;
 use super::options::Options;
 use super::read::chain;
 use crate::config::{Invalid, Table, nearest};
+use crate::provider::{backoff, http_client_builder};
 use crate::taskset::cache;
 use crate::taskset::columns::{listed, quoted};
 use crate::taskset::source::{Origin, Rows, Source, notice};
@@ -246,8 +247,16 @@ impl<'a> Downloader<'a> {
                         self.endpoint.origin().ascii_serialization()
                     )));
                 }
-                Err(DownloadError::Transient(_)) => {
-                    std::thread::sleep(FIRST_BACKOFF * (1 << (attempt - 1)))
+                Err(DownloadError::Transient(cause)) => {
+                    let wait = backoff(FIRST_BACKOFF, attempt - 1);
+                    tracing::debug!(
+                        dataset = self.hub.repo,
+                        attempt,
+                        cause,
+                        ?wait,
+                        "retrying a download"
+                    );
+                    std::thread::sleep(wait);
                 }
             }
             attempt += 1;
@@ -256,15 +265,19 @@ impl<'a> Downloader<'a> {
 
     async fn download(&self, url: Url, path: &Path) -> Result<(), DownloadError> {
         // Files redirect to another host, to which reqwest does not send the token.
-        let client = crate::provider::http_client_builder()
+        let client = http_client_builder()
             .redirect(reqwest::redirect::Policy::default())
             .connect_timeout(CONNECT_TIMEOUT)
             .read_timeout(READ_TIMEOUT);
+        let shown_url = format!("{}{}", url.origin().ascii_serialization(), url.path());
         let mut request = client.build()?.get(url);
         if let Some(token) = &self.token {
             request = request.bearer_auth(token);
         }
+        let started = Instant::now();
         let mut response = request.send().await?;
+        let (status, elapsed) = (response.status().as_u16(), started.elapsed());
+        tracing::trace!(url = shown_url, status, ?elapsed, "hub request");
         if !response.status().is_success() {
             return Err(self.status_error(response.status()));
         }

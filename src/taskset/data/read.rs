@@ -19,6 +19,7 @@ pub fn chain<'a>(
 
 fn rows_of(file: DataFile<'_>) -> Result<Rows<'_>, Invalid> {
     let format = file.format()?;
+    tracing::debug!(file = %file.origin, ?format, "reading a data file");
     match format {
         Format::Parquet => arrow::parquet(file.seekable()?, file.origin),
         Format::Arrow => arrow::ipc(file.seekable()?, file.origin),
