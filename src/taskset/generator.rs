@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::source::{Origin, Row, Rows, Source, notice};
+use super::source::{Location, Origin, Row, Rows, Source, notice};
 use crate::config::{Invalid, Table};
 use crate::hooks::{FunctionKind, Hook, Hooks};
 use crate::types::Object;
@@ -31,12 +31,16 @@ impl Generator {
         }))
     }
 
-    fn check_length(&self, number: u64) -> Result<(), String> {
-        match number {
-            _ if self.is_infinite => {}
-            MANY_ROWS => notice(format!("{} has given {number} rows; {IF_ENDLESS}", self.hook)),
-            ..=MAX_FINITE_ROWS => {}
-            _ => return Err(format!("this is over the limit of {MAX_FINITE_ROWS}; {IF_ENDLESS}")),
+    fn check_length(&self, number: u64, location: &Location) -> Result<(), Invalid> {
+        if self.is_infinite {
+            return Ok(());
+        }
+        if number == MANY_ROWS {
+            notice(format!("{} has given {number} rows; {IF_ENDLESS}", self.hook));
+        }
+        if number > MAX_FINITE_ROWS {
+            let problem = format!("this is over the limit of {MAX_FINITE_ROWS}; {IF_ENDLESS}");
+            return Err(location.invalid(problem));
         }
         Ok(())
     }
@@ -47,7 +51,7 @@ impl Source for Generator {
         let origin = Origin::new(&self.hook, Some(&self.folder));
         Ok(Box::new(self.hook.rows(self.arguments.clone())?.zip(1..).map(move |(row, number)| {
             let location = origin.row(number);
-            self.check_length(number).map_err(|problem| location.invalid(problem))?;
+            self.check_length(number, &location)?;
             match row? {
                 Value::Object(columns) => Ok(Row { location, columns }),
                 other => {

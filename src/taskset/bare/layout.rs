@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::guesses::Guesses;
 use super::sample::Sample;
+use crate::config::Invalid;
 use crate::taskset::columns::{self, UsualNames, fold, listed, quoted};
 use crate::taskset::{filters, picture, prompt};
 use crate::types::{MessageRole, Object};
@@ -22,7 +23,7 @@ pub struct ColumnLayout {
 
 impl ColumnLayout {
     /// Guesses every key but `answer` and the grader, which need all the rows.
-    pub fn of(sample: &Sample, guesses: &mut Guesses<'_>) -> Result<Self, String> {
+    pub fn of(sample: &Sample, guesses: &mut Guesses<'_>) -> Result<Self, Invalid> {
         let row = &sample.columns;
         let options = match Choices::find(sample) {
             Err(_) if !guesses.is_unset("prompt") => None,
@@ -46,12 +47,12 @@ impl ColumnLayout {
         if let Some(question) = question {
             layout.guess_prompt(row, question, options.as_ref(), guesses)?;
         } else if guesses.is_unset("prompt") {
-            return Err(format!(
+            return Err(Invalid::new(format!(
                 "no column looks like a prompt; name one `question`, or pass \
                  --env.taskset.task.prompt '{{{{ COLUMN }}}}' (with no header, name the columns \
                  with --env.taskset.data.columns); the columns found are {}",
                 listed(row.keys())
-            ));
+            )));
         }
         for (key, column) in [("system_prompt", system), ("image", picture)] {
             if let Some(column) = column {
@@ -77,11 +78,11 @@ impl ColumnLayout {
         question: &str,
         options: Option<&Choices<'_>>,
         guesses: &mut Guesses<'_>,
-    ) -> Result<(), String> {
+    ) -> Result<(), Invalid> {
         let (list, expression) = structured(row, question);
         if let Some(last) = list.as_array().and_then(|messages| messages.last()) {
             // A conversation saved for fine-tuning ends with the reply that is wanted.
-            let gives_reply = prompt::role(last) == Ok(MessageRole::Assistant);
+            let gives_reply = matches!(prompt::role(last), Ok(MessageRole::Assistant));
             let (slice, but) = if gives_reply { ("[:-1]", " but the last") } else { ("", "") };
             guesses.set("prompt", format!("{{{{ ({expression}){slice} }}}}"));
             guesses.notes.push(format!("the prompt is the messages in {}{but}", quoted(question)));
@@ -127,7 +128,7 @@ struct Choices<'a> {
 }
 
 impl<'a> Choices<'a> {
-    fn find(sample: &'a Sample) -> Result<Option<Self>, String> {
+    fn find(sample: &'a Sample) -> Result<Option<Self>, Invalid> {
         let row = &sample.columns;
         let Some(column) = find(row, columns::CHOICES, &[], "choices")? else {
             let Some(options) = Self::from_separate_columns(row) else { return Ok(None) };
@@ -157,12 +158,12 @@ impl<'a> Choices<'a> {
                 )
             }
             _ => {
-                return Err(format!(
+                return Err(Invalid::new(format!(
                     "the column {} holds {}, not a list of options; write it as a JSON list or \
                      as columns A, B, C, or rename the column",
                     quoted(column),
                     quoted(&prompt::text(&value))
-                ));
+                )));
             }
         };
         Ok(Some(Self { columns: vec![column], texts, labels }))
@@ -196,7 +197,7 @@ fn find<'a>(
     usual: UsualNames,
     taken: &[&str],
     key: &str,
-) -> Result<Option<&'a str>, String> {
+) -> Result<Option<&'a str>, Invalid> {
     for tier in usual {
         let free = row.keys().map(String::as_str).filter(|name| !taken.contains(name));
         let mut found: Vec<_> = free.filter(|name| tier.contains(&fold(name).as_str())).collect();
@@ -207,13 +208,13 @@ fn find<'a>(
             [] => {}
             [one] => return Ok(Some(one)),
             [first, ..] => {
-                return Err(format!(
+                return Err(Invalid::new(format!(
                     "the {key} could be any of {}; choose with --env.taskset.task.{key} \
                      '{{{{ {} }}}}'; the columns found are {}",
                     listed(&found),
                     fold(first),
                     listed(row.keys())
-                ));
+                )));
             }
         }
     }

@@ -18,10 +18,25 @@ use crate::taskset::columns::quoted;
 use crate::types::Object;
 use crate::types::json::MAX_VALUES;
 
-pub fn row(batch: &RecordBatch, at: usize) -> Result<Object, String> {
+pub fn row(batch: &RecordBatch, at: usize) -> Result<Object, ValueError> {
     let budget =
         Budget { values: &Cell::new(MAX_VALUES), bytes: &Cell::new(MAX_ROW_BYTES), depth: 0 };
     object(batch.schema_ref().fields(), batch.columns(), at, budget)
+}
+
+/// Why a row has no JSON form.
+#[derive(Debug, thiserror::Error)]
+pub enum ValueError {
+    #[error("{}", too_many_values())]
+    TooManyValues,
+    #[error("it is nested more than {MAX_DEPTH} deep; drop or flatten it")]
+    TooDeep,
+    #[error("the row is over {} MiB; drop or split it", MAX_ROW_BYTES >> 20)]
+    TooLarge,
+    #[error("its type, {0}, has no JSON form; drop or convert it")]
+    UnsupportedType(DataType),
+    #[error("the column {}: {cause}", quoted(.name))]
+    InColumn { name: String, cause: Box<ValueError> },
 }
 
 /// The values and bytes that a row may still use. A small file can decode to a row of any size.
@@ -34,17 +49,16 @@ struct Budget<'a> {
 
 impl Budget<'_> {
     /// Counts a value, and gives the budget inside it.
-    fn enter_value(self) -> Result<Self, String> {
-        self.values.set(self.values.get().checked_sub(1).ok_or_else(too_many_values)?);
-        match self.depth + 1 {
-            depth @ ..=MAX_DEPTH => Ok(Self { depth, ..self }),
-            _ => Err(format!("it is nested more than {MAX_DEPTH} deep; drop or flatten it")),
+    fn enter_value(self) -> Result<Self, ValueError> {
+        self.values.set(self.values.get().checked_sub(1).ok_or(ValueError::TooManyValues)?);
+        if self.depth >= MAX_DEPTH {
+            return Err(ValueError::TooDeep);
         }
+        Ok(Self { depth: self.depth + 1, ..self })
     }
 
-    fn take_bytes(self, bytes: usize) -> Result<(), String> {
-        let too_large = || format!("the row is over {} MiB; drop or split it", MAX_ROW_BYTES >> 20);
-        self.bytes.set(self.bytes.get().checked_sub(bytes).ok_or_else(too_large)?);
+    fn take_bytes(self, bytes: usize) -> Result<(), ValueError> {
+        self.bytes.set(self.bytes.get().checked_sub(bytes).ok_or(ValueError::TooLarge)?);
         Ok(())
     }
 }
@@ -54,17 +68,19 @@ fn object(
     columns: &[ArrayRef],
     at: usize,
     budget: Budget<'_>,
-) -> Result<Object, String> {
+) -> Result<Object, ValueError> {
     let members =
         fields.iter().zip(columns).map(|(field, column)| match json(column, at, budget) {
             Ok(value) => Ok((field.name().clone(), value)),
             Err(why) if budget.depth > 0 => Err(why),
-            Err(why) => Err(format!("the column {}: {why}", quoted(field.name()))),
+            Err(why) => {
+                Err(ValueError::InColumn { name: field.name().clone(), cause: Box::new(why) })
+            }
         });
     members.collect()
 }
 
-fn json(array: &dyn Array, at: usize, budget: Budget<'_>) -> Result<Value, String> {
+fn json(array: &dyn Array, at: usize, budget: Budget<'_>) -> Result<Value, ValueError> {
     let budget = budget.enter_value()?;
     macro_rules! number {
         ($kind:ty) => {
@@ -139,7 +155,7 @@ fn json(array: &dyn Array, at: usize, budget: Budget<'_>) -> Result<Value, Strin
                 _ => array.value_as_time(at).map(|it| it.to_string()),
             }
             .into(),
-            _ => return Err(format!("its type, {kind}, has no JSON form; drop or convert it"))
+            _ => return Err(ValueError::UnsupportedType(kind.clone()))
         ),
     })
 }

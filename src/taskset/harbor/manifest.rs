@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::folders;
+use super::obstacle::Obstacle;
 use super::options::HarborOptions;
 use crate::config::Invalid;
 use crate::types::Object;
@@ -141,7 +142,7 @@ impl Manifest {
     }
 
     /// The fields that runtimes and agents read.
-    pub(super) fn fields(&self, options: &HarborOptions) -> Result<Object, String> {
+    pub(super) fn fields(&self, options: &HarborOptions) -> Result<Object, Obstacle> {
         let Self { agent, verifier, environment, .. } = self;
         let seconds = |phase: &Phase| Some(phase.timeout_sec? * options.timeout_multiplier?);
         let scaled = |amount: Option<f64>| Some(amount? * options.resource_multiplier);
@@ -184,7 +185,7 @@ fn without_nulls(object: Value) -> Object {
     object
 }
 
-fn gigabytes(megabytes: Option<f64>, size: &Option<String>) -> Result<Option<f64>, String> {
+fn gigabytes(megabytes: Option<f64>, size: &Option<String>) -> Result<Option<f64>, Obstacle> {
     if let Some(megabytes) = megabytes {
         return Ok(Some(megabytes / 1024.0));
     }
@@ -196,7 +197,7 @@ fn gigabytes(megabytes: Option<f64>, size: &Option<String>) -> Result<Option<f64
         Some(number * 1024_f64.powi(power))
     };
     let found = [('T', 1), ('G', 0), ('M', -1), ('K', -2)].into_iter().find_map(in_unit);
-    found.map(Some).ok_or_else(|| format!("has the size {size:?}, where `2G` or `512M` is meant"))
+    found.map(Some).ok_or_else(|| Obstacle::BadSize(size.clone()))
 }
 
 fn to_json(value: &toml::Value) -> Value {
@@ -210,7 +211,7 @@ fn to_json(value: &toml::Value) -> Value {
 mod tests {
     use super::*;
 
-    fn fields(text: &str) -> Result<Value, String> {
+    fn fields(text: &str) -> Result<Value, Obstacle> {
         let options = HarborOptions {
             timeout_multiplier: Some(2.0),
             resource_multiplier: 0.5,
@@ -228,7 +229,7 @@ mod tests {
         let expected =
             json!({"resources": {"memory": 1.0, "disk": 0.25}, "timeout": {}, "network_allow": []});
         assert_eq!([fields(old).unwrap(), fields(new).unwrap()], [expected.clone(), expected]);
-        assert!(fields("environment.memory = 'lots'").unwrap_err().contains("lots"));
+        assert!(fields("environment.memory = 'lots'").unwrap_err().to_string().contains("lots"));
     }
 
     #[test]

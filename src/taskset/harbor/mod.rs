@@ -5,6 +5,7 @@
 
 mod folders;
 mod manifest;
+mod obstacle;
 mod options;
 mod scripts;
 
@@ -22,6 +23,7 @@ use super::name::taskset_name;
 use super::{TaskTemplate, Tasks, Taskset};
 use crate::config::{Config, Invalid, Layer, Table};
 use crate::types::{Object, Task};
+use obstacle::Obstacle;
 use options::HarborOptions;
 
 /// The field that holds the absolute path of a task's folder.
@@ -105,9 +107,9 @@ impl Harbor {
         let rendered = self.template.render(row, idx, Some(folder), &mut TaskKeys::default());
         let task = rendered.map_err(|why| Invalid::new(format!("{}: {why}", folder.display())))?;
 
-        let mut fields = self
-            .fields(folder, &manifest)
-            .unwrap_or_else(|obstacle| Object::from_iter([(OBSTACLE.to_owned(), obstacle.into())]));
+        let mut fields = self.fields(folder, &manifest).unwrap_or_else(|obstacle| {
+            Object::from_iter([(OBSTACLE.to_owned(), obstacle.to_string().into())])
+        });
         fields.insert(FOLDER.into(), folder.to_string_lossy().into());
         for (name, value) in task.fields {
             match (fields.entry(name).or_insert(Value::Null), value) {
@@ -118,20 +120,17 @@ impl Harbor {
         Ok(Task { key, fields, ..task })
     }
 
-    /// Fails with the rest of a sentence about a task that cannot be run.
-    fn fields(&self, folder: &Path, manifest: &Manifest) -> Result<Object, String> {
+    fn fields(&self, folder: &Path, manifest: &Manifest) -> Result<Object, Obstacle> {
         let (options, environment) = (&self.options, folder.join("environment"));
         let has = |names: &[&str]| names.iter().any(|name| environment.join(name).is_file());
         if let Some(feature) = manifest.unsupported() {
-            return Err(format!("uses {feature}, which rollbook does not support"));
+            return Err(Obstacle::Unsupported(feature));
         }
         if has(&["docker-compose.yaml", "docker-compose.yml", "compose.yaml"]) {
-            return Err("uses Compose services, which rollbook does not support".to_owned());
+            return Err(Obstacle::Unsupported("Compose services"));
         }
         if manifest.wants_separate_verifier() && !options.ignore_separate_verifier {
-            return Err("asks for a verifier in a container of its own, which rollbook lacks \
-                        (--env.taskset.ignore-separate-verifier runs it in the agent's)"
-                .to_owned());
+            return Err(Obstacle::SeparateVerifier);
         }
         let mut fields = manifest.fields(options)?;
         let has_dockerfile = has(&["Dockerfile"]);
@@ -141,7 +140,7 @@ impl Harbor {
         if options.require_image
             && !["image", "dockerfile"].iter().any(|it| fields.contains_key(*it))
         {
-            return Err("has no image or Dockerfile, and `require_image` is set".to_owned());
+            return Err(Obstacle::NoImage);
         }
         let upload = if has_dockerfile { None } else { Some(environment.as_path()) };
         fields.insert("files".into(), scripts::files(manifest, upload)?.into());

@@ -10,6 +10,7 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::folders;
 use super::manifest::{Artifact, Healthcheck, Manifest};
+use super::obstacle::Obstacle;
 use crate::types::Object;
 
 /// These paths are absolute, so a runtime that is no sandbox refuses the task.
@@ -20,14 +21,11 @@ pub const FINALIZE: &str = "/harbor/finalize.sh";
 const MAX_UPLOAD_BYTES: u64 = 32 << 20;
 
 /// `upload` is a folder whose files go into the workdir.
-pub fn files(manifest: &Manifest, upload: Option<&Path>) -> Result<Object, String> {
+pub fn files(manifest: &Manifest, upload: Option<&Path>) -> Result<Object, Obstacle> {
     let mut files = Object::new();
     let mut setup = vec!["mkdir -p /logs/agent /logs/artifacts /logs/verifier".to_owned()];
     if let Some(folder) = upload {
-        let commands = add_folder(folder, &mut files);
-        setup.extend(
-            commands.map_err(|why| format!("has an environment/ that is unusable: {why}"))?,
-        );
+        setup.extend(add_folder(folder, &mut files).map_err(Obstacle::BadEnvironment)?);
     }
     if let Some(check) = &manifest.environment.healthcheck {
         setup.push(wait_for_health(check));

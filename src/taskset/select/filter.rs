@@ -44,29 +44,31 @@ impl Filter {
         for (key, list) in LISTS {
             let entries: BTreeSet<String> = table.get_or(key, Vec::new())?.into_iter().collect();
             for entry in entries {
-                filter.add(list, entry).map_err(|why| table.invalid(key, why))?;
+                if list != MatchBy::Idx {
+                    filter.add_exact(list, entry.clone());
+                } else if let Some(range) = IdxRange::parse(&entry) {
+                    filter.idx_end = filter.idx_end.max(range.stop);
+                    if entry.contains(':') {
+                        filter.ranges.push((range, filter.entries.len()));
+                    } else {
+                        filter.add_exact(list, range.start.to_string());
+                    }
+                } else {
+                    let entry = quoted(&entry);
+                    let problem = format!(
+                        "has {entry}; write positions from 0, or ranges as start:stop:step"
+                    );
+                    return Err(table.invalid(key, problem));
+                }
+                filter.entries.push(entry);
             }
         }
         Ok(filter)
     }
 
-    fn add(&mut self, list: MatchBy, mut entry: String) -> Result<(), String> {
-        let at = self.entries.len();
-        self.entries.push(entry.clone());
-        if list == MatchBy::Idx {
-            let range = IdxRange::parse(&entry).ok_or_else(|| {
-                let entry = quoted(&entry);
-                format!("has {entry}; write positions from 0, or ranges as start:stop:step")
-            })?;
-            self.idx_end = self.idx_end.max(range.stop);
-            if entry.contains(':') {
-                self.ranges.push((range, at));
-                return Ok(());
-            }
-            entry = range.start.to_string();
-        }
-        self.exact.entry(list).or_default().insert(entry, at);
-        Ok(())
+    /// Makes `value` match the entry that is pushed next.
+    fn add_exact(&mut self, list: MatchBy, value: String) {
+        self.exact.entry(list).or_default().insert(value, self.entries.len());
     }
 
     /// Whether it names only positions, and so a last one.
