@@ -14,8 +14,9 @@ use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, DuplexStream};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::failure;
+use super::failures::failure;
 use super::guest::wire::CHUNK;
+use super::tasks::background;
 use crate::config::{Invalid, Table};
 use crate::types::Failure;
 
@@ -202,23 +203,6 @@ pub(super) fn spawn<F: Future<Output = Result<Exit, Failure>> + Send + 'static>(
     };
     let task = background(execute(command, streams));
     Child { stdin: Some(stdin), stdout: Some(stdout), stderr, task, result: None }
-}
-
-pub(super) fn background<T: Send + 'static>(
-    work: impl Future<Output = T> + Send + 'static,
-) -> AbortOnDropHandle<T> {
-    AbortOnDropHandle::new(tokio::runtime::Handle::current().spawn(work))
-}
-
-/// `None` if the timeout came first.
-pub(super) async fn within<T>(
-    timeout: Option<Duration>,
-    work: impl Future<Output = T>,
-) -> Option<T> {
-    match timeout {
-        Some(timeout) => tokio::time::timeout(timeout, work).await.ok(),
-        None => Some(work.await),
-    }
 }
 
 /// Keeps the two ends of a stream of any length. Clones share them.

@@ -4,10 +4,9 @@
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
-use std::{fs, path};
 
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
@@ -18,11 +17,10 @@ use super::command::{Capture, STDERR_TAIL_BYTES};
 use super::guest::{tar, wire};
 use super::janitor::Site;
 use super::settings::Spec;
-use super::{blocking, host, sandbox};
+use super::tasks::blocking;
+use super::{cleanup, host, sandbox};
 
 pub const DEFAULT_IMAGE: &str = "docker.io/library/python:3.11-slim";
-/// Holds the path of the engine that may have a container named after the site.
-const RECORD: &str = "container";
 const MAX_CONTEXT_BYTES: usize = 8 << 30;
 
 pub struct Engine {
@@ -56,7 +54,7 @@ impl Engine {
         image: &str,
         network: Option<&str>,
     ) -> io::Result<Command> {
-        fs::write(site.dir.join(RECORD), self.program.as_os_str().as_encoded_bytes())?;
+        cleanup::record_container(&site.dir, &self.program)?;
         let mut run = Command::new(&self.program);
         run.args(["run", "--rm", "--name", &site.name, "--label=rollbook", "--stop-timeout=0"]);
         // SELinux would keep the guest from rollbook's sockets.
@@ -128,27 +126,6 @@ impl Engine {
         let mut reader = tokio::net::unix::pipe::Receiver::from_owned_fd(reader.into())?;
         tokio::io::copy(&mut reader, &mut log).await?;
         if child.wait().await?.success() { Ok(()) } else { Err(io::Error::other(log.text())) }
-    }
-}
-
-/// Notes that the container is gone, as `--rm` sees to when the launcher ends well.
-pub fn forget(site: &Path) {
-    let _ = fs::remove_file(site.join(RECORD));
-}
-
-/// Blocks while it removes the container of `site`, if it may have one.
-pub fn remove_recorded(site: &Path) -> io::Result<()> {
-    let Ok(program) = fs::read(site.join(RECORD)) else { return Ok(()) };
-    let name = site.file_name().unwrap_or_default();
-    let mut remove = Command::new(tar::path_of(&program));
-    match host::ask(remove.args(["rm", "--force", "--volumes"]).arg(name)) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => {
-            let reason = error.to_string().to_lowercase();
-            let is_gone =
-                ["no such container", "already in progress"].map(|it| reason.contains(it));
-            if is_gone.contains(&true) { Ok(()) } else { Err(error) }
-        }
-        _ => Ok(()),
     }
 }
 

@@ -17,7 +17,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use uuid::Uuid;
 
-use super::{blocking, container, guest, subprocess};
+use super::tasks::blocking;
+use super::{cleanup, guest};
 
 /// How long a sandbox's launcher has to exit once the sandbox is cut off, before it is killed.
 const LAUNCHER_GRACE: Duration = Duration::from_secs(10);
@@ -127,16 +128,18 @@ impl Site {
         self.closing.cancel();
         let Some(Held { home, launcher }) = self.held.lock().take() else { return };
         let (dir, closed) = (self.dir.clone(), self.closed.clone().drop_guard());
-        let Ok(handle) = tokio::runtime::Handle::try_current() else { return clear(&dir) };
+        let Ok(handle) = tokio::runtime::Handle::try_current() else {
+            return cleanup::remove_runtime(&dir);
+        };
         let teardown = async move {
             if let Some(mut launcher) = launcher {
                 match tokio::time::timeout(LAUNCHER_GRACE, launcher.wait()).await {
-                    Ok(Ok(status)) if status.success() => container::forget(&dir),
+                    Ok(Ok(status)) if status.success() => cleanup::forget_container(&dir),
                     _ => drop(launcher.kill().await),
                 }
             }
             let _ = blocking(move || {
-                clear(&dir);
+                cleanup::remove_runtime(&dir);
                 drop(home);
                 Ok(())
             })
@@ -217,7 +220,7 @@ fn sweep(root: &Path) {
         if let Ok(lock) = File::open(&home)
             && lock.try_lock().is_ok()
         {
-            folders(&home).for_each(|site| clear(&site));
+            folders(&home).for_each(|site| cleanup::remove_runtime(&site));
             remove_if_clear(&home);
         }
     }
@@ -227,26 +230,4 @@ fn sweep(root: &Path) {
 fn remove_if_clear(home: &Path) {
     let _ = fs::remove_file(home.join(GUEST));
     let _ = fs::remove_dir(home);
-}
-
-fn clear(site: &Path) {
-    subprocess::kill_recorded(site);
-    if let Err(error) = container::remove_recorded(site).and_then(|()| remove_tree(site)) {
-        tracing::warn!("cannot clean up {}: {error}", site.display());
-    }
-}
-
-/// Some tools leave folders that even their owner cannot write to.
-fn remove_tree(dir: &Path) -> io::Result<()> {
-    if fs::remove_dir_all(dir).is_ok() || !dir.exists() {
-        return Ok(());
-    }
-    let mut waiting = vec![dir.to_owned()];
-    while let Some(folder) = waiting.pop() {
-        fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
-        let entries = fs::read_dir(folder)?.flatten();
-        let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-        waiting.extend(folders.map(|entry| entry.path()));
-    }
-    fs::remove_dir_all(dir)
 }

@@ -10,12 +10,15 @@ use tokio::sync::watch;
 
 use super::bubblewrap::Bubblewrap;
 use super::container::{DEFAULT_IMAGE, Engine};
-use super::janitor::Site;
+use super::failures::{cannot, failure};
+use super::guest;
+use super::interface::Runtime;
+use super::janitor::{Janitor, Site};
 use super::proxy::Proxy;
 use super::sandbox::Sandbox;
 use super::settings::{self, Image, Kind, Spec};
 use super::subprocess::Subprocess;
-use super::{Janitor, Runtime, Workspace, blocking, cannot, failure, guest};
+use super::tasks::blocking;
 use crate::config::{Invalid, Table};
 use crate::types::{Failure, Task};
 
@@ -56,9 +59,8 @@ impl Runtimes {
         backend.map(drop).map_err(|problem| Invalid::new(format!("task `{}` {problem}", task.key)))
     }
 
-    /// Starts nothing until it is used.
-    pub fn workspace(&self, task: &Task) -> Workspace {
-        Workspace::new(self.clone(), self.spec.for_task(task))
+    pub(super) fn spec_for(&self, task: &Task) -> Result<Spec, Invalid> {
+        self.spec.for_task(task)
     }
 
     /// False for `subprocess`, whose commands see the host's own files.

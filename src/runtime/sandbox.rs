@@ -23,11 +23,15 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::command::{self, Capture, STDERR_TAIL_BYTES, Source, Streams, background, within};
+use super::command::{
+    self, Capture, Child, Command, Exit, Output, STDERR_TAIL_BYTES, Source, Streams,
+};
+use super::failures::{cannot, failure, stopped};
 use super::guest::wire;
+use super::interface::Runtime;
 use super::janitor::Site;
 use super::proxy::Proxy;
-use super::{Child, Command, Exit, Output, Runtime, cannot, failure, stopped};
+use super::tasks::{background, within};
 use crate::types::Failure;
 
 /// Where the guest program is mounted.

@@ -1,17 +1,12 @@
 //! Runs commands on the host, in a fresh folder and with no isolation.
-//!
-//! Nothing here holds a process tree together, so its members are found in three ways: by descent
-//! and process group, by a variable that they inherit, and by a ledger of process ids on disk.
 
-use std::collections::HashSet;
 use std::ffi::OsString;
-use std::fs::{self, File};
-use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::{fs, io};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -20,11 +15,15 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::command::{self, Sink, Streams, within};
-use super::guest::processes::{self, Process, Signal};
+use super::command::{self, Child, Command, Exit, Output, Sink, Streams};
+use super::failures::{cannot, stopped};
+use super::guest::processes::{self, Process};
 use super::guest::{files, tar, wire};
+use super::host;
+use super::interface::Runtime;
 use super::janitor::Site;
-use super::{Child, Command, Exit, Output, Runtime, blocking, cannot, host, stopped};
+use super::process_tree::{MARKER_VARIABLE, PidFile, ProcessTree};
+use super::tasks::{blocking, within};
 use crate::types::Failure;
 
 /// All that a command inherits. A list of what to withhold would miss somebody's secret.
@@ -48,8 +47,6 @@ const INHERITED: [&str; 18] = [
     "CUDA_VISIBLE_DEVICES",
     "SSL_CERT_FILE",
 ];
-const MARK: &str = "ROLLBOOK_COMMAND";
-const LEDGER: &str = "processes";
 /// A pipe holds no more than this, so what follows is a background process's.
 const BYTES_AFTER_EXIT: usize = 1 << 20;
 
@@ -61,7 +58,7 @@ struct Shared {
     workdir: String,
     env: Vec<(&'static str, OsString)>,
     max_output_bytes: usize,
-    ledger: File,
+    pids: PidFile,
     commands: AtomicU64,
     /// Readers of the pipes that background processes still hold; without one they die of SIGPIPE.
     drains: Mutex<JoinSet<()>>,
@@ -73,7 +70,7 @@ impl Subprocess {
         fs::create_dir(&workdir)?;
         let inherit = |name| Some((name, std::env::var_os(name)?));
         Ok(Self(Arc::new(Shared {
-            ledger: File::options().create(true).append(true).open(site.dir.join(LEDGER))?,
+            pids: PidFile::create(&site.dir)?,
             site,
             workdir: workdir.to_string_lossy().into_owned(),
             env: INHERITED.into_iter().filter_map(inherit).collect(),
@@ -86,8 +83,8 @@ impl Subprocess {
     async fn execute(self, command: Command, mut streams: Streams) -> Result<Exit, Failure> {
         let site = &self.0.site;
         let dir = self.resolve(command.cwd.as_deref().unwrap_or_default())?;
-        let mark = format!("{}/{}/", site.name, self.0.commands.fetch_add(1, Ordering::Relaxed));
-        let mut child = match self.launch(&command, &dir, &mark, streams.stdin.is_some()) {
+        let marker = format!("{}/{}/", site.name, self.0.commands.fetch_add(1, Ordering::Relaxed));
+        let mut child = match self.launch(&command, &dir, &marker, streams.stdin.is_some()) {
             Ok(child) => child,
             Err(error) if is_exhaustion(&error) => return Err(cannot("start", "a command")(error)),
             Err(error) => {
@@ -98,10 +95,10 @@ impl Subprocess {
             }
         };
         let pid = child.id().and_then(|id| Pid::from_raw(id as i32)).ok_or_else(stopped)?;
-        self.record(Process::find(pid.as_raw_pid()));
+        self.0.pids.record(Process::find(pid.as_raw_pid()));
         let (stdin, stdout, stderr) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take());
-        let mut running = Running { site, tree: Some(Tree { child, pid, mark }) };
+        let mut running = Running { site, tree: Some(ProcessTree { child, pid, marker }) };
 
         let exited = CancellationToken::new();
         let feed = exited.run_until_cancelled(async {
@@ -117,7 +114,9 @@ impl Subprocess {
         let stderr = self.forward(stderr, streams.stderr, &exited);
         let (exit, ..) = tokio::join!(wait, feed, stdout, stderr);
         if os::test_kill_process_group(pid).is_ok() {
-            self.record(processes::all().into_iter().filter(|it| it.group == pid.as_raw_pid()));
+            self.0
+                .pids
+                .record(processes::all().into_iter().filter(|it| it.group == pid.as_raw_pid()));
         }
         if site.closing.is_cancelled() {
             return Err(stopped());
@@ -129,7 +128,7 @@ impl Subprocess {
         &self,
         command: &Command,
         dir: &Path,
-        mark: &str,
+        marker: &str,
         has_stdin: bool,
     ) -> io::Result<tokio::process::Child> {
         let (name, arguments) = command.argv.split_first().ok_or(io::ErrorKind::NotFound)?;
@@ -144,7 +143,11 @@ impl Subprocess {
         let mut process = tokio::process::Command::new(program);
         process.args(arguments).current_dir(dir).process_group(0);
         process.env_clear().envs(self.0.env.iter().cloned()).envs(command.env.iter().cloned());
-        process.env(MARK, mark).stdin(if has_stdin { Stdio::piped() } else { Stdio::null() });
+        process.env(MARKER_VARIABLE, marker).stdin(if has_stdin {
+            Stdio::piped()
+        } else {
+            Stdio::null()
+        });
         process.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
     }
 
@@ -172,12 +175,6 @@ impl Subprocess {
         let mut drains = self.0.drains.lock();
         while drains.try_join_next().is_some() {}
         drains.spawn(async move { drop(tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await) });
-    }
-
-    fn record(&self, processes: impl IntoIterator<Item = Process>) {
-        for Process { pid, started, .. } in processes {
-            let _ = (&self.0.ledger).write_all(format!("{pid} {started}\n").as_bytes());
-        }
     }
 
     fn resolve(&self, path: &str) -> Result<PathBuf, Failure> {
@@ -248,7 +245,7 @@ impl Runtime for Subprocess {
 /// Kills its command's tree if it is dropped before the command exits.
 struct Running<'a> {
     site: &'a Site,
-    tree: Option<Tree>,
+    tree: Option<ProcessTree>,
 }
 
 impl Running<'_> {
@@ -258,7 +255,7 @@ impl Running<'_> {
         match (status.flatten(), self.tree.take()) {
             (Some(status), _) => status.map(Exit::from),
             (None, tree) => {
-                tokio::task::spawn_blocking(|| tree.map(Tree::kill)).await?;
+                tokio::task::spawn_blocking(|| tree.map(ProcessTree::kill)).await?;
                 Ok(Exit::TimedOut)
             }
         }
@@ -271,57 +268,6 @@ impl Drop for Running<'_> {
             self.site.chore(|| tree.kill());
         }
     }
-}
-
-struct Tree {
-    /// While it is held it is not reaped, so its id is nobody else's.
-    child: tokio::process::Child,
-    pid: Pid,
-    mark: String,
-}
-
-impl Tree {
-    fn kill(mut self) {
-        let _ = os::kill_process_group(self.pid, os::Signal::STOP);
-        if let Some(first) = Process::find(self.pid.as_raw_pid()) {
-            kill(&HashSet::from([(first.pid, first.started)]), &self.mark);
-        }
-        let _ = os::kill_process_group(self.pid, os::Signal::KILL);
-        let _ = self.child.try_wait();
-    }
-}
-
-/// Kills everything that the subprocess runtime at `site` started, if that is what it was.
-pub fn kill_recorded(site: &Path) {
-    let Ok(ledger) = fs::read_to_string(site.join(LEDGER)) else { return };
-    let entry = |line: &str| {
-        let (pid, started) = line.split_once(' ')?;
-        Some((pid.parse().ok()?, started.parse().ok()?))
-    };
-    let name = site.file_name().unwrap_or_default().to_string_lossy();
-    kill(&ledger.lines().filter_map(entry).collect(), &format!("{name}/"));
-}
-
-/// Kills the `known` processes, those whose mark starts with `mark`, and their families.
-fn kill(known: &HashSet<(i32, u64)>, mark: &str) {
-    let since = known.iter().map(|(_, started)| *started).min().unwrap_or(0);
-    let prefix = format!("{MARK}={mark}");
-    let is_marked = |pid| {
-        let environ = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-        environ.split(|&byte| byte == 0).any(|variable| variable.starts_with(prefix.as_bytes()))
-    };
-    let is_root = |it: &Process| {
-        known.contains(&(it.pid, it.started)) || (it.started >= since && is_marked(it.pid))
-    };
-    processes::kill(is_root, |pid, signal| {
-        let signal = match signal {
-            Signal::Stop => os::Signal::STOP,
-            Signal::Kill => os::Signal::KILL,
-        };
-        if let Some(pid) = Pid::from_raw(pid).filter(|&pid| pid != os::getpid()) {
-            let _ = os::kill_process(pid, signal);
-        }
-    });
 }
 
 /// Whether the host, not the command, is at fault. That must not pass for the command's own result.

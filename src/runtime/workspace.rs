@@ -5,11 +5,13 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::{OnceCell, watch};
 
+use super::failures::failure;
+use super::interface::Runtime;
 use super::janitor::Site;
+use super::runtimes::Runtimes;
 use super::settings::Spec;
-use super::{Runtime, Runtimes, failure};
 use crate::config::Invalid;
-use crate::types::Failure;
+use crate::types::{Failure, Task};
 
 /// Clones share one runtime, which is torn down in the background when the last of them drops.
 #[derive(Clone)]
@@ -28,12 +30,19 @@ struct Started {
     boot_time: Duration,
 }
 
-impl Workspace {
-    pub(super) fn new(runtimes: Runtimes, spec: Result<Spec, Invalid>) -> Self {
-        let (spec, restricted) = (spec.map(Arc::new), watch::Sender::new(false));
-        Self(Arc::new(Shared { runtimes, spec, restricted, started: OnceCell::new() }))
+impl Runtimes {
+    /// Starts nothing until the workspace is used.
+    pub fn workspace(&self, task: &Task) -> Workspace {
+        Workspace(Arc::new(Shared {
+            runtimes: self.clone(),
+            spec: self.spec_for(task).map(Arc::new),
+            restricted: watch::Sender::new(false),
+            started: OnceCell::new(),
+        }))
     }
+}
 
+impl Workspace {
     /// Starts the runtime and writes the task's files, the first time. After a failure or a
     /// cancellation, the next call tries afresh.
     pub async fn runtime(&self) -> Result<&dyn Runtime, Failure> {

@@ -5,7 +5,7 @@ use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Fixture, sh};
-use crate::runtime::command::background;
+use crate::runtime::tasks::background;
 
 /// A server on the host's loopback that answers `body`.
 async fn serve(body: &'static str) -> (u16, AbortOnDropHandle<()>) {
