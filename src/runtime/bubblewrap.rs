@@ -8,8 +8,8 @@ use std::process::Command;
 use std::{fs, io};
 
 use super::guest::wire;
-use super::janitor::Site;
-use super::settings::Spec;
+use super::janitor::RuntimeDir;
+use super::settings::RuntimeSpec;
 use super::{host, sandbox};
 
 const SYSTEM: [&str; 8] =
@@ -26,9 +26,10 @@ const PYTHON: [&str; 7] = ["bin", "lib", "lib64", "include", "ssl", "share/zonei
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const HOME: &str = "/home/agent";
 /// The start of a range of user ids that neither distributions nor container engines hand out.
-const SPARE_USERS: u32 = 0x7000_0000;
-/// The kernel's limit leaves the guest room to see that its own is passed, and to act.
-pub const SPARE_PROCESSES: u64 = 16;
+const FIRST_UNUSED_UID: u32 = 0x7000_0000;
+/// How far the kernel's process limit is above `max_processes`, so that the guest can see a command
+/// go over `max_processes` and kill it.
+pub const PROCESS_HEADROOM: u64 = 16;
 
 pub struct Bubblewrap {
     program: PathBuf,
@@ -36,7 +37,7 @@ pub struct Bubblewrap {
     mounts: Vec<String>,
     path: String,
     can_size_tmpfs: bool,
-    /// The kernel holds root to no process limit, so root's sandboxes each run as a spare user.
+    /// The kernel's process limit does not apply to root, so root's sandboxes each run as an unused user.
     is_root: bool,
     /// Before Linux 5.14 the limit counts all of a user's processes, in a sandbox or not.
     counts_by_namespace: bool,
@@ -51,7 +52,7 @@ impl Bubblewrap {
         let mut trial = Command::new(&program);
         trial.args(["--unshare-all", "--proc", "/proc", "--dev", "/dev"]).args(&mounts);
         trial.args(["--perms", "1777", "--tmpfs", "/tmp"]);
-        host::ask(trial.args(["--setenv", "PATH", PATH, "true"]))?;
+        host::output(trial.args(["--setenv", "PATH", PATH, "true"]))?;
 
         let mut path = PATH.to_owned();
         if let Some((bin, parts)) = find("python3").and_then(|python| python_parts(&python)) {
@@ -62,7 +63,7 @@ impl Bubblewrap {
         let release = read("/proc/sys/kernel/osrelease");
         let release: Vec<u32> = release.split('.').map_while(|part| part.parse().ok()).collect();
         Ok(Self {
-            can_size_tmpfs: host::ask(Command::new(&program).arg("--help"))?.contains("--size"),
+            can_size_tmpfs: host::output(Command::new(&program).arg("--help"))?.contains("--size"),
             is_root: rustix::process::geteuid().is_root()
                 && read("/proc/self/uid_map").split_whitespace().eq(["0", "0", "4294967295"]),
             counts_by_namespace: release[..] >= [5, 14][..],
@@ -77,9 +78,9 @@ impl Bubblewrap {
         !self.is_root || path.metadata().is_ok_and(|found| found.permissions().mode() & 0o004 != 0)
     }
 
-    pub fn launcher(&self, site: &Site, spec: &Spec) -> io::Result<Command> {
+    pub fn launcher(&self, runtime_dir: &RuntimeDir, spec: &RuntimeSpec) -> io::Result<Command> {
         let random = uuid::Uuid::new_v4().as_fields().0;
-        let user = if self.is_root { SPARE_USERS + (random >> 5) } else { 1000 };
+        let user = if self.is_root { FIRST_UNUSED_UID + (random >> 5) } else { 1000 };
         let mut bwrap = Command::new(&self.program);
         bwrap.env_clear().envs([("PATH", &*self.path), ("HOME", HOME), ("USER", "agent")]);
         bwrap.env("LANG", "C.UTF-8");
@@ -95,7 +96,7 @@ impl Bubblewrap {
             bwrap.args(["--unshare-user", "--uid", "1000", "--gid", "1000"]);
         }
 
-        // Apart, so that a full /tmp leaves the workdir usable.
+        // Separate file systems, so that a full /tmp leaves the workdir usable.
         let size = spec.resources.disk_bytes().to_string();
         let tmpfs = |bwrap: &mut Command, mode, dir| {
             bwrap.args(["--size", &size].iter().filter(|_| self.can_size_tmpfs));
@@ -114,16 +115,19 @@ impl Bubblewrap {
             ("group", format!("root:x:0:\nagent:x:{user}:\n")),
             ("hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n".to_owned()),
         ] {
-            let file = site.dir.join(name);
+            let file = runtime_dir.path.join(name);
             fs::write(&file, text)?;
             fs::set_permissions(&file, fs::Permissions::from_mode(0o644))?;
             bwrap.arg("--ro-bind").arg(file).arg(format!("/etc/{name}"));
         }
         for mount in &spec.mounts {
-            bwrap.args(parents(&mount.inside)).arg("--ro-bind").args([&mount.host, &mount.inside]);
+            bwrap
+                .args(create_parents(&mount.inside))
+                .arg("--ro-bind")
+                .args([&mount.host, &mount.inside]);
         }
-        bwrap.arg("--ro-bind").arg(site.guest()?).arg(sandbox::GUEST);
-        bwrap.arg("--ro-bind").arg(sandbox::sockets(site)).arg(wire::SOCKETS);
+        bwrap.arg("--ro-bind").arg(runtime_dir.guest()?).arg(sandbox::GUEST);
+        bwrap.arg("--ro-bind").arg(sandbox::sockets(runtime_dir)).arg(wire::SOCKETS);
 
         bwrap.args(["--chdir", "/", sandbox::GUEST]);
         bwrap.args(spec.workdir.as_ref().map(|dir| format!("workdir={dir}")));
@@ -131,7 +135,7 @@ impl Bubblewrap {
         bwrap.arg(format!("memory={}", spec.resources.memory_bytes()));
         bwrap.arg(format!("processes={}", spec.max_processes));
         if self.is_root || self.counts_by_namespace {
-            bwrap.arg(format!("rlimit={}", spec.max_processes + SPARE_PROCESSES));
+            bwrap.arg(format!("rlimit={}", spec.max_processes + PROCESS_HEADROOM));
         }
         Ok(bwrap)
     }
@@ -155,10 +159,11 @@ fn system_mounts() -> Vec<String> {
 /// venv is only the start of a chain of links, and each may lead into another prefix.
 fn python_parts(python: &Path) -> Option<(PathBuf, BTreeSet<PathBuf>)> {
     let script = "import sys; print(sys.executable, sys.prefix, sys.base_prefix, sep='\\n')";
-    let answer = host::ask(Command::new(python).args(["-I", "-c", script])).ok()?;
+    let answer = host::output(Command::new(python).args(["-I", "-c", script])).ok()?;
     let mut lines = answer.lines().map(PathBuf::from);
     let executable = lines.next()?;
-    let follow = |link: &PathBuf| Some(tidy(&link.parent()?.join(fs::read_link(link).ok()?)));
+    let follow =
+        |link: &PathBuf| Some(resolve_parent_dirs(&link.parent()?.join(fs::read_link(link).ok()?)));
     let chain = std::iter::successors(Some(executable.clone()), follow).take(40);
     let prefixes = chain.filter_map(|link| Some(link.parent()?.parent()?.to_owned())).chain(lines);
     let parts = prefixes.flat_map(|prefix| PYTHON.map(|part| prefix.join(part)));
@@ -167,7 +172,7 @@ fn python_parts(python: &Path) -> Option<(PathBuf, BTreeSet<PathBuf>)> {
     Some((executable.parent()?.to_owned(), parts)).filter(|(_, parts)| !parts.is_empty())
 }
 
-fn tidy(path: &Path) -> PathBuf {
+fn resolve_parent_dirs(path: &Path) -> PathBuf {
     let mut tidied = PathBuf::new();
     for part in path.components() {
         match part {
@@ -179,11 +184,11 @@ fn tidy(path: &Path) -> PathBuf {
 }
 
 fn bind(path: &Path) -> Vec<String> {
-    [parents(path), vec!["--ro-bind".into(), text(path), text(path)]].concat()
+    [create_parents(path), vec!["--ro-bind".into(), text(path), text(path)]].concat()
 }
 
-/// Left to make them itself, bubblewrap would close the folders above a mount to other users.
-fn parents(path: &Path) -> Vec<String> {
+/// If bubblewrap created the folders above a mount implicitly, other users could not enter them.
+fn create_parents(path: &Path) -> Vec<String> {
     let parent = path.parent().filter(|parent| parent.parent().is_some());
     parent.map(|parent| vec!["--dir".into(), text(parent)]).unwrap_or_default()
 }

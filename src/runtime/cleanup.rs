@@ -37,7 +37,7 @@ fn remove_container(runtime_dir: &Path) -> io::Result<()> {
     let name = runtime_dir.file_name().unwrap_or_default();
     let mut remove = Command::new(tar::path_of(&engine));
     remove.args(["rm", "--force", "--volumes"]).arg(name);
-    let Err(error) = host::ask(&mut remove) else { return Ok(()) };
+    let Err(error) = host::output(&mut remove) else { return Ok(()) };
     let reason = error.to_string().to_lowercase();
     let is_gone = error.kind() == io::ErrorKind::NotFound
         || reason.contains("no such container")

@@ -1,4 +1,4 @@
-//! What to run, and what came of it.
+//! A command to run in a runtime, and its exit status and output.
 
 use std::collections::VecDeque;
 use std::os::unix::process::ExitStatusExt;
@@ -171,7 +171,7 @@ pub(super) struct Streams {
     pub stderr: Sink,
 }
 
-/// [`Runtime::run`](super::Runtime::run), for a runtime that can `execute` a command over streams.
+/// Implements [`Runtime::run`](super::Runtime::run) with `execute`, which runs a command over streams.
 pub(super) async fn run<F: Future<Output = Result<Exit, Failure>>>(
     mut command: Command,
     max_output_bytes: usize,
@@ -188,7 +188,7 @@ pub(super) async fn run<F: Future<Output = Result<Exit, Failure>>>(
     Ok(Output { exit, stdout: stdout.bytes(), stderr: stderr.bytes() })
 }
 
-/// [`Runtime::spawn`](super::Runtime::spawn), likewise.
+/// Implements [`Runtime::spawn`](super::Runtime::spawn) in the same way.
 pub(super) fn spawn<F: Future<Output = Result<Exit, Failure>> + Send + 'static>(
     mut command: Command,
     execute: impl FnOnce(Command, Streams) -> F,
@@ -210,11 +210,11 @@ pub(super) fn spawn<F: Future<Output = Result<Exit, Failure>> + Send + 'static>(
 pub(super) struct Capture {
     max_head: usize,
     max_tail: usize,
-    ends: Arc<Mutex<Ends>>,
+    ends: Arc<Mutex<HeadAndTail>>,
 }
 
 #[derive(Default)]
-struct Ends {
+struct HeadAndTail {
     head: Vec<u8>,
     omitted: u64,
     tail: VecDeque<u8>,

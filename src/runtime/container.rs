@@ -12,33 +12,33 @@ use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
 
-use super::bubblewrap::SPARE_PROCESSES;
+use super::bubblewrap::PROCESS_HEADROOM;
 use super::command::{Capture, STDERR_TAIL_BYTES};
 use super::guest::{tar, wire};
-use super::janitor::Site;
-use super::settings::Spec;
+use super::janitor::RuntimeDir;
+use super::settings::RuntimeSpec;
 use super::tasks::blocking;
 use super::{cleanup, host, sandbox};
 
 pub const DEFAULT_IMAGE: &str = "docker.io/library/python:3.11-slim";
 const MAX_CONTEXT_BYTES: usize = 8 << 30;
 
-pub struct Engine {
+pub struct ContainerEngine {
     program: PathBuf,
     /// Podman is often installed under the name `docker` too.
     is_podman: bool,
-    /// Images by the folder that they were asked for with, and by its content.
+    /// Keyed both by folder and by image name: each folder is hashed once, and each image built once.
     builds: Mutex<HashMap<PathBuf, Arc<OnceCell<String>>>>,
 }
 
-impl Engine {
+impl ContainerEngine {
     /// Blocks. Fails with the reason that the engine cannot be used.
     pub fn probe(name: &str, search_path: &OsStr) -> io::Result<Self> {
         let program = host::find(name, search_path, Path::new(""))
             .ok_or_else(|| io::Error::other(format!("`{name}` is not on PATH")))?;
         // Unlike `--version`, this needs the daemon.
-        host::ask(Command::new(&program).arg("version"))?;
-        let version = host::ask(Command::new(&program).arg("--version"))?;
+        host::output(Command::new(&program).arg("version"))?;
+        let version = host::output(Command::new(&program).arg("--version"))?;
         Ok(Self {
             program: path::absolute(program)?,
             is_podman: version.to_lowercase().contains("podman"),
@@ -49,14 +49,21 @@ impl Engine {
     /// `network` is the engine's name for one, or `None` for its default.
     pub fn launcher(
         &self,
-        site: &Site,
-        spec: &Spec,
+        runtime_dir: &RuntimeDir,
+        spec: &RuntimeSpec,
         image: &str,
         network: Option<&str>,
     ) -> io::Result<Command> {
-        cleanup::record_container(&site.dir, &self.program)?;
+        cleanup::record_container(&runtime_dir.path, &self.program)?;
         let mut run = Command::new(&self.program);
-        run.args(["run", "--rm", "--name", &site.name, "--label=rollbook", "--stop-timeout=0"]);
+        run.args([
+            "run",
+            "--rm",
+            "--name",
+            &runtime_dir.name,
+            "--label=rollbook",
+            "--stop-timeout=0",
+        ]);
         // SELinux would keep the guest from rollbook's sockets.
         run.args(["--init=false", "--security-opt=label=disable", "--hostname=sandbox"]);
         // Podman would pass on the host's proxy variables, which can hold a password.
@@ -66,7 +73,7 @@ impl Engine {
 
         let memory = spec.resources.memory_bytes();
         run.args([format!("--memory={memory}"), format!("--memory-swap={memory}")]);
-        run.arg(format!("--pids-limit={}", spec.max_processes + SPARE_PROCESSES));
+        run.arg(format!("--pids-limit={}", spec.max_processes + PROCESS_HEADROOM));
         if let Some(cpu) = spec.resources.cpu {
             // Docker refuses more cores than the machine has.
             let cores = std::thread::available_parallelism().map_or(cpu, |it| it.get() as f64);
@@ -84,8 +91,8 @@ impl Engine {
             run.arg(format!("--volume={}:{}:ro", host.display(), inside.display()));
         };
         spec.mounts.iter().for_each(|it| mount(&it.host, &it.inside));
-        mount(&site.guest()?, sandbox::GUEST.as_ref());
-        mount(&sandbox::sockets(site), wire::SOCKETS.as_ref());
+        mount(&runtime_dir.guest()?, sandbox::GUEST.as_ref());
+        mount(&sandbox::sockets(runtime_dir), wire::SOCKETS.as_ref());
 
         run.args(["--entrypoint", sandbox::GUEST, image]);
         run.arg(format!("processes={}", spec.max_processes));
@@ -95,11 +102,11 @@ impl Engine {
 
     /// The image for a folder with a Dockerfile. It is named after the folder's content, so it is
     /// built once, whichever tasks and runs ask for it.
-    pub async fn image_of(&self, context: &Path, network: Option<&str>) -> io::Result<String> {
+    pub async fn built_image(&self, context: &Path, network: Option<&str>) -> io::Result<String> {
         let once = |key: &Path| self.builds.lock().entry(key.to_owned()).or_default().clone();
         let name_and_build = || async {
             let folder = context.canonicalize()?;
-            let image = blocking(move || name_for(&folder)).await?;
+            let image = blocking(move || image_name(&folder)).await?;
             let build =
                 || async { self.build(context, &image, network).await.map(|()| image.clone()) };
             once(image.as_ref()).get_or_try_init(build).await.cloned()
@@ -110,7 +117,7 @@ impl Engine {
     async fn build(&self, context: &Path, image: &str, network: Option<&str>) -> io::Result<()> {
         let mut inspect = Command::new(&self.program);
         inspect.args(["image", "inspect", image]);
-        if blocking(move || host::ask(&mut inspect)).await.is_ok() {
+        if blocking(move || host::output(&mut inspect)).await.is_ok() {
             return Ok(());
         }
         tracing::info!("building an image from {}", context.display());
@@ -129,7 +136,7 @@ impl Engine {
     }
 }
 
-fn name_for(context: &Path) -> io::Result<String> {
+fn image_name(context: &Path) -> io::Result<String> {
     struct Hasher(Sha256);
     impl Write for Hasher {
         fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {

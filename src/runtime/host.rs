@@ -20,7 +20,7 @@ pub fn find(name: &str, path: &OsStr, dir: &Path) -> Option<PathBuf> {
 }
 
 /// Blocks, and gives the program's stdout. If it fails, the error is its stderr.
-pub fn ask(command: &mut Command) -> io::Result<String> {
+pub fn output(command: &mut Command) -> io::Result<String> {
     // A daemon that the program starts may inherit these, and would hold a pipe open.
     let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);

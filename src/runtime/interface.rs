@@ -13,7 +13,7 @@ use crate::types::Failure;
 /// The most that [`Runtime::upload`] copies at once.
 const MAX_UPLOAD_BYTES: usize = 2 << 30;
 
-/// Relative paths start at the workdir. Files and background processes last until it stops.
+/// Relative paths start at the workdir. Files and background processes last until the runtime stops.
 #[async_trait]
 pub trait Runtime: Send + Sync {
     fn workdir(&self) -> &str;

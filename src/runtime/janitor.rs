@@ -1,8 +1,8 @@
 //! Removes what runtimes leave behind.
 //!
-//! A process keeps a locked folder, with a [`Site`] in it for each runtime. A site records what was
-//! started before it is started. The kernel drops the lock however the process ends, so any folder
-//! that can be locked is a dead run's, and its records say what to remove.
+//! Each rollbook process keeps a locked folder, with a [`RuntimeDir`] in it for each runtime, where
+//! the runtime records its processes or its container. The kernel drops the lock however the process
+//! ends, so a folder that can be locked belongs to a dead run, and its records say what to remove.
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io;
@@ -25,13 +25,13 @@ const LAUNCHER_GRACE: Duration = Duration::from_secs(10);
 
 /// One per process. It touches nothing until a runtime starts or it is asked to sweep.
 #[derive(Clone, Default)]
-pub struct Janitor(Arc<Shared>);
+pub struct Janitor(Arc<JanitorState>);
 
 #[derive(Default)]
-struct Shared {
-    /// Stands in for the system's temporary folder.
+struct JanitorState {
+    /// Replaces the system's temporary folder, in tests.
     temp: Option<PathBuf>,
-    home: Mutex<Option<Arc<Home>>>,
+    process_dir: Mutex<Option<Arc<ProcessDir>>>,
     swept: OnceCell<()>,
     teardowns: TaskTracker,
 }
@@ -50,29 +50,29 @@ impl Janitor {
     pub async fn finish(&self) {
         self.0.teardowns.close();
         self.0.teardowns.wait().await;
-        self.0.home.lock().take();
+        self.0.process_dir.lock().take();
     }
 
     #[cfg(test)]
-    pub(super) fn within(temp: &Path) -> Self {
-        Self(Arc::new(Shared { temp: Some(temp.to_owned()), ..Shared::default() }))
+    pub(super) fn in_folder(temp: &Path) -> Self {
+        Self(Arc::new(JanitorState { temp: Some(temp.to_owned()), ..JanitorState::default() }))
     }
 
-    pub(super) async fn site(&self) -> io::Result<Site> {
+    pub(super) async fn create_runtime_dir(&self) -> io::Result<RuntimeDir> {
         self.0.swept.get_or_init(|| self.sweep()).await;
-        let mut slot = self.0.home.lock();
-        let home = match &*slot {
-            Some(home) => home.clone(),
-            None => slot.insert(Arc::new(Home::create(&self.root())?)).clone(),
+        let mut slot = self.0.process_dir.lock();
+        let process_dir = match &*slot {
+            Some(process_dir) => process_dir.clone(),
+            None => slot.insert(Arc::new(ProcessDir::create(&self.root())?)).clone(),
         };
         let name = format!("rollbook-{:016x}", Uuid::new_v4().as_u64_pair().1);
-        let dir = home.dir.join(&name);
-        fs::create_dir(&dir)?;
-        Ok(Site {
+        let path = process_dir.path.join(&name);
+        fs::create_dir(&path)?;
+        Ok(RuntimeDir {
             name,
-            dir,
+            path,
             teardowns: self.0.teardowns.clone(),
-            held: Mutex::new(Some(Held { home, launcher: None })),
+            handles: Mutex::new(Some(TeardownHandles { process_dir, launcher: None })),
             closing: CancellationToken::new(),
             closed: CancellationToken::new(),
         })
@@ -86,37 +86,40 @@ impl Janitor {
 }
 
 /// One runtime's folder on the host. Dropping it tears the runtime down, however far it had got.
-pub(super) struct Site {
+pub(super) struct RuntimeDir {
     /// Unique on the machine.
     pub name: String,
-    pub dir: PathBuf,
+    pub path: PathBuf,
+    /// Cancelled when the teardown starts.
     pub closing: CancellationToken,
+    /// Cancelled when the teardown has ended.
     closed: CancellationToken,
     teardowns: TaskTracker,
-    held: Mutex<Option<Held>>,
+    handles: Mutex<Option<TeardownHandles>>,
 }
 
-struct Held {
-    home: Arc<Home>,
+/// What a runtime holds until its teardown takes them.
+struct TeardownHandles {
+    process_dir: Arc<ProcessDir>,
     launcher: Option<tokio::process::Child>,
 }
 
-impl Site {
+impl RuntimeDir {
     /// The guest program, as a file that can be mounted.
     pub fn guest(&self) -> io::Result<PathBuf> {
-        let home = self.held.lock().as_ref().map(|held| held.home.clone());
-        home.ok_or(io::ErrorKind::NotFound)?.guest()
+        let process_dir = self.handles.lock().as_ref().map(|handles| handles.process_dir.clone());
+        process_dir.ok_or(io::ErrorKind::NotFound)?.guest()
     }
 
-    /// Takes charge of the program that holds a sandbox open, and exits with it.
-    pub fn keep(&self, launcher: tokio::process::Child) {
-        if let Some(held) = &mut *self.held.lock() {
-            held.launcher = Some(launcher);
+    /// Takes over the program that launched the sandbox, so that the teardown waits for its exit.
+    pub fn hold_launcher(&self, launcher: tokio::process::Child) {
+        if let Some(handles) = &mut *self.handles.lock() {
+            handles.launcher = Some(launcher);
         }
     }
 
     /// Runs blocking work that [`Janitor::finish`] waits for. It can be called from `drop`.
-    pub fn chore(&self, work: impl FnOnce() + Send + 'static) {
+    pub fn spawn_cleanup(&self, work: impl FnOnce() + Send + 'static) {
         match tokio::runtime::Handle::try_current() {
             Ok(handle) => drop(self.teardowns.spawn_blocking_on(work, &handle)),
             Err(_) => work(),
@@ -126,21 +129,23 @@ impl Site {
     /// Starts the teardown.
     pub fn close(&self) {
         self.closing.cancel();
-        let Some(Held { home, launcher }) = self.held.lock().take() else { return };
-        let (dir, closed) = (self.dir.clone(), self.closed.clone().drop_guard());
+        let Some(TeardownHandles { process_dir, launcher }) = self.handles.lock().take() else {
+            return;
+        };
+        let (path, closed) = (self.path.clone(), self.closed.clone().drop_guard());
         let Ok(handle) = tokio::runtime::Handle::try_current() else {
-            return cleanup::remove_runtime(&dir);
+            return cleanup::remove_runtime(&path);
         };
         let teardown = async move {
             if let Some(mut launcher) = launcher {
                 match tokio::time::timeout(LAUNCHER_GRACE, launcher.wait()).await {
-                    Ok(Ok(status)) if status.success() => cleanup::forget_container(&dir),
+                    Ok(Ok(status)) if status.success() => cleanup::forget_container(&path),
                     _ => drop(launcher.kill().await),
                 }
             }
             let _ = blocking(move || {
-                cleanup::remove_runtime(&dir);
-                drop(home);
+                cleanup::remove_runtime(&path);
+                drop(process_dir);
                 Ok(())
             })
             .await;
@@ -154,36 +159,37 @@ impl Site {
     }
 }
 
-impl Drop for Site {
+impl Drop for RuntimeDir {
     fn drop(&mut self) {
         self.close();
     }
 }
 
-struct Home {
-    dir: PathBuf,
+/// The folder of one rollbook process, which is locked for as long as the process lives.
+struct ProcessDir {
+    path: PathBuf,
     guest: OnceLock<Result<PathBuf, String>>,
     _lock: File,
 }
 
-impl Home {
+impl ProcessDir {
     fn create(root: &Path) -> io::Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(root)?;
         check_private(root)?;
         loop {
-            let dir = root.join(format!("{:016x}", Uuid::new_v4().as_u64_pair().1));
-            fs::create_dir(&dir)?;
+            let path = root.join(format!("{:016x}", Uuid::new_v4().as_u64_pair().1));
+            fs::create_dir(&path)?;
             // Until it is locked, another process's sweep may take it for a dead run's.
-            let locked = File::open(&dir).and_then(|file| file.lock().map(|()| file));
-            if dir.exists() {
-                return Ok(Self { dir, guest: OnceLock::new(), _lock: locked? });
+            let locked = File::open(&path).and_then(|file| file.lock().map(|()| file));
+            if path.exists() {
+                return Ok(Self { path, guest: OnceLock::new(), _lock: locked? });
             }
         }
     }
 
     fn guest(&self) -> io::Result<PathBuf> {
         let write = || {
-            let path = self.dir.join(GUEST);
+            let path = self.path.join(GUEST_FILE);
             fs::write(&path, guest::PROGRAM)?;
             fs::set_permissions(&path, Permissions::from_mode(0o755)).map(|()| path)
         };
@@ -192,11 +198,11 @@ impl Home {
     }
 }
 
-const GUEST: &str = "guest";
+const GUEST_FILE: &str = "guest";
 
-impl Drop for Home {
+impl Drop for ProcessDir {
     fn drop(&mut self) {
-        remove_if_clear(&self.dir);
+        remove_if_empty(&self.path);
     }
 }
 
@@ -212,22 +218,22 @@ fn check_private(root: &Path) -> io::Result<()> {
 }
 
 fn sweep(root: &Path) {
-    let folders = |dir: &Path| {
-        let entries = fs::read_dir(dir).into_iter().flatten().flatten();
+    let folders = |path: &Path| {
+        let entries = fs::read_dir(path).into_iter().flatten().flatten();
         entries.map(|entry| entry.path()).filter(|path| path.is_dir())
     };
-    for home in folders(root).take_while(|_| check_private(root).is_ok()) {
-        if let Ok(lock) = File::open(&home)
+    for process_dir in folders(root).take_while(|_| check_private(root).is_ok()) {
+        if let Ok(lock) = File::open(&process_dir)
             && lock.try_lock().is_ok()
         {
-            folders(&home).for_each(|site| cleanup::remove_runtime(&site));
-            remove_if_clear(&home);
+            folders(&process_dir).for_each(|runtime_dir| cleanup::remove_runtime(&runtime_dir));
+            remove_if_empty(&process_dir);
         }
     }
 }
 
-/// A site that could not be cleared stays, for the next sweep.
-fn remove_if_clear(home: &Path) {
-    let _ = fs::remove_file(home.join(GUEST));
-    let _ = fs::remove_dir(home);
+/// A runtime's folder that could not be removed stays, for the next sweep.
+fn remove_if_empty(process_dir: &Path) {
+    let _ = fs::remove_file(process_dir.join(GUEST_FILE));
+    let _ = fs::remove_dir(process_dir);
 }

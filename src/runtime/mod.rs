@@ -1,6 +1,6 @@
 //! Where an agent's commands run: on the host, under bubblewrap, or in a container.
 //!
-//! [`Runtimes`] is a role's config, and gives each rollout a [`Workspace`], which starts its
+//! [`Runtimes`] is a role's config, and gives each agent run a [`Workspace`], which starts its
 //! [`Runtime`] on first use. The [`Janitor`] removes whatever they leave, even after `kill -9`.
 
 mod bubblewrap;

@@ -6,12 +6,12 @@ use super::guest::files::matches;
 
 /// A host pattern with an optional scheme and port, as in `*.example.com` or `https://example.com`.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Rule {
+pub struct HostRule {
     host: String,
     port: Option<u16>,
 }
 
-impl Rule {
+impl HostRule {
     pub fn parse(text: &str) -> Result<Self, String> {
         let bad = |why| format!("has the rule `{text}`, {why}");
         let (default_port, rest) = match text.trim().split_once("://") {
@@ -27,7 +27,7 @@ impl Rule {
             }
             _ => (authority, default_port),
         };
-        let host = normal(host);
+        let host = normalize_host(host);
         let is_address = host.parse::<IpAddr>().is_ok();
         if is_address && path.parse::<u8>().is_ok() {
             return Err(bad("but address ranges are not supported; write one as `10.0.*`"));
@@ -49,23 +49,23 @@ impl Rule {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Policy {
+pub struct NetworkPolicy {
     /// A host must be on every list, so a task cannot widen what the user allows.
-    allow: Vec<Vec<Rule>>,
-    block: Vec<Rule>,
+    allow: Vec<Vec<HostRule>>,
+    block: Vec<HostRule>,
     /// The user's rules without wildcards: only these reach the host machine itself.
-    grants: Vec<Rule>,
+    grants: Vec<HostRule>,
 }
 
-impl Policy {
+impl NetworkPolicy {
     /// The user's own policy.
-    pub fn new(allow: Option<Vec<Rule>>, block: Vec<Rule>) -> Self {
+    pub fn new(allow: Option<Vec<HostRule>>, block: Vec<HostRule>) -> Self {
         let exact = allow.iter().flatten().filter(|rule| !rule.host.contains(['*', '?']));
         Self { grants: exact.cloned().collect(), ..Self::default() }.narrowed(allow, block)
     }
 
-    pub fn narrowed(mut self, allow: Option<Vec<Rule>>, block: Vec<Rule>) -> Self {
-        self.allow.extend(allow.filter(|rules| !rules.iter().any(Rule::is_everything)));
+    pub fn narrowed(mut self, allow: Option<Vec<HostRule>>, block: Vec<HostRule>) -> Self {
+        self.allow.extend(allow.filter(|rules| !rules.iter().any(HostRule::is_everything)));
         self.block.extend(block);
         self
     }
@@ -75,11 +75,11 @@ impl Policy {
     }
 
     pub fn allows(&self, host: &str, port: u16) -> bool {
-        let is_listed = |rules: &Vec<Rule>| rules.iter().any(|rule| rule.covers(host, port));
+        let is_listed = |rules: &Vec<HostRule>| rules.iter().any(|rule| rule.covers(host, port));
         !self.blocks(host, port) && self.allow.iter().all(is_listed)
     }
 
-    /// A blocked domain takes its subdomains with it.
+    /// Blocking a domain also blocks its subdomains.
     pub fn blocks(&self, host: &str, port: u16) -> bool {
         let parents = host.match_indices('.').map(|(at, _)| &host[at + 1..]);
         let mut names = parents.filter(|_| host.parse::<IpAddr>().is_err()).chain([host]);
@@ -90,7 +90,8 @@ impl Policy {
         self.grants.iter().any(|rule| rule.covers(host, port))
     }
 
-    /// The granted ports of the host's loopback. Programs send these past any proxy.
+    /// The granted ports of the host's loopback. Programs bypass any proxy for loopback addresses, so
+    /// each of these needs a relay of its own.
     pub fn granted_ports(&self) -> Vec<(String, u16)> {
         let local = self.grants.iter().filter(|it| matches!(&*it.host, "localhost" | "127.0.0.1"));
         local.filter_map(|rule| Some((rule.host.clone(), rule.port?))).collect()
@@ -98,12 +99,12 @@ impl Policy {
 }
 
 /// One spelling for each host, so that no other slips past a rule.
-pub fn normal(host: &str) -> String {
+pub fn normalize_host(host: &str) -> String {
     let host = host.trim_matches(['[', ']']).trim_end_matches('.').to_ascii_lowercase();
     host.parse::<IpAddr>().map_or(host, |address| address.to_canonical().to_string())
 }
 
-/// The host machine itself, and the link on which clouds serve their credentials.
+/// Whether the address is the host machine itself or is link-local, as cloud metadata services are.
 pub fn is_local(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(v4) => v4.is_loopback() || v4.is_link_local() || v4.octets()[0] == 0,
@@ -115,14 +116,14 @@ pub fn is_local(address: IpAddr) -> bool {
 mod tests {
     use super::*;
 
-    fn rules(texts: &[&str]) -> Vec<Rule> {
-        texts.iter().map(|text| Rule::parse(text).unwrap()).collect()
+    fn rules(texts: &[&str]) -> Vec<HostRule> {
+        texts.iter().map(|text| HostRule::parse(text).unwrap()).collect()
     }
 
     #[test]
     fn rules_match_by_host_scheme_and_port() {
         let allow = rules(&["*.a.test", "https://B.test/path", "c.test:81", "[2001:db8::1]:82"]);
-        let policy = Policy::new(Some(allow), rules(&["x.a.test"]));
+        let policy = NetworkPolicy::new(Some(allow), rules(&["x.a.test"]));
         for (host, port, allowed) in [
             ("www.a.test", 1, true),
             ("a.test", 1, false),
@@ -135,27 +136,27 @@ mod tests {
             ("www.c.test", 81, false),
             ("[2001:db8:0::1]", 82, true),
         ] {
-            assert_eq!(policy.allows(&normal(host), port), allowed, "{host}:{port}");
+            assert_eq!(policy.allows(&normalize_host(host), port), allowed, "{host}:{port}");
         }
     }
 
     #[test]
     fn a_task_narrows_the_users_policy_and_grants_nothing() {
-        let user = Policy::new(Some(rules(&["a.test", "b.test"])), Vec::new());
+        let user = NetworkPolicy::new(Some(rules(&["a.test", "b.test"])), Vec::new());
         let both = user.clone().narrowed(Some(rules(&["b.test", "localhost"])), Vec::new());
         let allowed = ["a.test", "b.test", "localhost"].map(|host| both.allows(host, 80));
         assert_eq!(allowed, [false, true, false]);
         assert!(!both.grants("localhost", 80));
         assert!(user.narrowed(Some(rules(&["*"])), Vec::new()).allows("a.test", 80));
-        assert!(Policy::new(Some(rules(&["*"])), Vec::new()).is_open());
-        assert!(!Policy::new(Some(Vec::new()), Vec::new()).allows("a.test", 80));
-        assert!(!Policy::new(None, rules(&["*"])).allows("a.test", 80));
+        assert!(NetworkPolicy::new(Some(rules(&["*"])), Vec::new()).is_open());
+        assert!(!NetworkPolicy::new(Some(Vec::new()), Vec::new()).allows("a.test", 80));
+        assert!(!NetworkPolicy::new(None, rules(&["*"])).allows("a.test", 80));
     }
 
     #[test]
     fn a_rule_that_would_not_mean_what_it_says_is_refused() {
         for text in ["", "ftp://a.test", "a.test:http", "10.0.0.0/8", "a test", "me@a.test"] {
-            assert!(Rule::parse(text).is_err(), "{text}");
+            assert!(HostRule::parse(text).is_err(), "{text}");
         }
     }
 }

@@ -12,14 +12,14 @@ use tokio::net::{TcpStream, UnixStream};
 use tokio::sync::watch;
 use url::Url;
 
-use super::policy::{self, Policy};
+use super::policy::{self, NetworkPolicy};
 
 const MAX_HEAD_BYTES: u64 = 64 << 10;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Proxy {
-    policy: Arc<Policy>,
+    policy: Arc<NetworkPolicy>,
     /// Whether the policy is in force.
     restricted: watch::Receiver<bool>,
 }
@@ -33,7 +33,7 @@ struct Route {
 }
 
 impl Proxy {
-    pub fn new(policy: Policy, restricted: watch::Receiver<bool>) -> Self {
+    pub fn new(policy: NetworkPolicy, restricted: watch::Receiver<bool>) -> Self {
         Self { policy: Arc::new(policy), restricted }
     }
 
@@ -75,7 +75,7 @@ impl Proxy {
         let url =
             url.ok().filter(|url| is_tunnel || url.scheme() == "http").ok_or_else(malformed)?;
         let (host, port) = url.host_str().zip(url.port_or_known_default()).ok_or_else(malformed)?;
-        let mut route = self.connect(&policy::normal(host), port, url.scheme()).await?;
+        let mut route = self.connect(&policy::normalize_host(host), port, url.scheme()).await?;
 
         let authority = &url[url::Position::BeforeHost..url::Position::AfterPort];
         let path = &url[url::Position::BeforePath..url::Position::AfterQuery];
@@ -196,7 +196,7 @@ mod tests {
     use tokio::net::TcpListener;
 
     use super::*;
-    use crate::runtime::policy::Rule;
+    use crate::runtime::policy::HostRule;
 
     /// Sends `request` through a proxy that allows only `rule`.
     fn ask(
@@ -204,7 +204,7 @@ mod tests {
         restricted: &watch::Sender<bool>,
         request: String,
     ) -> impl Future<Output = String> + use<> {
-        let policy = Policy::new(Some(vec![Rule::parse(rule).unwrap()]), Vec::new());
+        let policy = NetworkPolicy::new(Some(vec![HostRule::parse(rule).unwrap()]), Vec::new());
         let proxy = Proxy::new(policy, restricted.subscribe());
         async move {
             let (mut client, inside) = UnixStream::pair().unwrap();

@@ -9,14 +9,14 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::bubblewrap::Bubblewrap;
-use super::container::{DEFAULT_IMAGE, Engine};
+use super::container::{ContainerEngine, DEFAULT_IMAGE};
 use super::failures::{cannot, failure};
 use super::guest;
 use super::interface::Runtime;
-use super::janitor::{Janitor, Site};
+use super::janitor::{Janitor, RuntimeDir};
 use super::proxy::Proxy;
 use super::sandbox::Sandbox;
-use super::settings::{self, Image, Kind, Spec};
+use super::settings::{self, Image, RuntimeSpec, RuntimeType};
 use super::subprocess::Subprocess;
 use super::tasks::blocking;
 use crate::config::{Invalid, Table};
@@ -25,31 +25,32 @@ use crate::types::{Failure, Task};
 /// A role's checked `runtime` table. It looks for no sandbox until one is needed.
 #[derive(Clone)]
 pub struct Runtimes {
-    spec: Arc<Spec>,
+    spec: Arc<RuntimeSpec>,
     janitor: Janitor,
     probes: Arc<Probes>,
 }
 
+/// The result of trying each sandbox, which is done once and on first need.
 #[derive(Default)]
 struct Probes {
     search_path: OsString,
     bubblewrap: OnceLock<io::Result<Arc<Bubblewrap>>>,
-    docker: OnceLock<io::Result<Arc<Engine>>>,
-    podman: OnceLock<io::Result<Arc<Engine>>>,
+    docker: OnceLock<io::Result<Arc<ContainerEngine>>>,
+    podman: OnceLock<io::Result<Arc<ContainerEngine>>>,
     warned: Mutex<HashSet<(&'static str, &'static str)>>,
 }
 
 enum Backend {
     Subprocess,
     Bubblewrap(Arc<Bubblewrap>),
-    Container(Arc<Engine>),
+    Container(Arc<ContainerEngine>),
 }
 
 impl Runtimes {
     pub fn from_config(table: &Table, janitor: &Janitor) -> Result<Self, Invalid> {
-        let spec = Arc::new(Spec::from_config(table)?);
+        let spec = Arc::new(RuntimeSpec::from_config(table)?);
         let runtimes = Self { spec, janitor: janitor.clone(), probes: Arc::default() };
-        Ok(runtimes.searching(std::env::var_os("PATH").unwrap_or_default()))
+        Ok(runtimes.with_search_path(std::env::var_os("PATH").unwrap_or_default()))
     }
 
     /// Refuses a task that cannot be given the runtime it asks for, and says how to get one. The
@@ -59,62 +60,70 @@ impl Runtimes {
         backend.map(drop).map_err(|problem| Invalid::new(format!("task `{}` {problem}", task.key)))
     }
 
-    pub(super) fn spec_for(&self, task: &Task) -> Result<Spec, Invalid> {
+    pub(super) fn spec_for(&self, task: &Task) -> Result<RuntimeSpec, Invalid> {
         self.spec.for_task(task)
     }
 
     /// False for `subprocess`, whose commands see the host's own files.
     #[cfg(test)]
     pub(super) fn is_isolated(&self) -> bool {
-        self.spec.kind != Some(Kind::Subprocess)
+        self.spec.kind != Some(RuntimeType::Subprocess)
     }
 
     /// These runtimes with `search_path` in place of `PATH`.
-    pub(super) fn searching(self, search_path: OsString) -> Self {
+    pub(super) fn with_search_path(self, search_path: OsString) -> Self {
         Self { probes: Arc::new(Probes { search_path, ..Probes::default() }), ..self }
     }
 
     pub(super) async fn start(
         &self,
-        spec: &Arc<Spec>,
+        spec: &Arc<RuntimeSpec>,
         restricted: watch::Receiver<bool>,
-    ) -> Result<(Arc<Site>, Box<dyn Runtime>), Failure> {
+    ) -> Result<(Arc<RuntimeDir>, Box<dyn Runtime>), Failure> {
         let (this, wanted) = (self.clone(), spec.clone());
         let choose = move || this.choose(&wanted).map_err(io::Error::other);
         let backend = blocking(choose).await.map_err(|why| failure(format!("the task {why}")))?;
-        let site = self.janitor.site().await.map_err(cannot("make", "a folder for the runtime"))?;
-        let (site, cap) = (Arc::new(site), spec.max_output_bytes);
+        let runtime_dir = self
+            .janitor
+            .create_runtime_dir()
+            .await
+            .map_err(cannot("make", "a folder for the runtime"))?;
+        let (runtime_dir, max_output_bytes) = (Arc::new(runtime_dir), spec.max_output_bytes);
         let proxy = Proxy::new(spec.policy.clone(), restricted);
 
         let (launcher, proxy) = match backend {
             Backend::Subprocess => {
-                let runtime = Subprocess::start(site.clone(), cap);
-                return Ok((site, Box::new(runtime.map_err(cannot("start", "the runtime"))?)));
+                let runtime = Subprocess::start(runtime_dir.clone(), max_output_bytes);
+                return Ok((
+                    runtime_dir,
+                    Box::new(runtime.map_err(cannot("start", "the runtime"))?),
+                ));
             }
             Backend::Bubblewrap(bubblewrap) => {
-                (bubblewrap.launcher(&site, spec), spec.network.is_none().then_some(proxy))
+                (bubblewrap.launcher(&runtime_dir, spec), spec.network.is_none().then_some(proxy))
             }
             Backend::Container(engine) => {
                 let image = match &spec.image {
                     None => DEFAULT_IMAGE.to_owned(),
                     Some(Image::Named(name)) => name.clone(),
                     Some(Image::Built(context)) => {
-                        let built = engine.image_of(context, spec.network.as_deref()).await;
+                        let built = engine.built_image(context, spec.network.as_deref()).await;
                         built.map_err(cannot("build an image from", context.display()))?
                     }
                 };
                 let proxy = (!spec.policy.is_open()).then_some(proxy);
                 let network = if proxy.is_some() { Some("none") } else { spec.network.as_deref() };
-                (engine.launcher(&site, spec, &image, network), proxy)
+                (engine.launcher(&runtime_dir, spec, &image, network), proxy)
             }
         };
-        let start = async { Sandbox::start(site.clone(), launcher?, proxy, cap).await };
+        let start =
+            async { Sandbox::start(runtime_dir.clone(), launcher?, proxy, max_output_bytes).await };
         let sandbox = start.await.map_err(cannot("start", "the sandbox"))?;
-        Ok((site, Box::new(sandbox)))
+        Ok((runtime_dir, Box::new(sandbox)))
     }
 
     /// Fails with the rest of a sentence about the task.
-    fn choose(&self, spec: &Spec) -> Result<Backend, String> {
+    fn choose(&self, spec: &RuntimeSpec) -> Result<Backend, String> {
         if let Some(Image::Built(context)) = &spec.image
             && !["Dockerfile", "Containerfile"].iter().any(|name| context.join(name).is_file())
         {
@@ -126,18 +135,20 @@ impl Runtimes {
         let wants_engine = spec.image.is_some() || spec.resources.gpus > Some(0);
         let kinds = match spec.kind {
             Some(kind) => vec![kind],
-            None if wants_engine => vec![Kind::Docker, Kind::Podman],
-            None => vec![Kind::Bubblewrap, Kind::Docker, Kind::Podman],
+            None if wants_engine => vec![RuntimeType::Docker, RuntimeType::Podman],
+            None => vec![RuntimeType::Bubblewrap, RuntimeType::Docker, RuntimeType::Podman],
         };
         let mut reasons = String::new();
         for &kind in &kinds {
             match self.probe(kind) {
-                Ok(backend) => return self.admit(kind, &backend, spec).map(|()| backend),
+                Ok(backend) => return self.check_support(kind, &backend, spec).map(|()| backend),
                 Err(reason) => reasons += &format!("\n  {}: {reason}", kind.name()),
             }
         }
         let advice = match kinds[0] {
-            Kind::Docker | Kind::Podman => "Install Podman or Docker, or start its daemon.",
+            RuntimeType::Docker | RuntimeType::Podman => {
+                "Install Podman or Docker, or start its daemon."
+            }
             _ => {
                 "Install bubblewrap (`apt install bubblewrap`, `dnf install bubblewrap`), Podman or \
                  Docker. To run the model's code on this machine unconfined, pass \
@@ -148,28 +159,37 @@ impl Runtimes {
         Err(format!("needs {need}, and none can be used:{reasons}\n{advice}"))
     }
 
-    fn probe(&self, kind: Kind) -> Result<Backend, String> {
+    fn probe(&self, kind: RuntimeType) -> Result<Backend, String> {
         let Probes { search_path, bubblewrap, docker, podman, .. } = &*self.probes;
-        let engine = || Engine::probe(kind.name(), search_path).map(Arc::new);
+        let engine = || ContainerEngine::probe(kind.name(), search_path).map(Arc::new);
         let found = match kind {
-            Kind::Subprocess => return Ok(Backend::Subprocess),
+            RuntimeType::Subprocess => return Ok(Backend::Subprocess),
             _ if guest::PROGRAM.is_empty() => {
                 return Err("rollbook was built without sandboxes, which need Linux and a static \
                             C library (`glibc-static` on Fedora)"
                     .to_owned());
             }
-            Kind::Bubblewrap => {
+            RuntimeType::Bubblewrap => {
                 let found = bubblewrap.get_or_init(|| Bubblewrap::probe(search_path).map(Arc::new));
                 found.as_ref().cloned().map(Backend::Bubblewrap)
             }
-            Kind::Docker => docker.get_or_init(engine).as_ref().cloned().map(Backend::Container),
-            Kind::Podman => podman.get_or_init(engine).as_ref().cloned().map(Backend::Container),
+            RuntimeType::Docker => {
+                docker.get_or_init(engine).as_ref().cloned().map(Backend::Container)
+            }
+            RuntimeType::Podman => {
+                podman.get_or_init(engine).as_ref().cloned().map(Backend::Container)
+            }
         };
         found.map_err(io::Error::to_string)
     }
 
-    /// Refuses what `kind` cannot do, and warns once of each limit that it does not hold.
-    fn admit(&self, kind: Kind, backend: &Backend, spec: &Spec) -> Result<(), String> {
+    /// Refuses what `kind` cannot do, and warns once about each limit that it cannot enforce.
+    fn check_support(
+        &self,
+        kind: RuntimeType,
+        backend: &Backend,
+        spec: &RuntimeSpec,
+    ) -> Result<(), String> {
         let name = kind.name();
         let is_container = matches!(backend, Backend::Container(_));
         if spec.image.is_some() && !is_container {
@@ -178,7 +198,7 @@ impl Runtimes {
                  `docker`, or leave it unset"
             ));
         }
-        if !spec.policy.is_open() && kind == Kind::Subprocess {
+        if !spec.policy.is_open() && kind == RuntimeType::Subprocess {
             return Err("has a network policy, which `subprocess` cannot enforce; leave the \
                         runtime's `type` unset to use a sandbox"
                 .to_owned());
@@ -190,7 +210,7 @@ impl Runtimes {
                      unset the runtime's `network`"
                 ));
             }
-            (Some(network), Kind::Bubblewrap) if network != "host" => {
+            (Some(network), RuntimeType::Bubblewrap) if network != "host" => {
                 return Err(format!(
                     "cannot join the network `{network}` under bubblewrap; set the runtime's \
                      `network` to `host`, or for no network set `allow = []`"
@@ -199,7 +219,7 @@ impl Runtimes {
             _ => {}
         }
         let outside = spec.files.iter().find(|(path, _)| !settings::is_beneath(path));
-        if let (Some((path, _)), Kind::Subprocess) = (outside, kind) {
+        if let (Some((path, _)), RuntimeType::Subprocess) = (outside, kind) {
             return Err(format!(
                 "has the file `{path}`, which `subprocess` would write outside its workdir, on this \
                  machine; make the path relative or use a sandbox"
@@ -219,9 +239,9 @@ impl Runtimes {
             ("cpu", resources.cpu.is_some() && !is_container),
             ("gpu", resources.gpus > Some(0) && !is_container),
             ("user", spec.user.is_some() && !is_container),
-            ("disk", resources.disk_gb.is_some() && kind != Kind::Bubblewrap),
-            ("memory", resources.memory_gb.is_some() && kind == Kind::Subprocess),
-            ("workdir", spec.workdir.is_some() && kind == Kind::Subprocess),
+            ("disk", resources.disk_gb.is_some() && kind != RuntimeType::Bubblewrap),
+            ("memory", resources.memory_gb.is_some() && kind == RuntimeType::Subprocess),
+            ("workdir", spec.workdir.is_some() && kind == RuntimeType::Subprocess),
         ] {
             if is_ignored && self.probes.warned.lock().insert((name, key)) {
                 tracing::warn!("the `{name}` runtime ignores `{key}`");
@@ -248,7 +268,8 @@ mod tests {
             (host.clone(), json!({"network_allow": []}), "cannot enforce"),
             (host.clone(), json!({"files": {"../a": ""}}), "outside its workdir"),
         ] {
-            let runtimes = Fixture::new(role).runtimes(json!({})).searching("/no/such".into());
+            let runtimes =
+                Fixture::new(role).runtimes(json!({})).with_search_path("/no/such".into());
             let error = runtimes.check(&Fixture::task(fields)).unwrap_err().to_string();
             assert!(error.starts_with("task `t1` ") && error.contains(message), "{error}");
         }

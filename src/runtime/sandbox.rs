@@ -29,7 +29,7 @@ use super::command::{
 use super::failures::{cannot, failure, stopped};
 use super::guest::wire;
 use super::interface::Runtime;
-use super::janitor::Site;
+use super::janitor::RuntimeDir;
 use super::proxy::Proxy;
 use super::tasks::{background, within};
 use crate::types::Failure;
@@ -42,87 +42,89 @@ const PROXY_PORT: u16 = 61080;
 const BOOT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 /// How long to wait for the guest to confirm that a command which timed out is dead.
 const KILL_TIMEOUT: Duration = Duration::from_secs(10);
-/// Each of a sandbox's connections takes descriptors of rollbook's. Further ones wait.
+/// Per relayed port, because each connection uses file descriptors in rollbook. Further ones wait.
 const MAX_CONNECTIONS: usize = 256;
 
 #[derive(Clone)]
-pub struct Sandbox(Arc<Shared>);
+pub struct Sandbox(Arc<SandboxState>);
 
-struct Shared {
-    site: Arc<Site>,
+struct SandboxState {
+    runtime_dir: Arc<RuntimeDir>,
     workdir: String,
-    /// Set for every command, below its own variables.
+    /// Set for every command, whose own variables override them.
     env: Vec<(String, String)>,
     max_output_bytes: usize,
     control: UnixListener,
     /// The guest's process id, which tells its connections from those of a command.
-    guest: Option<i32>,
+    guest_pid: Option<i32>,
     ended: CancellationToken,
     stderr: Capture,
     relays: Mutex<JoinSet<()>>,
-    reached: tokio::sync::Mutex<HashMap<u16, u16>>,
+    /// The port inside for each of the host's that is exposed.
+    exposed_ports: tokio::sync::Mutex<HashMap<u16, u16>>,
     _tasks: [AbortOnDropHandle<()>; 2],
 }
 
 /// The folder that a launcher mounts at [`wire::SOCKETS`].
-pub fn sockets(site: &Site) -> PathBuf {
-    site.dir.join("sockets")
+pub fn sockets(runtime_dir: &RuntimeDir) -> PathBuf {
+    runtime_dir.path.join("sockets")
 }
 
 impl Sandbox {
     /// `launcher` runs the guest, and exits when it does.
     pub async fn start(
-        site: Arc<Site>,
+        runtime_dir: Arc<RuntimeDir>,
         launcher: std::process::Command,
         proxy: Option<Proxy>,
         max_output_bytes: usize,
     ) -> io::Result<Self> {
-        fs::create_dir(sockets(&site))?;
-        fs::set_permissions(sockets(&site), Permissions::from_mode(0o755))?;
-        let control = listen(&site, wire::CONTROL)?;
+        fs::create_dir(sockets(&runtime_dir))?;
+        fs::set_permissions(sockets(&runtime_dir), Permissions::from_mode(0o755))?;
+        let control = listen(&runtime_dir, wire::CONTROL)?;
         let mut launcher = tokio::process::Command::from(launcher);
         launcher.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
-        // In its own group Ctrl-C does not reach it, and rollbook ends it in good order.
+        // Its own process group keeps Ctrl-C from it, so that rollbook can shut it down cleanly.
         let mut launcher = launcher.process_group(0).kill_on_drop(true).spawn()?;
         let mut pipe = launcher.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
-        site.keep(launcher);
+        runtime_dir.hold_launcher(launcher);
         let stderr = Capture::new(0, STDERR_TAIL_BYTES);
         let mut sink = stderr.clone();
         let mut logging =
             background(async move { drop(tokio::io::copy(&mut pipe, &mut sink).await) });
 
-        let (mut lifeline, _) = tokio::select! {
+        let (mut main_connection, _) = tokio::select! {
             accepted = control.accept() => accepted?,
             ended = tokio::time::timeout(BOOT_TIMEOUT, &mut logging) => {
                 let what = if ended.is_ok() { "it exited" } else { "it took too long" };
                 return Err(io::Error::other(format!("{what}\n{}", stderr.text()).trim_end()));
             }
         };
-        let guest = lifeline.peer_cred()?.pid();
-        let workdir = String::from_utf8_lossy(&receive(&mut lifeline, 0).await?.1).into_owned();
-        let ended = site.closing.child_token();
+        let guest_pid = main_connection.peer_cred()?.pid();
+        let workdir =
+            String::from_utf8_lossy(&receive(&mut main_connection, 0).await?.1).into_owned();
+        let ended = runtime_dir.closing.child_token();
         let on_end = ended.clone();
         let watching = background(async move {
-            on_end.run_until_cancelled(lifeline.read_u8()).await;
+            on_end.run_until_cancelled(main_connection.read_u8()).await;
             on_end.cancel();
         });
-        let mut shared = Shared {
-            site,
+        let mut state = SandboxState {
+            runtime_dir,
             workdir,
             env: Vec::new(),
             max_output_bytes,
             control,
-            guest,
+            guest_pid,
             ended,
             stderr,
             relays: Mutex::default(),
-            reached: tokio::sync::Mutex::default(),
+            exposed_ports: tokio::sync::Mutex::default(),
             _tasks: [logging, watching],
         };
         if let Some(proxy) = proxy {
-            shared.route_through(proxy).await?;
+            state.route_through(proxy).await?;
         }
-        Ok(Self(Arc::new(shared)))
+        Ok(Self(Arc::new(state)))
     }
 
     async fn execute(self, command: Command, streams: Streams) -> Result<Exit, Failure> {
@@ -133,8 +135,11 @@ impl Sandbox {
         let env = self.0.env.iter().chain(&command.env).flat_map(|(name, value)| [name, value]);
         let mut fields = vec![dir.as_os_str().as_encoded_bytes(), &has_stdin, count.as_bytes()];
         fields.extend(env.chain(&command.argv).map(String::as_bytes));
-        let stream =
-            self.0.request(wire::RUN, &fields).await.map_err(self.broken("run", "a command"))?;
+        let stream = self
+            .0
+            .request(wire::RUN, &fields)
+            .await
+            .map_err(self.failure_to("run", "a command"))?;
         let (reader, mut writer) = stream.into_split();
         let mut reader = BufReader::new(reader);
 
@@ -147,15 +152,15 @@ impl Sandbox {
                 }
             }
         };
-        let attend = async {
+        let exchange_streams = async {
             tokio::select! {
                 status = collect => status,
-                never = feed(stdin, &mut writer) => match never {},
+                never = send_stdin(stdin, &mut writer) => match never {},
             }
         };
-        match within(command.timeout, attend).await {
+        match within(command.timeout, exchange_streams).await {
             Some(Ok(status)) => Ok(status.into()),
-            // If the sandbox is still there, the command killed its supervisor and so itself.
+            // If the sandbox still answers, the command killed its supervisor, and died with it.
             Some(Err(_)) => self.ping().await.map(|()| Exit::Signal(9)),
             None => {
                 drop(writer);
@@ -167,7 +172,10 @@ impl Sandbox {
     }
 
     async fn ping(&self) -> Result<(), Failure> {
-        self.call(wire::PING, &[], 0).await.map(drop).map_err(self.broken("finish", "a command"))
+        self.call(wire::PING, &[], 0)
+            .await
+            .map(drop)
+            .map_err(self.failure_to("finish", "a command"))
     }
 
     async fn call(&self, kind: u8, fields: &[&[u8]], limit: usize) -> io::Result<Option<Vec<u8>>> {
@@ -179,18 +187,18 @@ impl Sandbox {
         }
     }
 
-    fn broken(&self, verb: &str, what: &str) -> impl FnOnce(io::Error) -> Failure {
+    fn failure_to(&self, verb: &str, what: &str) -> impl FnOnce(io::Error) -> Failure {
         move |error| match &self.0 {
-            shared if shared.site.closing.is_cancelled() => stopped(),
-            shared if shared.ended.is_cancelled() => {
-                failure(format!("the sandbox ended unexpectedly. {}", shared.stderr.text()).trim())
+            state if state.runtime_dir.closing.is_cancelled() => stopped(),
+            state if state.ended.is_cancelled() => {
+                failure(format!("the sandbox ended unexpectedly. {}", state.stderr.text()).trim())
             }
             _ => cannot(verb, what)(error),
         }
     }
 }
 
-impl Shared {
+impl SandboxState {
     async fn request(&self, kind: u8, fields: &[&[u8]]) -> io::Result<UnixStream> {
         let mut stream = self.open(wire::SERVE, &[]).await?;
         stream.write_all(&wire::request(kind, fields)).await?;
@@ -201,7 +209,7 @@ impl Shared {
         loop {
             let accepted = self.ended.run_until_cancelled(self.control.accept()).await;
             let (mut stream, _) = accepted.ok_or(io::ErrorKind::NotConnected)??;
-            if stream.peer_cred()?.pid() == self.guest {
+            if stream.peer_cred()?.pid() == self.guest_pid {
                 stream.write_all(&wire::request(kind, fields)).await?;
                 return Ok(stream);
             }
@@ -215,7 +223,7 @@ impl Shared {
         serve: impl Fn(UnixStream) -> F + Send + 'static,
     ) -> io::Result<u16> {
         let name = uuid::Uuid::new_v4().simple().to_string();
-        let listener = listen(&self.site, &name)?;
+        let listener = listen(&self.runtime_dir, &name)?;
         let accept = async move {
             let mut connections = JoinSet::new();
             loop {
@@ -276,12 +284,12 @@ impl Runtime for Sandbox {
     async fn read(&self, path: &str, limit: usize) -> Result<Option<Vec<u8>>, Failure> {
         let size = limit.to_string();
         let fields = [path.as_bytes(), size.as_bytes()];
-        self.call(wire::READ, &fields, limit).await.map_err(self.broken("read", path))
+        self.call(wire::READ, &fields, limit).await.map_err(self.failure_to("read", path))
     }
 
     async fn write(&self, path: &str, bytes: &[u8]) -> Result<(), Failure> {
         let written = self.call(wire::WRITE, &[path.as_bytes(), bytes], 0).await;
-        written.map(drop).map_err(self.broken("write", path))
+        written.map(drop).map_err(self.failure_to("write", path))
     }
 
     async fn archive(
@@ -293,17 +301,17 @@ impl Runtime for Sandbox {
         let (source, size) = (Path::new(&self.0.workdir).join(path), limit.to_string());
         let mut fields = vec![source.as_os_str().as_encoded_bytes(), size.as_bytes()];
         fields.extend(exclude.iter().map(String::as_bytes));
-        self.call(wire::ARCHIVE, &fields, limit).await.map_err(self.broken("archive", path))
+        self.call(wire::ARCHIVE, &fields, limit).await.map_err(self.failure_to("archive", path))
     }
 
     async fn extract(&self, dir: &str, archive: &[u8]) -> Result<(), Failure> {
         let extracted = self.call(wire::EXTRACT, &[dir.as_bytes(), archive], 0).await;
-        extracted.map(drop).map_err(self.broken("extract into", dir))
+        extracted.map(drop).map_err(self.failure_to("extract into", dir))
     }
 
     async fn expose_host_port(&self, host_port: u16) -> Result<String, Failure> {
-        let mut reached = self.0.reached.lock().await;
-        let port = match reached.get(&host_port) {
+        let mut exposed_ports = self.0.exposed_ports.lock().await;
+        let port = match exposed_ports.get(&host_port) {
             Some(&port) => port,
             None => {
                 let serve = move |mut inside| async move {
@@ -311,30 +319,30 @@ impl Runtime for Sandbox {
                     outside.set_nodelay(true)?;
                     tokio::io::copy_bidirectional(&mut inside, &mut outside).await.map(drop)
                 };
-                self.0.relay(host_port, serve).await.map_err(self.broken("relay", "a port"))?
+                self.0.relay(host_port, serve).await.map_err(self.failure_to("relay", "a port"))?
             }
         };
-        reached.insert(host_port, port);
+        exposed_ports.insert(host_port, port);
         Ok(format!("http://127.0.0.1:{port}"))
     }
 
     async fn stop(&self) {
-        self.0.site.close();
-        self.0.site.closed().await;
+        self.0.runtime_dir.close();
+        self.0.runtime_dir.closed().await;
     }
 }
 
 /// Anyone may connect, as the sandbox's user must. On the host, a private folder above keeps others out.
-fn listen(site: &Site, name: &str) -> io::Result<UnixListener> {
+fn listen(runtime_dir: &RuntimeDir, name: &str) -> io::Result<UnixListener> {
     // A socket's path has at most 107 bytes, which a long TMPDIR would use up.
-    let dir = File::open(sockets(site))?;
+    let dir = File::open(sockets(runtime_dir))?;
     let path = format!("/proc/self/fd/{}/{name}", dir.as_raw_fd());
     let listener = UnixListener::bind(&path)?;
     fs::set_permissions(path, Permissions::from_mode(0o666))?;
     Ok(listener)
 }
 
-/// A frame of at most `limit` bytes, give or take a chunk.
+/// Reads one frame. Fails if its body is more than a chunk longer than `limit`.
 async fn receive(stream: &mut (impl AsyncRead + Unpin), limit: usize) -> io::Result<(u8, Vec<u8>)> {
     let mut header = [0; 9];
     stream.read_exact(&mut header).await?;
@@ -351,7 +359,7 @@ async fn receive(stream: &mut (impl AsyncRead + Unpin), limit: usize) -> io::Res
 }
 
 /// Sends the command its input. It never returns: only the command's exit ends the call.
-async fn feed(
+async fn send_stdin(
     stdin: Option<Source>,
     to: &mut (impl AsyncWrite + Unpin),
 ) -> std::convert::Infallible {

@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::policy::{Policy, Rule};
+use super::policy::{HostRule, NetworkPolicy};
 use crate::config::{Invalid, Table};
 use crate::types::Task;
 
@@ -17,7 +17,7 @@ const RESOURCES: [&str; 4] = ["cpu", "memory", "gpu", "disk"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum RuntimeType {
     Subprocess,
     #[serde(alias = "bwrap")]
     Bubblewrap,
@@ -25,7 +25,7 @@ pub enum Kind {
     Podman,
 }
 
-impl Kind {
+impl RuntimeType {
     pub fn name(self) -> &'static str {
         match self {
             Self::Subprocess => "subprocess",
@@ -37,9 +37,9 @@ impl Kind {
 }
 
 #[derive(Debug, Clone)]
-pub struct Spec {
+pub struct RuntimeSpec {
     /// `None` asks for the best sandbox present.
-    pub kind: Option<Kind>,
+    pub kind: Option<RuntimeType>,
     pub image: Option<Image>,
     pub workdir: Option<String>,
     pub user: Option<String>,
@@ -47,9 +47,9 @@ pub struct Spec {
     pub max_processes: u64,
     pub max_output_bytes: usize,
     pub mounts: Vec<Mount>,
-    /// A network to join directly, past the proxy.
+    /// A network to join directly, without the proxy.
     pub network: Option<String>,
-    pub policy: Policy,
+    pub policy: NetworkPolicy,
     /// Paths and their texts, written at the start.
     pub files: Vec<(String, String)>,
 }
@@ -75,7 +75,7 @@ pub struct Resources {
     pub disk_gb: Option<f64>,
 }
 
-impl Spec {
+impl RuntimeSpec {
     pub fn from_config(table: &Table) -> Result<Self, Invalid> {
         if let Some(remote @ ("prime" | "modal")) = table.peek("type").and_then(Value::as_str) {
             let advice = "use `bubblewrap`, `docker` or `podman`, or leave it unset";
@@ -87,7 +87,9 @@ impl Spec {
         for table in [table, &table.table("resources")] {
             for name in RESOURCES {
                 if let Some(value) = table.get::<Value>(name)? {
-                    resources.fill(name, &value).map_err(|problem| table.invalid(name, problem))?;
+                    resources
+                        .set_if_unset(name, &value)
+                        .map_err(|problem| table.invalid(name, problem))?;
                 }
             }
         }
@@ -123,7 +125,7 @@ impl Spec {
                 .map(mount)
                 .collect::<Result<_, _>>()?,
             network: table.get("network")?,
-            policy: Policy::new(list("allow")?, list("block")?.unwrap_or_default()),
+            policy: NetworkPolicy::new(list("allow")?, list("block")?.unwrap_or_default()),
             files: Vec::new(),
         })
     }
@@ -131,7 +133,7 @@ impl Spec {
     /// The task's image wins. Its workdir and resources apply where the role sets none.
     pub fn for_task(&self, task: &Task) -> Result<Self, Invalid> {
         let mut spec = self.clone();
-        let context = field(task, "dockerfile", |value| context(text(value)?))?;
+        let context = field(task, "dockerfile", |value| build_context(text(value)?))?;
         let named = field(task, "image", |value| image(text(value)?))?;
         spec.image = named.map(Image::Named).or(context.map(Image::Built)).or(spec.image);
         spec.workdir = spec.workdir.or(field(task, "workdir", |value| workdir(text(value)?))?);
@@ -139,7 +141,7 @@ impl Spec {
             let table = value.as_object().ok_or("must be a table of cpu, memory, gpu and disk")?;
             table.iter().filter(|(_, value)| is_set(value)).try_for_each(|(name, value)| {
                 spec.resources
-                    .fill(name, value)
+                    .set_if_unset(name, value)
                     .map_err(|problem| format!("has `{name}`, which {problem}"))
             })
         })?;
@@ -164,7 +166,7 @@ impl Resources {
     }
 
     /// Checks `value`, and keeps it unless the resource is already set.
-    fn fill(&mut self, name: &str, value: &Value) -> Result<(), String> {
+    fn set_if_unset(&mut self, name: &str, value: &Value) -> Result<(), String> {
         let text = value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned());
         let amount = |unit| {
             let amount = text.parse().ok().filter(|amount| (0.01..=1e6).contains(amount));
@@ -217,11 +219,11 @@ fn bytes(gigabytes: f64) -> u64 {
     (gigabytes * f64::from(1 << 30)) as u64
 }
 
-fn rules(texts: &[impl AsRef<str>]) -> Result<Vec<Rule>, String> {
-    texts.iter().map(|text| Rule::parse(text.as_ref())).collect()
+fn rules(texts: &[impl AsRef<str>]) -> Result<Vec<HostRule>, String> {
+    texts.iter().map(|text| HostRule::parse(text.as_ref())).collect()
 }
 
-/// Anything else could pass for one of the engine's options.
+/// Refuses any name that the container engine could take for one of its options.
 fn image(name: &str) -> Result<String, String> {
     let is_name = name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@".contains(c));
@@ -235,7 +237,7 @@ fn workdir(dir: &str) -> Result<String, String> {
         .ok_or_else(|| format!("must be an absolute path, not `{dir}`"))
 }
 
-fn context(path: &str) -> Result<PathBuf, String> {
+fn build_context(path: &str) -> Result<PathBuf, String> {
     let folder = std::path::absolute(path).map_err(|error| format!("is not a path: {error}"))?;
     let folder = match folder.parent() {
         Some(parent) if folder.ends_with("Dockerfile") => parent.to_owned(),
@@ -282,9 +284,9 @@ mod tests {
     use super::*;
     use crate::config::{Config, Layer};
 
-    fn spec(role: Value, fields: Value) -> Result<Spec, Invalid> {
+    fn spec(role: Value, fields: Value) -> Result<RuntimeSpec, Invalid> {
         let config = Config::new(vec![Layer::derived("eval.toml", json!({ "runtime": role }))]);
-        let spec = Spec::from_config(&config.root().table("runtime"))?;
+        let spec = RuntimeSpec::from_config(&config.root().table("runtime"))?;
         config.finish()?;
         let fields = serde_json::from_value(fields).unwrap();
         spec.for_task(&Task { key: "t1".into(), fields, ..Task::default() })

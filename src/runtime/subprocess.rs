@@ -21,12 +21,12 @@ use super::guest::processes::{self, Process};
 use super::guest::{files, tar, wire};
 use super::host;
 use super::interface::Runtime;
-use super::janitor::Site;
+use super::janitor::RuntimeDir;
 use super::process_tree::{MARKER_VARIABLE, PidFile, ProcessTree};
 use super::tasks::{blocking, within};
 use crate::types::Failure;
 
-/// All that a command inherits. A list of what to withhold would miss somebody's secret.
+/// The only variables that a command inherits. A list of those to withhold would miss some secret.
 const INHERITED: [&str; 18] = [
     "PATH",
     "HOME",
@@ -47,46 +47,52 @@ const INHERITED: [&str; 18] = [
     "CUDA_VISIBLE_DEVICES",
     "SSL_CERT_FILE",
 ];
-/// A pipe holds no more than this, so what follows is a background process's.
+/// A pipe holds no more than this, so any further output comes from a background process.
 const BYTES_AFTER_EXIT: usize = 1 << 20;
 
 #[derive(Clone)]
-pub struct Subprocess(Arc<Shared>);
+pub struct Subprocess(Arc<SubprocessState>);
 
-struct Shared {
-    site: Arc<Site>,
+struct SubprocessState {
+    runtime_dir: Arc<RuntimeDir>,
     workdir: String,
     env: Vec<(&'static str, OsString)>,
     max_output_bytes: usize,
     pids: PidFile,
-    commands: AtomicU64,
+    next_command: AtomicU64,
     /// Readers of the pipes that background processes still hold; without one they die of SIGPIPE.
     drains: Mutex<JoinSet<()>>,
 }
 
 impl Subprocess {
-    pub fn start(site: Arc<Site>, max_output_bytes: usize) -> io::Result<Self> {
-        let workdir = site.dir.join("app");
+    pub fn start(runtime_dir: Arc<RuntimeDir>, max_output_bytes: usize) -> io::Result<Self> {
+        let workdir = runtime_dir.path.join("app");
         fs::create_dir(&workdir)?;
         let inherit = |name| Some((name, std::env::var_os(name)?));
-        Ok(Self(Arc::new(Shared {
-            pids: PidFile::create(&site.dir)?,
-            site,
+        Ok(Self(Arc::new(SubprocessState {
+            pids: PidFile::create(&runtime_dir.path)?,
+            runtime_dir,
             workdir: workdir.to_string_lossy().into_owned(),
             env: INHERITED.into_iter().filter_map(inherit).collect(),
             max_output_bytes,
-            commands: AtomicU64::new(0),
+            next_command: AtomicU64::new(0),
             drains: Mutex::default(),
         })))
     }
 
     async fn execute(self, command: Command, mut streams: Streams) -> Result<Exit, Failure> {
-        let site = &self.0.site;
+        let runtime_dir = &self.0.runtime_dir;
         let dir = self.resolve(command.cwd.as_deref().unwrap_or_default())?;
-        let marker = format!("{}/{}/", site.name, self.0.commands.fetch_add(1, Ordering::Relaxed));
+        let marker = format!(
+            "{}/{}/",
+            runtime_dir.name,
+            self.0.next_command.fetch_add(1, Ordering::Relaxed)
+        );
         let mut child = match self.launch(&command, &dir, &marker, streams.stdin.is_some()) {
             Ok(child) => child,
-            Err(error) if is_exhaustion(&error) => return Err(cannot("start", "a command")(error)),
+            Err(error) if is_out_of_resources(&error) => {
+                return Err(cannot("start", "a command")(error));
+            }
             Err(error) => {
                 let program = command.argv.first().map_or("", String::as_str);
                 let (code, message) = wire::not_started(program, &dir, &error);
@@ -98,7 +104,8 @@ impl Subprocess {
         self.0.pids.record(Process::find(pid.as_raw_pid()));
         let (stdin, stdout, stderr) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take());
-        let mut running = Running { site, tree: Some(ProcessTree { child, pid, marker }) };
+        let mut running =
+            KillOnDrop { runtime_dir, tree: Some(ProcessTree { child, pid, marker }) };
 
         let exited = CancellationToken::new();
         let feed = exited.run_until_cancelled(async {
@@ -118,7 +125,7 @@ impl Subprocess {
                 .pids
                 .record(processes::all().into_iter().filter(|it| it.group == pid.as_raw_pid()));
         }
-        if site.closing.is_cancelled() {
+        if runtime_dir.closing.is_cancelled() {
             return Err(stopped());
         }
         exit.map_err(cannot("wait for", "a command"))
@@ -178,7 +185,7 @@ impl Subprocess {
     }
 
     fn resolve(&self, path: &str) -> Result<PathBuf, Failure> {
-        if self.0.site.closing.is_cancelled() {
+        if self.0.runtime_dir.closing.is_cancelled() {
             return Err(stopped());
         }
         Ok(Path::new(&self.0.workdir).join(path))
@@ -237,21 +244,22 @@ impl Runtime for Subprocess {
     }
 
     async fn stop(&self) {
-        self.0.site.close();
-        self.0.site.closed().await;
+        self.0.runtime_dir.close();
+        self.0.runtime_dir.closed().await;
     }
 }
 
 /// Kills its command's tree if it is dropped before the command exits.
-struct Running<'a> {
-    site: &'a Site,
+struct KillOnDrop<'a> {
+    runtime_dir: &'a RuntimeDir,
     tree: Option<ProcessTree>,
 }
 
-impl Running<'_> {
+impl KillOnDrop<'_> {
     async fn wait(&mut self, timeout: Option<std::time::Duration>) -> io::Result<Exit> {
         let child = &mut self.tree.as_mut().ok_or(io::ErrorKind::NotFound)?.child;
-        let status = within(timeout, self.site.closing.run_until_cancelled(child.wait())).await;
+        let status =
+            within(timeout, self.runtime_dir.closing.run_until_cancelled(child.wait())).await;
         match (status.flatten(), self.tree.take()) {
             (Some(status), _) => status.map(Exit::from),
             (None, tree) => {
@@ -262,16 +270,17 @@ impl Running<'_> {
     }
 }
 
-impl Drop for Running<'_> {
+impl Drop for KillOnDrop<'_> {
     fn drop(&mut self) {
         if let Some(tree) = self.tree.take() {
-            self.site.chore(|| tree.kill());
+            self.runtime_dir.spawn_cleanup(|| tree.kill());
         }
     }
 }
 
-/// Whether the host, not the command, is at fault. That must not pass for the command's own result.
-fn is_exhaustion(error: &io::Error) -> bool {
+/// Whether the host is out of processes, memory or descriptors. That is a failure of the runtime,
+/// and must not be reported as the command's exit code.
+fn is_out_of_resources(error: &io::Error) -> bool {
     use rustix::io::Errno;
     let errno = Errno::from_io_error(error);
     matches!(errno, Some(Errno::AGAIN | Errno::NOMEM | Errno::MFILE | Errno::NFILE))

@@ -1,4 +1,4 @@
-//! A rollout's claim on a runtime that may never start.
+//! A handle to an agent's runtime, which starts on first use and may never start.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -7,33 +7,33 @@ use tokio::sync::{OnceCell, watch};
 
 use super::failures::failure;
 use super::interface::Runtime;
-use super::janitor::Site;
+use super::janitor::RuntimeDir;
 use super::runtimes::Runtimes;
-use super::settings::Spec;
+use super::settings::RuntimeSpec;
 use crate::config::Invalid;
 use crate::types::{Failure, Task};
 
 /// Clones share one runtime, which is torn down in the background when the last of them drops.
 #[derive(Clone)]
-pub struct Workspace(Arc<Shared>);
+pub struct Workspace(Arc<WorkspaceState>);
 
-struct Shared {
+struct WorkspaceState {
     runtimes: Runtimes,
-    spec: Result<Arc<Spec>, Invalid>,
+    spec: Result<Arc<RuntimeSpec>, Invalid>,
     restricted: watch::Sender<bool>,
-    started: OnceCell<Started>,
+    started: OnceCell<StartedRuntime>,
 }
 
-struct Started {
+struct StartedRuntime {
     runtime: Box<dyn Runtime>,
-    site: Arc<Site>,
+    runtime_dir: Arc<RuntimeDir>,
     boot_time: Duration,
 }
 
 impl Runtimes {
     /// Starts nothing until the workspace is used.
     pub fn workspace(&self, task: &Task) -> Workspace {
-        Workspace(Arc::new(Shared {
+        Workspace(Arc::new(WorkspaceState {
             runtimes: self.clone(),
             spec: self.spec_for(task).map(Arc::new),
             restricted: watch::Sender::new(false),
@@ -67,19 +67,20 @@ impl Workspace {
         Ok(())
     }
 
-    async fn start(&self) -> Result<Started, Failure> {
+    async fn start(&self) -> Result<StartedRuntime, Failure> {
         let (spec, began) = (self.0.spec.as_ref().map_err(failure)?, Instant::now());
-        let (site, runtime) = self.0.runtimes.start(spec, self.0.restricted.subscribe()).await?;
+        let (runtime_dir, runtime) =
+            self.0.runtimes.start(spec, self.0.restricted.subscribe()).await?;
         for (path, text) in &spec.files {
             runtime.write(path, text.as_bytes()).await?;
         }
-        Ok(Started { runtime, site, boot_time: began.elapsed() })
+        Ok(StartedRuntime { runtime, runtime_dir, boot_time: began.elapsed() })
     }
 }
 
 /// A [`Child`](super::Child) that outlives the workspace must not keep the runtime alive.
-impl Drop for Started {
+impl Drop for StartedRuntime {
     fn drop(&mut self) {
-        self.site.close();
+        self.runtime_dir.close();
     }
 }

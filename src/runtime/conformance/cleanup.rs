@@ -11,9 +11,9 @@ const SLEEP: &str = "ROLLBOOK_TEST_SLEEP";
 pub async fn a_workspace_lasts_from_first_use_to_last_drop(fixture: &Fixture) {
     let (first, sleep) = (fixture.plain(), Sleep::new());
     first.restrict_network().await.unwrap();
-    assert!(first.boot_time().is_none() && fixture.homes().is_empty());
+    assert!(first.boot_time().is_none() && fixture.process_dirs().is_empty());
     let second = first.clone();
-    let script = format!("mkdir -p ro/sub; chmod 500 ro; {}", sleep.scatter());
+    let script = format!("mkdir -p ro/sub; chmod 500 ro; {}", sleep.three_in_background());
     sh(first.runtime().await.unwrap(), &script).await;
     drop(first);
     let runtime = second.runtime().await.unwrap();
@@ -48,7 +48,7 @@ pub async fn a_killed_run_is_swept_and_a_live_one_is_not(fixture: &Fixture) {
     if let Ok(seconds) = std::env::var(SLEEP) {
         let (workspace, sleep) = (fixture.plain(), Sleep(seconds.parse().unwrap()));
         let runtime = workspace.runtime().await.unwrap();
-        sh(runtime, &sleep.scatter()).await;
+        sh(runtime, &sleep.three_in_background()).await;
         sh(runtime, &format!("exec env -i /bin/{sleep}")).await;
     }
     let sleep = Sleep::new();
@@ -58,11 +58,11 @@ pub async fn a_killed_run_is_swept_and_a_live_one_is_not(fixture: &Fixture) {
     let mut victim = victim.kill_on_drop(true).spawn().unwrap();
     sleep.until(4).await;
     fixture.janitor.sweep().await;
-    assert_eq!((sleep.count(), fixture.homes().len()), (4, 1));
+    assert_eq!((sleep.count(), fixture.process_dirs().len()), (4, 1));
 
     victim.kill().await.unwrap();
-    let next = Janitor::within(&fixture.dir);
-    drop(next.site().await.unwrap());
+    let next = Janitor::in_folder(&fixture.dir);
+    drop(next.create_runtime_dir().await.unwrap());
     next.finish().await;
     sleep.until(0).await;
 }

@@ -65,8 +65,11 @@ pub async fn a_timeout_or_a_drop_kills_the_whole_tree(fixture: &Fixture) {
     let workspace = fixture.plain();
     let runtime = workspace.runtime().await.unwrap();
     let (earlier, sleep) = (Sleep::new(), Sleep::new());
-    sh(runtime, &earlier.scatter()).await;
-    let tree = Command::shell(format!("trap '' TERM; {}; echo begun; {sleep}", sleep.scatter()));
+    sh(runtime, &earlier.three_in_background()).await;
+    let tree = Command::shell(format!(
+        "trap '' TERM; {}; echo begun; {sleep}",
+        sleep.three_in_background()
+    ));
 
     let timed = runtime.run(tree.clone().timeout(Duration::from_secs(3600)));
     let expire = async {
@@ -86,7 +89,7 @@ pub async fn a_timeout_or_a_drop_kills_the_whole_tree(fixture: &Fixture) {
     assert_eq!(earlier.count(), 3);
 }
 
-pub async fn a_child_converses_and_dies_when_dropped(fixture: &Fixture) {
+pub async fn a_child_reads_and_writes_and_dies_when_dropped(fixture: &Fixture) {
     let workspace = fixture.plain();
     let runtime = workspace.runtime().await.unwrap();
     let server =
@@ -103,7 +106,8 @@ pub async fn a_child_converses_and_dies_when_dropped(fixture: &Fixture) {
     assert_eq!((child.wait().await, child.stderr_tail()), (Ok(Exit::Code(4)), "bye".into()));
 
     let sleep = Sleep::new();
-    let child = runtime.spawn(Command::shell(format!("{}; {sleep}", sleep.scatter()))).await;
+    let child =
+        runtime.spawn(Command::shell(format!("{}; {sleep}", sleep.three_in_background()))).await;
     sleep.until(4).await;
     drop(child);
     sleep.until(0).await;

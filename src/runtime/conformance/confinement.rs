@@ -30,7 +30,7 @@ pub async fn the_host_is_out_of_reach(fixture: &Fixture) {
     assert_eq!(sh(runtime, "cat /tests/a /solution/b /tmp/c /logs/d").await, "12\n2\n2");
 }
 
-pub async fn a_runaway_costs_one_command(fixture: &Fixture) {
+pub async fn only_the_command_that_exceeds_a_limit_is_killed(fixture: &Fixture) {
     let workspace = fixture.workspace(json!({"memory": 0.0625, "max_processes": 40}), json!({}));
     let runtime = workspace.runtime().await.unwrap();
     let (bystander, sleep) = (Sleep::new(), Sleep::new());
@@ -47,8 +47,8 @@ pub async fn a_runaway_costs_one_command(fixture: &Fixture) {
     assert!((20..60).contains(&started) && !forks.exit.success(), "{started}");
     sleep.until(0).await;
 
-    let parricide = run(format!("{sleep} & kill -9 $PPID; wait")).await;
-    assert_eq!(parricide.exit, Exit::Signal(9));
+    let kills_its_supervisor = run(format!("{sleep} & kill -9 $PPID; wait")).await;
+    assert_eq!(kills_its_supervisor.exit, Exit::Signal(9));
     sleep.until(0).await;
 
     // Shells that fail to fork exit, so this one may settle below the limit and need the timeout.

@@ -26,7 +26,7 @@ pub async fn files_are_read_and_written(fixture: &Fixture) {
     assert!(runtime.write("pipe", b"x").await.is_err());
 }
 
-pub async fn folders_travel_as_archives(fixture: &Fixture) {
+pub async fn folders_are_copied_as_archives(fixture: &Fixture) {
     let (source, long) = (fixture.dir.join("source"), "n".repeat(120));
     fs::create_dir_all(source.join(&long)).unwrap();
     fs::write(source.join(&long).join("data"), "deep").unwrap();

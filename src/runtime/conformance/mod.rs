@@ -40,9 +40,9 @@ macro_rules! every_runtime {
             commands::long_output_keeps_both_ends,
             commands::a_background_process_outlives_its_command,
             commands::a_timeout_or_a_drop_kills_the_whole_tree,
-            commands::a_child_converses_and_dies_when_dropped,
+            commands::a_child_reads_and_writes_and_dies_when_dropped,
             files::files_are_read_and_written,
-            files::folders_travel_as_archives,
+            files::folders_are_copied_as_archives,
             network::a_host_port_is_reached,
             cleanup::a_workspace_lasts_from_first_use_to_last_drop,
             cleanup::a_cancelled_start_leaves_nothing,
@@ -57,7 +57,7 @@ macro_rules! every_sandbox {
         every_runtime!($kind);
         cases!($kind:
             confinement::the_host_is_out_of_reach,
-            confinement::a_runaway_costs_one_command,
+            confinement::only_the_command_that_exceeds_a_limit_is_killed,
             network::a_server_inside_is_private_and_lasts,
             network::the_policy_holds_from_the_end_of_setup,
         );
@@ -101,7 +101,7 @@ impl Fixture {
     pub fn new(role: Value) -> Self {
         let owned = TempDir::new().unwrap();
         let dir = owned.path().to_owned();
-        Self { role, janitor: Janitor::within(&dir), dir, owned: Some(owned) }
+        Self { role, janitor: Janitor::in_folder(&dir), dir, owned: Some(owned) }
     }
 
     pub fn task(fields: Value) -> Task {
@@ -118,14 +118,14 @@ impl Fixture {
         let runtimes = Runtimes::from_config(&config.root().table("runtime"), &self.janitor);
         config.finish().unwrap();
         let path = format!("{}/bin:{}", self.dir.display(), std::env::var("PATH").unwrap());
-        runtimes.unwrap().searching(path.into())
+        runtimes.unwrap().with_search_path(path.into())
     }
 
     fn of(kind: &str) -> Self {
         let is_container = matches!(kind, "podman" | "docker");
         let role = json!({"type": kind, "image": is_container.then_some(IMAGE)});
         if let Some(dir) = std::env::var_os(cleanup::VICTIM).map(PathBuf::from) {
-            return Self { role, janitor: Janitor::within(&dir), dir, owned: None };
+            return Self { role, janitor: Janitor::in_folder(&dir), dir, owned: None };
         }
         let fixture = Self::new(role);
         if is_container {
@@ -145,14 +145,14 @@ impl Fixture {
     }
 
     /// The folders of the processes that have runtimes.
-    fn homes(&self) -> Vec<PathBuf> {
+    fn process_dirs(&self) -> Vec<PathBuf> {
         let pattern = format!("{}/rollbook-*/*", self.dir.display());
         glob::glob(&pattern).unwrap().flatten().collect()
     }
 
     async fn assert_clean(&self) {
         self.janitor.finish().await;
-        assert_eq!(self.homes(), [] as [&Path; 0]);
+        assert_eq!(self.process_dirs(), [] as [&Path; 0]);
         if self.has_containers() {
             assert_eq!(self.podman(&["ps", "--all", "--quiet"]), "");
         }
@@ -163,7 +163,7 @@ impl Fixture {
     }
 
     fn podman(&self, arguments: &[&str]) -> String {
-        super::host::ask(process::Command::new(self.dir.join("bin/podman")).args(arguments))
+        super::host::output(process::Command::new(self.dir.join("bin/podman")).args(arguments))
             .unwrap()
     }
 
@@ -199,7 +199,7 @@ impl Sleep {
 
     /// Starts three in the background: a plain one, an orphan in its own session, and one with no
     /// environment.
-    fn scatter(&self) -> String {
+    fn three_in_background(&self) -> String {
         format!("{self} & (setsid {self} &); (env -i /bin/{self} &)")
     }
 

@@ -1,4 +1,4 @@
-//! Holds a sandbox to its limits by killing the offender, so that its other work goes on.
+//! Enforces a sandbox's limits by killing only the largest command or process, so that the rest go on.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -27,11 +27,11 @@ impl Limits {
 
 fn kill_largest_command(all: &[Process], limit: u64) {
     let supervisors = all.iter().filter(|process| process.parent == 1);
-    let size = |pid| threads(&processes::family(all, |process| process.parent == pid));
+    let size = |pid| threads(&processes::with_descendants(all, |process| process.parent == pid));
     let Some(supervisor) = supervisors.max_by_key(|process| size(process.pid)) else { return };
     let is_root = |process: &Process| process.parent == supervisor.pid;
     if let Some(first) = all.iter().find(|process| is_root(process) && !process.is_zombie) {
-        tell(first.pid, &format!("the sandbox's limit of {limit} processes"));
+        report_kill(first.pid, &format!("the sandbox's limit of {limit} processes"));
     }
     processes::kill(is_root, sys::signal);
 }
@@ -50,7 +50,7 @@ fn kill_largest_processes(all: &[Process], limit: u64) {
     for (size, pid) in sizes {
         total += size;
         if total > limit {
-            tell(pid, &format!("the sandbox's memory limit of {} MB", limit >> 20));
+            report_kill(pid, &format!("the sandbox's memory limit of {} MB", limit >> 20));
             sys::signal(pid, Signal::Kill);
         }
     }
@@ -71,7 +71,7 @@ fn bytes(pid: i32, file: &str, keys: [&str; 2]) -> Option<u64> {
 }
 
 /// Says why on the process's stderr, where whoever ran it will look.
-fn tell(pid: i32, limit: &str) {
+fn report_kill(pid: i32, limit: &str) {
     let path = format!("/proc/{pid}/fd/2");
     if fs::metadata(&path).is_ok_and(|stderr| stderr.file_type().is_fifo())
         && let Ok(mut stderr) = File::options().write(true).custom_flags(sys::O_NONBLOCK).open(path)

@@ -28,10 +28,10 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use limits::Limits;
-use sys::{READABLE, Reaped, Watch};
+use sys::{PollFd, READABLE, Reaped};
 
 /// How often the limits are checked while anything runs.
-const PATROL: Duration = Duration::from_millis(100);
+const LIMIT_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 fn main() -> ExitCode {
     if std::process::id() != 1 {
@@ -39,7 +39,7 @@ fn main() -> ExitCode {
         return ExitCode::FAILURE;
     }
     let Err(error) = start() else { return ExitCode::SUCCESS };
-    // A forked child fails only when its peer hangs up, which is no news.
+    // A forked child fails only when its peer hangs up, which is not worth reporting.
     if std::process::id() == 1 {
         eprintln!("{error}");
     }
@@ -50,16 +50,16 @@ fn start() -> io::Result<()> {
     // If the machine runs out of memory, a sandbox should die before rollbook does.
     let _ = fs::write("/proc/self/oom_score_adj", "1000");
     if let Some(user) = option("user") {
-        hand_over(user)?;
+        chown_created_folders(user)?;
         sys::become_user(user)?;
     }
     sys::forbid_tracing();
     let workdir = enter_workdir()?;
-    let mut lifeline = dial(wire::CONTROL)?;
-    wire::send(&mut lifeline, wire::DONE, workdir.as_os_str().as_bytes())?;
+    let mut main_connection = connect(wire::CONTROL)?;
+    wire::send(&mut main_connection, wire::DONE, workdir.as_os_str().as_bytes())?;
     let init = Init {
-        lifeline,
-        waiting: dial(wire::CONTROL)?,
+        main_connection,
+        idle: connect(wire::CONTROL)?,
         signals: sys::catch_signals()?,
         relays: Vec::new(),
         children: HashSet::new(),
@@ -68,14 +68,15 @@ fn start() -> io::Result<()> {
     // Only a forked child has a job. By now it has closed the first process's sockets.
     match init.run()? {
         Some(Job::Serve(stream)) => serve::request(stream, option("rlimit")),
-        Some(Job::Relay(inside, socket)) => relay(&inside, &dial(&socket)?),
+        Some(Job::Relay(inside, socket)) => relay(&inside, &connect(&socket)?),
         None => Ok(()),
     }
 }
 
 struct Init {
-    lifeline: UnixStream,
-    waiting: UnixStream,
+    main_connection: UnixStream,
+    /// The idle connection on which the next request arrives.
+    idle: UnixStream,
     signals: File,
     relays: Vec<(TcpListener, String)>,
     children: HashSet<i32>,
@@ -89,31 +90,34 @@ enum Job {
 
 impl Init {
     fn run(mut self) -> io::Result<Option<Job>> {
-        let mut patrolled = Instant::now();
+        let mut last_check = Instant::now();
         loop {
-            let mut watches = vec![
-                Watch::new(Some(&self.lifeline), READABLE),
-                Watch::new(Some(&self.waiting), READABLE),
-                Watch::new(Some(&self.signals), READABLE),
+            let mut fds = vec![
+                PollFd::new(Some(&self.main_connection), READABLE),
+                PollFd::new(Some(&self.idle), READABLE),
+                PollFd::new(Some(&self.signals), READABLE),
             ];
-            watches.extend(self.relays.iter().map(|(port, _)| Watch::new(Some(port), READABLE)));
-            sys::poll(&mut watches, (!self.children.is_empty()).then_some(PATROL.as_millis() as _));
-            if watches[0].is_ready() {
+            fds.extend(self.relays.iter().map(|(port, _)| PollFd::new(Some(port), READABLE)));
+            sys::poll(
+                &mut fds,
+                (!self.children.is_empty()).then_some(LIMIT_CHECK_INTERVAL.as_millis() as _),
+            );
+            if fds[0].is_ready() {
                 return Ok(None);
             }
             self.reap();
-            if patrolled.elapsed() >= PATROL {
+            if last_check.elapsed() >= LIMIT_CHECK_INTERVAL {
                 self.limits.enforce();
-                patrolled = Instant::now();
+                last_check = Instant::now();
             }
             let mut jobs = Vec::new();
-            for (watch, (listener, socket)) in watches[3..].iter().zip(&self.relays) {
-                if let Some(Ok((stream, _))) = watch.is_ready().then(|| listener.accept()) {
+            for (fd, (listener, socket)) in fds[3..].iter().zip(&self.relays) {
+                if let Some(Ok((stream, _))) = fd.is_ready().then(|| listener.accept()) {
                     jobs.push(Job::Relay(stream, socket.clone()));
                 }
             }
-            if watches[1].is_ready() {
-                let stream = std::mem::replace(&mut self.waiting, dial(wire::CONTROL)?);
+            if fds[1].is_ready() {
+                let stream = std::mem::replace(&mut self.idle, connect(wire::CONTROL)?);
                 // rollbook may hang up at any point of a request.
                 jobs.extend(self.open(stream).unwrap_or_default());
             }
@@ -143,14 +147,14 @@ impl Init {
         }
     }
 
-    /// A fork loop may hold every place, and must go first.
+    /// Retries, because a fork loop may have reached the process limit and must be killed first.
     fn fork(&mut self) -> io::Result<Option<i32>> {
         for _ in 0..20 {
             if let Ok(forked) = sys::fork() {
                 return Ok(forked);
             }
             self.limits.enforce();
-            thread::sleep(PATROL);
+            thread::sleep(LIMIT_CHECK_INTERVAL);
             self.reap();
         }
         sys::fork()
@@ -159,7 +163,7 @@ impl Init {
     fn reap(&mut self) {
         sys::clear_signals(&self.signals);
         while let Reaped::Exited { pid, status } = sys::reap_and_resume() {
-            // A command that kills its supervisor does not get away from it.
+            // A supervisor that died by a signal left its command's processes to this one. Kill them.
             if self.children.remove(&pid) && status & 0x7f != 0 {
                 let is_stray = |found: &processes::Process| {
                     found.parent == 1 && !self.children.contains(&found.pid)
@@ -200,7 +204,7 @@ fn enter_workdir() -> io::Result<PathBuf> {
 }
 
 /// Gives `user` the folders that bubblewrap made as root, and nothing that it mounted.
-fn hand_over(user: u32) -> io::Result<()> {
+fn chown_created_folders(user: u32) -> io::Result<()> {
     let own = [fs::metadata("/")?.dev(), fs::metadata("/tmp")?.dev()];
     let mut waiting = vec![PathBuf::from("/")];
     while let Some(dir) = waiting.pop() {
@@ -212,7 +216,7 @@ fn hand_over(user: u32) -> io::Result<()> {
     Ok(())
 }
 
-fn dial(socket: &str) -> io::Result<UnixStream> {
+fn connect(socket: &str) -> io::Result<UnixStream> {
     UnixStream::connect(Path::new(wire::SOCKETS).join(socket)).map_err(|error| {
         io::Error::other(format!("cannot reach rollbook, which must share this machine: {error}"))
     })

@@ -1,8 +1,10 @@
 //! The guest is a small static program that runs as the first process of every sandbox. It starts
 //! commands, moves files and relays connections, so an image needs nothing of its own.
 //!
-//! `main.rs` is its root, and `build.rs` compiles it. The modules named here use only the standard
-//! library and are compiled into both programs.
+//! It is written by hand on the standard library alone, with its own tar code and system calls,
+//! because `build.rs` compiles it with plain `rustc`, which has no crates, and links it statically.
+//!
+//! `main.rs` is its root. The modules named here are compiled into both the guest and rollbook.
 
 pub mod files;
 pub mod processes;

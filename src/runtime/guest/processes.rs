@@ -13,7 +13,7 @@ pub struct Process {
     pub parent: i32,
     pub group: i32,
     pub threads: u64,
-    /// In clock ticks since boot. With the id, it names one process for good.
+    /// In clock ticks since boot. Ids are reused, but no two processes share an id and this.
     pub started: u64,
     pub is_zombie: bool,
 }
@@ -52,30 +52,32 @@ pub fn all() -> Vec<Process> {
 }
 
 /// The roots, with their children and the groups that they lead, and so on down.
-pub fn family(all: &[Process], is_root: impl Fn(&Process) -> bool) -> Vec<Process> {
-    let mut followers = HashMap::<i32, Vec<Process>>::new();
+pub fn with_descendants(all: &[Process], is_root: impl Fn(&Process) -> bool) -> Vec<Process> {
+    let mut children_and_members = HashMap::<i32, Vec<Process>>::new();
     for process in all {
-        followers.entry(process.parent).or_default().push(*process);
-        followers.entry(process.group).or_default().push(*process);
+        children_and_members.entry(process.parent).or_default().push(*process);
+        children_and_members.entry(process.group).or_default().push(*process);
     }
     let mut waiting: Vec<_> = all.iter().copied().filter(is_root).collect();
     let (mut seen, mut members) = (HashSet::new(), Vec::new());
     while let Some(process) = waiting.pop() {
         if seen.insert(process.pid) {
-            waiting.extend(followers.remove(&process.pid).unwrap_or_default());
+            waiting.extend(children_and_members.remove(&process.pid).unwrap_or_default());
             members.push(process);
         }
     }
     members
 }
 
-/// Kills a [`family`] and waits until it is dead. Every member is stopped first: otherwise each
-/// death would orphan children, and free a place for a fork loop to fill.
+/// Kills the roots and their descendants, and waits until they are dead. All are stopped first:
+/// otherwise each death would orphan children, and let a fork loop start another process.
 pub fn kill(is_root: impl Fn(&Process) -> bool, send: impl Fn(i32, Signal)) {
     let mut stopped = HashMap::new();
     for _ in 0..ROUNDS {
         let before = stopped.len();
-        for member in family(&all(), |found| stopped.contains_key(&found.pid) || is_root(found)) {
+        for member in
+            with_descendants(&all(), |found| stopped.contains_key(&found.pid) || is_root(found))
+        {
             if stopped.insert(member.pid, member).is_none() {
                 send(member.pid, Signal::Stop);
             }

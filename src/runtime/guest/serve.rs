@@ -10,11 +10,11 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use crate::processes::{self, Signal};
-use crate::sys::{self, HUNG_UP, READABLE, Reaped, WRITABLE, Watch};
+use crate::sys::{self, HUNG_UP, PollFd, READABLE, Reaped, WRITABLE};
 use crate::tar::{self, path_of};
 use crate::{files, wire};
 
-/// A pipe holds no more chunks than this, so what follows them is a background process's.
+/// A pipe holds no more chunks than this, so any further output comes from a background process.
 const CHUNKS_AFTER_EXIT: usize = 16;
 
 pub fn request(mut stream: UnixStream, rlimit: Option<u64>) -> io::Result<()> {
@@ -23,7 +23,7 @@ pub fn request(mut stream: UnixStream, rlimit: Option<u64>) -> io::Result<()> {
     let result = match (kind, wire::fields(&body).as_slice()) {
         (wire::RUN, [dir, [has_stdin], count, rest @ ..]) => {
             let (env, argv) = rest.split_at(2 * wire::number::<usize>(count)?);
-            // Not an empty pipe, which some programs would search in place of the folder.
+            // Not an empty pipe: given one, programs such as `rg` search it instead of the folder.
             let stdin = if *has_stdin == 1 { Stdio::piped() } else { Stdio::null() };
             return run(stream, dir, stdin, env, argv, rlimit);
         }
@@ -73,10 +73,12 @@ fn run(
     };
     let pid = child.id() as i32;
     let mut outputs = [
-        Output { kind: wire::STDOUT, pipe: child.stdout.take().map(pipe) },
-        Output { kind: wire::STDERR, pipe: child.stderr.take().map(pipe) },
+        OutputPipe { kind: wire::STDOUT, pipe: child.stdout.take().map(pipe) },
+        OutputPipe { kind: wire::STDERR, pipe: child.stderr.take().map(pipe) },
     ];
-    if attend(&mut stream, pid, child.stdin.take().map(pipe), &mut outputs, &signals).is_err() {
+    if exchange_streams(&mut stream, pid, child.stdin.take().map(pipe), &mut outputs, &signals)
+        .is_err()
+    {
         let this = std::process::id() as i32;
         sys::signal(-pid, Signal::Stop);
         while !matches!(reap_all(), Reaped::NoChildren) {
@@ -87,8 +89,8 @@ fn run(
     drop(stream);
     // A background process would die of SIGPIPE if nothing read what it prints.
     while !matches!(reap_all(), Reaped::NoChildren) {
-        let [stdout, stderr] = outputs.each_ref().map(Output::watch);
-        sys::poll(&mut [stdout, stderr, Watch::new(Some(&signals), READABLE)], None);
+        let [stdout, stderr] = outputs.each_ref().map(OutputPipe::poll_fd);
+        sys::poll(&mut [stdout, stderr, PollFd::new(Some(&signals), READABLE)], None);
         sys::clear_signals(&signals);
         for output in &mut outputs {
             output.forward(&mut io::sink())?;
@@ -97,7 +99,7 @@ fn run(
     Ok(())
 }
 
-/// Waits for the patrol to end a fork loop that has taken every place.
+/// Retries at the process limit, until the first process has killed the fork loop that reached it.
 fn spawn(command: &mut Command) -> io::Result<Child> {
     for _ in 0..100 {
         match command.spawn() {
@@ -111,28 +113,28 @@ fn spawn(command: &mut Command) -> io::Result<Child> {
 }
 
 /// Moves the command's streams until it exits. Fails if rollbook hangs up first.
-fn attend(
+fn exchange_streams(
     stream: &mut UnixStream,
     pid: i32,
     mut stdin: Option<File>,
-    outputs: &mut [Output; 2],
+    outputs: &mut [OutputPipe; 2],
     signals: &File,
 ) -> io::Result<()> {
     let mut unwritten = Vec::new();
     loop {
         let has_room = unwritten.is_empty();
-        let mut watches = [
-            Watch::new(Some(stream), if has_room { READABLE | HUNG_UP } else { HUNG_UP }),
-            Watch::new(stdin.as_ref().filter(|_| !has_room), WRITABLE),
-            Watch::new(Some(signals), READABLE),
-            outputs[0].watch(),
-            outputs[1].watch(),
+        let mut fds = [
+            PollFd::new(Some(stream), if has_room { READABLE | HUNG_UP } else { HUNG_UP }),
+            PollFd::new(stdin.as_ref().filter(|_| !has_room), WRITABLE),
+            PollFd::new(Some(signals), READABLE),
+            outputs[0].poll_fd(),
+            outputs[1].poll_fd(),
         ];
-        sys::poll(&mut watches, None);
-        if watches[0].seen & !READABLE != 0 {
+        sys::poll(&mut fds, None);
+        if fds[0].seen & !READABLE != 0 {
             return Err(ErrorKind::ConnectionAborted.into());
         }
-        if watches[0].is_ready() {
+        if fds[0].is_ready() {
             unwritten = wire::receive(stream)?.1;
             stdin.take_if(|_| unwritten.is_empty());
         }
@@ -157,14 +159,14 @@ fn attend(
     }
 }
 
-struct Output {
+struct OutputPipe {
     kind: u8,
     pipe: Option<File>,
 }
 
-impl Output {
-    fn watch(&self) -> Watch {
-        Watch::new(self.pipe.as_ref(), READABLE)
+impl OutputPipe {
+    fn poll_fd(&self) -> PollFd {
+        PollFd::new(self.pipe.as_ref(), READABLE)
     }
 
     /// Sends one chunk, and says whether there was one.

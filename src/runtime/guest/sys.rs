@@ -30,11 +30,11 @@ const PR_SET_CHILD_SUBREAPER: c_int = 36;
 type Signals = [u64; 16];
 
 mod c {
-    use super::{Signals, Watch, c_int, c_ulong};
+    use super::{PollFd, Signals, c_int, c_ulong};
 
     unsafe extern "C" {
         pub fn fork() -> c_int;
-        pub fn poll(watches: *mut Watch, count: c_ulong, timeout_ms: c_int) -> c_int;
+        pub fn poll(fds: *mut PollFd, count: c_ulong, timeout_ms: c_int) -> c_int;
         pub fn waitpid(pid: c_int, status: *mut c_int, options: c_int) -> c_int;
         pub fn sigprocmask(how: c_int, set: *const Signals, old: *mut Signals) -> c_int;
         pub fn signalfd(fd: c_int, set: *const Signals, flags: c_int) -> c_int;
@@ -49,15 +49,15 @@ mod c {
     }
 }
 
-/// A `pollfd`.
+/// C's `struct pollfd`.
 #[repr(C)]
-pub struct Watch {
+pub struct PollFd {
     fd: c_int,
     wanted: c_short,
     pub seen: c_short,
 }
 
-impl Watch {
+impl PollFd {
     pub fn new(file: Option<&impl AsRawFd>, wanted: c_short) -> Self {
         Self { fd: file.map_or(-1, AsRawFd::as_raw_fd), wanted, seen: 0 }
     }
@@ -67,9 +67,9 @@ impl Watch {
     }
 }
 
-pub fn poll(watches: &mut [Watch], timeout_ms: Option<c_int>) {
+pub fn poll(fds: &mut [PollFd], timeout_ms: Option<c_int>) {
     // SAFETY: the pointer and the count describe one slice.
-    unsafe { c::poll(watches.as_mut_ptr(), watches.len() as c_ulong, timeout_ms.unwrap_or(-1)) };
+    unsafe { c::poll(fds.as_mut_ptr(), fds.len() as c_ulong, timeout_ms.unwrap_or(-1)) };
 }
 
 /// The child's id, or `None` in the child.

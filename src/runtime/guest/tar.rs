@@ -61,7 +61,7 @@ pub fn pack(
     out.write_all(&[0; 2 * BLOCK])
 }
 
-/// Unpacks into `dir`, replacing files and links of the same names. Nothing lands outside `dir`.
+/// Unpacks into `dir`, replacing files and links of the same names. It writes nothing outside `dir`.
 pub fn extract(dir: &Path, mut archive: &[u8]) -> io::Result<()> {
     let malformed = || io::Error::other("the archive is cut short or is not a tar file");
     fs::create_dir_all(dir)?;

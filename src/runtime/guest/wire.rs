@@ -1,8 +1,8 @@
-//! What rollbook and the guest say to each other.
+//! The protocol between rollbook and the guest.
 //!
-//! rollbook listens and the guest dials, so rollbook never opens a path that the sandbox can change.
-//! The first connection carries the workdir and is the lifeline: the guest exits when it stirs.
-//! After it the guest keeps one connection waiting, and each carries one request.
+//! rollbook listens and the guest connects, so rollbook never opens a path that the sandbox can change.
+//! The first, or main, connection carries the workdir, and the guest exits as soon as it is closed or
+//! written to. Every later one carries one request, and the guest always keeps one open for the next.
 
 use std::io::{self, Read, Write};
 
