@@ -85,13 +85,15 @@ impl Bubblewrap {
         bwrap.env_clear().envs([("PATH", &*self.path), ("HOME", HOME), ("USER", "agent")]);
         bwrap.env("LANG", "C.UTF-8");
         bwrap.args(["--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"]);
-        bwrap.args(spec.network.is_none().then_some("--unshare-net"));
+        if spec.network.is_none() {
+            bwrap.arg("--unshare-net");
+        }
         bwrap.args(["--hostname", "sandbox", "--as-pid-1", "--new-session", "--cap-drop", "ALL"]);
         if self.is_root {
             // The guest loses these when it changes user, before it runs anything.
-            bwrap.args(
-                ["CAP_CHOWN", "CAP_SETUID", "CAP_SETGID"].iter().flat_map(|it| ["--cap-add", it]),
-            );
+            for capability in ["CAP_CHOWN", "CAP_SETUID", "CAP_SETGID"] {
+                bwrap.args(["--cap-add", capability]);
+            }
         } else {
             bwrap.args(["--unshare-user", "--uid", "1000", "--gid", "1000"]);
         }
@@ -99,7 +101,9 @@ impl Bubblewrap {
         // Separate file systems, so that a full /tmp leaves the workdir usable.
         let size = spec.resources.disk_bytes().to_string();
         let tmpfs = |bwrap: &mut Command, mode, dir| {
-            bwrap.args(["--size", &size].iter().filter(|_| self.can_size_tmpfs));
+            if self.can_size_tmpfs {
+                bwrap.args(["--size", &size]);
+            }
             bwrap.args(["--perms", mode, "--tmpfs", dir]);
         };
         tmpfs(&mut bwrap, "0755", "/");
@@ -130,8 +134,12 @@ impl Bubblewrap {
         bwrap.arg("--ro-bind").arg(sandbox::sockets(runtime_dir)).arg(wire::SOCKETS);
 
         bwrap.args(["--chdir", "/", sandbox::GUEST]);
-        bwrap.args(spec.workdir.as_ref().map(|dir| format!("workdir={dir}")));
-        bwrap.args(self.is_root.then(|| format!("user={user}")));
+        if let Some(dir) = &spec.workdir {
+            bwrap.arg(format!("workdir={dir}"));
+        }
+        if self.is_root {
+            bwrap.arg(format!("user={user}"));
+        }
         bwrap.arg(format!("memory={}", spec.resources.memory_bytes()));
         bwrap.arg(format!("processes={}", spec.max_processes));
         if self.is_root || self.counts_by_namespace {
@@ -169,7 +177,10 @@ fn python_parts(python: &Path) -> Option<(PathBuf, BTreeSet<PathBuf>)> {
     let parts = prefixes.flat_map(|prefix| PYTHON.map(|part| prefix.join(part)));
     let is_needed = |part: &PathBuf| part.exists() && !SYSTEM.iter().any(|it| part.starts_with(it));
     let parts: BTreeSet<_> = parts.filter(is_needed).collect();
-    Some((executable.parent()?.to_owned(), parts)).filter(|(_, parts)| !parts.is_empty())
+    if parts.is_empty() {
+        return None;
+    }
+    Some((executable.parent()?.to_owned(), parts))
 }
 
 fn resolve_parent_dirs(path: &Path) -> PathBuf {
@@ -189,8 +200,10 @@ fn bind(path: &Path) -> Vec<String> {
 
 /// If bubblewrap created the folders above a mount implicitly, other users could not enter them.
 fn create_parents(path: &Path) -> Vec<String> {
-    let parent = path.parent().filter(|parent| parent.parent().is_some());
-    parent.map(|parent| vec!["--dir".into(), text(parent)]).unwrap_or_default()
+    match path.parent() {
+        Some(parent) if parent.parent().is_some() => vec!["--dir".into(), text(parent)],
+        _ => Vec::new(),
+    }
 }
 
 fn text(path: &Path) -> String {

@@ -106,7 +106,10 @@ impl Exit {
 
 impl From<ExitStatus> for Exit {
     fn from(status: ExitStatus) -> Self {
-        status.code().map_or_else(|| Self::Signal(status.signal().unwrap_or(0)), Self::Code)
+        match status.code() {
+            Some(code) => Self::Code(code),
+            None => Self::Signal(status.signal().unwrap_or(0)),
+        }
     }
 }
 
@@ -178,7 +181,8 @@ pub(super) async fn run<F: Future<Output = Result<Exit, Failure>>>(
     execute: impl FnOnce(Command, Streams) -> F,
 ) -> Result<Output, Failure> {
     let half = max_output_bytes / 2;
-    let [stdout, stderr] = [(); 2].map(|()| Capture::new(half, max_output_bytes - half));
+    let stdout = Capture::new(half, max_output_bytes - half);
+    let stderr = Capture::new(half, max_output_bytes - half);
     let streams = Streams {
         stdin: command.stdin.take().map(|bytes| Box::new(io::Cursor::new(bytes)) as Source),
         stdout: Box::new(stdout.clone()),

@@ -16,7 +16,7 @@ use super::bubblewrap::PROCESS_HEADROOM;
 use super::command::{Capture, STDERR_TAIL_BYTES};
 use super::guest::{tar, wire};
 use super::janitor::RuntimeDir;
-use super::settings::RuntimeSpec;
+use super::settings::{Mount, RuntimeSpec};
 use super::tasks::blocking;
 use super::{cleanup, host, sandbox};
 
@@ -67,9 +67,15 @@ impl ContainerEngine {
         // SELinux would keep the guest from rollbook's sockets.
         run.args(["--init=false", "--security-opt=label=disable", "--hostname=sandbox"]);
         // Podman would pass on the host's proxy variables, which can hold a password.
-        run.args(self.is_podman.then_some("--http-proxy=false"));
-        run.args(network.map(|network| format!("--network={network}")));
-        run.args(spec.user.as_ref().map(|user| format!("--user={user}")));
+        if self.is_podman {
+            run.arg("--http-proxy=false");
+        }
+        if let Some(network) = network {
+            run.arg(format!("--network={network}"));
+        }
+        if let Some(user) = &spec.user {
+            run.arg(format!("--user={user}"));
+        }
 
         let memory = spec.resources.memory_bytes();
         run.args([format!("--memory={memory}"), format!("--memory-swap={memory}")]);
@@ -79,24 +85,27 @@ impl ContainerEngine {
             let cores = std::thread::available_parallelism().map_or(cpu, |it| it.get() as f64);
             run.arg(format!("--cpus={}", cpu.clamp(0.01, cores)));
         }
-        match spec.resources.gpus.unwrap_or(0) {
-            0 => &mut run,
-            gpus if self.is_podman => {
-                run.args((0..gpus).map(|at| format!("--device=nvidia.com/gpu={at}")))
-            }
-            gpus => run.arg(format!("--gpus={gpus}")),
-        };
+        let gpus = spec.resources.gpus.unwrap_or(0);
+        if self.is_podman {
+            run.args((0..gpus).map(|at| format!("--device=nvidia.com/gpu={at}")));
+        } else if gpus > 0 {
+            run.arg(format!("--gpus={gpus}"));
+        }
 
         let mut mount = |host: &Path, inside: &Path| {
             run.arg(format!("--volume={}:{}:ro", host.display(), inside.display()));
         };
-        spec.mounts.iter().for_each(|it| mount(&it.host, &it.inside));
+        for Mount { host, inside } in &spec.mounts {
+            mount(host, inside);
+        }
         mount(&runtime_dir.guest()?, sandbox::GUEST.as_ref());
         mount(&sandbox::sockets(runtime_dir), wire::SOCKETS.as_ref());
 
         run.args(["--entrypoint", sandbox::GUEST, image]);
         run.arg(format!("processes={}", spec.max_processes));
-        run.args(spec.workdir.as_ref().map(|dir| format!("workdir={dir}")));
+        if let Some(dir) = &spec.workdir {
+            run.arg(format!("workdir={dir}"));
+        }
         Ok(run)
     }
 
@@ -123,8 +132,12 @@ impl ContainerEngine {
         tracing::info!("building an image from {}", context.display());
         let mut build = tokio::process::Command::new(&self.program);
         build.args(["build", "--force-rm", "--tag", image]);
-        build.args(self.is_podman.then_some("--http-proxy=false"));
-        build.args(network.map(|network| format!("--network={network}")));
+        if self.is_podman {
+            build.arg("--http-proxy=false");
+        }
+        if let Some(network) = network {
+            build.arg(format!("--network={network}"));
+        }
         let (reader, writer) = io::pipe()?;
         build.arg(path::absolute(context)?).stdin(Stdio::null()).stdout(writer.try_clone()?);
         let mut child = build.stderr(writer).kill_on_drop(true).spawn()?;

@@ -107,8 +107,11 @@ struct TeardownHandles {
 impl RuntimeDir {
     /// The guest program, as a file that can be mounted.
     pub fn guest(&self) -> io::Result<PathBuf> {
-        let process_dir = self.handles.lock().as_ref().map(|handles| handles.process_dir.clone());
-        process_dir.ok_or(io::ErrorKind::NotFound)?.guest()
+        let process_dir = match &*self.handles.lock() {
+            Some(handles) => handles.process_dir.clone(),
+            None => return Err(io::ErrorKind::NotFound.into()),
+        };
+        process_dir.guest()
     }
 
     /// Takes over the program that launched the sandbox, so that the teardown waits for its exit.
@@ -222,11 +225,16 @@ fn sweep(root: &Path) {
         let entries = fs::read_dir(path).into_iter().flatten().flatten();
         entries.map(|entry| entry.path()).filter(|path| path.is_dir())
     };
-    for process_dir in folders(root).take_while(|_| check_private(root).is_ok()) {
+    for process_dir in folders(root) {
+        if check_private(root).is_err() {
+            return;
+        }
         if let Ok(lock) = File::open(&process_dir)
             && lock.try_lock().is_ok()
         {
-            folders(&process_dir).for_each(|runtime_dir| cleanup::remove_runtime(&runtime_dir));
+            for runtime_dir in folders(&process_dir) {
+                cleanup::remove_runtime(&runtime_dir);
+            }
             remove_if_empty(&process_dir);
         }
     }

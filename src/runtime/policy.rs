@@ -65,7 +65,11 @@ impl NetworkPolicy {
     }
 
     pub fn narrowed(mut self, allow: Option<Vec<HostRule>>, block: Vec<HostRule>) -> Self {
-        self.allow.extend(allow.filter(|rules| !rules.iter().any(HostRule::is_everything)));
+        if let Some(rules) = allow
+            && !rules.iter().any(HostRule::is_everything)
+        {
+            self.allow.push(rules);
+        }
         self.block.extend(block);
         self
     }
@@ -81,9 +85,12 @@ impl NetworkPolicy {
 
     /// Blocking a domain also blocks its subdomains.
     pub fn blocks(&self, host: &str, port: u16) -> bool {
-        let parents = host.match_indices('.').map(|(at, _)| &host[at + 1..]);
-        let mut names = parents.filter(|_| host.parse::<IpAddr>().is_err()).chain([host]);
-        names.any(|name| self.block.iter().any(|rule| rule.covers(name, port)))
+        let is_blocked = |name: &str| self.block.iter().any(|rule| rule.covers(name, port));
+        if host.parse::<IpAddr>().is_ok() {
+            return is_blocked(host);
+        }
+        let mut parent_domains = host.match_indices('.').map(|(at, _)| &host[at + 1..]);
+        is_blocked(host) || parent_domains.any(is_blocked)
     }
 
     pub fn grants(&self, host: &str, port: u16) -> bool {

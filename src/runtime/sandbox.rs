@@ -187,13 +187,16 @@ impl Sandbox {
         }
     }
 
+    /// Explains an I/O error by the sandbox's end, if it has ended.
     fn failure_to(&self, verb: &str, what: &str) -> impl FnOnce(io::Error) -> Failure {
-        move |error| match &self.0 {
-            state if state.runtime_dir.closing.is_cancelled() => stopped(),
-            state if state.ended.is_cancelled() => {
-                failure(format!("the sandbox ended unexpectedly. {}", state.stderr.text()).trim())
+        move |error| {
+            if self.0.runtime_dir.closing.is_cancelled() {
+                stopped()
+            } else if self.0.ended.is_cancelled() {
+                failure(format!("the sandbox ended unexpectedly. {}", self.0.stderr.text()).trim())
+            } else {
+                cannot(verb, what)(error)
             }
-            _ => cannot(verb, what)(error),
         }
     }
 }
@@ -255,8 +258,8 @@ impl SandboxState {
         let port = self.relay(PROXY_PORT, move |stream| proxy.clone().serve(stream)).await?;
         let (url, local) = (format!("http://127.0.0.1:{port}"), "localhost,127.0.0.1,::1,0.0.0.0");
         for (name, value) in [("http_proxy", &*url), ("https_proxy", &url), ("no_proxy", local)] {
-            self.env
-                .extend([name.to_owned(), name.to_uppercase()].map(|name| (name, value.into())));
+            self.env.push((name.to_owned(), value.to_owned()));
+            self.env.push((name.to_uppercase(), value.to_owned()));
         }
         Ok(())
     }

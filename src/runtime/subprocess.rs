@@ -109,7 +109,7 @@ impl Subprocess {
 
         let exited = CancellationToken::new();
         let feed = exited.run_until_cancelled(async {
-            if let Some((mut from, mut to)) = streams.stdin.zip(stdin) {
+            if let (Some(mut from), Some(mut to)) = (streams.stdin, stdin) {
                 let _ = tokio::io::copy(&mut from, &mut to).await;
             }
         });
@@ -139,13 +139,15 @@ impl Subprocess {
         has_stdin: bool,
     ) -> io::Result<tokio::process::Child> {
         let (name, arguments) = command.argv.split_first().ok_or(io::ErrorKind::NotFound)?;
-        let own_path = command.env.iter().rfind(|(name, _)| name == "PATH");
-        let path = own_path.map(|(_, path)| path.into()).or_else(|| std::env::var_os("PATH"));
+        let path = match command.env.iter().rfind(|(name, _)| name == "PATH") {
+            Some((_, path)) => path.into(),
+            None => std::env::var_os("PATH").unwrap_or_default(),
+        };
         // Given a bare name and a changed PATH, std would fork this whole process to search it.
         let program = if name.contains('/') {
             dir.join(name)
         } else {
-            host::find(name, &path.unwrap_or_default(), dir).ok_or(io::ErrorKind::NotFound)?
+            host::find(name, &path, dir).ok_or(io::ErrorKind::NotFound)?
         };
         let mut process = tokio::process::Command::new(program);
         process.args(arguments).current_dir(dir).process_group(0);

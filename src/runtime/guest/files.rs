@@ -17,8 +17,10 @@ pub fn read(path: &Path, limit: usize) -> io::Result<Option<Vec<u8>>> {
 }
 
 pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    if !is_plain_file(path)? {
-        path.parent().map(fs::create_dir_all).transpose()?;
+    if !is_plain_file(path)?
+        && let Some(parent) = path.parent()
+    {
+        fs::create_dir_all(parent)?;
     }
     fs::write(path, bytes)
 }

@@ -17,7 +17,9 @@ pub struct Limits {
 impl Limits {
     pub fn enforce(&self) {
         let all = processes::all();
-        if let Some(limit) = self.processes.filter(|&limit| threads(&all) > limit) {
+        if let Some(limit) = self.processes
+            && threads(&all) > limit
+        {
             kill_largest_command(&all, limit);
         } else if let Some(limit) = self.memory {
             kill_largest_processes(&all, limit);

@@ -112,7 +112,9 @@ impl Init {
             }
             let mut jobs = Vec::new();
             for (fd, (listener, socket)) in fds[3..].iter().zip(&self.relays) {
-                if let Some(Ok((stream, _))) = fd.is_ready().then(|| listener.accept()) {
+                if fd.is_ready()
+                    && let Ok((stream, _)) = listener.accept()
+                {
                     jobs.push(Job::Relay(stream, socket.clone()));
                 }
             }

@@ -86,7 +86,9 @@ pub fn kill(is_root: impl Fn(&Process) -> bool, send: impl Fn(i32, Signal)) {
             break;
         }
     }
-    stopped.keys().for_each(|&pid| send(pid, Signal::Kill));
+    for &pid in stopped.keys() {
+        send(pid, Signal::Kill);
+    }
     for _ in 0..ROUNDS {
         stopped.retain(|_, member| member.is_running());
         if stopped.is_empty() {

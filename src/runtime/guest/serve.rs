@@ -125,7 +125,7 @@ fn exchange_streams(
         let has_room = unwritten.is_empty();
         let mut fds = [
             PollFd::new(Some(stream), if has_room { READABLE | HUNG_UP } else { HUNG_UP }),
-            PollFd::new(stdin.as_ref().filter(|_| !has_room), WRITABLE),
+            PollFd::new(if has_room { None } else { stdin.as_ref() }, WRITABLE),
             PollFd::new(Some(signals), READABLE),
             outputs[0].poll_fd(),
             outputs[1].poll_fd(),
@@ -136,7 +136,10 @@ fn exchange_streams(
         }
         if fds[0].is_ready() {
             unwritten = wire::receive(stream)?.1;
-            stdin.take_if(|_| unwritten.is_empty());
+            if unwritten.is_empty() {
+                // An empty frame ends the input.
+                stdin = None;
+            }
         }
         match stdin.as_mut().map(|stdin| stdin.write(&unwritten)) {
             Some(Ok(count)) => drop(unwritten.drain(..count)),
@@ -150,8 +153,11 @@ fn exchange_streams(
         while let Reaped::Exited { pid: exited, status } = sys::reap() {
             if exited == pid {
                 for output in outputs.iter_mut() {
-                    let mut chunks = 0..CHUNKS_AFTER_EXIT;
-                    while chunks.next().is_some() && output.forward(stream)? {}
+                    for _ in 0..CHUNKS_AFTER_EXIT {
+                        if !output.forward(stream)? {
+                            break;
+                        }
+                    }
                 }
                 return wire::send(stream, wire::EXITED, status.to_string().as_bytes());
             }

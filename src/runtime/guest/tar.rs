@@ -68,9 +68,11 @@ pub fn extract(dir: &Path, mut archive: &[u8]) -> io::Result<()> {
     let (mut long_name, mut long_link) = (None, None);
     while archive.iter().take(BLOCK).any(|&byte| byte != 0) {
         let (header, rest) = archive.split_first_chunk::<BLOCK>().ok_or_else(malformed)?;
-        let size =
-            octal(&header[124..136]).filter(|_| octal(&header[148..156]) == Some(sum(header)));
-        let body = size.and_then(|size| rest.get(..size)).ok_or_else(malformed)?;
+        if octal(&header[148..156]) != Some(checksum(header)) {
+            return Err(malformed());
+        }
+        let size = octal(&header[124..136]).ok_or_else(malformed)?;
+        let body = rest.get(..size).ok_or_else(malformed)?;
         archive = rest.get(body.len().next_multiple_of(BLOCK)..).unwrap_or_default();
         match header[156] {
             b'L' => long_name = Some(text(body)),
@@ -104,7 +106,9 @@ fn create(
     if path != dir && fs::symlink_metadata(&path).is_ok_and(|found| !found.is_dir()) {
         fs::remove_file(&path)?;
     }
-    path.parent().map(fs::create_dir_all).transpose()?;
+    if let Some(parent) = path.parent() {
+        fs::create_dir_all(parent)?;
+    }
     match kind {
         b'1' => fs::hard_link(beneath(dir, link)?, path),
         b'2' => symlink(link, path),
@@ -154,8 +158,8 @@ fn write_header(
     header[100..148].copy_from_slice(&numbers.as_bytes()[..48]);
     header[156] = kind;
     header[257..265].copy_from_slice(b"ustar  \0");
-    let checksum = format!("{:06o}\0 ", sum(&header));
-    header[148..156].copy_from_slice(checksum.as_bytes());
+    let field = format!("{:06o}\0 ", checksum(&header));
+    header[148..156].copy_from_slice(field.as_bytes());
     out.write_all(&header)
 }
 
@@ -163,8 +167,8 @@ fn pad(out: &mut impl Write, size: u64) -> io::Result<()> {
     out.write_all(&[0; BLOCK][..(size.next_multiple_of(BLOCK as u64) - size) as usize])
 }
 
-/// The checksum, which counts its own field as spaces.
-fn sum(header: &[u8; BLOCK]) -> usize {
+/// It counts its own field as spaces.
+fn checksum(header: &[u8; BLOCK]) -> usize {
     let bytes = header[..148].iter().chain(&[b' '; 8]).chain(&header[156..]);
     bytes.map(|&byte| usize::from(byte)).sum()
 }
