@@ -171,7 +171,7 @@ impl Drop for RuntimeDir {
 /// The folder of one rollbook process, which is locked for as long as the process lives.
 struct ProcessDir {
     path: PathBuf,
-    guest: OnceLock<Result<PathBuf, String>>,
+    guest: OnceLock<io::Result<PathBuf>>,
     _lock: File,
 }
 
@@ -196,8 +196,10 @@ impl ProcessDir {
             fs::write(&path, guest::PROGRAM)?;
             fs::set_permissions(&path, Permissions::from_mode(0o755)).map(|()| path)
         };
-        let written = self.guest.get_or_init(|| write().map_err(|error| error.to_string()));
-        written.clone().map_err(io::Error::other)
+        match self.guest.get_or_init(write) {
+            Ok(path) => Ok(path.clone()),
+            Err(error) => Err(io::Error::other(error.to_string())),
+        }
     }
 }
 

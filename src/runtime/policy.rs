@@ -11,30 +11,42 @@ pub struct HostRule {
     port: Option<u16>,
 }
 
+/// Each message continues a sentence that names the rule.
+#[derive(Debug, thiserror::Error)]
+pub enum BadRule {
+    #[error("whose scheme is not http or https; give a port instead")]
+    Scheme,
+    #[error("whose port is not 0 to 65535")]
+    Port,
+    #[error("but address ranges are not supported; write one as `10.0.*`")]
+    AddressRange,
+    #[error("which is not a host such as `pypi.org` or `*.example.com:443`")]
+    Host,
+}
+
 impl HostRule {
-    pub fn parse(text: &str) -> Result<Self, String> {
-        let bad = |why| format!("has the rule `{text}`, {why}");
+    pub fn parse(text: &str) -> Result<Self, BadRule> {
         let (default_port, rest) = match text.trim().split_once("://") {
             None => (None, text.trim()),
             Some(("http", rest)) => (Some(80), rest),
             Some(("https", rest)) => (Some(443), rest),
-            Some(_) => return Err(bad("whose scheme is not http or https; give a port instead")),
+            Some(_) => return Err(BadRule::Scheme),
         };
         let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
         let (host, port) = match authority.rsplit_once(':') {
             Some((host, port)) if !host.contains(':') || host.ends_with(']') => {
-                (host, Some(port.parse().map_err(|_| bad("whose port is not 0 to 65535"))?))
+                (host, Some(port.parse().map_err(|_| BadRule::Port)?))
             }
             _ => (authority, default_port),
         };
         let host = normalize_host(host);
         let is_address = host.parse::<IpAddr>().is_ok();
         if is_address && path.parse::<u8>().is_ok() {
-            return Err(bad("but address ranges are not supported; write one as `10.0.*`"));
+            return Err(BadRule::AddressRange);
         }
         let is_name = host.chars().all(|c| c.is_ascii_alphanumeric() || "-._*?".contains(c));
         if host.is_empty() || !(is_name || is_address) {
-            return Err(bad("which is not a host such as `pypi.org` or `*.example.com:443`"));
+            return Err(BadRule::Host);
         }
         Ok(Self { host, port })
     }

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::io;
 use std::sync::{Arc, OnceLock};
 
+use anyhow::{anyhow, bail};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
@@ -123,14 +124,11 @@ impl Runtimes {
     }
 
     /// Fails with the rest of a sentence about the task.
-    fn choose(&self, spec: &RuntimeSpec) -> Result<Backend, String> {
+    fn choose(&self, spec: &RuntimeSpec) -> anyhow::Result<Backend> {
         if let Some(Image::Built(context)) = &spec.image
             && !["Dockerfile", "Containerfile"].iter().any(|name| context.join(name).is_file())
         {
-            return Err(format!(
-                "has a `dockerfile` folder with no Dockerfile: {}",
-                context.display()
-            ));
+            bail!("has a `dockerfile` folder with no Dockerfile: {}", context.display());
         }
         let wants_engine = spec.image.is_some() || spec.resources.gpus > Some(0);
         let kinds = match spec.kind {
@@ -156,18 +154,19 @@ impl Runtimes {
             }
         };
         let need = if wants_engine { "a container engine" } else { "a sandbox" };
-        Err(format!("needs {need}, and none can be used:{reasons}\n{advice}"))
+        bail!("needs {need}, and none can be used:{reasons}\n{advice}")
     }
 
-    fn probe(&self, kind: RuntimeType) -> Result<Backend, String> {
+    fn probe(&self, kind: RuntimeType) -> anyhow::Result<Backend> {
         let Probes { search_path, bubblewrap, docker, podman, .. } = &*self.probes;
         let engine = || ContainerEngine::probe(kind.name(), search_path).map(Arc::new);
         let found = match kind {
             RuntimeType::Subprocess => return Ok(Backend::Subprocess),
             _ if guest::PROGRAM.is_empty() => {
-                return Err("rollbook was built without sandboxes, which need Linux and a static \
+                bail!(
+                    "rollbook was built without sandboxes, which need Linux and a static \
                             C library (`glibc-static` on Fedora)"
-                    .to_owned());
+                );
             }
             RuntimeType::Bubblewrap => {
                 let found = bubblewrap.get_or_init(|| Bubblewrap::probe(search_path).map(Arc::new));
@@ -180,7 +179,7 @@ impl Runtimes {
                 podman.get_or_init(engine).as_ref().cloned().map(Backend::Container)
             }
         };
-        found.map_err(io::Error::to_string)
+        found.map_err(|error| anyhow!("{error}"))
     }
 
     /// Refuses what `kind` cannot do, and warns once about each limit that it cannot enforce.
@@ -189,50 +188,51 @@ impl Runtimes {
         kind: RuntimeType,
         backend: &Backend,
         spec: &RuntimeSpec,
-    ) -> Result<(), String> {
+    ) -> anyhow::Result<()> {
         let name = kind.name();
         let is_container = matches!(backend, Backend::Container(_));
         if spec.image.is_some() && !is_container {
-            return Err(format!(
+            bail!(
                 "needs an image, which `{name}` cannot run; set the runtime's `type` to `podman` or \
                  `docker`, or leave it unset"
-            ));
+            );
         }
         if !spec.policy.is_open() && kind == RuntimeType::Subprocess {
-            return Err("has a network policy, which `subprocess` cannot enforce; leave the \
+            bail!(
+                "has a network policy, which `subprocess` cannot enforce; leave the \
                         runtime's `type` unset to use a sandbox"
-                .to_owned());
+            );
         }
         match (&spec.network, kind) {
             (Some(network), _) if !spec.policy.is_open() => {
-                return Err(format!(
+                bail!(
                     "has a network policy, which cannot be enforced on the network `{network}`; \
                      unset the runtime's `network`"
-                ));
+                );
             }
             (Some(network), RuntimeType::Bubblewrap) if network != "host" => {
-                return Err(format!(
+                bail!(
                     "cannot join the network `{network}` under bubblewrap; set the runtime's \
                      `network` to `host`, or for no network set `allow = []`"
-                ));
+                );
             }
             _ => {}
         }
         let outside = spec.files.iter().find(|(path, _)| !settings::is_beneath(path));
         if let (Some((path, _)), RuntimeType::Subprocess) = (outside, kind) {
-            return Err(format!(
+            bail!(
                 "has the file `{path}`, which `subprocess` would write outside its workdir, on this \
                  machine; make the path relative or use a sandbox"
-            ));
+            );
         }
         if let Backend::Bubblewrap(bubblewrap) = backend
             && let Some(mount) = spec.mounts.iter().find(|it| !bubblewrap.can_read(&it.host))
         {
             let path = mount.host.display();
-            return Err(format!(
+            bail!(
                 "could not read the mount {path}, as root's sandboxes run as another user; run \
                  `chmod -R o+rX {path}`"
-            ));
+            );
         }
         let resources = &spec.resources;
         for (key, is_ignored) in [

@@ -1,7 +1,10 @@
 //! What a runtime should be like: the role's table, and then each task's fields.
+//!
+//! The functions that check one value fail with the rest of a sentence that starts with its key.
 
 use std::path::{Component, Path, PathBuf};
 
+use anyhow::{Context, anyhow, bail};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -93,16 +96,13 @@ impl RuntimeSpec {
                 }
             }
         }
-        let checked = |name, check: fn(&str) -> Result<String, String>| {
-            let text = table.get::<String>(name)?;
-            text.map(|text| check(&text).map_err(|problem| table.invalid(name, problem)))
-                .transpose()
+        let checked = |name, check: fn(&str) -> anyhow::Result<String>| {
+            let Some(text) = table.get::<String>(name)? else { return Ok(None) };
+            check(&text).map(Some).map_err(|problem| table.invalid(name, problem))
         };
         let list = |name| {
-            let texts = table.get::<Vec<String>>(name)?;
-            texts
-                .map(|texts| rules(&texts).map_err(|problem| table.invalid(name, problem)))
-                .transpose()
+            let Some(texts) = table.get::<Vec<String>>(name)? else { return Ok(None) };
+            rules(&texts).map(Some).map_err(|problem| table.invalid(name, problem))
         };
         let mount = |text: &String| {
             mount(text, &table.dir("mounts")).map_err(|problem| table.invalid("mounts", problem))
@@ -135,15 +135,23 @@ impl RuntimeSpec {
         let mut spec = self.clone();
         let context = field(task, "dockerfile", |value| build_context(text(value)?))?;
         let named = field(task, "image", |value| image(text(value)?))?;
-        spec.image = named.map(Image::Named).or(context.map(Image::Built)).or(spec.image);
+        if let Some(name) = named {
+            spec.image = Some(Image::Named(name));
+        } else if let Some(folder) = context {
+            spec.image = Some(Image::Built(folder));
+        }
         spec.workdir = spec.workdir.or(field(task, "workdir", |value| workdir(text(value)?))?);
         field(task, "resources", |value| {
-            let table = value.as_object().ok_or("must be a table of cpu, memory, gpu and disk")?;
-            table.iter().filter(|(_, value)| is_set(value)).try_for_each(|(name, value)| {
-                spec.resources
-                    .set_if_unset(name, value)
-                    .map_err(|problem| format!("has `{name}`, which {problem}"))
-            })
+            let table =
+                value.as_object().context("must be a table of cpu, memory, gpu and disk")?;
+            for (name, value) in table {
+                if is_set(value)
+                    && let Err(problem) = spec.resources.set_if_unset(name, value)
+                {
+                    bail!("has `{name}`, which {problem}");
+                }
+            }
+            Ok(())
         })?;
         let list = |value: &Value| match value {
             Value::Array(items) => rules(&items.iter().map(text).collect::<Result<Vec<_>, _>>()?),
@@ -166,11 +174,12 @@ impl Resources {
     }
 
     /// Checks `value`, and keeps it unless the resource is already set.
-    fn set_if_unset(&mut self, name: &str, value: &Value) -> Result<(), String> {
+    fn set_if_unset(&mut self, name: &str, value: &Value) -> anyhow::Result<()> {
         let text = value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned());
         let amount = |unit| {
             let amount = text.parse().ok().filter(|amount| (0.01..=1e6).contains(amount));
-            amount.ok_or_else(|| format!("must be a number of {unit}, 0.01 or more, not `{text}`"))
+            amount
+                .with_context(|| format!("must be a number of {unit}, 0.01 or more, not `{text}`"))
         };
         match name {
             "cpu" => self.cpu = self.cpu.or(Some(amount("cores")?)),
@@ -178,12 +187,17 @@ impl Resources {
             "disk" => self.disk_gb = self.disk_gb.or(Some(amount("GB")?)),
             "gpu" => {
                 let is_model = value.is_string() && text.starts_with(char::is_alphabetic);
-                let count =
-                    text.split_once(':').map_or(if is_model { "1" } else { &text }, |it| it.1);
-                let count = count.parse().map_err(|_| "must be a count, as in `2` or `A100:2`")?;
+                let count = match text.split_once(':') {
+                    Some((_, count)) => count,
+                    None if is_model => "1",
+                    None => &text,
+                };
+                let Ok(count) = count.parse() else {
+                    bail!("must be a count, as in `2` or `A100:2`")
+                };
                 self.gpus = self.gpus.or(Some(count));
             }
-            _ => return Err(format!("is not one of {}", RESOURCES.join(", "))),
+            _ => bail!("is not one of {}", RESOURCES.join(", ")),
         }
         Ok(())
     }
@@ -199,7 +213,7 @@ pub fn is_beneath(path: &str) -> bool {
 fn field<T>(
     task: &Task,
     name: &str,
-    read: impl FnOnce(&Value) -> Result<T, String>,
+    read: impl FnOnce(&Value) -> anyhow::Result<T>,
 ) -> Result<Option<T>, Invalid> {
     let value = task.fields.get(name).filter(|value| is_set(value));
     let invalid = |problem| Invalid::new(format!("task `{}`: `{name}` {problem}", task.key));
@@ -211,34 +225,39 @@ fn is_set(value: &Value) -> bool {
     !value.is_null() && value != ""
 }
 
-fn text(value: &Value) -> Result<&str, String> {
-    value.as_str().ok_or_else(|| format!("must be text, not {value}"))
+fn text(value: &Value) -> anyhow::Result<&str> {
+    value.as_str().with_context(|| format!("must be text, not {value}"))
 }
 
 fn bytes(gigabytes: f64) -> u64 {
     (gigabytes * f64::from(1 << 30)) as u64
 }
 
-fn rules(texts: &[impl AsRef<str>]) -> Result<Vec<HostRule>, String> {
-    texts.iter().map(|text| HostRule::parse(text.as_ref())).collect()
+fn rules(texts: &[impl AsRef<str>]) -> anyhow::Result<Vec<HostRule>> {
+    let parse =
+        |text: &str| HostRule::parse(text).map_err(|why| anyhow!("has the rule `{text}`, {why}"));
+    texts.iter().map(|text| parse(text.as_ref())).collect()
 }
 
 /// Refuses any name that the container engine could take for one of its options.
-fn image(name: &str) -> Result<String, String> {
+fn image(name: &str) -> anyhow::Result<String> {
     let is_name = name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@".contains(c));
-    is_name.then(|| name.to_owned()).ok_or_else(|| format!("is `{name}`, which is no image's name"))
+    if !is_name {
+        bail!("is `{name}`, which is not a valid image name");
+    }
+    Ok(name.to_owned())
 }
 
-fn workdir(dir: &str) -> Result<String, String> {
-    let is_absolute = dir.starts_with('/') && !dir.contains('\0');
-    is_absolute
-        .then(|| dir.to_owned())
-        .ok_or_else(|| format!("must be an absolute path, not `{dir}`"))
+fn workdir(dir: &str) -> anyhow::Result<String> {
+    if !dir.starts_with('/') || dir.contains('\0') {
+        bail!("must be an absolute path, not `{dir}`");
+    }
+    Ok(dir.to_owned())
 }
 
-fn build_context(path: &str) -> Result<PathBuf, String> {
-    let folder = std::path::absolute(path).map_err(|error| format!("is not a path: {error}"))?;
+fn build_context(path: &str) -> anyhow::Result<PathBuf> {
+    let folder = std::path::absolute(path).map_err(|error| anyhow!("is not a path: {error}"))?;
     let folder = match folder.parent() {
         Some(parent) if folder.ends_with("Dockerfile") => parent.to_owned(),
         _ => folder,
@@ -246,34 +265,38 @@ fn build_context(path: &str) -> Result<PathBuf, String> {
     Ok(folder)
 }
 
-fn files(value: &Value) -> Result<Vec<(String, String)>, String> {
-    let file = |(path, content): (&String, &Value)| match content {
-        _ if Path::new(path).file_name().is_none() => {
-            Err(format!("has `{path}`, which names no file"))
+fn files(value: &Value) -> anyhow::Result<Vec<(String, String)>> {
+    let mut files = Vec::new();
+    for (path, content) in value.as_object().context("must be a table of paths and their texts")? {
+        if Path::new(path).file_name().is_none() {
+            bail!("has `{path}`, which names no file");
         }
-        Value::String(text) => Ok((path.clone(), text.clone())),
-        _ => Err(format!("must give text for `{path}`")),
-    };
-    value.as_object().ok_or("must be a table of paths and their texts")?.iter().map(file).collect()
+        let Value::String(text) = content else { bail!("must give text for `{path}`") };
+        files.push((path.clone(), text.clone()));
+    }
+    Ok(files)
 }
 
 /// `HOST` or `HOST:INSIDE`.
-fn mount(text: &str, dir: &Path) -> Result<Mount, String> {
+fn mount(text: &str, dir: &Path) -> anyhow::Result<Mount> {
     let text = text.strip_suffix(":ro").unwrap_or(text);
-    let (host, inside) = text.split_once(':').map_or((text, None), |(a, b)| (a, Some(b)));
+    let (host, inside) = match text.split_once(':') {
+        Some((host, inside)) => (host, Some(inside)),
+        None => (text, None),
+    };
     let host = match (host.strip_prefix("~/"), std::env::home_dir()) {
         (Some(rest), Some(home)) => home.join(rest),
         _ => dir.join(host),
     };
     let found = host.canonicalize();
-    let found = found.map_err(|error| format!("names {}: {error}", host.display()))?;
+    let found = found.map_err(|error| anyhow!("names {}: {error}", host.display()))?;
     match inside {
         None if text.starts_with(['/', '~']) => Ok(Mount { host: found, inside: host }),
         None => Ok(Mount { host: found.clone(), inside: found }),
         Some(inside) if inside.starts_with('/') && !inside.contains(':') => {
             Ok(Mount { host: found, inside: inside.into() })
         }
-        Some(_) => Err(format!("has `{text}`; write `HOST` or `HOST:/INSIDE`, both read-only")),
+        Some(_) => bail!("has `{text}`; write `HOST` or `HOST:/INSIDE`, both read-only"),
     }
 }
 
