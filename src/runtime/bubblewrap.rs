@@ -46,8 +46,7 @@ pub struct Bubblewrap {
 impl Bubblewrap {
     /// Blocks. Fails with the reason that bubblewrap cannot be used.
     pub fn probe(search_path: &OsStr) -> io::Result<Self> {
-        let find = |name| host::find(name, search_path, Path::new(""));
-        let program = find("bwrap").ok_or_else(|| io::Error::other("`bwrap` is not on PATH"))?;
+        let program = host::find("bwrap", search_path)?;
         let mut mounts = system_mounts();
         let mut trial = Command::new(&program);
         trial.args(["--unshare-all", "--proc", "/proc", "--dev", "/dev"]).args(&mounts);
@@ -55,7 +54,9 @@ impl Bubblewrap {
         host::output(trial.args(["--setenv", "PATH", PATH, "true"]))?;
 
         let mut path = PATH.to_owned();
-        if let Some((bin, parts)) = find("python3").and_then(|python| python_parts(&python)) {
+        if let Ok(python) = host::find("python3", search_path)
+            && let Some((bin, parts)) = python_parts(&python)
+        {
             mounts.extend(parts.iter().flat_map(|part| bind(part)));
             path = format!("{}:{path}", bin.display());
         }

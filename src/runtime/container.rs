@@ -34,8 +34,7 @@ pub struct ContainerEngine {
 impl ContainerEngine {
     /// Blocks. Fails with the reason that the engine cannot be used.
     pub fn probe(name: &str, search_path: &OsStr) -> io::Result<Self> {
-        let program = host::find(name, search_path, Path::new(""))
-            .ok_or_else(|| io::Error::other(format!("`{name}` is not on PATH")))?;
+        let program = host::find(name, search_path)?;
         // Unlike `--version`, this needs the daemon.
         host::output(Command::new(&program).arg("version"))?;
         let version = host::output(Command::new(&program).arg("--version"))?;

@@ -19,7 +19,6 @@ use super::command::{self, Child, Command, Exit, Output, Sink, Streams};
 use super::failures::{cannot, stopped};
 use super::guest::processes::{self, Process};
 use super::guest::{files, tar, wire};
-use super::host;
 use super::interface::Runtime;
 use super::janitor::RuntimeDir;
 use super::process_tree::{MARKER_VARIABLE, PidFile, ProcessTree};
@@ -140,14 +139,14 @@ impl Subprocess {
     ) -> io::Result<tokio::process::Child> {
         let (name, arguments) = command.argv.split_first().ok_or(io::ErrorKind::NotFound)?;
         let path = match command.env.iter().rfind(|(name, _)| name == "PATH") {
-            Some((_, path)) => path.into(),
+            Some((_, path)) => OsString::from(path),
             None => std::env::var_os("PATH").unwrap_or_default(),
         };
         // Given a bare name and a changed PATH, std would fork this whole process to search it.
         let program = if name.contains('/') {
             dir.join(name)
         } else {
-            host::find(name, &path, dir).ok_or(io::ErrorKind::NotFound)?
+            which::which_in(name, Some(path), dir).map_err(|_| io::ErrorKind::NotFound)?
         };
         let mut process = tokio::process::Command::new(program);
         process.args(arguments).current_dir(dir).process_group(0);
