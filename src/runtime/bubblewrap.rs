@@ -80,8 +80,7 @@ impl Bubblewrap {
     }
 
     pub fn launcher(&self, runtime_dir: &RuntimeDir, spec: &RuntimeSpec) -> io::Result<Command> {
-        let random = uuid::Uuid::new_v4().as_fields().0;
-        let user = if self.is_root { FIRST_UNUSED_UID + (random >> 5) } else { 1000 };
+        let user = if self.is_root { FIRST_UNUSED_UID + fastrand::u32(..1 << 27) } else { 1000 };
         let mut bwrap = Command::new(&self.program);
         bwrap.env_clear().envs([("PATH", &*self.path), ("HOME", HOME), ("USER", "agent")]);
         bwrap.env("LANG", "C.UTF-8");

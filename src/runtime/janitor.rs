@@ -15,7 +15,6 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use uuid::Uuid;
 
 use super::tasks::blocking;
 use super::{cleanup, guest};
@@ -65,7 +64,7 @@ impl Janitor {
             Some(process_dir) => process_dir.clone(),
             None => slot.insert(Arc::new(ProcessDir::create(&self.root())?)).clone(),
         };
-        let name = format!("rollbook-{:016x}", Uuid::new_v4().as_u64_pair().1);
+        let name = format!("rollbook-{:016x}", fastrand::u64(..));
         let path = process_dir.path.join(&name);
         fs::create_dir(&path)?;
         Ok(RuntimeDir {
@@ -180,7 +179,7 @@ impl ProcessDir {
         DirBuilder::new().recursive(true).mode(0o700).create(root)?;
         check_private(root)?;
         loop {
-            let path = root.join(format!("{:016x}", Uuid::new_v4().as_u64_pair().1));
+            let path = root.join(format!("{:016x}", fastrand::u64(..)));
             fs::create_dir(&path)?;
             // Until it is locked, another process's sweep may take it for a dead run's.
             let locked = File::open(&path).and_then(|file| file.lock().map(|()| file));

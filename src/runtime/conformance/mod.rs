@@ -194,7 +194,7 @@ struct Sleep(u32);
 
 impl Sleep {
     fn new() -> Self {
-        Self(1_000_000 + (uuid::Uuid::new_v4().as_fields().0 >> 2))
+        Self(fastrand::u32(1_000_000..1 << 30))
     }
 
     /// Starts three in the background: a plain one, an orphan in its own session, and one with no
