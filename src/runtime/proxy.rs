@@ -5,8 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use percent_encoding::percent_decode_str;
+use hyper_util::client::proxy::matcher::Matcher;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::sync::watch;
@@ -15,6 +14,7 @@ use url::Url;
 use super::policy::{self, NetworkPolicy};
 
 const MAX_HEAD_BYTES: u64 = 64 << 10;
+const MAX_HEADERS: usize = 256;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
@@ -24,12 +24,20 @@ pub struct Proxy {
     restricted: watch::Receiver<bool>,
 }
 
-/// A connection towards a host, which stands while the policy allows it.
-struct Route {
+/// A connection towards a host, which stays open for as long as the policy allows it.
+struct Outbound {
     stream: TcpStream,
-    /// The header that the host's own proxy wants, if the stream is to that proxy.
-    upstream: Option<String>,
+    /// Set if the stream leads to the host machine's own proxy.
+    upstream: Option<UpstreamProxy>,
     is_allowed: bool,
+}
+
+/// The proxy that the host machine's variables name.
+#[derive(Debug, PartialEq, Eq)]
+struct UpstreamProxy {
+    address: String,
+    /// A whole `Proxy-Authorization` line, or empty.
+    login: String,
 }
 
 impl Proxy {
@@ -43,15 +51,15 @@ impl Proxy {
 
     /// Joins a connection to one fixed host.
     pub async fn forward(self, inside: UnixStream, host: String, port: u16) -> io::Result<()> {
-        let route = self.connect(&host, port, "http").await?;
-        self.join(inside, route).await
+        let outbound = self.connect(&host, port, "http").await?;
+        self.join(inside, outbound).await
     }
 
     /// Serves one tunnel or one plain request.
     pub async fn serve(self, inside: UnixStream) -> io::Result<()> {
         let mut inside = BufReader::new(inside);
         let error = match self.open(&mut inside).await {
-            Ok(route) => return self.join(inside, route).await,
+            Ok(outbound) => return self.join(inside, outbound).await,
             Err(error) => error,
         };
         let status = match error.kind() {
@@ -64,53 +72,64 @@ impl Proxy {
         inside.write_all(format!("{head}Connection: close\r\n\r\n{body}").as_bytes()).await
     }
 
-    async fn open(&self, inside: &mut BufReader<UnixStream>) -> io::Result<Route> {
+    /// Reads the request's head, connects to its host, and passes the head on.
+    async fn open(&self, inside: &mut BufReader<UnixStream>) -> io::Result<Outbound> {
         let malformed = || io::Error::new(io::ErrorKind::InvalidInput, "not a proxy request");
-        let head = read_head(inside).await?.ok_or_else(malformed)?;
-        let words: Vec<_> = head.first().ok_or_else(malformed)?.split(' ').collect();
-        let [method, target, version] = words[..] else { return Err(malformed()) };
+        let head = read_head(inside).await?;
+        let mut headers = vec![httparse::EMPTY_HEADER; MAX_HEADERS];
+        let mut request = httparse::Request::new(&mut headers);
+        let parsed = request.parse(&head);
+        let (Ok(httparse::Status::Complete(_)), Some(method), Some(target), Some(minor_version)) =
+            (parsed, request.method, request.path, request.version)
+        else {
+            return Err(malformed());
+        };
         let is_tunnel = method == "CONNECT";
         let url =
             if is_tunnel { Url::parse(&format!("https://{target}")) } else { Url::parse(target) };
-        let url =
-            url.ok().filter(|url| is_tunnel || url.scheme() == "http").ok_or_else(malformed)?;
-        let (host, port) = url.host_str().zip(url.port_or_known_default()).ok_or_else(malformed)?;
-        let mut route = self.connect(&policy::normalize_host(host), port, url.scheme()).await?;
+        let url = url.map_err(|_| malformed())?;
+        if !is_tunnel && url.scheme() != "http" {
+            return Err(malformed());
+        }
+        let (Some(host), Some(port)) = (url.host_str(), url.port_or_known_default()) else {
+            return Err(malformed());
+        };
+        let mut outbound = self.connect(&policy::normalize_host(host), port, url.scheme()).await?;
 
         let authority = &url[url::Position::BeforeHost..url::Position::AfterPort];
         let path = &url[url::Position::BeforePath..url::Position::AfterQuery];
-        let mut request = match (&route.upstream, is_tunnel) {
+        let version = format!("HTTP/1.{minor_version}");
+        let mut start = match (&outbound.upstream, is_tunnel) {
             (None, true) => {
                 inside.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n").await?;
-                return Ok(route);
+                return Ok(outbound);
             }
             (None, false) => format!("{method} {path} {version}\r\n"),
-            (Some(login), true) => format!("CONNECT {host}:{port} {version}\r\n{login}"),
-            (Some(login), false) => {
-                format!("{method} http://{authority}{path} {version}\r\n{login}")
+            (Some(proxy), true) => format!("CONNECT {host}:{port} {version}\r\n{}", proxy.login),
+            (Some(proxy), false) => {
+                format!("{method} http://{authority}{path} {version}\r\n{}", proxy.login)
             }
         };
         // Only this request's host was checked, so the connection must carry no other.
-        request += &format!("Host: {authority}\r\n");
-        request += if is_tunnel { "" } else { "Connection: close\r\n" };
-        for line in &head[1..] {
-            let name = line.split(':').next().unwrap_or_default().trim().to_ascii_lowercase();
-            if !matches!(&*name, "host" | "connection" | "keep-alive")
-                && !name.starts_with("proxy-")
-            {
-                request += &format!("{line}\r\n");
-            }
+        start += &format!("Host: {authority}\r\n");
+        if !is_tunnel {
+            start += "Connection: close\r\n";
         }
-        route.stream.write_all(format!("{request}\r\n").as_bytes()).await?;
-        Ok(route)
+        let mut forwarded = start.into_bytes();
+        for header in request.headers.iter().filter(|header| is_forwarded(header.name)) {
+            forwarded.extend([header.name.as_bytes(), b": ", header.value, b"\r\n"].concat());
+        }
+        forwarded.extend(b"\r\n");
+        outbound.stream.write_all(&forwarded).await?;
+        Ok(outbound)
     }
 
-    async fn connect(&self, host: &str, port: u16, scheme: &str) -> io::Result<Route> {
+    async fn connect(&self, host: &str, port: u16, scheme: &str) -> io::Result<Outbound> {
         let refused =
             |why| io::Error::new(io::ErrorKind::PermissionDenied, format!("{host}:{port} {why}"));
         let is_restricted = *self.restricted.borrow();
         let mut is_allowed = self.policy.allows(host, port);
-        // Before the look-up, which would itself carry a name out.
+        // Checked before the DNS look-up, which could itself leak data in the name.
         if is_restricted && !is_allowed {
             return Err(refused("is not allowed"));
         }
@@ -126,69 +145,66 @@ impl Proxy {
             return Err(refused("has a blocked address"));
         }
         let upstream =
-            upstream(scheme, host, |name| std::env::var(name).ok()).filter(|_| !is_local);
+            if is_local { None } else { upstream_proxy(&Matcher::from_env(), scheme, host) };
         let connect = async {
             match &upstream {
-                Some((address, _)) => TcpStream::connect(address).await,
+                Some(proxy) => TcpStream::connect(&proxy.address).await,
                 None => TcpStream::connect(&resolved?[..]).await,
             }
         };
         let stream = tokio::time::timeout(CONNECT_TIMEOUT, connect).await??;
         stream.set_nodelay(true)?;
-        Ok(Route { stream, upstream: upstream.map(|(_, login)| login), is_allowed })
+        Ok(Outbound { stream, upstream, is_allowed })
     }
 
     /// A connection that was made during setup is cut when the policy comes into force.
     async fn join(
         mut self,
         mut inside: impl AsyncRead + AsyncWrite + Unpin,
-        mut route: Route,
+        mut outbound: Outbound,
     ) -> io::Result<()> {
         tokio::select! {
             biased;
-            _ = self.restricted.wait_for(|&restricted| restricted), if !route.is_allowed => Ok(()),
-            copied = tokio::io::copy_bidirectional(&mut inside, &mut route.stream) => copied.map(drop),
+            _ = self.restricted.wait_for(|&restricted| restricted), if !outbound.is_allowed => Ok(()),
+            copied = tokio::io::copy_bidirectional(&mut inside, &mut outbound.stream) => copied.map(drop),
         }
     }
 }
 
-/// The lines before the first empty one, or `None` if it does not come in time.
-async fn read_head(stream: &mut BufReader<UnixStream>) -> io::Result<Option<Vec<String>>> {
-    let (mut lines, mut head) = (stream.take(MAX_HEAD_BYTES).lines(), Vec::new());
-    while let Some(line) = lines.next_line().await? {
-        if line.is_empty() {
-            return Ok(Some(head));
+/// Reads up to the first empty line and no further, because the rest is relayed as it is.
+async fn read_head(stream: &mut BufReader<UnixStream>) -> io::Result<Vec<u8>> {
+    let mut stream = stream.take(MAX_HEAD_BYTES);
+    let mut head = Vec::new();
+    while !head.ends_with(b"\n\r\n") && !head.ends_with(b"\n\n") {
+        if stream.read_until(b'\n', &mut head).await? == 0 {
+            break;
         }
-        head.push(line);
     }
-    Ok(None)
+    Ok(head)
 }
 
-/// The address of the proxy that the host itself would use, and the header that logs in to it.
-fn upstream(
-    scheme: &str,
-    host: &str,
-    env: impl Fn(&str) -> Option<String>,
-) -> Option<(String, String)> {
-    let variable = |name: &str| env(name).or_else(|| env(&name.to_uppercase()));
-    let is_exempt = |entry: &str| {
-        let domain = entry.trim().trim_start_matches(['*', '.']);
-        entry == "*" || host == domain || host.ends_with(&format!(".{domain}"))
-    };
-    if variable("no_proxy").is_some_and(|list| list.split(',').any(is_exempt)) {
+/// False for the headers that this proxy writes itself, and for those that are addressed to it.
+fn is_forwarded(header: &str) -> bool {
+    let name = header.to_ascii_lowercase();
+    !matches!(&*name, "host" | "connection" | "keep-alive") && !name.starts_with("proxy-")
+}
+
+/// The proxy that the host machine itself would use for `host`, if it is a plain HTTP one.
+fn upstream_proxy(matcher: &Matcher, scheme: &str, host: &str) -> Option<UpstreamProxy> {
+    let is_ipv6 = host.contains(':');
+    let target =
+        if is_ipv6 { format!("{scheme}://[{host}]") } else { format!("{scheme}://{host}") };
+    let proxy = matcher.intercept(&target.parse().ok()?)?;
+    let uri = proxy.uri();
+    if uri.scheme_str() != Some("http") {
         return None;
     }
-    let proxy = variable(&format!("{scheme}_proxy"))?;
-    let url = Url::parse(&if proxy.contains("://") { proxy } else { format!("http://{proxy}") });
-    let url = url.ok().filter(|url| url.scheme() == "http")?;
-    let login = url.password().map(|password| {
-        let pair: Vec<u8> = percent_decode_str(&format!("{}:{password}", url.username())).collect();
-        format!("Proxy-Authorization: Basic {}\r\n", BASE64_STANDARD.encode(pair))
-    });
-    Some((
-        format!("{}:{}", url.host_str()?, url.port_or_known_default()?),
-        login.unwrap_or_default(),
-    ))
+    let login = match proxy.basic_auth() {
+        Some(value) => format!("Proxy-Authorization: {}\r\n", value.to_str().ok()?),
+        None => String::new(),
+    };
+    let address = format!("{}:{}", uri.host()?, uri.port_u16().unwrap_or(80));
+    Some(UpstreamProxy { address, login })
 }
 
 #[cfg(test)]
@@ -254,17 +270,20 @@ mod tests {
 
     #[test]
     fn the_hosts_own_proxy_is_used_unless_the_host_is_exempt() {
-        let env = |name: &str| match name {
-            "HTTPS_PROXY" => Some("http://me:p%40@proxy.test:3128".to_owned()),
-            "no_proxy" => Some("localhost, .corp.test".to_owned()),
-            _ => None,
-        };
-        let login = "Proxy-Authorization: Basic bWU6cEA=\r\n";
-        assert_eq!(
-            upstream("https", "a.test", env),
-            Some(("proxy.test:3128".into(), login.into()))
-        );
-        assert_eq!(upstream("https", "git.corp.test", env), None);
-        assert_eq!(upstream("http", "a.test", env), None);
+        let matcher = Matcher::builder()
+            .https("http://me:p%40@proxy.test:3128")
+            .no("localhost, .corp.test")
+            .build();
+        let expected = Some(UpstreamProxy {
+            address: "proxy.test:3128".into(),
+            login: "Proxy-Authorization: Basic bWU6cEA=\r\n".into(),
+        });
+        assert_eq!(upstream_proxy(&matcher, "https", "a.test"), expected);
+        assert_eq!(upstream_proxy(&matcher, "https", "2001:db8::1"), expected);
+        assert_eq!(upstream_proxy(&matcher, "https", "git.corp.test"), None);
+        assert_eq!(upstream_proxy(&matcher, "http", "a.test"), None);
+
+        let socks = Matcher::builder().all("socks5://proxy.test:1080").build();
+        assert_eq!(upstream_proxy(&socks, "https", "a.test"), None);
     }
 }
