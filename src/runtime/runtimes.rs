@@ -163,10 +163,7 @@ impl Runtimes {
         let found = match kind {
             RuntimeType::Subprocess => return Ok(Backend::Subprocess),
             _ if guest::PROGRAM.is_empty() => {
-                bail!(
-                    "rollbook was built without sandboxes, which need Linux and a static \
-                            C library (`glibc-static` on Fedora)"
-                );
+                bail!("sandboxes need Linux on x86_64, aarch64, riscv64, powerpc64 or s390x");
             }
             RuntimeType::Bubblewrap => {
                 let found = bubblewrap.get_or_init(|| Bubblewrap::probe(search_path).map(Arc::new));

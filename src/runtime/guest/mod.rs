@@ -12,5 +12,5 @@ pub mod tar;
 #[allow(dead_code, reason = "each side uses its own half of the protocol")]
 pub mod wire;
 
-/// Empty where the guest could not be built.
+/// Empty on a target that the guest does not support.
 pub const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/guest"));
