@@ -22,6 +22,8 @@ const RESOURCES: [&str; 4] = ["cpu", "memory", "gpu", "disk"];
 #[serde(rename_all = "lowercase")]
 pub enum RuntimeType {
     Subprocess,
+    // A run stores its config as it was typed, and `resume` reads it again. Release 0.1.0 accepted
+    // `bwrap`, so a stored config can hold it.
     #[serde(alias = "bwrap")]
     Bubblewrap,
     Docker,
@@ -326,6 +328,12 @@ mod tests {
         let expected =
             Resources { cpu: Some(2.0), memory_gb: Some(4.0), gpus: Some(2), disk_gb: Some(3.0) };
         assert_eq!(spec.resources, expected);
+    }
+
+    #[test]
+    fn the_spelling_bwrap_in_a_stored_config_is_still_read() {
+        let spec = spec(json!({"type": "bwrap"}), json!({})).unwrap();
+        assert_eq!(spec.kind, Some(RuntimeType::Bubblewrap));
     }
 
     #[test]
