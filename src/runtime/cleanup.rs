@@ -17,8 +17,10 @@ const CONTAINER_RECORD: &str = "container";
 /// Blocks. What cannot be removed stays, with a warning, for the next sweep.
 pub fn remove_runtime(runtime_dir: &Path) {
     process_tree::kill_recorded(runtime_dir);
-    if let Err(error) = remove_container(runtime_dir).and_then(|()| remove_tree(runtime_dir)) {
-        tracing::warn!("cannot clean up {}: {error}", runtime_dir.display());
+    let name = runtime_dir.file_name().unwrap_or_default();
+    match remove_container(runtime_dir).and_then(|()| remove_tree(runtime_dir)) {
+        Ok(()) => tracing::debug!(runtime = %name.display(), "runtime stopped"),
+        Err(error) => tracing::warn!("cannot clean up {}: {error}", runtime_dir.display()),
     }
 }
 

@@ -45,6 +45,10 @@ impl ContainerEngine {
         })
     }
 
+    pub fn name(&self) -> &'static str {
+        if self.is_podman { "podman" } else { "docker" }
+    }
+
     /// `network` is the engine's name for one, or `None` for its default.
     pub fn launcher(
         &self,
@@ -122,10 +126,23 @@ impl ContainerEngine {
         once(context).get_or_try_init(name_and_build).await.cloned()
     }
 
-    async fn build(&self, context: &Path, image: &str, network: Option<&str>) -> io::Result<()> {
+    /// The engine pulls an absent image when it starts the container, which can take minutes. Asking
+    /// for the image costs a process, so this does nothing unless the event would be shown.
+    pub async fn log_if_absent(&self, image: &str) {
+        if tracing::enabled!(tracing::Level::DEBUG) && !self.has_image(image).await {
+            tracing::debug!(image, "pulling image");
+        }
+    }
+
+    async fn has_image(&self, image: &str) -> bool {
         let mut inspect = Command::new(&self.program);
         inspect.args(["image", "inspect", image]);
-        if blocking(move || host::output(&mut inspect)).await.is_ok() {
+        blocking(move || host::output(&mut inspect)).await.is_ok()
+    }
+
+    async fn build(&self, context: &Path, image: &str, network: Option<&str>) -> io::Result<()> {
+        if self.has_image(image).await {
+            tracing::debug!(image, "image is already built");
             return Ok(());
         }
         tracing::info!("building an image from {}", context.display());
@@ -144,7 +161,11 @@ impl ContainerEngine {
         let mut log = Capture::new(0, STDERR_TAIL_BYTES);
         let mut reader = tokio::net::unix::pipe::Receiver::from_owned_fd(reader.into())?;
         tokio::io::copy(&mut reader, &mut log).await?;
-        if child.wait().await?.success() { Ok(()) } else { Err(io::Error::other(log.text())) }
+        if !child.wait().await?.success() {
+            return Err(io::Error::other(log.text()));
+        }
+        tracing::debug!(image, "image built");
+        Ok(())
     }
 }
 

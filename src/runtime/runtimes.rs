@@ -47,6 +47,16 @@ enum Backend {
     Container(Arc<ContainerEngine>),
 }
 
+impl Backend {
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Subprocess => "subprocess",
+            Self::Bubblewrap(_) => "bubblewrap",
+            Self::Container(engine) => engine.name(),
+        }
+    }
+}
+
 impl Runtimes {
     pub fn from_config(table: &Table, janitor: &Janitor) -> Result<Self, Invalid> {
         let spec = Arc::new(RuntimeSpec::from_config(table)?);
@@ -90,6 +100,7 @@ impl Runtimes {
             .await
             .map_err(cannot("make", "a folder for the runtime"))?;
         let (runtime_dir, max_output_bytes) = (Arc::new(runtime_dir), spec.max_output_bytes);
+        tracing::debug!(runtime = %runtime_dir.name, backend = backend.name(), "starting runtime");
         let proxy = Proxy::new(spec.policy.clone(), restricted);
 
         let (launcher, proxy) = match backend {
@@ -112,6 +123,7 @@ impl Runtimes {
                         built.map_err(cannot("build an image from", context.display()))?
                     }
                 };
+                engine.log_if_absent(&image).await;
                 let proxy = (!spec.policy.is_open()).then_some(proxy);
                 let network = if proxy.is_some() { Some("none") } else { spec.network.as_deref() };
                 (engine.launcher(&runtime_dir, spec, &image, network), proxy)

@@ -74,7 +74,9 @@ impl Workspace {
         for (path, text) in &spec.files {
             runtime.write(path, text.as_bytes()).await?;
         }
-        Ok(StartedRuntime { runtime, runtime_dir, boot_time: began.elapsed() })
+        let boot_time = began.elapsed();
+        tracing::debug!(runtime = %runtime_dir.name, ?boot_time, "runtime started");
+        Ok(StartedRuntime { runtime, runtime_dir, boot_time })
     }
 }
 
