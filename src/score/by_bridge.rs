@@ -6,12 +6,12 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Grade, Grader, GraderServices, Submission};
+use super::grader::{Grade, Grader, Submission, task_failure};
 use crate::config::{Invalid, Table};
 use crate::gateway::{Clock, ModelCaller};
-use crate::hooks::{Bridge, CallbackHandler};
+use crate::hooks::{Bridge, CallbackHandler, Hooks};
 use crate::provider::{Model, Models};
-use crate::types::{Boundary, Failure, Trace};
+use crate::types::{Failure, Trace};
 
 /// A score as the environment gives it. A metric has no weight.
 #[derive(Deserialize)]
@@ -38,16 +38,17 @@ impl BridgedJudge {
         caller: Option<&ModelCaller>,
         clock: &Clock,
     ) -> Result<Value, Failure> {
-        let failure = |problem: &str| Failure::new(Boundary::Task, problem);
         let model = self.0.as_ref().ok_or_else(|| {
-            failure(
+            task_failure(
                 "the environment called a judge; name the model that judges with \
                  --env.taskset.bridge.judge.model",
             )
         })?;
-        let caller = caller.ok_or_else(|| failure("a judge cannot be called before a rollout"))?;
+        let caller =
+            caller.ok_or_else(|| task_failure("a judge cannot be called before a rollout"))?;
         let prompt = params["prompt"].as_str().map(str::to_owned);
-        let prompt = prompt.ok_or_else(|| failure("a judge can be sent only a chat of text"))?;
+        let prompt =
+            prompt.ok_or_else(|| task_failure("a judge can be sent only a chat of text"))?;
         caller.ask(model, prompt, clock, |reply| Ok(Value::from(reply))).await
     }
 }
@@ -58,11 +59,11 @@ pub struct ByBridge {
 }
 
 impl ByBridge {
-    pub fn from_config(table: &Table, services: GraderServices<'_>) -> Result<Self, Invalid> {
-        let bridge = services.hooks.bridge().cloned().ok_or_else(|| {
+    pub fn from_config(table: &Table, hooks: &Hooks, models: &Models) -> Result<Self, Invalid> {
+        let bridge = hooks.bridge().cloned().ok_or_else(|| {
             table.invalid("type", "can be `verifiers` only in a run of a verifiers environment")
         })?;
-        Ok(Self { judge: BridgedJudge::from_config(&bridge, services.models)?, bridge })
+        Ok(Self { judge: BridgedJudge::from_config(&bridge, models)?, bridge })
     }
 }
 

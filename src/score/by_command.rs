@@ -8,12 +8,12 @@ use async_trait::async_trait;
 use serde_json::json;
 use tokio::sync::Semaphore;
 
+use super::grader::{Grade, Grader, Submission, task_failure};
 use super::rules::visible_text;
-use super::{Grade, Grader, Submission};
 use crate::config::{Invalid, Table};
 use crate::runtime::{Command, Exit, Output};
 use crate::taskset::Template;
-use crate::types::{Boundary, Failure, Task};
+use crate::types::{Failure, Task};
 
 /// How much of the end of the output goes into the score's detail.
 const DETAIL_BYTES: usize = 2000;
@@ -79,7 +79,7 @@ impl Grader for ByCommand {
 
     async fn grade(&self, work: &Submission<'_>) -> Result<Vec<Grade>, Failure> {
         let files = self.render(work.task, &visible_text(&work.trace.last_reply()));
-        let files = files.map_err(|problem| Failure::new(Boundary::Task, problem))?;
+        let files = files.map_err(|problem| task_failure(problem))?;
         let _workspace = work.context.exclusive.lock().await;
         let _core = {
             let _waiting = work.context.clock.paused();
@@ -97,7 +97,7 @@ fn verdict(output: &Output) -> Result<Grade, Failure> {
     let tail = output.tail(DETAIL_BYTES);
     let is_missing = ["not found", "No such file"].iter().any(|words| tail.contains(words));
     if output.exit == Exit::Code(127) && output.stdout.is_empty() && is_missing {
-        return Err(Failure::new(Boundary::Task, format!("its command cannot start: {tail}")));
+        return Err(task_failure(format!("its command cannot start: {tail}")));
     }
     let (exit_code, timed_out) = (output.exit.code(), output.exit == Exit::TimedOut);
     let detail = json!({"exit_code": exit_code, "timed_out": timed_out, "output": tail});

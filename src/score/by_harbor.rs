@@ -7,12 +7,12 @@ use async_trait::async_trait;
 use indexmap::IndexMap;
 use serde_json::json;
 
-use super::self_test::time_limit;
-use super::{Grade, Grader, Submission};
+use super::grader::{Grade, Grader, Submission, task_failure};
+use super::time_limit::time_limit;
 use crate::config::{Invalid, Table};
 use crate::runtime::{Command, Exit, Runtime};
 use crate::taskset::harbor::{FOLDER, Manifest, OBSTACLE};
-use crate::types::{Boundary, Failure, Task};
+use crate::types::{Failure, Task};
 
 const REWARD_JSON: &str = "/logs/verifier/reward.json";
 const REWARD_TEXT: &str = "/logs/verifier/reward.txt";
@@ -119,11 +119,12 @@ impl Grader for ByHarbor {
     }
 
     async fn solve(&self, work: &Submission<'_>) -> Result<Option<String>, Failure> {
-        let (folder, manifest) = open(work.task).map_err(failure)?;
+        let (folder, manifest) = open(work.task).map_err(task_failure)?;
         if !folder.join("solution/solve.sh").is_file() {
             return Ok(None);
         }
-        let script = self.script("/solution/solve.sh", &manifest.solution.env).map_err(failure)?;
+        let script =
+            self.script("/solution/solve.sh", &manifest.solution.env).map_err(task_failure)?;
         let runtime = cleared(work).await?;
         runtime.upload(&folder.join("solution"), "/solution").await?;
         let (exit, output) =
@@ -132,8 +133,8 @@ impl Grader for ByHarbor {
     }
 
     async fn grade(&self, work: &Submission<'_>) -> Result<Vec<Grade>, Failure> {
-        let (folder, manifest) = open(work.task).map_err(failure)?;
-        let script = self.script("/tests/test.sh", &manifest.verifier.env).map_err(failure)?;
+        let (folder, manifest) = open(work.task).map_err(task_failure)?;
+        let script = self.script("/tests/test.sh", &manifest.verifier.env).map_err(task_failure)?;
         let _workspace = work.context.exclusive.lock().await;
         let runtime = cleared(work).await?;
         runtime.upload(&folder.join("tests"), "/tests").await?;
@@ -149,8 +150,8 @@ impl Grader for ByHarbor {
             None => runtime.read(REWARD_TEXT, MAX_REWARD_BYTES).await?,
         };
         let grades = rewards(json, text).and_then(|rewards| self.grades(rewards));
-        let mut grades =
-            grades.map_err(|why| failure(format!("tests/test.sh {why}; it {exit}: {output}")))?;
+        let mut grades = grades
+            .map_err(|why| task_failure(format!("tests/test.sh {why}; it {exit}: {output}")))?;
         for reward in grades.iter_mut().filter(|grade| !grade.is_metric) {
             reward.detail = Some(json!({"exit_code": exit.code(), "output": output}));
         }
@@ -174,13 +175,11 @@ fn open(task: &Task) -> Result<(&Path, Manifest), String> {
 async fn cleared<'a>(work: &Submission<'a>) -> Result<&'a dyn Runtime, Failure> {
     let runtime = work.context.workspace.runtime().await?;
     if !runtime.is_isolated() {
-        return Err(failure(
-            "Harbor tasks need a sandbox; leave the runtime's `type` unset".into(),
-        ));
+        return Err(task_failure("Harbor tasks need a sandbox; leave the runtime's `type` unset"));
     }
     match runtime.run(Command::shell(CLEAR)).await? {
         output if output.exit.success() => Ok(runtime),
-        output => Err(failure(format!("cannot clear /tests and /logs: {}", output.tail(500)))),
+        output => Err(task_failure(format!("cannot clear /tests and /logs: {}", output.tail(500)))),
     }
 }
 
@@ -195,8 +194,4 @@ fn rewards(json: Option<Vec<u8>>, text: Option<Vec<u8>>) -> Result<IndexMap<Stri
     let number = String::from_utf8_lossy(&text).trim().parse::<f64>().ok();
     let number = number.filter(|it| it.is_finite()).ok_or("wrote no number in reward.txt")?;
     Ok(IndexMap::from([("reward".to_owned(), number)]))
-}
-
-fn failure(message: String) -> Failure {
-    Failure::new(Boundary::Task, message)
 }

@@ -3,9 +3,9 @@
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::{Grade, Grader, Submission};
+use super::grader::{Grade, Grader, Submission, task_failure};
 use crate::hooks::{Hook, Scope};
-use crate::types::{Boundary, Failure};
+use crate::types::Failure;
 
 pub struct ByHook(pub Hook);
 
@@ -38,6 +38,6 @@ fn grade(value: &Value) -> Result<Grade, Failure> {
         let found = if value.is_null() { "None".to_owned() } else { value.to_string() };
         let found: String = found.chars().take(100).collect();
         let problem = format!("it returned {found}, not a number, a bool or a dict of those");
-        Failure::new(Boundary::Task, problem)
+        task_failure(problem)
     })
 }

@@ -5,11 +5,11 @@ use std::borrow::Cow;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
+use super::grader::{Grade, Grader, Submission, task_failure};
 use super::rules::Rule;
-use super::{Grade, Grader, Submission};
 use crate::config::{Invalid, Table};
 use crate::taskset::Template;
-use crate::types::{Boundary, Failure, Task};
+use crate::types::{Failure, Task};
 
 pub struct ByRule {
     rule: Rule,
@@ -47,7 +47,7 @@ impl Grader for ByRule {
         let verdict = self.reference(work.task).and_then(|reference| {
             self.rule.grade(&work.trace.last_reply(), reference.as_deref(), work.task)
         });
-        let verdict = verdict.map_err(|problem| Failure::new(Boundary::Task, problem))?;
+        let verdict = verdict.map_err(|problem| task_failure(problem))?;
         Ok(vec![Grade::new(verdict.score).with_detail(json!({"extracted": verdict.extracted}))])
     }
 }

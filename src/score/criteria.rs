@@ -6,7 +6,7 @@ use std::fmt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Grade;
+use super::grader::Grade;
 use crate::config::{Invalid, Table};
 
 /// How many places in a reply are tried as the start of its JSON.

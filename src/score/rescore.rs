@@ -2,8 +2,10 @@
 
 use std::collections::HashSet;
 
-use super::{Entry, GRADER_KEY, GradingContext, Scorer};
-use crate::types::{Boundary, Failure, Score, Task, Trace};
+use super::grader::GradingContext;
+use super::named_grader::grader_of;
+use super::scorer::Scorer;
+use crate::types::{Failure, Score, Task, Trace};
 
 /// Who gave the scores that a trace has now.
 #[derive(Debug)]
@@ -15,10 +17,6 @@ pub enum PreviousGraders {
 }
 
 impl Scorer {
-    pub fn calls_a_model(&self) -> bool {
-        self.entries.iter().any(|entry| entry.grader.calls_a_model())
-    }
-
     /// Replaces the scores of `trace`. `context` has a fresh runtime, which stands for the agent's
     /// only if the agent left nothing in its own.
     pub async fn rescore(
@@ -52,26 +50,4 @@ impl Scorer {
         }
         Ok(())
     }
-}
-
-impl Entry {
-    pub(super) fn carry(&self, old: &[Score]) -> Result<Vec<Score>, Failure> {
-        let own = old.iter().filter(|score| grader_of(score) == self.name);
-        let carried: Vec<_> = own
-            .map(|score| Score { weight: self.weight, carried: true, ..score.clone() })
-            .collect();
-        if carried.is_empty() {
-            let problem = format!(
-                "grader `{}` needs what the agent left in its runtime, which is gone, and has no \
-                 earlier score to carry over",
-                self.name
-            );
-            return Err(Failure::new(Boundary::Task, problem));
-        }
-        Ok(carried)
-    }
-}
-
-fn grader_of(score: &Score) -> &str {
-    score.detail.as_ref().and_then(|detail| detail[GRADER_KEY].as_str()).unwrap_or(&score.name)
 }

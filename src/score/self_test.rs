@@ -1,10 +1,12 @@
 //! Tests a task's rewards with no model: the reference must pass, and saying nothing must not.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use super::{Entry, GradingContext, Scorer, Submission};
-use crate::types::{Boundary, Failure, Message, MessageRole, Node, Task, Trace, TraceId};
+use super::grader::{GradingContext, Submission, task_failure};
+use super::named_grader::Entry;
+use super::scorer::Scorer;
+use super::time_limit::time_limit;
+use crate::types::{Failure, Message, MessageRole, Node, Task, Trace, TraceId};
 
 impl Scorer {
     /// The faults found, and how many checks were made. Only graders that know a perfect reply or a
@@ -35,12 +37,6 @@ impl Scorer {
     }
 }
 
-/// What the task allows one of its stages, else an hour.
-pub(super) fn time_limit(task: &Task, stage: &str) -> Duration {
-    let seconds = task.fields.get("timeout").and_then(|table| table[stage].as_f64());
-    seconds.and_then(|it| Duration::try_from_secs_f64(it).ok()).unwrap_or(Duration::from_secs(3600))
-}
-
 impl Entry {
     /// Returns how many checks were made: a task with no solution can fail, but cannot pass.
     async fn test_solution(
@@ -53,7 +49,7 @@ impl Entry {
         // The scoring deadline has room for one grading, so the steps before it have their own.
         let paused = context.clock.paused();
         let limit = time_limit(task, "scoring");
-        let late = |_| Failure::new(Boundary::Task, format!("`{name}` ran for over {limit:?}"));
+        let late = |_| task_failure(format!("`{name}` ran for over {limit:?}"));
         if tokio::time::timeout(limit, self.marks(task, "", context)).await.map_err(late)?? >= 1.0 {
             faults.push(format!("`{name}` gives an untouched workspace full marks"));
         }

@@ -12,11 +12,11 @@ use serde::Deserialize;
 pub use reference::Reference;
 pub use rubric::Rubric;
 
-use super::Submission;
+use super::grader::{Submission, task_failure};
 use super::rules::visible_text;
 use crate::config::{Invalid, Table};
 use crate::provider::{Model, Models};
-use crate::types::{Boundary, Failure, MessageRole, Task, Trace};
+use crate::types::{Failure, MessageRole, Task, Trace};
 
 static PLACEHOLDER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{([a-z_]+)\}").expect("the pattern is a constant"));
@@ -100,13 +100,10 @@ impl Judge {
             known.map_or(&found[0], |(_, value)| value).to_owned()
         };
         let prompt = PLACEHOLDER.replace_all(&self.prompt, value).into_owned();
-        let caller = work.context.caller.ok_or_else(|| unfit("no model can be called here"))?;
+        let caller =
+            work.context.caller.ok_or_else(|| task_failure("no model can be called here"))?;
         caller.ask(&self.model, prompt, work.context.clock, read).await
     }
-}
-
-fn unfit(problem: impl std::fmt::Display) -> Failure {
-    Failure::new(Boundary::Task, problem)
 }
 
 /// A list becomes one item to a line.

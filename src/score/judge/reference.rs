@@ -3,10 +3,10 @@
 use async_trait::async_trait;
 use serde_json::json;
 
-use super::{Defaults, Judge, View, choice, unfit};
+use super::{Defaults, Judge, View, choice};
 use crate::config::{Invalid, Table};
 use crate::provider::Models;
-use crate::score::{Grade, Grader, Submission};
+use crate::score::grader::{Grade, Grader, Submission, task_failure};
 use crate::types::{Failure, Task};
 
 const PROMPT: &str = "\
@@ -64,8 +64,8 @@ impl Grader for Reference {
                 Grade::new(0.0).with_detail(json!({"reason": "The response is empty."})),
             ]);
         }
-        let question = self.judge.question(work.task).map_err(unfit)?;
-        let answer = self.judge.answer(work.task).map_err(unfit)?.unwrap_or_default();
+        let question = self.judge.question(work.task).map_err(task_failure)?;
+        let answer = self.judge.answer(work.task).map_err(task_failure)?.unwrap_or_default();
         let values = [
             ("question", question.as_str()),
             ("answer", &answer),

@@ -7,9 +7,10 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::reference::{answers, quoted};
 use super::reply::{self, Marker, first_sentence, is_line_end, is_one_of, strip_word};
 use super::text::normalised;
-use super::{Verdict, answers, quoted};
+use super::verdict::Verdict;
 use crate::config::{Invalid, Table};
 use crate::types::Task;
 

@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use jsonschema::Validator;
 use serde_json::{Deserializer, Number, Value};
 
-use super::{NO_REFERENCE, Verdict};
+use super::reference::NO_REFERENCE;
+use super::verdict::Verdict;
 use crate::config::{Invalid, Table};
 
 /// How many brackets in a reply may turn out not to start JSON before the search ends.

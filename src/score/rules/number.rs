@@ -330,3 +330,41 @@ pub fn glyph(c: char) -> Option<(u8, u8)> {
         _ => return None,
     })
 }
+
+/// Skips markup, currency signs, `x =` and words such as `about`.
+pub fn skip_filler(mut text: &str) -> &str {
+    let words = [
+        "about",
+        "approximately",
+        "around",
+        "roughly",
+        "exactly",
+        "therefore",
+        "thus",
+        "then",
+        "indeed",
+        "still",
+        "simply",
+        "just",
+        "actually",
+        "equal to",
+        "\\approx",
+        "\\text",
+        "\\textbf",
+        "\\mathbf",
+        "USD",
+        "Rs.",
+        "Rs",
+    ];
+    loop {
+        let is_filler = |c: char| c.is_whitespace() || "*_`\"'([{}:,=≈~+>".contains(c);
+        let rest = text.trim_start_matches(|c| is_filler(c) || CURRENCIES.contains(&c));
+        let markup = ["\\(", "\\[", "\\$"].iter().find_map(|it| rest.strip_prefix(it));
+        let named = || rest.strip_prefix(char::is_alphabetic)?.trim_start().strip_prefix('=');
+        let worded = || words.iter().find_map(|word| strip_word(rest, word));
+        match markup.or_else(named).or_else(worded) {
+            Some(after) => text = after,
+            None => return rest,
+        }
+    }
+}

@@ -4,9 +4,12 @@ use std::borrow::Cow;
 
 use num_rational::BigRational;
 
-use super::number::{CURRENCIES, Number, is_close, numbers};
+use super::amount::Amount;
+use super::math;
+use super::number::{CURRENCIES, Number, numbers, skip_filler};
+use super::reference::quoted;
 use super::reply::{self, Marker, Statement, first_sentence, is_one_of, last_word, strip_word};
-use super::{Verdict, math, quoted};
+use super::verdict::Verdict;
 
 /// How many bytes before the last number are searched for the start of its sentence.
 const MAX_SENTENCE: usize = 600;
@@ -28,11 +31,6 @@ struct Found<'a> {
     amount: Option<Amount>,
 }
 
-pub struct Amount {
-    pub value: BigRational,
-    pub percent: bool,
-}
-
 impl Numeric {
     pub fn grade(&self, text: &str, strict: bool, answers: &[Cow<str>]) -> Result<Verdict, String> {
         let expected = answers.iter().map(|it| reference(it)).collect::<Result<Vec<_>, _>>()?;
@@ -40,23 +38,6 @@ impl Numeric {
         let is_right =
             |given: Amount| expected.iter().any(|it| given.matches(it, self.tolerance.as_ref()));
         Ok(Verdict::on(found.text, found.amount.is_some_and(is_right)))
-    }
-}
-
-impl Amount {
-    fn of(number: &Number) -> Option<Self> {
-        Some(Self { value: number.value()?, percent: number.percent })
-    }
-
-    /// `35%` matches both 35 and 0.35, since questions ask for either.
-    fn matches(&self, expected: &Self, tolerance: Option<&BigRational>) -> bool {
-        let share = |it: &Self| &it.value / BigRational::from_integer(100.into());
-        is_close(&self.value, &expected.value, tolerance)
-            || match (self.percent, expected.percent) {
-                (true, false) => is_close(&share(self), &expected.value, tolerance),
-                (false, true) => is_close(&self.value, &share(expected), tolerance),
-                _ => false,
-            }
     }
 }
 
@@ -157,44 +138,6 @@ fn leading(text: &str) -> Option<Found<'_>> {
             |_| Found { text: sentence, amount: None },
         ),
     )
-}
-
-/// Skips markup, currency signs, `x =` and words such as `about`.
-pub fn skip_filler(mut text: &str) -> &str {
-    let words = [
-        "about",
-        "approximately",
-        "around",
-        "roughly",
-        "exactly",
-        "therefore",
-        "thus",
-        "then",
-        "indeed",
-        "still",
-        "simply",
-        "just",
-        "actually",
-        "equal to",
-        "\\approx",
-        "\\text",
-        "\\textbf",
-        "\\mathbf",
-        "USD",
-        "Rs.",
-        "Rs",
-    ];
-    loop {
-        let is_filler = |c: char| c.is_whitespace() || "*_`\"'([{}:,=≈~+>".contains(c);
-        let rest = text.trim_start_matches(|c| is_filler(c) || CURRENCIES.contains(&c));
-        let markup = ["\\(", "\\[", "\\$"].iter().find_map(|it| rest.strip_prefix(it));
-        let named = || rest.strip_prefix(char::is_alphabetic)?.trim_start().strip_prefix('=');
-        let worded = || words.iter().find_map(|word| strip_word(rest, word));
-        match markup.or_else(named).or_else(worded) {
-            Some(after) => text = after,
-            None => return rest,
-        }
-    }
 }
 
 /// The answer in a sentence that is labelled as one: "She saves $40 in 5 weeks".

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::Verdict;
 use super::text::normalised;
+use super::verdict::Verdict;
 use crate::config::{Invalid, Table};
 
 /// The most character comparisons for one pair. What is left by then counts as unmatched.

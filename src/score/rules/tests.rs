@@ -1,9 +1,12 @@
 use num_rational::BigRational;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::verdict::Verdict;
 use super::*;
+use crate::config::Table;
+use crate::types::Task;
 
 pub fn seeded(cases: u32) -> TestRunner {
     let config = Config { cases, failure_persistence: None, ..Config::default() };

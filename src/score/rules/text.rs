@@ -8,7 +8,8 @@ use serde_json::Value;
 use unicode_normalization::UnicodeNormalization;
 
 use super::number::is_sign;
-use super::{Verdict, answers, quoted};
+use super::reference::{answers, quoted};
+use super::verdict::Verdict;
 use crate::config::{Invalid, Table};
 
 pub struct Exact {

@@ -4,10 +4,9 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::parse::parse;
-use super::token::{FUNCTIONS, Token, is_word, tokens};
-use super::units;
-use crate::score::rules::number::SCALES;
-use crate::score::rules::numeric::skip_filler;
+use super::token::{FUNCTIONS, MAX_LENGTH, Token, is_word, tokens};
+use super::unit_names;
+use crate::score::rules::number::{SCALES, skip_filler};
 use crate::score::rules::reply::{self, Marker, Statement, first_sentence, is_line_end, is_one_of};
 
 /// How many bytes at the end of a reply are searched when it has no box and states no answer.
@@ -59,7 +58,7 @@ fn boxes(mut text: &str) -> Option<Cow<'_, str>> {
 
 fn stated(statement: Statement<'_>) -> Option<&str> {
     let Statement { marker, text, .. } = statement;
-    let text = &text[..text.floor_char_boundary(super::MAX_LENGTH)];
+    let text = &text[..text.floor_char_boundary(MAX_LENGTH)];
     let sentence = first_sentence(text);
     let leads = |span: &Range<usize>| skip_filler(&text[..span.start]).is_empty();
     let leading = formulas(text).into_iter().next().filter(leads).map(|span| result(&text[span]));
@@ -161,7 +160,7 @@ fn is_mathematics(word: &str, continues: bool) -> bool {
     }
     if core.chars().all(|c| c.is_alphabetic() || matches!(c, '\'' | '’')) {
         let is_suffix = || {
-            (units::is_known(core) && !is_one_of(core, &["in", "am", "per", "second"]))
+            (unit_names::is_known(core) && !is_one_of(core, &["in", "am", "per", "second"]))
                 || SCALES.iter().any(|it| it.0 == core)
         };
         let is_letter = core.chars().count() == 1

@@ -10,6 +10,7 @@ mod locate;
 mod parse;
 mod power;
 mod token;
+mod unit_names;
 mod units;
 mod value;
 
@@ -17,12 +18,12 @@ use std::borrow::Cow;
 
 use num_rational::BigRational;
 
-use super::numeric::Amount;
-use super::{Verdict, quoted, reply};
+use super::amount::Amount;
+use super::reference::quoted;
+use super::reply;
+use super::verdict::Verdict;
+use token::MAX_LENGTH;
 use value::{Comparison, Value};
-
-/// The most bytes of an answer that are parsed. A longer one matches only the same text.
-const MAX_LENGTH: usize = 10_000;
 
 pub struct Math {
     pub tolerance: Option<BigRational>,

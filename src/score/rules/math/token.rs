@@ -4,7 +4,7 @@
 
 use num_rational::BigRational;
 
-use super::units;
+use super::unit_names;
 use crate::score::rules::number::{self, CURRENCIES, glyph, superscript};
 use crate::score::rules::reply::{braced, is_one_of};
 
@@ -24,6 +24,9 @@ pub enum Token {
 }
 
 use Token::{Command, Digits, Sign, Symbol, Word};
+
+/// The most bytes of an answer that are parsed. A longer one matches only the same text.
+pub const MAX_LENGTH: usize = 10_000;
 
 pub const SET_OPEN: char = '⦃';
 pub const SET_CLOSE: char = '⦄';
@@ -257,7 +260,7 @@ impl<'a> Lexer<'a> {
         // In `5 m` the letter is a unit, but in `5 m + 1` a variable.
         let is_short_unit = is_spaced
             && matches!(self.tokens[..], [Digits(_)])
-            && units::is_known(run)
+            && unit_names::is_known(run)
             && ["", "^2", "^3", "²", "³", "/s", "/s^2"].contains(&self.rest);
         let is_unit_here = run == "sec" && (in_text || follows_unit || self.rest.is_empty());
         match (function, lower.as_str()) {
@@ -283,7 +286,7 @@ impl<'a> Lexer<'a> {
             _ if in_text || follows_unit || meridiem.is_some() || run == "cm" => {
                 self.tokens.push(Word(lower))
             }
-            _ if run.len() > 1 && is_spaced && units::is_known(&lower) => {
+            _ if run.len() > 1 && is_spaced && unit_names::is_known(&lower) => {
                 self.tokens.push(Word(lower))
             }
             // In capitals it is a name or an ordering, whose letters do not commute.

@@ -1,40 +1,11 @@
 //! What may follow a value without changing it. Units are compared, never converted.
 
 use super::token::Token::{self, Command, Digits, Sign, Symbol, Word};
+use super::unit_names::usual;
 use crate::score::rules::number::SCALES;
 
 pub const PERCENT: &str = "%";
 pub const DEGREES: &str = "°";
-
-/// Each unit's spellings, the usual one first. A final `s` is ignored.
-const SPELLINGS: [&str; 26] = [
-    "% percent",
-    "° degree deg",
-    "rad radian",
-    "mm millimeter millimetre",
-    "cm centimeter centimetre",
-    "m meter metre",
-    "km kilometer kilometre",
-    "in inch inches",
-    "ft foot feet",
-    "yd yard",
-    "mi mile",
-    "mg milligram",
-    "g gram",
-    "kg kilogram",
-    "lb pound",
-    "oz ounce",
-    "ml milliliter millilitre",
-    "L l liter litre",
-    "s sec second",
-    "min minute",
-    "h hr hour",
-    "mi/h mph",
-    "cent",
-    "am",
-    "pm",
-    "/ per",
-];
 
 /// Words that make the number before them something other than the answer.
 const QUALIFIERS: &str = "not no more less fewer least most than plus minus times over to if \
@@ -47,17 +18,6 @@ pub struct Unit {
     pub tens: i32,
     /// How many tokens it takes.
     pub length: usize,
-}
-
-pub fn is_known(word: &str) -> bool {
-    word == "sq" || usual(word).is_some()
-}
-
-fn usual(word: &str) -> Option<&'static str> {
-    let has = |list: &&str| {
-        list.split(' ').any(|it| it == word || (it.len() > 1 && Some(it) == word.strip_suffix('s')))
-    };
-    SPELLINGS.into_iter().find(has)?.split(' ').next()
 }
 
 pub fn starts_unit(tokens: &[Token]) -> bool {

@@ -7,8 +7,10 @@ use super::by_command::ByCommand;
 use super::by_harbor::ByHarbor;
 use super::by_hook::ByHook;
 use super::by_rule::ByRule;
+use super::grader::Grader;
 use super::judge::{Reference, Rubric};
-use super::{Entry, Grader, rules};
+use super::named_grader::Entry;
+use super::rules;
 use crate::config::{Invalid, Table};
 use crate::hooks::Hooks;
 use crate::provider::Models;
@@ -76,7 +78,7 @@ fn of_type(
     Ok(match kind.as_str() {
         "command" => Box::new(ByCommand::from_config(table)?),
         "harbor" => Box::new(ByHarbor::from_config(task)?),
-        "verifiers" => Box::new(ByBridge::from_config(table, services)?),
+        "verifiers" => Box::new(ByBridge::from_config(table, services.hooks, services.models)?),
         "reference" => Box::new(Reference::from_config(table, services.models)?),
         "rubric" => Box::new(Rubric::from_config(name, table, services.models)?),
         rule if rules::TYPES.contains(&rule) => Box::new(ByRule::from_config(rule, table)?),

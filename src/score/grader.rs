@@ -1,0 +1,107 @@
+//! The [`Grader`] trait, with what a grader is given and what it gives back.
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+use crate::gateway::{Clock, ModelCaller};
+use crate::hooks::State;
+use crate::runtime::Workspace;
+use crate::types::{Boundary, Failure, Task, Trace};
+
+/// Gives a trace its scores.
+// The hidden methods are of use only with the `GradingContext`, which is private.
+#[async_trait]
+pub trait Grader: Send + Sync {
+    /// Runs on every task before any call is bought. An error says why this one cannot be graded.
+    fn check(&self, _task: &Task) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Whether it runs commands or reads files in the agent's runtime.
+    #[doc(hidden)]
+    fn needs_runtime(&self) -> bool {
+        false
+    }
+
+    /// Whether it reads what the agent left there, so that a fresh runtime will not do for a replay.
+    #[doc(hidden)]
+    fn needs_workspace(&self) -> bool {
+        self.needs_runtime()
+    }
+
+    /// Such graders go last, so that nothing is bought for a trace on which another fails.
+    #[doc(hidden)]
+    fn calls_a_model(&self) -> bool {
+        false
+    }
+
+    /// A reply that must get full marks, by which `validate` tests the reference.
+    fn ideal_reply(&self, _task: &Task) -> Option<String> {
+        None
+    }
+
+    /// Whether its reference is something done in the runtime, by [`Grader::solve`], and no reply.
+    #[doc(hidden)]
+    fn solves_in_the_workspace(&self) -> bool {
+        false
+    }
+
+    /// Carries out the task's reference solution, and says how that went. `None` if it has none.
+    #[doc(hidden)]
+    async fn solve(&self, _work: &Submission<'_>) -> Result<Option<String>, Failure> {
+        Ok(None)
+    }
+
+    /// A failure leaves the trace unscored. It is never a score of 0.
+    async fn grade(&self, work: &Submission<'_>) -> Result<Vec<Grade>, Failure>;
+}
+
+/// What a grader looks at.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Submission<'a> {
+    pub task: &'a Task,
+    /// With the scores of earlier phases: a reward can read the metrics.
+    pub trace: &'a Trace,
+    pub(crate) context: &'a GradingContext<'a>,
+}
+
+/// What the graders of one trace work with.
+pub struct GradingContext<'a> {
+    pub workspace: &'a Workspace,
+    pub state: &'a State,
+    /// For judges' calls. `validate` has none, and buys nothing.
+    pub caller: Option<&'a ModelCaller>,
+    /// The scoring deadline, to be paused while a grader waits its turn.
+    pub clock: &'a Clock,
+    /// Held by a grader that needs the workspace to itself.
+    pub exclusive: tokio::sync::Mutex<()>,
+}
+
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Grade {
+    /// `None` for the grader's own name.
+    pub name: Option<String>,
+    pub value: f64,
+    pub detail: Option<Value>,
+    /// Never adds to the reward, even where the grader is one.
+    pub is_metric: bool,
+    /// Multiplies the grader's own weight.
+    pub weight: f64,
+}
+
+impl Grade {
+    pub fn new(value: f64) -> Self {
+        Self { name: None, value, detail: None, is_metric: false, weight: 1.0 }
+    }
+
+    pub fn with_detail(self, detail: Value) -> Self {
+        Self { detail: Some(detail), ..self }
+    }
+}
+
+/// A grader's failure that is blamed on the task, as most are.
+pub(super) fn task_failure(problem: impl std::fmt::Display) -> Failure {
+    Failure::new(Boundary::Task, problem)
+}

@@ -1,0 +1,119 @@
+//! A configured rule of any type, and the options that all types share.
+
+use num_rational::BigRational;
+use regex::{Regex, RegexBuilder};
+use serde_json::Value;
+
+use super::reference::answers;
+use super::reply::{self, visible_text};
+use super::verdict::Verdict;
+use super::{choice, json, math, number, numeric, similarity, text};
+use crate::config::{Invalid, Table};
+use crate::types::Task;
+
+pub const TYPES: [&str; 8] =
+    ["exact", "contains", "regex", "numeric", "math", "choice", "json", "similarity"];
+
+pub struct Rule {
+    extract: Option<Regex>,
+    strict: bool,
+    kind: Kind,
+}
+
+enum Kind {
+    Exact(text::Exact),
+    Contains(text::Contains),
+    Regex(text::Pattern),
+    Numeric(numeric::Numeric),
+    Math(math::Math),
+    Choice(choice::Choice),
+    Json(json::Json),
+    Similarity(similarity::Similarity),
+}
+
+impl Rule {
+    /// Reads the options of a grader of type `kind`, one of [`TYPES`], from its own table.
+    pub fn from_config(kind: &str, table: &Table) -> Result<Self, Invalid> {
+        let kind = match kind {
+            "exact" => Kind::Exact(text::Exact::from_config(table)?),
+            "contains" => Kind::Contains(text::Contains::from_config(table)?),
+            "regex" => Kind::Regex(text::Pattern::from_config(table)?),
+            "numeric" => Kind::Numeric(numeric::Numeric { tolerance: tolerance(table)? }),
+            "math" => Kind::Math(math::Math { tolerance: tolerance(table)? }),
+            "choice" => Kind::Choice(choice::Choice::from_config(table)?),
+            "json" => Kind::Json(json::Json::from_config(table)?),
+            "similarity" => Kind::Similarity(similarity::Similarity::from_config(table)?),
+            _ => return Err(table.invalid("type", format!("must be one of {}", TYPES.join(", ")))),
+        };
+        let extract = table.get::<String>("extract")?.map(|pattern| {
+            let built = RegexBuilder::new(&pattern).build();
+            built.map_err(|error| table.invalid("extract", text::bad_pattern(&error)))
+        });
+        Ok(Self { extract: extract.transpose()?, strict: table.get_or("strict", false)?, kind })
+    }
+
+    /// Says why nothing can be graded against this reference, and what to do about it.
+    pub fn check(&self, reference: Option<&Value>, task: &Task) -> Result<(), String> {
+        self.grade("", reference, task).map(drop)
+    }
+
+    /// Fails only where [`Rule::check`] does, whatever the reply.
+    pub fn grade(
+        &self,
+        reply: &str,
+        reference: Option<&Value>,
+        task: &Task,
+    ) -> Result<Verdict, String> {
+        let visible = visible_text(reply);
+        let narrowed = self.extract.as_ref().map(|pattern| last_capture(pattern, &visible));
+        // What the user's own pattern picks out is an explicit answer.
+        let strict = self.strict && narrowed.is_none();
+        let text = narrowed.unwrap_or(&visible).trim();
+        let phrase = || if strict { reply::explicit_answer(text).unwrap_or("") } else { text };
+        Ok(match &self.kind {
+            Kind::Exact(rule) => rule.grade(phrase(), &answers(reference)?),
+            Kind::Contains(rule) => rule.grade(phrase(), &answers(reference)?),
+            Kind::Regex(rule) => rule.grade(phrase(), reference)?,
+            Kind::Numeric(rule) => rule.grade(text, strict, &answers(reference)?)?,
+            Kind::Math(rule) => rule.grade(text, strict, &answers(reference)?)?,
+            Kind::Choice(rule) => rule.grade(text, strict, reference, task)?,
+            Kind::Json(rule) => rule.grade(text, strict, reference)?,
+            Kind::Similarity(rule) => rule.grade(phrase(), &answers(reference)?),
+        })
+    }
+
+    /// What a perfect model would reply. A pattern or a schema implies no reply in particular.
+    pub fn ideal_reply(&self, reference: Option<&Value>, task: &Task) -> Option<String> {
+        if self.extract.is_some() {
+            return None;
+        }
+        let answers = answers(reference).unwrap_or_default();
+        let first = answers.first();
+        let phrase = match &self.kind {
+            Kind::Regex(_) => return None,
+            Kind::Json(rule) => return rule.ideal_reply(reference),
+            Kind::Choice(rule) => return rule.ideal_reply(reference, task),
+            Kind::Numeric(_) => return Some(format!("Answer: {}", first?)),
+            Kind::Math(_) => return Some(format!("\\boxed{{{}}}", math::unboxed(first?))),
+            Kind::Contains(_) => first.map(|_| answers.join(", "))?,
+            Kind::Exact(_) | Kind::Similarity(_) => first?.to_string(),
+        };
+        Some(if self.strict { format!("<answer>{phrase}</answer>") } else { phrase })
+    }
+}
+
+/// The relative tolerance, read as the decimal that the user wrote and not as its nearest double.
+fn tolerance(table: &Table) -> Result<Option<BigRational>, Invalid> {
+    match table.get_or("tolerance", 0.0)? {
+        0.0 => Ok(None),
+        share @ 0.0..1.0 => Ok(number::decimal(&share.to_string())),
+        _ => Err(table.invalid("tolerance", "must be at least 0 and below 1; 0.01 allows 1%")),
+    }
+}
+
+/// Of the last match, the first group that took part, or all of it if the pattern has no group.
+fn last_capture<'a>(pattern: &Regex, text: &'a str) -> &'a str {
+    let Some(groups) = pattern.captures_iter(text).last() else { return "" };
+    let skipped = usize::from(groups.len() > 1);
+    groups.iter().skip(skipped).flatten().next().map_or("", |group| group.as_str())
+}

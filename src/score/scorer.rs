@@ -1,0 +1,101 @@
+//! Runs a taskset's graders on a trace, in phases.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
+use futures_util::future::join_all;
+
+use super::config::{self, GraderServices};
+use super::grader::{Grader, GradingContext, Submission, task_failure};
+use super::named_grader::Entry;
+use crate::config::{Invalid, Table};
+use crate::types::{Failure, Score, Task, Trace};
+
+pub struct Scorer {
+    /// By phase, then by priority from high to low, then by name.
+    pub(super) entries: Vec<Entry>,
+}
+
+impl Scorer {
+    /// `task` is the taskset's `[task]` table.
+    pub fn from_config(task: &Table, services: GraderServices<'_>) -> Result<Self, Invalid> {
+        Ok(Self { entries: config::read(task, services)? })
+    }
+
+    /// A grader with no `weight` is a metric.
+    pub fn add(
+        &mut self,
+        name: String,
+        weight: Option<f64>,
+        grader: Box<dyn Grader>,
+    ) -> Result<(), Invalid> {
+        if self.entries.iter().any(|entry| entry.name == name) {
+            return Err(Invalid::new(format!("two graders are named `{name}`; rename one")));
+        }
+        self.entries.push(Entry { name, weight, priority: 0, grader });
+        self.entries.sort_by_key(|entry| (entry.phase(), Reverse(entry.priority)));
+        Ok(())
+    }
+
+    pub fn check(&self, task: &Task) -> Result<(), String> {
+        self.entries.iter().try_for_each(|entry| {
+            entry.grader.check(task).map_err(|problem| format!("`{}`: {problem}", entry.name))
+        })
+    }
+
+    pub fn needs_runtime(&self) -> bool {
+        self.entries.iter().any(|entry| entry.grader.needs_runtime())
+    }
+
+    pub fn calls_a_model(&self) -> bool {
+        self.entries.iter().any(|entry| entry.grader.calls_a_model())
+    }
+
+    /// Adds scores to `trace`. A failure keeps the earlier phases' scores.
+    pub async fn score(
+        &self,
+        task: &Task,
+        trace: &mut Trace,
+        context: &GradingContext<'_>,
+    ) -> Result<(), Failure> {
+        self.in_phases(task, trace, context, None).await
+    }
+
+    /// `gone` holds the trace's earlier scores if its workspace is gone.
+    pub(super) async fn in_phases(
+        &self,
+        task: &Task,
+        trace: &mut Trace,
+        context: &GradingContext<'_>,
+        gone: Option<&[Score]>,
+    ) -> Result<(), Failure> {
+        for phase in self.entries.chunk_by(|a, b| a.phase() == b.phase()) {
+            let work = &Submission { task, trace, context };
+            let scores = phase.iter().map(|entry| async move {
+                match gone.filter(|_| entry.grader.needs_workspace()) {
+                    Some(earlier) => entry.carry(earlier),
+                    None => entry.scores(work).await,
+                }
+            });
+            // Every grader runs to its end, so that no judge's paid call is dropped.
+            let scores =
+                join_all(scores).await.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
+            refuse_repeated_names(trace.scores.iter().chain(&scores))?;
+            trace.scores.extend(scores);
+        }
+        if trace.reward().is_some_and(|reward| !reward.is_finite()) {
+            return Err(task_failure("the rewards add up to infinity"));
+        }
+        Ok(())
+    }
+}
+
+fn refuse_repeated_names<'a>(mut scores: impl Iterator<Item = &'a Score>) -> Result<(), Failure> {
+    let mut seen = HashSet::new();
+    match scores.find(|score| !seen.insert(&score.name)) {
+        Some(Score { name, .. }) => {
+            Err(task_failure(format!("two graders gave a score named `{name}`")))
+        }
+        None => Ok(()),
+    }
+}
