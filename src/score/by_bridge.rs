@@ -21,7 +21,7 @@ pub struct BridgedScore {
     pub weight: Option<f64>,
 }
 
-/// Takes the calls of every judge that the environment has, whatever model those name.
+/// Answers the calls of all the environment's judges with one model, whichever model they name.
 pub struct BridgedJudge(Option<Model>);
 
 impl BridgedJudge {
@@ -31,7 +31,7 @@ impl BridgedJudge {
         Ok(Self(is_set.then(|| models.resolve_judge(&table)).transpose()?))
     }
 
-    /// Answers the question `judge`.
+    /// Answers the Python worker's `judge` request.
     pub async fn answer(
         &self,
         params: &Value,
@@ -53,12 +53,12 @@ impl BridgedJudge {
     }
 }
 
-pub struct ByBridge {
+pub struct BridgeGrader {
     bridge: Arc<Bridge>,
     judge: BridgedJudge,
 }
 
-impl ByBridge {
+impl BridgeGrader {
     pub fn from_config(table: &Table, hooks: &Hooks, models: &Models) -> Result<Self, Invalid> {
         let bridge = hooks.bridge().cloned().ok_or_else(|| {
             table.invalid("type", "can be `verifiers` only in a run of a verifiers environment")
@@ -68,14 +68,14 @@ impl ByBridge {
 }
 
 #[async_trait]
-impl Grader for ByBridge {
+impl Grader for BridgeGrader {
     fn calls_a_model(&self) -> bool {
         self.judge.0.is_some()
     }
 
-    async fn grade(&self, work: &Submission<'_>) -> Result<Vec<Grade>, Failure> {
-        let host = Judging { judge: &self.judge, work, failure: OnceLock::new() };
-        let scores = self.bridge.score(work.task, describe(work.trace), &host).await;
+    async fn grade(&self, submission: &Submission<'_>) -> Result<Vec<Grade>, Failure> {
+        let host = JudgeCalls { judge: &self.judge, submission, failure: OnceLock::new() };
+        let scores = self.bridge.score(submission.task, describe(submission.trace), &host).await;
         let scores: Vec<BridgedScore> = host.failure.into_inner().map_or(scores, Err)?;
         let grade = |BridgedScore { name, value, weight }| Grade {
             name: Some(name),
@@ -87,17 +87,17 @@ impl Grader for ByBridge {
     }
 }
 
-struct Judging<'a> {
+struct JudgeCalls<'a> {
     judge: &'a BridgedJudge,
-    work: &'a Submission<'a>,
+    submission: &'a Submission<'a>,
     /// Kept here, because the environment may catch it and give a 0.
     failure: OnceLock<Failure>,
 }
 
 #[async_trait]
-impl CallbackHandler for Judging<'_> {
+impl CallbackHandler for JudgeCalls<'_> {
     async fn answer(&self, _: &str, params: Value) -> Result<Value, Failure> {
-        let context = self.work.context;
+        let context = self.submission.context;
         let answer = self.judge.answer(&params, context.caller, context.clock).await;
         answer.map_err(|failure| self.failure.get_or_init(|| failure).clone())
     }

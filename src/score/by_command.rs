@@ -18,11 +18,11 @@ use crate::types::{Failure, Task};
 /// How much of the end of the output goes into the score's detail.
 const DETAIL_BYTES: usize = 2000;
 
-/// With more at once, programs would time out for want of a core, and verdicts would vary with load.
+/// With more at once, programs would time out waiting for a core, and verdicts would vary with load.
 static CORES: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
 
-pub struct ByCommand {
+pub struct CommandGrader {
     command: Command,
     files: Vec<(String, Template)>,
     /// A reply that passes.
@@ -30,7 +30,7 @@ pub struct ByCommand {
     needs_workspace: bool,
 }
 
-impl ByCommand {
+impl CommandGrader {
     pub fn from_config(table: &Table) -> Result<Self, Invalid> {
         let timeout = table.seconds("timeout")?.unwrap_or(Duration::from_secs(60));
         let files = table.table("files");
@@ -59,7 +59,7 @@ impl ByCommand {
 }
 
 #[async_trait]
-impl Grader for ByCommand {
+impl Grader for CommandGrader {
     fn check(&self, task: &Task) -> Result<(), String> {
         self.gold.as_ref().map(|gold| gold.text(&task.flattened())).transpose()?;
         self.render(task, "").map(drop)
@@ -77,15 +77,15 @@ impl Grader for ByCommand {
         self.gold.as_ref()?.text(&task.flattened()).ok()
     }
 
-    async fn grade(&self, work: &Submission<'_>) -> Result<Vec<Grade>, Failure> {
-        let files = self.render(work.task, &visible_text(&work.trace.last_reply()));
+    async fn grade(&self, submission: &Submission<'_>) -> Result<Vec<Grade>, Failure> {
+        let files = self.render(submission.task, &visible_text(&submission.trace.last_reply()));
         let files = files.map_err(|problem| task_failure(problem))?;
-        let _workspace = work.context.exclusive.lock().await;
+        let _workspace = submission.context.exclusive.lock().await;
         let _core = {
-            let _waiting = work.context.clock.paused();
+            let _waiting = submission.context.clock.paused();
             CORES.acquire().await
         };
-        let runtime = work.context.workspace.runtime().await?;
+        let runtime = submission.context.workspace.runtime().await?;
         for (path, text) in files {
             runtime.write(path, text.as_bytes()).await?;
         }

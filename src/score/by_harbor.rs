@@ -19,20 +19,20 @@ const REWARD_TEXT: &str = "/logs/verifier/reward.txt";
 const MAX_REWARD_BYTES: usize = 1 << 20;
 /// How much of the end of a script's output goes into a score's detail or a message.
 const DETAIL_BYTES: usize = 4000;
-/// A forwarded value this short is too common a word to hide wherever it turns up.
+/// A shorter forwarded value is not masked in the output, because it could be an ordinary word.
 const SHORTEST_SECRET: usize = 8;
 
 /// Removes whatever the agent left where the tests and their verdict go.
 const CLEAR: &str = "set -- /tests /logs/verifier
 rm -rf \"$@\" 2>/dev/null || { chmod -R u+rwx \"$@\"; rm -rf \"$@\"; } && mkdir -p /logs/verifier";
 
-pub struct ByHarbor {
+pub struct HarborGrader {
     reward_key: String,
     /// The host's variables that the user lets a task name.
     forwarded: Vec<String>,
 }
 
-impl ByHarbor {
+impl HarborGrader {
     /// `task` is the taskset's `[task]` table.
     pub fn from_config(task: &Table) -> Result<Self, Invalid> {
         Ok(Self {
@@ -97,9 +97,9 @@ impl ByHarbor {
 }
 
 #[async_trait]
-impl Grader for ByHarbor {
+impl Grader for HarborGrader {
     fn check(&self, task: &Task) -> Result<(), String> {
-        let (key, (folder, manifest)) = (&task.key, open(task)?);
+        let (key, (folder, manifest)) = (&task.key, read_manifest(task)?);
         let untested = (!folder.join("tests/test.sh").is_file()).then_some("has no tests/test.sh");
         if let Some(obstacle) = task.text(OBSTACLE).as_deref().or(untested) {
             let folder = folder.display();
@@ -114,34 +114,34 @@ impl Grader for ByHarbor {
         true
     }
 
-    fn solves_in_the_workspace(&self) -> bool {
+    fn has_solution_script(&self) -> bool {
         true
     }
 
-    async fn solve(&self, work: &Submission<'_>) -> Result<Option<String>, Failure> {
-        let (folder, manifest) = open(work.task).map_err(task_failure)?;
+    async fn solve(&self, submission: &Submission<'_>) -> Result<Option<String>, Failure> {
+        let (folder, manifest) = read_manifest(submission.task).map_err(task_failure)?;
         if !folder.join("solution/solve.sh").is_file() {
             return Ok(None);
         }
         let script =
             self.script("/solution/solve.sh", &manifest.solution.env).map_err(task_failure)?;
-        let runtime = cleared(work).await?;
+        let runtime = cleared_runtime(submission).await?;
         runtime.upload(&folder.join("solution"), "/solution").await?;
         let (exit, output) =
-            self.run(runtime, script.timeout(time_limit(work.task, "agent"))).await?;
+            self.run(runtime, script.timeout(time_limit(submission.task, "agent"))).await?;
         Ok(Some(format!("solution/solve.sh {exit}: {output}")))
     }
 
-    async fn grade(&self, work: &Submission<'_>) -> Result<Vec<Grade>, Failure> {
-        let (folder, manifest) = open(work.task).map_err(task_failure)?;
+    async fn grade(&self, submission: &Submission<'_>) -> Result<Vec<Grade>, Failure> {
+        let (folder, manifest) = read_manifest(submission.task).map_err(task_failure)?;
         let script = self.script("/tests/test.sh", &manifest.verifier.env).map_err(task_failure)?;
-        let _workspace = work.context.exclusive.lock().await;
-        let runtime = cleared(work).await?;
+        let _workspace = submission.context.exclusive.lock().await;
+        let runtime = cleared_runtime(submission).await?;
         runtime.upload(&folder.join("tests"), "/tests").await?;
         // Test scripts install their own tools.
-        work.context.workspace.open_network().await?;
+        submission.context.workspace.open_network().await?;
         let ran = self.run(runtime, script).await;
-        work.context.workspace.restrict_network().await?;
+        submission.context.workspace.restrict_network().await?;
         let (exit, output) = ran?;
 
         let json = runtime.read(REWARD_JSON, MAX_REWARD_BYTES).await?;
@@ -160,7 +160,7 @@ impl Grader for ByHarbor {
 }
 
 /// `task.toml` is read afresh, because the run must not keep the values of its variables.
-fn open(task: &Task) -> Result<(&Path, Manifest), String> {
+fn read_manifest(task: &Task) -> Result<(&Path, Manifest), String> {
     let folder = task.fields.get(FOLDER).and_then(|folder| folder.as_str()).map(Path::new);
     let folder = folder.ok_or("the task did not come from a folder of Harbor tasks")?;
     if !folder.is_dir() {
@@ -172,8 +172,8 @@ fn open(task: &Task) -> Result<(&Path, Manifest), String> {
     Ok((folder, Manifest::read(folder).map_err(|error| error.to_string())?))
 }
 
-async fn cleared<'a>(work: &Submission<'a>) -> Result<&'a dyn Runtime, Failure> {
-    let runtime = work.context.workspace.runtime().await?;
+async fn cleared_runtime<'a>(submission: &Submission<'a>) -> Result<&'a dyn Runtime, Failure> {
+    let runtime = submission.context.workspace.runtime().await?;
     if !runtime.is_isolated() {
         return Err(task_failure("Harbor tasks need a sandbox; leave the runtime's `type` unset"));
     }

@@ -7,16 +7,16 @@ use super::grader::{Grade, Grader, Submission, task_failure};
 use crate::hooks::{Hook, Scope};
 use crate::types::Failure;
 
-pub struct ByHook(pub Hook);
+pub struct HookGrader(pub Hook);
 
 #[async_trait]
-impl Grader for ByHook {
+impl Grader for HookGrader {
     fn needs_runtime(&self) -> bool {
         self.0.wants("runtime")
     }
 
-    async fn grade(&self, work: &Submission<'_>) -> Result<Vec<Grade>, Failure> {
-        let Submission { task, trace, context } = *work;
+    async fn grade(&self, submission: &Submission<'_>) -> Result<Vec<Grade>, Failure> {
+        let Submission { task, trace, context } = *submission;
         let scope = Scope {
             task,
             trace: Some(trace),

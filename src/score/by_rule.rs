@@ -11,13 +11,13 @@ use crate::config::{Invalid, Table};
 use crate::taskset::Template;
 use crate::types::{Failure, Task};
 
-pub struct ByRule {
+pub struct RuleGrader {
     rule: Rule,
-    /// Stands in for the task's `answer`.
+    /// Replaces the task's `answer`.
     answer: Option<Template>,
 }
 
-impl ByRule {
+impl RuleGrader {
     pub fn from_config(kind: &str, table: &Table) -> Result<Self, Invalid> {
         Ok(Self {
             rule: Rule::from_config(kind, table)?,
@@ -34,7 +34,7 @@ impl ByRule {
 }
 
 #[async_trait]
-impl Grader for ByRule {
+impl Grader for RuleGrader {
     fn check(&self, task: &Task) -> Result<(), String> {
         self.rule.check(self.reference(task)?.as_deref(), task)
     }
@@ -43,9 +43,9 @@ impl Grader for ByRule {
         self.rule.ideal_reply(self.reference(task).ok()?.as_deref(), task)
     }
 
-    async fn grade(&self, work: &Submission<'_>) -> Result<Vec<Grade>, Failure> {
-        let verdict = self.reference(work.task).and_then(|reference| {
-            self.rule.grade(&work.trace.last_reply(), reference.as_deref(), work.task)
+    async fn grade(&self, submission: &Submission<'_>) -> Result<Vec<Grade>, Failure> {
+        let verdict = self.reference(submission.task).and_then(|reference| {
+            self.rule.grade(&submission.trace.last_reply(), reference.as_deref(), submission.task)
         });
         let verdict = verdict.map_err(|problem| task_failure(problem))?;
         Ok(vec![Grade::new(verdict.score).with_detail(json!({"extracted": verdict.extracted}))])

@@ -1,15 +1,15 @@
-//! Makes graders of a taskset's `metrics`, `rewards` and `judges`.
+//! Builds the graders in a taskset's `metrics`, `rewards` and `judges`.
 
 use std::cmp::Reverse;
 
-use super::by_bridge::ByBridge;
-use super::by_command::ByCommand;
-use super::by_harbor::ByHarbor;
-use super::by_hook::ByHook;
-use super::by_rule::ByRule;
+use super::by_bridge::BridgeGrader;
+use super::by_command::CommandGrader;
+use super::by_harbor::HarborGrader;
+use super::by_hook::HookGrader;
+use super::by_rule::RuleGrader;
 use super::grader::Grader;
 use super::judge::{Reference, Rubric};
-use super::named_grader::Entry;
+use super::named_grader::NamedGrader;
 use super::rules;
 use crate::config::{Invalid, Table};
 use crate::hooks::Hooks;
@@ -17,7 +17,7 @@ use crate::provider::Models;
 
 const JUDGES: [&str; 2] = ["reference", "rubric"];
 
-/// What graders may draw on.
+/// What graders need from the rest of the run.
 #[derive(Clone, Copy)]
 pub struct GraderServices<'a> {
     pub models: &'a Models,
@@ -25,17 +25,20 @@ pub struct GraderServices<'a> {
 }
 
 /// In the order of scoring: by phase, then by priority from high to low, then by name.
-pub(super) fn read(task: &Table, services: GraderServices<'_>) -> Result<Vec<Entry>, Invalid> {
-    let mut entries = Vec::new();
+pub(super) fn read(
+    task: &Table,
+    services: GraderServices<'_>,
+) -> Result<Vec<NamedGrader>, Invalid> {
+    let mut graders = Vec::new();
     for (key, has_weight) in [("metrics", false), ("rewards", true)] {
         let group = task.table(key);
         for name in group.names() {
             let table = group.table(&name);
             let grader = match table.get::<String>("fn")? {
-                Some(spec) => Box::new(ByHook(services.hooks.resolve(&table, "fn", &spec)?)),
-                None => of_type(&name, task, &table, "type", services)?,
+                Some(spec) => Box::new(HookGrader(services.hooks.resolve(&table, "fn", &spec)?)),
+                None => built_in(&name, task, &table, "type", services)?,
             };
-            add(&mut entries, name, &table, has_weight, grader)?;
+            add(&mut graders, name, &table, has_weight, grader)?;
         }
     }
     for table in task.tables("judges")? {
@@ -44,30 +47,30 @@ pub(super) fn read(task: &Table, services: GraderServices<'_>) -> Result<Vec<Ent
             return Err(table.not_one_of("id", &id, JUDGES));
         }
         let name = table.get_or("name", id)?;
-        let grader = of_type(&name, task, &table, "id", services)?;
-        add(&mut entries, name, &table, true, grader)?;
+        let grader = built_in(&name, task, &table, "id", services)?;
+        add(&mut graders, name, &table, true, grader)?;
     }
-    entries
-        .sort_by_cached_key(|entry| (entry.phase(), Reverse(entry.priority), entry.name.clone()));
-    Ok(entries)
+    graders
+        .sort_by_cached_key(|named| (named.phase(), Reverse(named.priority), named.name.clone()));
+    Ok(graders)
 }
 
 fn add(
-    entries: &mut Vec<Entry>,
+    graders: &mut Vec<NamedGrader>,
     name: String,
     table: &Table,
     has_weight: bool,
     grader: Box<dyn Grader>,
 ) -> Result<(), Invalid> {
-    if entries.iter().any(|entry| entry.name == name) {
+    if graders.iter().any(|named| named.name == name) {
         return Err(table.invalid("name", format!("would give a second score named `{name}`")));
     }
     let weight = has_weight.then(|| table.get_or("weight", 1.0)).transpose()?;
-    entries.push(Entry { name, weight, priority: table.get_or("priority", 0)?, grader });
+    graders.push(NamedGrader { name, weight, priority: table.get_or("priority", 0)?, grader });
     Ok(())
 }
 
-fn of_type(
+fn built_in(
     name: &str,
     task: &Table,
     table: &Table,
@@ -76,12 +79,12 @@ fn of_type(
 ) -> Result<Box<dyn Grader>, Invalid> {
     let kind: String = table.get(key)?.ok_or_else(|| table.missing(key, "it, or `fn`,"))?;
     Ok(match kind.as_str() {
-        "command" => Box::new(ByCommand::from_config(table)?),
-        "harbor" => Box::new(ByHarbor::from_config(task)?),
-        "verifiers" => Box::new(ByBridge::from_config(table, services.hooks, services.models)?),
+        "command" => Box::new(CommandGrader::from_config(table)?),
+        "harbor" => Box::new(HarborGrader::from_config(task)?),
+        "verifiers" => Box::new(BridgeGrader::from_config(table, services.hooks, services.models)?),
         "reference" => Box::new(Reference::from_config(table, services.models)?),
         "rubric" => Box::new(Rubric::from_config(name, table, services.models)?),
-        rule if rules::TYPES.contains(&rule) => Box::new(ByRule::from_config(rule, table)?),
+        rule if rules::TYPES.contains(&rule) => Box::new(RuleGrader::from_config(rule, table)?),
         other => {
             let types = rules::TYPES.into_iter().chain(["command"]).chain(JUDGES);
             return Err(table.not_one_of(key, other, types));

@@ -36,7 +36,7 @@ fn no_or_yes() -> Vec<String> {
 }
 
 #[derive(Debug, Clone)]
-pub struct Verdict {
+pub struct CriterionVerdict {
     name: String,
     weight: f64,
     score: f64,
@@ -51,7 +51,9 @@ impl Criteria {
             (Some(list), None) => ("criteria", Ok(list)),
             (None, Some(text)) => (file_key, parse_file(&text)),
             (Some(_), Some(_)) => {
-                return Err(table.invalid("criteria", format!("cannot stand beside `{file_key}`")));
+                return Err(
+                    table.invalid("criteria", format!("cannot be set together with `{file_key}`"))
+                );
             }
         };
         let unusable = |problem| table.invalid(key, format!("is not a usable rubric: {problem}"));
@@ -61,7 +63,7 @@ impl Criteria {
         for (name, weight) in table.get_or("weights", BTreeMap::<String, f64>::new())? {
             let criterion = criteria.0.iter_mut().find(|criterion| criterion.name == name);
             let unknown =
-                || table.invalid("weights", format!("names `{name}`, which is no criterion"));
+                || table.invalid("weights", format!("names `{name}`, which is not a criterion"));
             criterion.ok_or_else(unknown)?.weight = weight;
         }
         criteria.check().map_err(unusable)?;
@@ -95,7 +97,7 @@ impl Criteria {
     }
 
     /// Reads the first JSON object in `text` that has `verdicts`: exactly one for each criterion.
-    pub fn read_verdicts(&self, text: &str) -> Result<Vec<Verdict>, String> {
+    pub fn read_verdicts(&self, text: &str) -> Result<Vec<CriterionVerdict>, String> {
         let openings = text.match_indices('{').take(MAX_OPENINGS);
         let mut objects = openings.filter_map(|(at, _)| {
             serde_json::Deserializer::from_str(&text[at..]).into_iter::<Value>().next()?.ok()
@@ -113,10 +115,10 @@ impl Criteria {
     }
 
     /// The weighted mean, and a metric `JUDGE/CRITERION` for each verdict.
-    pub fn grades(judge: &str, verdicts: Vec<Verdict>) -> Vec<Grade> {
+    pub fn grades(judge: &str, verdicts: Vec<CriterionVerdict>) -> Vec<Grade> {
         let weight: f64 = verdicts.iter().map(|verdict| verdict.weight).sum();
         let earned: f64 = verdicts.iter().map(|verdict| verdict.weight * verdict.score).sum();
-        let metric = |Verdict { name, score, detail, .. }| {
+        let metric = |CriterionVerdict { name, score, detail, .. }| {
             let name = Some(format!("{judge}/{name}"));
             Grade { name, is_metric: true, ..Grade::new(score).with_detail(detail) }
         };
@@ -125,7 +127,7 @@ impl Criteria {
 }
 
 impl Criterion {
-    fn verdict_among(&self, given: &[Value]) -> Result<Verdict, String> {
+    fn verdict_among(&self, given: &[Value]) -> Result<CriterionVerdict, String> {
         let Self { name, weight, choices, .. } = self;
         let entry = given.iter().find(|entry| entry["name"] == **name);
         let entry = entry.ok_or_else(|| format!("it has no verdict on `{name}`"))?;
@@ -135,7 +137,7 @@ impl Criterion {
             choices.iter().position(|choice| choice.to_lowercase() == written.to_lowercase());
         let index =
             index.ok_or_else(|| format!("its verdict on `{name}`, {word}, is not a choice"))?;
-        Ok(Verdict {
+        Ok(CriterionVerdict {
             name: name.clone(),
             weight: *weight,
             score: index as f64 / (choices.len() - 1) as f64,

@@ -12,7 +12,7 @@ use crate::types::{Boundary, Failure, Task, Trace};
 // The hidden methods are of use only with the `GradingContext`, which is private.
 #[async_trait]
 pub trait Grader: Send + Sync {
-    /// Runs on every task before any call is bought. An error says why this one cannot be graded.
+    /// Runs on every task before any model is called. An error says why this one cannot be graded.
     fn check(&self, _task: &Task) -> Result<(), String> {
         Ok(())
     }
@@ -23,37 +23,37 @@ pub trait Grader: Send + Sync {
         false
     }
 
-    /// Whether it reads what the agent left there, so that a fresh runtime will not do for a replay.
+    /// Whether it reads what the agent left there, so that a replay cannot use a fresh runtime.
     #[doc(hidden)]
     fn needs_workspace(&self) -> bool {
         self.needs_runtime()
     }
 
-    /// Such graders go last, so that nothing is bought for a trace on which another fails.
+    /// Such graders run last, so that no call is paid for on a trace where another grader fails.
     #[doc(hidden)]
     fn calls_a_model(&self) -> bool {
         false
     }
 
-    /// A reply that must get full marks, by which `validate` tests the reference.
+    /// A reply that must score 1, with which `validate` tests the reference.
     fn ideal_reply(&self, _task: &Task) -> Option<String> {
         None
     }
 
-    /// Whether its reference is something done in the runtime, by [`Grader::solve`], and no reply.
+    /// Whether its reference is a script that [`Grader::solve`] runs, instead of a reply.
     #[doc(hidden)]
-    fn solves_in_the_workspace(&self) -> bool {
+    fn has_solution_script(&self) -> bool {
         false
     }
 
-    /// Carries out the task's reference solution, and says how that went. `None` if it has none.
+    /// Runs the task's reference solution, and describes how it ended. `None` if it has none.
     #[doc(hidden)]
-    async fn solve(&self, _work: &Submission<'_>) -> Result<Option<String>, Failure> {
+    async fn solve(&self, _submission: &Submission<'_>) -> Result<Option<String>, Failure> {
         Ok(None)
     }
 
     /// A failure leaves the trace unscored. It is never a score of 0.
-    async fn grade(&self, work: &Submission<'_>) -> Result<Vec<Grade>, Failure>;
+    async fn grade(&self, submission: &Submission<'_>) -> Result<Vec<Grade>, Failure>;
 }
 
 /// What a grader looks at.
@@ -70,9 +70,9 @@ pub struct Submission<'a> {
 pub struct GradingContext<'a> {
     pub workspace: &'a Workspace,
     pub state: &'a State,
-    /// For judges' calls. `validate` has none, and buys nothing.
+    /// For judges' calls. `None` in `validate`, which calls no model.
     pub caller: Option<&'a ModelCaller>,
-    /// The scoring deadline, to be paused while a grader waits its turn.
+    /// The scoring deadline, to be paused while a grader waits for a free core.
     pub clock: &'a Clock,
     /// Held by a grader that needs the workspace to itself.
     pub exclusive: tokio::sync::Mutex<()>,

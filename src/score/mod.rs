@@ -25,7 +25,7 @@ pub use grader::{Grade, Grader, GradingContext, Submission};
 pub use rescore::PreviousGraders;
 pub use scorer::Scorer;
 
-/// The keys that can change what an episode scores but not how it was played.
+/// The keys that can change what an episode scores but not how it ran.
 pub const SCORING_KEYS: [&str; 11] = [
     "env.taskset.task.rewards",
     "env.taskset.task.metrics",

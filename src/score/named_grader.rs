@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 use super::grader::{Grade, Grader, Submission, task_failure};
 use crate::types::{Failure, Score};
 
-/// In the detail of a score that has a name of its own: the grader that gave it.
+/// Where a score's name is not its grader's, the key in its detail that names the grader.
 const GRADER_KEY: &str = "grader";
 
-pub struct Entry {
+pub struct NamedGrader {
     pub name: String,
     /// `None` for a metric.
     pub weight: Option<f64>,
@@ -16,22 +16,23 @@ pub struct Entry {
     pub grader: Box<dyn Grader>,
 }
 
-impl Entry {
+impl NamedGrader {
     /// Metrics come first, so that rewards can read them, and judges last.
     pub fn phase(&self) -> (bool, bool) {
         (self.grader.calls_a_model(), self.weight.is_some())
     }
 
-    pub async fn scores(&self, work: &Submission<'_>) -> Result<Vec<Score>, Failure> {
+    pub async fn scores(&self, submission: &Submission<'_>) -> Result<Vec<Score>, Failure> {
         let named = |failure: Failure| Failure {
             message: format!("grader `{}`: {}", self.name, failure.message),
             ..failure
         };
-        let grades = self.grader.grade(work).await.map_err(named)?;
+        let grades = self.grader.grade(submission).await.map_err(named)?;
         grades.into_iter().map(|grade| self.score(grade).map_err(named)).collect()
     }
 
-    pub fn carry(&self, old: &[Score]) -> Result<Vec<Score>, Failure> {
+    /// This grader's scores among `old`, with its current weight.
+    pub fn carry_over(&self, old: &[Score]) -> Result<Vec<Score>, Failure> {
         let own = old.iter().filter(|score| grader_of(score) == self.name);
         let carried: Vec<_> = own
             .map(|score| Score { weight: self.weight, carried: true, ..score.clone() })
@@ -64,6 +65,7 @@ impl Entry {
     }
 }
 
+/// The name of the grader that gave a stored score.
 pub fn grader_of(score: &Score) -> &str {
     score.detail.as_ref().and_then(|detail| detail[GRADER_KEY].as_str()).unwrap_or(&score.name)
 }

@@ -17,8 +17,8 @@ pub enum PreviousGraders {
 }
 
 impl Scorer {
-    /// Replaces the scores of `trace`. `context` has a fresh runtime, which stands for the agent's
-    /// only if the agent left nothing in its own.
+    /// Replaces the scores of `trace`. `context` has a fresh runtime, which can replace the agent's
+    /// only if the agent never used its own.
     pub async fn rescore(
         &self,
         task: &Task,
@@ -27,20 +27,21 @@ impl Scorer {
         previous_graders: &PreviousGraders,
     ) -> Result<(), Failure> {
         let old = std::mem::take(&mut trace.scores);
-        let is_pristine = match previous_graders {
+        let used_no_runtime = match previous_graders {
             PreviousGraders::Named(_) => trace.timing.boot.is_none(),
             PreviousGraders::Imported => {
                 trace.nodes.iter().all(|node| node.message.tool_calls.is_empty())
             }
         };
-        self.in_phases(task, trace, context, (!is_pristine).then_some(&old)).await?;
+        let earlier_scores = if used_no_runtime { None } else { Some(&old[..]) };
+        self.score_in_phases(task, trace, context, earlier_scores).await?;
 
         let has_rewards = trace.scores.iter().any(|score| score.weight.is_some());
         for score in old {
             let is_superseded = trace.scores.iter().any(|new| new.name == score.name);
             let weight = match previous_graders {
                 _ if is_superseded => continue,
-                // Today's config has replaced or removed its grader.
+                // The new config has replaced or removed its grader.
                 PreviousGraders::Named(names) if names.contains(grader_of(&score)) => continue,
                 // Both graded the same thing, so their sum would count it twice.
                 PreviousGraders::Imported if has_rewards => score.weight.map(|_| 0.0),

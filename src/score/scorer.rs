@@ -7,19 +7,19 @@ use futures_util::future::join_all;
 
 use super::config::{self, GraderServices};
 use super::grader::{Grader, GradingContext, Submission, task_failure};
-use super::named_grader::Entry;
+use super::named_grader::NamedGrader;
 use crate::config::{Invalid, Table};
 use crate::types::{Failure, Score, Task, Trace};
 
 pub struct Scorer {
     /// By phase, then by priority from high to low, then by name.
-    pub(super) entries: Vec<Entry>,
+    pub(super) graders: Vec<NamedGrader>,
 }
 
 impl Scorer {
     /// `task` is the taskset's `[task]` table.
     pub fn from_config(task: &Table, services: GraderServices<'_>) -> Result<Self, Invalid> {
-        Ok(Self { entries: config::read(task, services)? })
+        Ok(Self { graders: config::read(task, services)? })
     }
 
     /// A grader with no `weight` is a metric.
@@ -29,26 +29,26 @@ impl Scorer {
         weight: Option<f64>,
         grader: Box<dyn Grader>,
     ) -> Result<(), Invalid> {
-        if self.entries.iter().any(|entry| entry.name == name) {
+        if self.graders.iter().any(|named| named.name == name) {
             return Err(Invalid::new(format!("two graders are named `{name}`; rename one")));
         }
-        self.entries.push(Entry { name, weight, priority: 0, grader });
-        self.entries.sort_by_key(|entry| (entry.phase(), Reverse(entry.priority)));
+        self.graders.push(NamedGrader { name, weight, priority: 0, grader });
+        self.graders.sort_by_key(|named| (named.phase(), Reverse(named.priority)));
         Ok(())
     }
 
     pub fn check(&self, task: &Task) -> Result<(), String> {
-        self.entries.iter().try_for_each(|entry| {
-            entry.grader.check(task).map_err(|problem| format!("`{}`: {problem}", entry.name))
+        self.graders.iter().try_for_each(|named| {
+            named.grader.check(task).map_err(|problem| format!("`{}`: {problem}", named.name))
         })
     }
 
     pub fn needs_runtime(&self) -> bool {
-        self.entries.iter().any(|entry| entry.grader.needs_runtime())
+        self.graders.iter().any(|named| named.grader.needs_runtime())
     }
 
     pub fn calls_a_model(&self) -> bool {
-        self.entries.iter().any(|entry| entry.grader.calls_a_model())
+        self.graders.iter().any(|named| named.grader.calls_a_model())
     }
 
     /// Adds scores to `trace`. A failure keeps the earlier phases' scores.
@@ -58,23 +58,24 @@ impl Scorer {
         trace: &mut Trace,
         context: &GradingContext<'_>,
     ) -> Result<(), Failure> {
-        self.in_phases(task, trace, context, None).await
+        self.score_in_phases(task, trace, context, None).await
     }
 
-    /// `gone` holds the trace's earlier scores if its workspace is gone.
-    pub(super) async fn in_phases(
+    /// `earlier_scores` is set if the trace's workspace is gone. A grader that needs the workspace
+    /// then carries its earlier scores over.
+    pub(super) async fn score_in_phases(
         &self,
         task: &Task,
         trace: &mut Trace,
         context: &GradingContext<'_>,
-        gone: Option<&[Score]>,
+        earlier_scores: Option<&[Score]>,
     ) -> Result<(), Failure> {
-        for phase in self.entries.chunk_by(|a, b| a.phase() == b.phase()) {
-            let work = &Submission { task, trace, context };
-            let scores = phase.iter().map(|entry| async move {
-                match gone.filter(|_| entry.grader.needs_workspace()) {
-                    Some(earlier) => entry.carry(earlier),
-                    None => entry.scores(work).await,
+        for phase in self.graders.chunk_by(|a, b| a.phase() == b.phase()) {
+            let submission = &Submission { task, trace, context };
+            let scores = phase.iter().map(|named| async move {
+                match earlier_scores.filter(|_| named.grader.needs_workspace()) {
+                    Some(earlier) => named.carry_over(earlier),
+                    None => named.scores(submission).await,
                 }
             });
             // Every grader runs to its end, so that no judge's paid call is dropped.

@@ -91,7 +91,7 @@ impl Judge {
     /// Fills the prompt in one pass, so that text which looks like a placeholder stays text.
     async fn ask<T>(
         &self,
-        work: &Submission<'_>,
+        submission: &Submission<'_>,
         values: &[(&str, &str)],
         read: impl Fn(&str) -> Result<T, String>,
     ) -> Result<T, Failure> {
@@ -101,8 +101,8 @@ impl Judge {
         };
         let prompt = PLACEHOLDER.replace_all(&self.prompt, value).into_owned();
         let caller =
-            work.context.caller.ok_or_else(|| task_failure("no model can be called here"))?;
-        caller.ask(&self.model, prompt, work.context.clock, read).await
+            submission.context.caller.ok_or_else(|| task_failure("no model can be called here"))?;
+        caller.ask(&self.model, prompt, submission.context.clock, read).await
     }
 }
 

@@ -57,15 +57,16 @@ impl Grader for Reference {
         true
     }
 
-    async fn grade(&self, work: &Submission<'_>) -> Result<Vec<Grade>, Failure> {
-        let (response, [positive, negative]) = (self.judge.response(work.trace), &self.choices);
+    async fn grade(&self, submission: &Submission<'_>) -> Result<Vec<Grade>, Failure> {
+        let (response, [positive, negative]) =
+            (self.judge.response(submission.trace), &self.choices);
         if response.is_empty() {
             return Ok(vec![
                 Grade::new(0.0).with_detail(json!({"reason": "The response is empty."})),
             ]);
         }
-        let question = self.judge.question(work.task).map_err(task_failure)?;
-        let answer = self.judge.answer(work.task).map_err(task_failure)?.unwrap_or_default();
+        let question = self.judge.question(submission.task).map_err(task_failure)?;
+        let answer = self.judge.answer(submission.task).map_err(task_failure)?.unwrap_or_default();
         let values = [
             ("question", question.as_str()),
             ("answer", &answer),
@@ -80,6 +81,6 @@ impl Grader for Reference {
             let detail = json!({"verdict": self.choices[choice], "reason": reply.trim()});
             Ok(vec![Grade::new((choice == 0).into()).with_detail(detail)])
         };
-        self.judge.ask(work, &values, read).await
+        self.judge.ask(submission, &values, read).await
     }
 }

@@ -61,12 +61,12 @@ impl Grader for Rubric {
         true
     }
 
-    async fn grade(&self, work: &Submission<'_>) -> Result<Vec<Grade>, Failure> {
-        let question = self.judge.question(work.task).map_err(task_failure)?;
-        let answer = self.judge.answer(work.task).map_err(task_failure)?;
+    async fn grade(&self, submission: &Submission<'_>) -> Result<Vec<Grade>, Failure> {
+        let question = self.judge.question(submission.task).map_err(task_failure)?;
+        let answer = self.judge.answer(submission.task).map_err(task_failure)?;
         let reference = answer.map(|answer| format!("\n<reference>\n{answer}\n</reference>\n"));
         let (reference, response) =
-            (reference.unwrap_or_default(), self.judge.response(work.trace));
+            (reference.unwrap_or_default(), self.judge.response(submission.trace));
         let ask = async |batch: Criteria| {
             let values = [
                 ("question", question.as_str()),
@@ -74,7 +74,9 @@ impl Grader for Rubric {
                 ("response", &response),
                 ("criteria", &batch.to_string()),
             ];
-            self.judge.ask(work, &values, |reply| batch.read_verdicts(&visible_text(reply))).await
+            self.judge
+                .ask(submission, &values, |reply| batch.read_verdicts(&visible_text(reply)))
+                .await
         };
         let batches =
             join_all(self.criteria.batches(self.criteria_per_call).into_iter().map(ask)).await;

@@ -1,4 +1,4 @@
-//! The `choice` grader: the option that a reply picks. Letters are never scavenged from prose.
+//! The `choice` grader: the option that a reply picks. A letter in passing prose is not a pick.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -47,13 +47,13 @@ type Letters = BTreeSet<char>;
 
 pub struct Choice {
     field: Option<String>,
-    answer_is: Option<Form>,
+    answer_is: Option<ReferenceForm>,
 }
 
 /// How a reference names the right option.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Form {
+enum ReferenceForm {
     Letter,
     Text,
     /// Counted from 0.
@@ -125,21 +125,23 @@ impl Choice {
         let is_number = reference.is_some_and(Value::is_u64);
         let read = |answer: &str| {
             let read_as = |form| options.reference(answer, form);
-            let letters = match (self.answer_is, read_as(Form::Index), read_as(Form::Text)) {
-                (Some(form), ..) => read_as(form),
-                (None, Some(index), _) if is_number => Some(index),
-                (None, Some(index), Some(text)) if index != text => {
-                    return Err(format!(
-                        "the answer {} is the text of one option and the index of another; set \
+            let letters =
+                match (self.answer_is, read_as(ReferenceForm::Index), read_as(ReferenceForm::Text))
+                {
+                    (Some(form), ..) => read_as(form),
+                    (None, Some(index), _) if is_number => Some(index),
+                    (None, Some(index), Some(text)) if index != text => {
+                        return Err(format!(
+                            "the answer {} is the text of one option and the index of another; set \
                          `answer_is` to \"text\", \"index\" or \"position\"",
-                        quoted(answer)
-                    ));
-                }
-                (None, _, Some(text)) if answer.len() > 1 => Some(text),
-                (None, index, text) => {
-                    read_as(Form::Letter).or(text).or(index.filter(|_| !options.0.is_empty()))
-                }
-            };
+                            quoted(answer)
+                        ));
+                    }
+                    (None, _, Some(text)) if answer.len() > 1 => Some(text),
+                    (None, index, text) => read_as(ReferenceForm::Letter)
+                        .or(text)
+                        .or(index.filter(|_| !options.0.is_empty())),
+                };
             letters.ok_or_else(|| {
                 format!(
                     "the answer {} names no option; give a letter, or list the options in \
@@ -168,12 +170,12 @@ impl Options {
         self.letter(found.next().filter(|_| found.next().is_none())?)
     }
 
-    fn reference(&self, answer: &str, form: Form) -> Option<Letters> {
+    fn reference(&self, answer: &str, form: ReferenceForm) -> Option<Letters> {
         let letter = match form {
-            Form::Text => self.named(answer),
-            Form::Index => self.letter(answer.parse().ok()?),
-            Form::Position => self.letter(answer.parse::<usize>().ok()?.checked_sub(1)?),
-            Form::Letter => {
+            ReferenceForm::Text => self.named(answer),
+            ReferenceForm::Index => self.letter(answer.parse().ok()?),
+            ReferenceForm::Position => self.letter(answer.parse::<usize>().ok()?.checked_sub(1)?),
+            ReferenceForm::Letter => {
                 return self.run(answer).or_else(|| Some(self.letters(answer)?.0.letters));
             }
         };

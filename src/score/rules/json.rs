@@ -65,7 +65,7 @@ fn expected(reference: Option<&Value>) -> Result<Cow<'_, Value>, String> {
     match serde_json::from_str(text) {
         Ok(value) => Ok(Cow::Owned(value)),
         Err(error) if text.is_empty() || text.starts_with(['{', '[']) => Err(format!(
-            "the answer is not valid JSON: {error}; mend it, or write it with the `tojson` filter"
+            "the answer is not valid JSON: {error}; fix it, or write it with the `tojson` filter"
         )),
         Err(_) => Ok(Cow::Borrowed(reference)),
     }

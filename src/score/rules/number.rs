@@ -46,11 +46,12 @@ impl Number<'_> {
         let mut value = if self.whole.is_empty() { Zero::zero() } else { decimal(self.whole)? };
         match self.fraction {
             None => {}
-            Some(Fraction::Glyph(above, below)) => {
-                value += BigRational::new(above.into(), below.into());
+            Some(Fraction::Glyph(numerator, denominator)) => {
+                value += BigRational::new(numerator.into(), denominator.into());
             }
-            Some(Fraction::Written(above, below)) => {
-                value += decimal(above)? / decimal(below).filter(|below| !below.is_zero())?;
+            Some(Fraction::Written(numerator, denominator)) => {
+                value += decimal(numerator)?
+                    / decimal(denominator).filter(|denominator| !denominator.is_zero())?;
             }
         }
         if let Some(power) = self.power {
@@ -206,29 +207,33 @@ fn digits(text: &str) -> Option<(&str, &str)> {
 fn fraction<'a>(number: &mut Number<'a>, rest: &'a str) -> Option<&'a str> {
     let over =
         |rest: &'a str| digits(rest.strip_prefix(['/', '⁄']).or_else(|| rest.strip_prefix(" / "))?);
-    if let Some((below, after)) = over(rest).filter(|_| !number.whole.is_empty()) {
-        number.fraction = Some(Fraction::Written(std::mem::take(&mut number.whole), below));
+    if let Some((denominator, after)) = over(rest).filter(|_| !number.whole.is_empty()) {
+        number.fraction = Some(Fraction::Written(std::mem::take(&mut number.whole), denominator));
         return Some(after);
     }
     if number.whole.contains('.') {
         return None;
     }
     let part = rest.strip_prefix(' ').unwrap_or(rest);
-    if let Some((above, below)) = part.chars().next().and_then(glyph) {
-        number.fraction = Some(Fraction::Glyph(above, below));
+    if let Some((numerator, denominator)) = part.chars().next().and_then(glyph) {
+        number.fraction = Some(Fraction::Glyph(numerator, denominator));
         return Some(&part[part.ceil_char_boundary(1)..]);
     }
     let commands = ["\\frac", "\\dfrac", "\\tfrac"];
-    let (above, (below, after)) = match commands.iter().find_map(|it| part.strip_prefix(it)) {
+    let (numerator, (denominator, after)) = match commands
+        .iter()
+        .find_map(|it| part.strip_prefix(it))
+    {
         Some(arguments) => argument(arguments).and_then(|(a, rest)| Some((a, argument(rest)?)))?,
-        None => digits(part).and_then(|(above, rest)| Some((above, over(rest)?)))?,
+        None => digits(part).and_then(|(numerator, rest)| Some((numerator, over(rest)?)))?,
     };
-    let is_proper = (above.len(), above) < (below.len(), below) && !above.starts_with('-');
+    let is_proper = (numerator.len(), numerator) < (denominator.len(), denominator)
+        && !numerator.starts_with('-');
     if !number.whole.is_empty() && !is_proper {
         return None;
     }
-    number.negative = above.starts_with('-') != below.starts_with('-');
-    number.fraction = Some(Fraction::Written(above, below));
+    number.negative = numerator.starts_with('-') != denominator.starts_with('-');
+    number.fraction = Some(Fraction::Written(numerator, denominator));
     Some(after)
 }
 

@@ -18,7 +18,7 @@ const OPERATORS: [&str; 13] =
     ["+", "-", "−", "–", "*", "×", "x", "·", "/", "÷", "\\times", "\\cdot", "\\div"];
 
 /// How a sentence after the answer starts.
-const FAREWELLS: [&str; 7] =
+const CLOSING_REMARKS: [&str; 7] =
     ["let me know", "feel free", "I hope", "hope this", "note:", "check:", "confidence"];
 
 pub struct Numeric {
@@ -26,7 +26,7 @@ pub struct Numeric {
 }
 
 /// What a reply gives as its answer. A range, a sum or a time of day has no amount.
-struct Found<'a> {
+struct FoundAnswer<'a> {
     text: &'a str,
     amount: Option<Amount>,
 }
@@ -67,7 +67,7 @@ fn is_in_prose(text: &str, number: &Number) -> bool {
     !is_variable && !is_formula(before) && !is_formula(after)
 }
 
-fn find(text: &str, strict: bool) -> Option<Found<'_>> {
+fn find(text: &str, strict: bool) -> Option<FoundAnswer<'_>> {
     let boxed = reply::last_box(text);
     let mut statements = reply::statements(text);
     if let Some(boxed) = boxed {
@@ -78,12 +78,12 @@ fn find(text: &str, strict: bool) -> Option<Found<'_>> {
     stated.or_else(|| if strict { None } else { concluding(text).or_else(|| spelled(text)) })
 }
 
-fn in_box(content: &str) -> Option<Found<'_>> {
+fn in_box(content: &str) -> Option<FoundAnswer<'_>> {
     let amount = math::amount(content).or_else(|| reference(content).ok());
-    Some(Found { text: content, amount })
+    Some(FoundAnswer { text: content, amount })
 }
 
-fn stated(statement: Statement<'_>) -> Option<Found<'_>> {
+fn stated(statement: Statement<'_>) -> Option<FoundAnswer<'_>> {
     let text = statement.text;
     match statement.marker {
         Marker::Tag => leading(text).or_else(|| concluding(text)),
@@ -102,7 +102,7 @@ fn stated(statement: Statement<'_>) -> Option<Found<'_>> {
 }
 
 /// The number that `text` starts with or, if it starts with a calculation, its result.
-fn leading(text: &str) -> Option<Found<'_>> {
+fn leading(text: &str) -> Option<FoundAnswer<'_>> {
     // The currency sign stays, since it tells `$5k` from `5k`.
     let filler = &text[..text.len() - skip_filler(text).len()];
     let from = filler.strip_suffix(CURRENCIES).unwrap_or(filler).len();
@@ -132,16 +132,14 @@ fn leading(text: &str) -> Option<Found<'_>> {
             && (after.is_empty() || after.trim_start().starts_with(goes_on))
     };
     let list = all.get(1).filter(|next| continues_list(next));
-    Some(
-        list.map_or_else(
-            || read(sentence, &all, chosen),
-            |_| Found { text: sentence, amount: None },
-        ),
-    )
+    Some(list.map_or_else(
+        || read(sentence, &all, chosen),
+        |_| FoundAnswer { text: sentence, amount: None },
+    ))
 }
 
 /// The answer in a sentence that is labelled as one: "She saves $40 in 5 weeks".
-fn in_sentence(sentence: &str) -> Option<Found<'_>> {
+fn in_sentence(sentence: &str) -> Option<FoundAnswer<'_>> {
     let all: Vec<_> = numbers(sentence).collect();
     let all = without_remarks(sentence, &all);
     let is_circumstance = |number: &Number| {
@@ -153,12 +151,13 @@ fn in_sentence(sentence: &str) -> Option<Found<'_>> {
 }
 
 /// The last number, unless its sentence has one in bold or it is in a closing remark.
-fn concluding(text: &str) -> Option<Found<'_>> {
+fn concluding(text: &str) -> Option<FoundAnswer<'_>> {
     let sentence = last_sentence_with_a_number(text)?;
     let opening = sentence.trim_start_matches([' ', '*', '(']);
-    let is_farewell = FAREWELLS.iter().any(|words| strip_word(opening, words).is_some());
+    let is_closing_remark =
+        CLOSING_REMARKS.iter().any(|words| strip_word(opening, words).is_some());
     let earlier = || last_sentence_with_a_number(&text[..text.len() - sentence.len()]);
-    let sentence = is_farewell.then(earlier).flatten().unwrap_or(sentence);
+    let sentence = is_closing_remark.then(earlier).flatten().unwrap_or(sentence);
     let all: Vec<_> = numbers(sentence).collect();
     let all = without_remarks(sentence, &all);
     Some(read(sentence, all, bold(sentence, all).or(all.len().checked_sub(1))?))
@@ -209,10 +208,10 @@ fn bold(sentence: &str, all: &[Number]) -> Option<usize> {
 }
 
 /// The number `all[at]`, or no amount if its neighbours make it a part of something else.
-fn read<'a>(text: &'a str, all: &[Number], at: usize) -> Found<'a> {
+fn read<'a>(text: &'a str, all: &[Number], at: usize) -> FoundAnswer<'a> {
     let number = &all[at];
     let with = |first: &Number, second: &Number| {
-        let found = Found { text: &text[first.start..second.end], amount: None };
+        let found = FoundAnswer { text: &text[first.start..second.end], amount: None };
         are_joined(text, first, second).then_some(found)
     };
     let joined = at.checked_sub(1).and_then(|before| with(&all[before], number));
@@ -227,7 +226,7 @@ fn read<'a>(text: &'a str, all: &[Number], at: usize) -> Found<'a> {
             || ["\\pi", "π", "\\sqrt", "√"].iter().any(|it| after.trim_start().starts_with(it))
             || after.strip_prefix(['+', '^']).is_some_and(|it| it.starts_with(char::is_alphabetic));
         let amount = Amount::of(number).filter(|_| !is_qualified);
-        Found { text: &text[number.start..number.end], amount }
+        FoundAnswer { text: &text[number.start..number.end], amount }
     })
 }
 
@@ -251,7 +250,7 @@ fn is_operator(gap: &str) -> bool {
 }
 
 /// A number below a hundred in words, if `text` holds nothing else.
-fn spelled(text: &str) -> Option<Found<'_>> {
+fn spelled(text: &str) -> Option<FoundAnswer<'_>> {
     const SMALL: &str = "zero one two three four five six seven eight nine ten eleven twelve \
                          thirteen fourteen fifteen sixteen seventeen eighteen nineteen";
     const TENS: &str = "twenty thirty forty fifty sixty seventy eighty ninety";
@@ -265,5 +264,5 @@ fn spelled(text: &str) -> Option<Found<'_>> {
         }
     };
     let amount = Amount { value: BigRational::from_integer(value.into()), percent: false };
-    Some(Found { text, amount: Some(amount) })
+    Some(FoundAnswer { text, amount: Some(amount) })
 }

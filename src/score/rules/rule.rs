@@ -17,10 +17,10 @@ pub const TYPES: [&str; 8] =
 pub struct Rule {
     extract: Option<Regex>,
     strict: bool,
-    kind: Kind,
+    kind: Matcher,
 }
 
-enum Kind {
+enum Matcher {
     Exact(text::Exact),
     Contains(text::Contains),
     Regex(text::Pattern),
@@ -35,14 +35,14 @@ impl Rule {
     /// Reads the options of a grader of type `kind`, one of [`TYPES`], from its own table.
     pub fn from_config(kind: &str, table: &Table) -> Result<Self, Invalid> {
         let kind = match kind {
-            "exact" => Kind::Exact(text::Exact::from_config(table)?),
-            "contains" => Kind::Contains(text::Contains::from_config(table)?),
-            "regex" => Kind::Regex(text::Pattern::from_config(table)?),
-            "numeric" => Kind::Numeric(numeric::Numeric { tolerance: tolerance(table)? }),
-            "math" => Kind::Math(math::Math { tolerance: tolerance(table)? }),
-            "choice" => Kind::Choice(choice::Choice::from_config(table)?),
-            "json" => Kind::Json(json::Json::from_config(table)?),
-            "similarity" => Kind::Similarity(similarity::Similarity::from_config(table)?),
+            "exact" => Matcher::Exact(text::Exact::from_config(table)?),
+            "contains" => Matcher::Contains(text::Contains::from_config(table)?),
+            "regex" => Matcher::Regex(text::Pattern::from_config(table)?),
+            "numeric" => Matcher::Numeric(numeric::Numeric { tolerance: tolerance(table)? }),
+            "math" => Matcher::Math(math::Math { tolerance: tolerance(table)? }),
+            "choice" => Matcher::Choice(choice::Choice::from_config(table)?),
+            "json" => Matcher::Json(json::Json::from_config(table)?),
+            "similarity" => Matcher::Similarity(similarity::Similarity::from_config(table)?),
             _ => return Err(table.invalid("type", format!("must be one of {}", TYPES.join(", ")))),
         };
         let extract = table.get::<String>("extract")?.map(|pattern| {
@@ -71,14 +71,14 @@ impl Rule {
         let text = narrowed.unwrap_or(&visible).trim();
         let phrase = || if strict { reply::explicit_answer(text).unwrap_or("") } else { text };
         Ok(match &self.kind {
-            Kind::Exact(rule) => rule.grade(phrase(), &answers(reference)?),
-            Kind::Contains(rule) => rule.grade(phrase(), &answers(reference)?),
-            Kind::Regex(rule) => rule.grade(phrase(), reference)?,
-            Kind::Numeric(rule) => rule.grade(text, strict, &answers(reference)?)?,
-            Kind::Math(rule) => rule.grade(text, strict, &answers(reference)?)?,
-            Kind::Choice(rule) => rule.grade(text, strict, reference, task)?,
-            Kind::Json(rule) => rule.grade(text, strict, reference)?,
-            Kind::Similarity(rule) => rule.grade(phrase(), &answers(reference)?),
+            Matcher::Exact(rule) => rule.grade(phrase(), &answers(reference)?),
+            Matcher::Contains(rule) => rule.grade(phrase(), &answers(reference)?),
+            Matcher::Regex(rule) => rule.grade(phrase(), reference)?,
+            Matcher::Numeric(rule) => rule.grade(text, strict, &answers(reference)?)?,
+            Matcher::Math(rule) => rule.grade(text, strict, &answers(reference)?)?,
+            Matcher::Choice(rule) => rule.grade(text, strict, reference, task)?,
+            Matcher::Json(rule) => rule.grade(text, strict, reference)?,
+            Matcher::Similarity(rule) => rule.grade(phrase(), &answers(reference)?),
         })
     }
 
@@ -90,13 +90,13 @@ impl Rule {
         let answers = answers(reference).unwrap_or_default();
         let first = answers.first();
         let phrase = match &self.kind {
-            Kind::Regex(_) => return None,
-            Kind::Json(rule) => return rule.ideal_reply(reference),
-            Kind::Choice(rule) => return rule.ideal_reply(reference, task),
-            Kind::Numeric(_) => return Some(format!("Answer: {}", first?)),
-            Kind::Math(_) => return Some(format!("\\boxed{{{}}}", math::unboxed(first?))),
-            Kind::Contains(_) => first.map(|_| answers.join(", "))?,
-            Kind::Exact(_) | Kind::Similarity(_) => first?.to_string(),
+            Matcher::Regex(_) => return None,
+            Matcher::Json(rule) => return rule.ideal_reply(reference),
+            Matcher::Choice(rule) => return rule.ideal_reply(reference, task),
+            Matcher::Numeric(_) => return Some(format!("Answer: {}", first?)),
+            Matcher::Math(_) => return Some(format!("\\boxed{{{}}}", math::unboxed(first?))),
+            Matcher::Contains(_) => first.map(|_| answers.join(", "))?,
+            Matcher::Exact(_) | Matcher::Similarity(_) => first?.to_string(),
         };
         Some(if self.strict { format!("<answer>{phrase}</answer>") } else { phrase })
     }

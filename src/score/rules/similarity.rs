@@ -53,7 +53,8 @@ fn ratio(a: &[char], b: &[char], autojunk: bool) -> f64 {
     if autojunk && b.len() >= AUTOJUNK_LENGTH {
         places.retain(|_, found| found.len() <= b.len() / 100 + 1);
     }
-    let mut matcher = Matcher { a, b, places, runs: vec![(0, 0); b.len() + 1], row: 0, steps: 0 };
+    let mut matcher =
+        SequenceMatcher { a, b, places, runs: vec![(0, 0); b.len() + 1], row: 0, steps: 0 };
     let mut matched = 0;
     let mut pending = vec![(0..a.len(), 0..b.len())];
     while let Some((in_a, in_b)) = pending.pop() {
@@ -67,7 +68,7 @@ fn ratio(a: &[char], b: &[char], autojunk: bool) -> f64 {
     2.0 * matched as f64 / (a.len() + b.len()) as f64
 }
 
-struct Matcher<'a> {
+struct SequenceMatcher<'a> {
     a: &'a [char],
     b: &'a [char],
     places: HashMap<char, Vec<usize>>,
@@ -77,7 +78,7 @@ struct Matcher<'a> {
     steps: usize,
 }
 
-impl Matcher<'_> {
+impl SequenceMatcher<'_> {
     /// The starts and length of the longest common run; of equals, the first in `a`, then in `b`.
     fn longest(&mut self, in_a: &Range<usize>, in_b: &Range<usize>) -> (usize, usize, usize) {
         let (mut i, mut j, mut length) = (in_a.start, in_b.start, 0);

@@ -394,7 +394,7 @@ fn a_number_is_not_contained_in_its_negative_or_in_a_fraction() {
 }
 
 #[test]
-fn every_familys_thinking_is_hidden() {
+fn the_think_tags_of_every_model_family_are_removed() {
     for reply in [
         "<seed:think>a</seed:think>b",
         "◁think▷a◁/think▷b",

@@ -29,8 +29,8 @@ pub type Polynomial = BTreeMap<Monomial, BigRational>;
 /// A quotient that need not be in lowest terms. A constant denominator is always 1.
 #[derive(Debug, Clone)]
 pub struct Scalar {
-    pub above: Polynomial,
-    pub below: Polynomial,
+    pub numerator: Polynomial,
+    pub denominator: Polynomial,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -51,8 +51,8 @@ pub struct Algebra {
     work: u64,
 }
 
-pub fn ratio(above: i32, below: i32) -> BigRational {
-    BigRational::new(above.into(), below.into())
+pub fn ratio(numerator: i32, denominator: i32) -> BigRational {
+    BigRational::new(numerator.into(), denominator.into())
 }
 
 pub fn term(monomial: Monomial, coefficient: BigRational) -> Polynomial {
@@ -60,8 +60,8 @@ pub fn term(monomial: Monomial, coefficient: BigRational) -> Polynomial {
 }
 
 impl From<Polynomial> for Scalar {
-    fn from(above: Polynomial) -> Self {
-        Self { above, below: term(Monomial::new(), One::one()) }
+    fn from(numerator: Polynomial) -> Self {
+        Self { numerator, denominator: term(Monomial::new(), One::one()) }
     }
 }
 
@@ -79,40 +79,47 @@ impl From<i32> for Scalar {
 
 impl Scalar {
     pub fn rational(&self) -> Option<BigRational> {
-        let mut pairs = self.above.iter().zip(&self.below);
-        let Some(((_, above), (_, below))) = pairs.clone().next() else {
+        let mut pairs = self.numerator.iter().zip(&self.denominator);
+        let Some(((_, numerator), (_, denominator))) = pairs.clone().next() else {
             return Some(Zero::zero());
         };
-        let value = if below.is_one() { above.clone() } else { above / below };
-        let is_multiple = self.above.len() == self.below.len()
-            && self.above.keys().eq(self.below.keys())
-            && pairs.by_ref().skip(1).all(|((_, above), (_, below))| *above == below * &value);
+        let value = if denominator.is_one() { numerator.clone() } else { numerator / denominator };
+        let is_multiple = self.numerator.len() == self.denominator.len()
+            && self.numerator.keys().eq(self.denominator.keys())
+            && pairs
+                .by_ref()
+                .skip(1)
+                .all(|((_, numerator), (_, denominator))| *numerator == denominator * &value);
         is_multiple.then_some(value)
     }
 
     pub fn negated(&self) -> Self {
-        let above = self.above.iter().map(|(monomial, it)| (monomial.clone(), -it)).collect();
-        Self { above, below: self.below.clone() }
+        let numerator =
+            self.numerator.iter().map(|(monomial, it)| (monomial.clone(), -it)).collect();
+        Self { numerator, denominator: self.denominator.clone() }
     }
 
     pub fn inverted(&self) -> Option<Self> {
-        (!self.above.is_empty())
-            .then(|| Self { above: self.below.clone(), below: self.above.clone() })
+        (!self.numerator.is_empty()).then(|| Self {
+            numerator: self.denominator.clone(),
+            denominator: self.numerator.clone(),
+        })
     }
 
     pub fn is_polynomial(&self) -> bool {
-        self.below.iter().all(|(monomial, it)| monomial.is_empty() && it.is_one())
+        self.denominator.iter().all(|(monomial, it)| monomial.is_empty() && it.is_one())
     }
 }
 
 impl Algebra {
+    /// Counts `steps` against [`MAX_WORK`]. `None` once that is used up.
     pub fn spend(&mut self, steps: u64) -> Option<()> {
         self.work = self.work.saturating_add(steps.saturating_mul(STEP));
         (self.work <= MAX_WORK).then_some(())
     }
 
-    /// Pays for arithmetic that gives `value`; reducing a fraction is quadratic in its length.
-    pub fn admit(&mut self, value: &BigRational) -> Option<()> {
+    /// Counts the work of the arithmetic that gave `value`; reducing a fraction is quadratic in its length.
+    pub fn spend_on(&mut self, value: &BigRational) -> Option<()> {
         let bits = value.numer().bits() + value.denom().bits();
         self.work += bits * bits / 2048;
         self.spend(1).filter(|()| bits <= MAX_BITS)
@@ -140,22 +147,29 @@ impl Algebra {
 
     pub fn equal(&mut self, a: &Scalar, b: &Scalar) -> Option<bool> {
         self.spend(1)?;
-        if a.below == b.below {
-            return Some(a.above == b.above);
+        if a.denominator == b.denominator {
+            return Some(a.numerator == b.numerator);
         }
-        Some(self.times(&a.above, &b.below)? == self.times(&b.above, &a.below)?)
+        Some(
+            self.times(&a.numerator, &b.denominator)?
+                == self.times(&b.numerator, &a.denominator)?,
+        )
     }
 
     pub fn add(&mut self, a: &Scalar, b: &Scalar) -> Option<Scalar> {
-        let (mut above, more, below) = if a.below == b.below {
-            self.spend(a.above.len() as u64 / 8)?;
-            (a.above.clone(), b.above.clone(), a.below.clone())
+        let (mut numerator, more, denominator) = if a.denominator == b.denominator {
+            self.spend(a.numerator.len() as u64 / 8)?;
+            (a.numerator.clone(), b.numerator.clone(), a.denominator.clone())
         } else {
-            let below = self.times(&a.below, &b.below)?;
-            (self.times(&a.above, &b.below)?, self.times(&b.above, &a.below)?, below)
+            let denominator = self.times(&a.denominator, &b.denominator)?;
+            (
+                self.times(&a.numerator, &b.denominator)?,
+                self.times(&b.numerator, &a.denominator)?,
+                denominator,
+            )
         };
-        self.accumulate(&mut above, more)?;
-        self.quotient(above, below)
+        self.accumulate(&mut numerator, more)?;
+        self.quotient(numerator, denominator)
     }
 
     pub fn subtract(&mut self, a: &Scalar, b: &Scalar) -> Option<Scalar> {
@@ -163,8 +177,9 @@ impl Algebra {
     }
 
     pub fn multiply(&mut self, a: &Scalar, b: &Scalar) -> Option<Scalar> {
-        let (above, below) = (self.times(&a.above, &b.above)?, self.times(&a.below, &b.below)?);
-        self.quotient(above, below)
+        let (numerator, denominator) =
+            (self.times(&a.numerator, &b.numerator)?, self.times(&a.denominator, &b.denominator)?);
+        self.quotient(numerator, denominator)
     }
 
     pub fn divide(&mut self, a: &Scalar, b: &Scalar) -> Option<Scalar> {
@@ -196,14 +211,14 @@ impl Algebra {
             }
             (polynomial.is_empty() || sum.abs() > size * 1e-9).then_some(sum)
         };
-        Some(of(&value.above)? / of(&value.below)?).filter(|it: &f64| it.is_finite())
+        Some(of(&value.numerator)? / of(&value.denominator)?).filter(|it: &f64| it.is_finite())
     }
 
-    fn quotient(&mut self, above: Polynomial, below: Polynomial) -> Option<Scalar> {
-        let quotient = Scalar { above, below };
-        match quotient.below.last_key_value()? {
+    fn quotient(&mut self, numerator: Polynomial, denominator: Polynomial) -> Option<Scalar> {
+        let quotient = Scalar { numerator, denominator };
+        match quotient.denominator.last_key_value()? {
             (monomial, constant) if monomial.is_empty() && !constant.is_one() => self
-                .times(&quotient.above, &term(Monomial::new(), constant.recip()))
+                .times(&quotient.numerator, &term(Monomial::new(), constant.recip()))
                 .map(Scalar::from),
             _ => Some(quotient),
         }
@@ -213,7 +228,7 @@ impl Algebra {
         for (monomial, mut coefficient) in more {
             if let Some(known) = sum.remove(&monomial) {
                 coefficient += known;
-                self.admit(&coefficient)?;
+                self.spend_on(&coefficient)?;
             }
             if !coefficient.is_zero() {
                 sum.insert(monomial, coefficient);
@@ -239,7 +254,7 @@ impl Algebra {
 
     /// One term, with the rules of its atoms applied.
     fn reduce(&mut self, mut monomial: Monomial, coefficient: BigRational) -> Option<Polynomial> {
-        monomial.values().chain([&coefficient]).try_for_each(|number| self.admit(number))?;
+        monomial.values().chain([&coefficient]).try_for_each(|number| self.spend_on(number))?;
         let applies = monomial.iter().find_map(|(atom, exponent)| {
             let (power, value) = self.atoms[*atom].rule.as_ref().filter(|it| *exponent >= it.0)?;
             Some((*atom, (exponent / power).to_integer(), exponent % power, value.clone()))
@@ -253,6 +268,6 @@ impl Algebra {
             monomial.insert(atom, left);
         }
         let replacement = self.whole_power(&value.into(), &count)?;
-        self.times(&term(monomial, coefficient), &replacement.above)
+        self.times(&term(monomial, coefficient), &replacement.numerator)
     }
 }

@@ -16,7 +16,7 @@ const MAX_FACTORIAL: i32 = 200;
 impl Algebra {
     pub fn evaluate(&mut self, expression: &Expr) -> Option<Scalar> {
         match expression {
-            Expr::Number(value) => self.admit(value).map(|()| value.clone().into()),
+            Expr::Number(value) => self.spend_on(value).map(|()| value.clone().into()),
             Expr::Symbol(name) => self.symbol(name),
             Expr::Negative(value) => Some(self.evaluate(value)?.negated()),
             Expr::Sum(terms) => self.fold(terms, Self::add),
@@ -63,7 +63,7 @@ impl Algebra {
 
     pub fn symbol(&mut self, name: &str) -> Option<Scalar> {
         let estimate = [("π", PI), ("e", E)].into_iter().find(|it| it.0 == name).map(|it| it.1);
-        let rule = (name == "i").then(|| (ratio(2, 1), Scalar::from(-1).above));
+        let rule = (name == "i").then(|| (ratio(2, 1), Scalar::from(-1).numerator));
         let takes_roots = estimate.is_some();
         self.atom(
             Atom { name: name.into(), estimate, takes_roots, rule, ..Atom::default() },
@@ -93,8 +93,8 @@ impl Algebra {
             ("ceil", [x]) => self.floor(&x.negated()).map(|it| it.negated()),
             ("!", [x]) => whole(x).and_then(|count| self.falling(x, count)),
             ("binom", [n, k]) => whole(k).and_then(|count| {
-                let (above, below) = (self.falling(n, count)?, self.falling(k, count)?);
-                self.divide(&above, &below)
+                let (numerator, denominator) = (self.falling(n, count)?, self.falling(k, count)?);
+                self.divide(&numerator, &denominator)
             }),
             _ => None,
         };
@@ -135,7 +135,8 @@ impl Algebra {
         if let Some(estimate) = self.estimate(x) {
             return Some(if estimate < 0.0 { x.negated() } else { x.clone() });
         }
-        let x = if x.above.values().next_back()?.is_negative() { x.negated() } else { x.clone() };
+        let x =
+            if x.numerator.values().next_back()?.is_negative() { x.negated() } else { x.clone() };
         let atom =
             Atom { name: "abs".into(), arguments: vec![x], takes_roots: true, ..Atom::default() };
         self.atom(atom, One::one())
@@ -161,7 +162,7 @@ impl Algebra {
     /// A single positive term as a product of powers of primes and positive constants.
     fn factors(&mut self, x: &Scalar) -> Option<Vec<(Scalar, BigRational)>> {
         let mut factors = Vec::new();
-        for (part, direction) in [(&x.above, 1), (&x.below, -1)] {
+        for (part, direction) in [(&x.numerator, 1), (&x.denominator, -1)] {
             let only = part.first_key_value().filter(|(_, it)| part.len() == 1 && it.is_positive());
             let (monomial, coefficient) = only?;
             let primes = self.primes(coefficient)?.into_iter();
@@ -184,7 +185,7 @@ impl Algebra {
         let (forth, back) = (self.power(&e, &angle)?, self.power(&e, &angle.negated())?);
         let (cosine, sine) = (self.add(&forth, &back)?, self.subtract(&forth, &back)?);
         let (sine, two) = (self.divide(&sine, &unit)?, Scalar::from(2));
-        let (above, below) = match name.trim_end_matches('h') {
+        let (numerator, denominator) = match name.trim_end_matches('h') {
             "sin" => (sine, two),
             "cos" => (cosine, two),
             "tan" => (sine, cosine),
@@ -192,14 +193,17 @@ impl Algebra {
             "sec" => (two, cosine),
             _ => (two, sine),
         };
-        let value = self.divide(&above, &below)?;
+        let value = self.divide(&numerator, &denominator)?;
         self.real(value)
     }
 
     /// Clears `i` from a denominator that is a multiple of it, so that a real value looks real.
     fn real(&mut self, value: Scalar) -> Option<Scalar> {
         let i = self.symbol("i")?;
-        let turned = self.multiply(&value, &Scalar { above: i.above.clone(), below: i.above })?;
+        let turned = self.multiply(
+            &value,
+            &Scalar { numerator: i.numerator.clone(), denominator: i.numerator },
+        )?;
         Some(if self.estimate(&turned).is_some() { turned } else { value })
     }
 

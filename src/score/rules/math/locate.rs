@@ -38,7 +38,7 @@ pub fn answer(text: &str, strict: bool) -> Option<Cow<'_, str>> {
     stated.or_else(|| (!strict).then(unmarked)?).map(Cow::Borrowed)
 }
 
-/// The last box, with those that only a comma, `and` or `or` part from it.
+/// The last box, with the boxes before it that only a comma, `and` or `or` separates from it.
 fn boxes(mut text: &str) -> Option<Cow<'_, str>> {
     let mut contents = Vec::new();
     while let Some(boxed) = reply::last_box(text).filter(|_| contents.len() < MAX_BOXES) {

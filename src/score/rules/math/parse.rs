@@ -265,9 +265,11 @@ impl<'a> Parser<'a> {
         let whole = self.atom()?;
         let start = self.rest;
         let parts = match start {
-            [Digits(above), Sign('/'), Digits(below), ..] => {
+            [Digits(numerator), Sign('/'), Digits(denominator), ..] => {
                 self.advance(3);
-                decimal(above).zip(decimal(below)).map(|(a, b)| (Expr::Number(a), Expr::Number(b)))
+                decimal(numerator)
+                    .zip(decimal(denominator))
+                    .map(|(a, b)| (Expr::Number(a), Expr::Number(b)))
             }
             [Command(name), next @ ..] if name == "frac" && are_plain_arguments(next) => {
                 self.advance(1);
@@ -276,10 +278,11 @@ impl<'a> Parser<'a> {
             _ => None,
         };
         match (&whole, parts) {
-            (Expr::Number(whole), Some((Expr::Number(above), Expr::Number(below))))
-                if [whole, &above, &below].iter().all(|it| it.is_integer()) && above < below =>
+            (Expr::Number(whole), Some((Expr::Number(numerator), Expr::Number(denominator))))
+                if [whole, &numerator, &denominator].iter().all(|it| it.is_integer())
+                    && numerator < denominator =>
             {
-                Some(Expr::Number(whole + above / below))
+                Some(Expr::Number(whole + numerator / denominator))
             }
             _ => {
                 (self.rest, self.split) = (start, 0);

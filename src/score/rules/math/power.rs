@@ -18,7 +18,7 @@ impl Algebra {
         if !exponent.is_polynomial() {
             return self.exponential(base, exponent, &One::one());
         }
-        exponent.above.iter().try_fold(1.into(), |product, (monomial, count)| {
+        exponent.numerator.iter().try_fold(1.into(), |product, (monomial, count)| {
             let factor = if monomial.is_empty() {
                 self.rational_power(base, count)?
             } else {
@@ -74,7 +74,7 @@ impl Algebra {
         let angle = half_turns - (half_turns / ratio(2, 1)).floor() * ratio(2, 1);
         let steps = &angle * ratio(12, 1);
         if !steps.is_integer() {
-            let rule = Some((ratio(1, 2), self.symbol("i")?.above));
+            let rule = Some((ratio(1, 2), self.symbol("i")?.numerator));
             return self.atom(Atom { name: "e^iπ".into(), rule, ..Atom::default() }, angle);
         }
         let six = self.rational_power(&6.into(), &ratio(1, 2))?;
@@ -91,24 +91,24 @@ impl Algebra {
         if exponent.is_integer() {
             return self.whole_power(base, exponent.numer());
         }
-        let (mut above, mut below) =
-            (Scalar::from(base.above.clone()), Scalar::from(base.below.clone()));
-        if self.is_negative(&below) {
-            (above, below) = (above.negated(), below.negated());
+        let (mut numerator, mut denominator) =
+            (Scalar::from(base.numerator.clone()), Scalar::from(base.denominator.clone()));
+        if self.is_negative(&denominator) {
+            (numerator, denominator) = (numerator.negated(), denominator.negated());
         }
-        let (above, below) =
-            (self.root(&above, &exponent.abs())?, self.root(&below, &exponent.abs())?);
+        let (numerator, denominator) =
+            (self.root(&numerator, &exponent.abs())?, self.root(&denominator, &exponent.abs())?);
         if exponent.is_negative() {
-            self.divide(&below, &above)
+            self.divide(&denominator, &numerator)
         } else {
-            self.divide(&above, &below)
+            self.divide(&numerator, &denominator)
         }
     }
 
     /// A polynomial to a positive power that is not whole. Odd roots of negatives are real.
     fn root(&mut self, base: &Scalar, exponent: &BigRational) -> Option<Scalar> {
         let is_square_root = *exponent.denom() == 2.into();
-        if base.above.is_empty() {
+        if base.numerator.is_empty() {
             return Some(0.into());
         }
         if self.is_negative(base) {
@@ -120,10 +120,10 @@ impl Algebra {
             let size = self.root(&base.negated(), exponent)?;
             return self.multiply(&sign, &size);
         }
-        if is_square_root && let Some(root) = self.denested(&base.above) {
+        if is_square_root && let Some(root) = self.denested(&base.numerator) {
             return self.whole_power(&root, exponent.numer());
         }
-        let content = base.above.values().fold(BigRational::zero(), |content, it| {
+        let content = base.numerator.values().fold(BigRational::zero(), |content, it| {
             BigRational::new(content.numer().gcd(it.numer()), content.denom().lcm(it.denom()))
         });
         let rest = self.divide(base, &content.clone().into())?;
@@ -137,8 +137,10 @@ impl Algebra {
 
     /// [`Algebra::root`] of a polynomial whose coefficients are whole and have no common factor.
     fn primitive_root(&mut self, base: &Scalar, exponent: &BigRational) -> Option<Scalar> {
-        let only =
-            base.above.first_key_value().filter(|(_, it)| base.above.len() == 1 && it.is_one());
+        let only = base
+            .numerator
+            .first_key_value()
+            .filter(|(_, it)| base.numerator.len() == 1 && it.is_one());
         let Some((monomial, _)) = only else { return self.radical(base.clone(), exponent.clone()) };
         let (free, bound): (Monomial, Monomial) =
             monomial.clone().into_iter().partition(|(atom, _)| self.atoms[*atom].takes_roots);
@@ -160,7 +162,7 @@ impl Algebra {
 
     fn radical(&mut self, base: Scalar, exponent: BigRational) -> Option<Scalar> {
         let estimate = self.estimate(&base);
-        let rule = Some((One::one(), base.above.clone()));
+        let rule = Some((One::one(), base.numerator.clone()));
         let takes_roots = estimate.is_some();
         let atom = Atom { name: "√".into(), arguments: vec![base], estimate, takes_roots, rule };
         self.signed_power(atom, exponent)
@@ -217,9 +219,9 @@ impl Algebra {
     }
 
     pub fn only_atom(&self, x: &Scalar) -> Option<&Atom> {
-        let (monomial, coefficient) = x.above.first_key_value()?;
+        let (monomial, coefficient) = x.numerator.first_key_value()?;
         let (at, exponent) = monomial.first_key_value()?;
-        let is_alone = x.is_polynomial() && x.above.len() == 1 && monomial.len() == 1;
+        let is_alone = x.is_polynomial() && x.numerator.len() == 1 && monomial.len() == 1;
         (is_alone && coefficient.is_one() && exponent.is_one()).then(|| &self.atoms[*at])
     }
 }

@@ -6,7 +6,7 @@ use crate::score::rules::tests::seeded;
 
 const EXACT: Math = Math { tolerance: None };
 
-/// Each line holds spellings of one answer, parted by ` ;; `.
+/// Each line holds spellings of one answer, separated by ` ;; `.
 const SAME: &str = r"
 \frac{3}{4} ;; \dfrac34 ;; 0.75 ;; .750 ;; 6/8 ;; \tfrac 3{4} ;; ¾ ;; 75\% ;; 3 \div 4 ;; 3:4
 -\frac{7}{2} ;; \frac{-7}{2} ;; \frac{7}{-2} ;; -3\frac12 ;; -3 1/2 ;; −3.5 ;; -3\frac{1}{2}
@@ -120,7 +120,7 @@ fn a_reply_may_name_its_answer_by_a_formula_but_may_not_drop_one() {
 }
 
 #[test]
-fn a_tolerance_reaches_irrational_constants() {
+fn a_tolerance_applies_to_irrational_constants() {
     let math = Math { tolerance: Some(algebra::ratio(1, 1000)) };
     assert!(math.is_same("(3.142, 1.414)", r"(\pi, \sqrt2)"));
     assert!(!math.is_same("3.1", r"\pi"));

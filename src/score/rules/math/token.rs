@@ -47,7 +47,7 @@ pub fn tokens(text: &str) -> Vec<Token> {
     let mut lexer = Lexer { text, rest: text, tokens: Vec::new(), groups: Vec::new(), brackets: 0 };
     while let Some(c) = lexer.rest.chars().next() {
         lexer.step(c);
-        lexer.tidy();
+        lexer.normalize_spelling();
     }
     while matches!(lexer.tokens.last(), Some(Sign('.' | ','))) {
         lexer.tokens.pop();
@@ -94,8 +94,8 @@ impl<'a> Lexer<'a> {
             return self.tokens.extend([Digits(power.replace('-', "")), Sign('}')]);
         }
         self.rest = after;
-        if let Some((above, below)) = glyph(c) {
-            let parts = [above, below].map(|part| Digits(part.to_string()));
+        if let Some((numerator, denominator)) = glyph(c) {
+            let parts = [numerator, denominator].map(|part| Digits(part.to_string()));
             self.tokens.push(Command("frac".into()));
             return self.tokens.extend(parts);
         }
@@ -387,7 +387,7 @@ impl<'a> Lexer<'a> {
     }
 
     /// Rewrites the last few tokens where they are one of several spellings.
-    fn tidy(&mut self) {
+    fn normalize_spelling(&mut self) {
         let (dropped, kept) = match &self.tokens[..] {
             [.., Sign('^'), Sign('°')] => (2, Some(Sign('°'))),
             [.., Sign('°'), Word(word)] if word.starts_with("degree") => (1, None),
