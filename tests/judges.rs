@@ -27,9 +27,9 @@ fn judging(judge: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> MockMod
 
 #[test]
 fn a_reference_judge_is_asked_through_the_journal_with_its_own_sampling() {
-    let model = judging(|request| match request.prompt().contains("It is 0.") {
-        true => Reply::text("It matches.\nVerdict: yes"),
-        false => Reply::text("No."),
+    let model = judging(|request| {
+        let is_right = request.prompt().contains("It is 0.");
+        Reply::text(if is_right { "It matches.\nVerdict: yes" } else { "No." })
     });
     let project = scored_by(2, "judges = [{ id = 'reference', model = 'judge', weight = 0.5 }]");
     let eval = format!("eval . {} -c 1 --sampling.max-tokens 9 --json", model.flags());
@@ -66,11 +66,10 @@ fn a_prompt_is_filled_in_one_pass() {
 
 #[test]
 fn an_unreadable_verdict_is_an_error_and_resume_asks_only_that_judge_again() {
-    let model =
-        judging(|request| match request.prompt().starts_with("second") && request.number < 3 {
-            true => Reply::text("Hard to say."),
-            false => Reply::text("yes"),
-        });
+    let model = judging(|request| {
+        let is_unsure = request.prompt().starts_with("second") && request.number < 3;
+        Reply::text(if is_unsure { "Hard to say." } else { "yes" })
+    });
     let project = scored_by(
         1,
         "rewards.a = { type = 'reference', model = 'judge', prompt = 'first {response}' }

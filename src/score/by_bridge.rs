@@ -27,8 +27,10 @@ pub struct BridgedJudge(Option<Model>);
 impl BridgedJudge {
     pub fn from_config(bridge: &Bridge, models: &Models) -> Result<Self, Invalid> {
         let table = bridge.table.table("judge");
-        let is_set = bridge.table.peek("judge").is_some();
-        Ok(Self(is_set.then(|| models.resolve_judge(&table)).transpose()?))
+        if bridge.table.peek("judge").is_none() {
+            return Ok(Self(None));
+        }
+        Ok(Self(Some(models.resolve_judge(&table)?)))
     }
 
     /// Answers the Python worker's `judge` request.
@@ -76,7 +78,10 @@ impl Grader for BridgeGrader {
     async fn grade(&self, submission: &Submission<'_>) -> Result<Vec<Grade>, Failure> {
         let host = JudgeCalls { judge: &self.judge, submission, failure: OnceLock::new() };
         let scores = self.bridge.score(submission.task, describe(submission.trace), &host).await;
-        let scores: Vec<BridgedScore> = host.failure.into_inner().map_or(scores, Err)?;
+        if let Some(failure) = host.failure.into_inner() {
+            return Err(failure);
+        }
+        let scores: Vec<BridgedScore> = scores?;
         let grade = |BridgedScore { name, value, weight }| Grade {
             name: Some(name),
             weight: weight.unwrap_or(1.0),

@@ -33,15 +33,17 @@ pub struct CommandGrader {
 impl CommandGrader {
     pub fn from_config(table: &Table) -> Result<Self, Invalid> {
         let timeout = table.seconds("timeout")?.unwrap_or(Duration::from_secs(60));
-        let files = table.table("files");
-        let file =
-            |path: String| Ok(Template::from_config(&files, &path)?.map(|text| (path, text)));
+        let command = Command::from_config(table)?.ok_or_else(|| table.missing("command", "it"))?;
+        let files_table = table.table("files");
+        let mut files = Vec::new();
+        for path in files_table.names() {
+            if let Some(template) = Template::from_config(&files_table, &path)? {
+                files.push((path, template));
+            }
+        }
         Ok(Self {
-            command: Command::from_config(table)?
-                .ok_or_else(|| table.missing("command", "it"))?
-                .timeout(timeout),
-            files: (files.names().into_iter().map(file).filter_map(Result::transpose))
-                .collect::<Result<_, Invalid>>()?,
+            command: command.timeout(timeout),
+            files,
             gold: Template::from_config(table, "gold")?,
             needs_workspace: table.get_or("needs_workspace", true)?,
         })

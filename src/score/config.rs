@@ -65,7 +65,7 @@ fn add(
     if graders.iter().any(|named| named.name == name) {
         return Err(table.invalid("name", format!("would give a second score named `{name}`")));
     }
-    let weight = has_weight.then(|| table.get_or("weight", 1.0)).transpose()?;
+    let weight = if has_weight { Some(table.get_or("weight", 1.0)?) } else { None };
     graders.push(NamedGrader { name, weight, priority: table.get_or("priority", 0)?, grader });
     Ok(())
 }

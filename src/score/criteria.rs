@@ -88,8 +88,10 @@ impl Criteria {
                 return Err(format!("`{name}` needs two or more choices, all different"));
             }
         }
-        let counts = self.0.iter().any(|criterion| criterion.weight > 0.0);
-        counts.then_some(()).ok_or_else(|| "it needs a criterion with a positive weight".to_owned())
+        if !self.0.iter().any(|criterion| criterion.weight > 0.0) {
+            return Err("it needs a criterion with a positive weight".to_owned());
+        }
+        Ok(())
     }
 
     pub fn batches(&self, size: usize) -> Vec<Self> {
@@ -159,9 +161,10 @@ impl fmt::Display for Criteria {
 /// A table with a `criteria` list, in JSON or TOML, or a bare JSON list.
 fn parse_file(text: &str) -> Result<Value, String> {
     let is_json = text.trim_start().starts_with(['{', '[']) && !text.trim_start().starts_with("[[");
-    let mut document: Value = match is_json {
-        true => serde_json::from_str(text).map_err(|error| error.to_string())?,
-        false => toml::from_str(text).map_err(|error| error.to_string())?,
+    let mut document: Value = if is_json {
+        serde_json::from_str(text).map_err(|error| error.to_string())?
+    } else {
+        toml::from_str(text).map_err(|error| error.to_string())?
     };
     Ok(document.get_mut("criteria").map(Value::take).unwrap_or(document))
 }

@@ -59,8 +59,8 @@ impl NamedGrader {
         {
             detail.insert(GRADER_KEY.to_owned(), self.name.as_str().into());
         }
-        let (name, weight) =
-            (name.unwrap_or_else(|| self.name.clone()), weight.filter(|_| !is_metric));
+        let name = name.unwrap_or_else(|| self.name.clone());
+        let weight = if is_metric { None } else { weight };
         Ok(Score { weight, detail, ..Score::metric(name, value) })
     }
 }

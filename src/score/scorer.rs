@@ -73,9 +73,9 @@ impl Scorer {
         for phase in self.graders.chunk_by(|a, b| a.phase() == b.phase()) {
             let submission = &Submission { task, trace, context };
             let scores = phase.iter().map(|named| async move {
-                match earlier_scores.filter(|_| named.grader.needs_workspace()) {
-                    Some(earlier) => named.carry_over(earlier),
-                    None => named.scores(submission).await,
+                match earlier_scores {
+                    Some(earlier) if named.grader.needs_workspace() => named.carry_over(earlier),
+                    _ => named.scores(submission).await,
                 }
             });
             // Every grader runs to its end, so that no judge's paid call is dropped.

@@ -50,9 +50,8 @@ impl NamedGrader {
         let paused = context.clock.paused();
         let limit = time_limit(task, "scoring");
         let late = |_| task_failure(format!("`{name}` ran for over {limit:?}"));
-        if tokio::time::timeout(limit, self.reward_for(task, "", context)).await.map_err(late)??
-            >= 1.0
-        {
+        let untouched = tokio::time::timeout(limit, self.reward_for(task, "", context)).await;
+        if untouched.map_err(late)?? >= 1.0 {
             problems.push(format!("`{name}` gives an untouched workspace full marks"));
         }
         let solved = self.grader.solve(&Submission { task, trace, context }).await?;

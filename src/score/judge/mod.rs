@@ -131,10 +131,14 @@ fn transcript(trace: &Trace) -> String {
         let text = message.text();
         let text =
             if message.role == MessageRole::Assistant { visible_text(&text) } else { text.clone() };
-        let text = Some(text.trim().to_owned()).filter(|text| !text.is_empty());
-        let calls = message.tool_calls.iter();
-        let calls = calls.map(|call| format!("[tool_call {}({})]", call.name, call.arguments));
-        [header].into_iter().chain(text).chain(calls).collect::<Vec<_>>().join("\n")
+        let mut lines = vec![header];
+        if !text.trim().is_empty() {
+            lines.push(text.trim().to_owned());
+        }
+        for call in &message.tool_calls {
+            lines.push(format!("[tool_call {}({})]", call.name, call.arguments));
+        }
+        lines.join("\n")
     };
     branch.into_iter().map(block).collect::<Vec<_>>().join("\n\n")
 }

@@ -138,9 +138,10 @@ impl Choice {
                         ));
                     }
                     (None, _, Some(text)) if answer.len() > 1 => Some(text),
-                    (None, index, text) => read_as(ReferenceForm::Letter)
-                        .or(text)
-                        .or(index.filter(|_| !options.0.is_empty())),
+                    (None, _, text) if options.0.is_empty() => {
+                        read_as(ReferenceForm::Letter).or(text)
+                    }
+                    (None, index, text) => read_as(ReferenceForm::Letter).or(text).or(index),
                 };
             letters.ok_or_else(|| {
                 format!(
@@ -156,7 +157,10 @@ impl Choice {
 
 impl Options {
     fn letter(&self, index: usize) -> Option<char> {
-        ('A'..='Z').nth(index).filter(|_| self.0.is_empty() || index < self.0.len())
+        if !self.0.is_empty() && index >= self.0.len() {
+            return None;
+        }
+        ('A'..='Z').nth(index)
     }
 
     fn has(&self, letter: char) -> bool {
@@ -166,8 +170,7 @@ impl Options {
     /// The one option whose text is `text`.
     fn named(&self, text: &str) -> Option<char> {
         let text = comparable(text);
-        let mut found = (0..self.0.len()).filter(|at| !text.is_empty() && self.0[*at] == text);
-        self.letter(found.next().filter(|_| found.next().is_none())?)
+        self.letter(only((0..self.0.len()).filter(|at| !text.is_empty() && self.0[*at] == text))?)
     }
 
     fn reference(&self, answer: &str, form: ReferenceForm) -> Option<Letters> {
@@ -203,8 +206,11 @@ impl Options {
             };
             Some((it.at, picked?))
         });
-        let explicit = boxed.into_iter().chain(stated).max_by_key(|(at, _)| *at);
-        explicit.map(|(_, picked)| picked).or_else(|| (!strict).then(|| self.unmarked(text))?)
+        match boxed.into_iter().chain(stated).max_by_key(|(at, _)| *at) {
+            Some((_, picked)) => Some(picked),
+            None if strict => None,
+            None => self.unmarked(text),
+        }
     }
 
     fn unmarked(&self, text: &str) -> Option<Picked> {
@@ -215,8 +221,10 @@ impl Options {
         let affirmed = AFFIRMED.captures_iter(tail).filter_map(|groups| {
             let letter = groups.get(1)?;
             let word = reply::last_word(tail[..letter.start()].trim_end_matches(['(', '*']));
-            let is_doubted = is_one_of(word, &["if", "whether", "nor", "or", "and"]);
-            Some((letter.end(), self.alone(letter.as_str()).filter(|_| !is_doubted)?))
+            if is_one_of(word, &["if", "whether", "nor", "or", "and"]) {
+                return None;
+            }
+            Some((letter.end(), self.alone(letter.as_str())?))
         });
         if let Some((_, picked)) = announced.chain(affirmed).max_by_key(|(at, _)| *at) {
             return Some(picked);
@@ -229,13 +237,11 @@ impl Options {
         let labelled = || {
             let labels: Letters =
                 lines(head).chain(lines(tail)).filter_map(|it| self.label(it)).collect();
-            self.label(last).or(self.label(first)).filter(|_| labels.len() == 1)
+            if labels.len() == 1 { self.label(last).or(self.label(first)) } else { None }
         };
         let bold = || {
             let parts = last.split("**").skip(1).step_by(2);
-            let mut picks =
-                parts.filter_map(|it| self.alone(it).or(self.label(it).map(Picked::one)));
-            picks.next().filter(|_| picks.next().is_none())
+            only(parts.filter_map(|it| self.alone(it).or(self.label(it).map(Picked::one))))
         };
         let alone = self.alone(last).or_else(|| self.alone(first));
         let alone = alone.or_else(|| self.alone(CLOSING.captures(last)?.get(1)?.as_str()));
@@ -296,7 +302,10 @@ impl Options {
     fn first_letter<'a>(&self, text: &'a str) -> Option<(char, &'a str)> {
         let text = skip_markup(text);
         let written = text.chars().next()?;
-        let letter = Some(written.to_ascii_uppercase()).filter(|it| self.has(*it))?;
+        let letter = written.to_ascii_uppercase();
+        if !self.has(letter) {
+            return None;
+        }
         let rest = &text[1..];
         let mut after = rest.chars();
         let is_word = match (after.next(), after.next()) {
@@ -364,4 +373,10 @@ fn comparable(text: &str) -> String {
 
 fn listed(letters: &Letters, separator: &str) -> String {
     letters.iter().map(char::to_string).collect::<Vec<_>>().join(separator)
+}
+
+/// The item, if there is exactly one.
+fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
+    let first = items.next()?;
+    if items.next().is_some() { None } else { Some(first) }
 }

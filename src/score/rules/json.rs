@@ -54,7 +54,10 @@ impl Json {
     }
 
     pub fn ideal_reply(&self, reference: Option<&Value>) -> Option<String> {
-        expected(reference).ok().filter(|_| self.schema.is_none()).map(|it| it.to_string())
+        if self.schema.is_some() {
+            return None;
+        }
+        Some(expected(reference).ok()?.to_string())
     }
 }
 
@@ -85,14 +88,18 @@ fn find(text: &str) -> Option<Value> {
 fn embedded(mut text: &str) -> Option<Value> {
     let mut found: Option<Value> = None;
     let mut false_starts = 0;
-    while let Some(start) = text.find(['{', '[']).filter(|_| false_starts < MAX_FALSE_STARTS) {
+    while false_starts < MAX_FALSE_STARTS
+        && let Some(start) = text.find(['{', '['])
+    {
         text = &text[start..];
         let mut values = Deserializer::from_str(text).into_iter::<Value>();
         let length = match values.next()? {
             Ok(value) => {
                 // A footnote such as [1] does not displace the answer before it.
                 let is_footnote = value[0].is_u64() && value.get(1).is_none();
-                found = found.filter(|_| is_footnote).or(Some(value));
+                if found.is_none() || !is_footnote {
+                    found = Some(value);
+                }
                 values.byte_offset()
             }
             Err(error) if error.is_eof() => return None,

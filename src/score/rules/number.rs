@@ -56,11 +56,16 @@ impl Number<'_> {
         }
         if let Some(power) = self.power {
             let digits = self.whole.len().saturating_mul(power.unsigned_abs() as usize);
-            value = (digits <= MAX_DIGITS && !value.is_zero()).then(|| value.pow(power))?;
+            if digits > MAX_DIGITS || value.is_zero() {
+                return None;
+            }
+            value = value.pow(power);
         }
         if self.tens != 0 {
-            let is_small = self.tens.unsigned_abs() as usize <= MAX_DIGITS;
-            value *= is_small.then(|| BigRational::from_integer(10.into()).pow(self.tens))?;
+            if self.tens.unsigned_abs() as usize > MAX_DIGITS {
+                return None;
+            }
+            value *= BigRational::from_integer(10.into()).pow(self.tens);
         }
         Some(if self.negative { -value } else { value })
     }
@@ -73,7 +78,10 @@ pub fn decimal(text: &str) -> Option<BigRational> {
     }
     let digits: Vec<u8> = text.bytes().filter(u8::is_ascii_digit).collect();
     let places = text.split_once('.').map_or(0, |(_, places)| places.len());
-    let scaled = (digits.len() <= MAX_DIGITS).then(|| BigInt::parse_bytes(&digits, 10))??;
+    if digits.len() > MAX_DIGITS {
+        return None;
+    }
+    let scaled = BigInt::parse_bytes(&digits, 10)?;
     Some(BigRational::new(scaled, num_traits::pow(10.into(), places)))
 }
 
@@ -207,7 +215,9 @@ fn digits(text: &str) -> Option<(&str, &str)> {
 fn fraction<'a>(number: &mut Number<'a>, rest: &'a str) -> Option<&'a str> {
     let over =
         |rest: &'a str| digits(rest.strip_prefix(['/', '⁄']).or_else(|| rest.strip_prefix(" / "))?);
-    if let Some((denominator, after)) = over(rest).filter(|_| !number.whole.is_empty()) {
+    if !number.whole.is_empty()
+        && let Some((denominator, after)) = over(rest)
+    {
         number.fraction = Some(Fraction::Written(std::mem::take(&mut number.whole), denominator));
         return Some(after);
     }
@@ -310,7 +320,10 @@ fn suffixes<'a>(number: &mut Number<'_>, mut rest: &'a str) -> &'a str {
 }
 
 pub fn superscript(c: char) -> Option<char> {
-    let at = (!c.is_ascii()).then(|| "⁰¹²³⁴⁵⁶⁷⁸⁹⁻".chars().position(|other| other == c))??;
+    if c.is_ascii() {
+        return None;
+    }
+    let at = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻".chars().position(|other| other == c)?;
     "0123456789-".chars().nth(at)
 }
 

@@ -96,7 +96,7 @@ fn stated(statement: Statement<'_>) -> Option<FoundAnswer<'_>> {
             // Anything but a last line, or a line with a number alone, is a heading or a dialogue.
             let (line, below) = text.split_once('\n').unwrap_or((text, ""));
             let is_bare = || !line.contains(char::is_alphabetic);
-            (below.trim().is_empty() || is_bare()).then(|| leading(line))?
+            if below.trim().is_empty() || is_bare() { leading(line) } else { None }
         }
     }
 }
@@ -131,11 +131,10 @@ fn leading(text: &str) -> Option<FoundAnswer<'_>> {
         (matches!(gap.trim(), "," | ";" | "and") || gap == " ")
             && (after.is_empty() || after.trim_start().starts_with(goes_on))
     };
-    let list = all.get(1).filter(|next| continues_list(next));
-    Some(list.map_or_else(
-        || read(sentence, &all, chosen),
-        |_| FoundAnswer { text: sentence, amount: None },
-    ))
+    if all.get(1).is_some_and(continues_list) {
+        return Some(FoundAnswer { text: sentence, amount: None });
+    }
+    Some(read(sentence, &all, chosen))
 }
 
 /// The answer in a sentence that is labelled as one: "She saves $40 in 5 weeks".
@@ -157,7 +156,7 @@ fn concluding(text: &str) -> Option<FoundAnswer<'_>> {
     let is_closing_remark =
         CLOSING_REMARKS.iter().any(|words| strip_word(opening, words).is_some());
     let earlier = || last_sentence_with_a_number(&text[..text.len() - sentence.len()]);
-    let sentence = is_closing_remark.then(earlier).flatten().unwrap_or(sentence);
+    let sentence = if is_closing_remark { earlier().unwrap_or(sentence) } else { sentence };
     let all: Vec<_> = numbers(sentence).collect();
     let all = without_remarks(sentence, &all);
     Some(read(sentence, all, bold(sentence, all).or(all.len().checked_sub(1))?))
@@ -204,7 +203,8 @@ fn bold(sentence: &str, all: &[Number]) -> Option<usize> {
             && after.split_once("**").is_some_and(|it| !is_label(it))
     };
     let mut found = (0..all.len()).filter(is_bold);
-    found.next().filter(|_| found.next().is_none())
+    let first = found.next()?;
+    if found.next().is_some() { None } else { Some(first) }
 }
 
 /// The number `all[at]`, or no amount if its neighbours make it a part of something else.
@@ -225,7 +225,7 @@ fn read<'a>(text: &'a str, all: &[Number], at: usize) -> FoundAnswer<'a> {
             || text[..number.start].ends_with("}{")
             || ["\\pi", "π", "\\sqrt", "√"].iter().any(|it| after.trim_start().starts_with(it))
             || after.strip_prefix(['+', '^']).is_some_and(|it| it.starts_with(char::is_alphabetic));
-        let amount = Amount::of(number).filter(|_| !is_qualified);
+        let amount = if is_qualified { None } else { Amount::of(number) };
         FoundAnswer { text: &text[number.start..number.end], amount }
     })
 }
@@ -235,8 +235,10 @@ fn are_joined(text: &str, first: &Number, second: &Number) -> bool {
     let gap = &text[first.end..second.start];
     let word = gap.trim_matches(|c: char| " *,$\\()".contains(c) || CURRENCIES.contains(&c));
     let opener = last_word(text[..first.start].trim_end_matches(['$', '*']));
-    let differ =
-        || Amount::of(first).zip(Amount::of(second)).is_none_or(|(a, b)| !a.matches(&b, None));
+    let differ = || match (Amount::of(first), Amount::of(second)) {
+        (Some(a), Some(b)) => !a.matches(&b, None),
+        _ => true,
+    };
     match word {
         "or" | "or maybe" | "or possibly" | "or perhaps" => differ(),
         "and" => opener.eq_ignore_ascii_case("between"),

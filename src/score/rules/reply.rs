@@ -202,7 +202,10 @@ fn after_verb(text: &str) -> Option<&str> {
         } else {
             is_one_of(word, &["choice", "option", "here", "therefore"])
         };
-        rest = fits.then(|| &rest[word.len() + 1..]).filter(|_| !after.is_empty())?;
+        if !fits || after.is_empty() {
+            return None;
+        }
+        rest = &rest[word.len() + 1..];
     }
     None
 }
@@ -216,7 +219,9 @@ fn close_emphasis(text: &str) -> &str {
 /// The last box or stated answer, as plain text.
 pub fn explicit_answer(text: &str) -> Option<&str> {
     let stated = statements(text).next();
-    if let Some(boxed) = last_box(text).filter(|it| stated.is_none_or(|s| s.at < it.span.end)) {
+    if let Some(boxed) = last_box(text)
+        && stated.is_none_or(|stated| stated.at < boxed.span.end)
+    {
         let content = boxed.content?;
         let inner = content.strip_prefix("\\text").and_then(braced);
         return Some(

@@ -95,7 +95,8 @@ impl Rule {
             Matcher::Choice(rule) => return rule.ideal_reply(reference, task),
             Matcher::Numeric(_) => return Some(format!("Answer: {}", first?)),
             Matcher::Math(_) => return Some(format!("\\boxed{{{}}}", math::unboxed(first?))),
-            Matcher::Contains(_) => first.map(|_| answers.join(", "))?,
+            Matcher::Contains(_) if answers.is_empty() => return None,
+            Matcher::Contains(_) => answers.join(", "),
             Matcher::Exact(_) | Matcher::Similarity(_) => first?.to_string(),
         };
         Some(if self.strict { format!("<answer>{phrase}</answer>") } else { phrase })

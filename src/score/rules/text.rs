@@ -85,10 +85,12 @@ pub struct Pattern {
 impl Pattern {
     pub fn from_config(table: &Table) -> Result<Self, Invalid> {
         let case_sensitive = table.get_or("case_sensitive", true)?;
-        let fixed = table.get::<String>("pattern")?.map(|pattern| {
-            compile(&pattern, case_sensitive).map_err(|problem| table.invalid("pattern", problem))
-        });
-        Ok(Self { fixed: fixed.transpose()?, case_sensitive })
+        let Some(pattern) = table.get::<String>("pattern")? else {
+            return Ok(Self { fixed: None, case_sensitive });
+        };
+        let fixed = compile(&pattern, case_sensitive)
+            .map_err(|problem| table.invalid("pattern", problem))?;
+        Ok(Self { fixed: Some(fixed), case_sensitive })
     }
 
     pub fn grade(&self, text: &str, reference: Option<&Value>) -> Result<Verdict, String> {
@@ -115,10 +117,10 @@ fn compile(pattern: &str, case_sensitive: bool) -> Result<Regex, String> {
     let built = RegexBuilder::new(pattern).case_insensitive(!case_sensitive).build();
     let built = built.map_err(|error| bad_pattern(&error))?;
     // Unlike `^$`, a pattern such as `a|` also finds nothing to match in any other text.
-    match built.is_match("") && built.find("\0").is_some_and(|found| found.is_empty()) {
-        true => Err("matches the empty text, so it would match every reply".to_owned()),
-        false => Ok(built),
+    if built.is_match("") && built.find("\0").is_some_and(|found| found.is_empty()) {
+        return Err("matches the empty text, so it would match every reply".to_owned());
     }
+    Ok(built)
 }
 
 pub fn bad_pattern(error: &regex::Error) -> String {

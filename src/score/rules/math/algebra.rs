@@ -122,7 +122,8 @@ impl Algebra {
     pub fn spend_on(&mut self, value: &BigRational) -> Option<()> {
         let bits = value.numer().bits() + value.denom().bits();
         self.work += bits * bits / 2048;
-        self.spend(1).filter(|()| bits <= MAX_BITS)
+        self.spend(1)?;
+        (bits <= MAX_BITS).then_some(())
     }
 
     /// The atom to the power of `exponent`, which is positive.
@@ -138,10 +139,14 @@ impl Algebra {
                 }
             }
         }
-        let at = found.or_else(|| {
-            (self.atoms.len() < MAX_ATOMS).then(|| self.atoms.push(atom))?;
-            Some(self.atoms.len() - 1)
-        })?;
+        let at = match found {
+            Some(at) => at,
+            None if self.atoms.len() >= MAX_ATOMS => return None,
+            None => {
+                self.atoms.push(atom);
+                self.atoms.len() - 1
+            }
+        };
         self.reduce([(at, exponent)].into(), One::one()).map(Scalar::from)
     }
 
@@ -254,7 +259,9 @@ impl Algebra {
 
     /// One term, with the rules of its atoms applied.
     fn reduce(&mut self, mut monomial: Monomial, coefficient: BigRational) -> Option<Polynomial> {
-        monomial.values().chain([&coefficient]).try_for_each(|number| self.spend_on(number))?;
+        for number in monomial.values().chain([&coefficient]) {
+            self.spend_on(number)?;
+        }
         let applies = monomial.iter().find_map(|(atom, exponent)| {
             let (power, value) = self.atoms[*atom].rule.as_ref().filter(|it| *exponent >= it.0)?;
             Some((*atom, (exponent / power).to_integer(), exponent % power, value.clone()))

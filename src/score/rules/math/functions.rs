@@ -62,7 +62,11 @@ impl Algebra {
     }
 
     pub fn symbol(&mut self, name: &str) -> Option<Scalar> {
-        let estimate = [("π", PI), ("e", E)].into_iter().find(|it| it.0 == name).map(|it| it.1);
+        let estimate = match name {
+            "π" => Some(PI),
+            "e" => Some(E),
+            _ => None,
+        };
         let rule = (name == "i").then(|| (ratio(2, 1), Scalar::from(-1).numerator));
         let takes_roots = estimate.is_some();
         self.atom(
@@ -168,7 +172,10 @@ impl Algebra {
             let primes = self.primes(coefficient)?.into_iter();
             factors.extend(primes.map(|(prime, count)| (prime, ratio(count * direction, 1))));
             for (at, exponent) in monomial {
-                let atom = Some(&self.atoms[*at]).filter(|atom| atom.takes_roots)?;
+                let atom = &self.atoms[*at];
+                if !atom.takes_roots {
+                    return None;
+                }
                 let base = match &atom.rule {
                     Some((_, radicand)) => radicand.clone(),
                     None => term([(*at, One::one())].into(), One::one()),

@@ -34,14 +34,19 @@ pub fn answer(text: &str, strict: bool) -> Option<Cow<'_, str>> {
         let is_short = text.split_whitespace().nth(3).is_none();
         last_formula(tail).or(is_short.then(|| trimmed(text)))
     };
-    let stated = reply::statements(text).find_map(stated);
-    stated.or_else(|| (!strict).then(unmarked)?).map(Cow::Borrowed)
+    match reply::statements(text).find_map(stated) {
+        Some(stated) => Some(Cow::Borrowed(stated)),
+        None if strict => None,
+        None => unmarked().map(Cow::Borrowed),
+    }
 }
 
 /// The last box, with the boxes before it that only a comma, `and` or `or` separates from it.
 fn boxes(mut text: &str) -> Option<Cow<'_, str>> {
     let mut contents = Vec::new();
-    while let Some(boxed) = reply::last_box(text).filter(|_| contents.len() < MAX_BOXES) {
+    while contents.len() < MAX_BOXES
+        && let Some(boxed) = reply::last_box(text)
+    {
         let gap = text[boxed.span.end..].replace("\\text", "").replace("\\quad", "");
         let link = gap.replace(|c: char| c.is_whitespace() || "$\\()[]{}".contains(c), "");
         if !contents.is_empty() && !is_one_of(&link, &[",", "and", "or", ",and", ",or"]) {
@@ -70,7 +75,8 @@ fn stated(statement: Statement<'_>) -> Option<&str> {
             .filter(|it| !is_remark && !it.is_empty() && it.split(' ').count() < 4)
     };
     match marker {
-        Marker::Shorthand => leading.filter(|_| !text.trim_end().contains(is_line_end)),
+        Marker::Shorthand if text.trim_end().contains(is_line_end) => None,
+        Marker::Shorthand => leading,
         Marker::Verb => leading.or_else(words),
         Marker::Label if statement.opens_working() => {
             leading.filter(|it| !it.contains(['+', '*']) || !it.contains('='))
@@ -91,7 +97,10 @@ fn last_formula(text: &str) -> Option<&str> {
 fn result(formula: &str) -> &str {
     let formula = trimmed(formula);
     let is_cut = || formula.starts_with(['+', '-']) || parse(&tokens(formula)).is_none();
-    formula.rsplit_once('=').filter(|_| is_cut()).map_or(formula, |(_, right)| trimmed(right))
+    match formula.rsplit_once('=') {
+        Some((_, right)) if is_cut() => trimmed(right),
+        _ => formula,
+    }
 }
 
 fn trimmed(text: &str) -> &str {
@@ -126,7 +135,7 @@ fn formulas(text: &str) -> Vec<Range<usize>> {
         }
         let operators = ["+", "-", "=", "/", "*"];
         let neighbours = [
-            text[..start].split_whitespace().next_back().filter(|_| is_open),
+            if is_open { text[..start].split_whitespace().next_back() } else { None },
             text[at..].split_whitespace().next(),
         ];
         let is_operand = word.len() <= 2

@@ -61,7 +61,10 @@ pub fn unboxed(answer: &str) -> &str {
 
 /// The rational number that `text` comes to, whatever its unit or name.
 pub fn amount(text: &str) -> Option<Amount> {
-    let expression = parse::parse(&token::tokens(Some(text).filter(|it| it.len() <= MAX_LENGTH)?))?;
+    if text.len() > MAX_LENGTH {
+        return None;
+    }
+    let expression = parse::parse(&token::tokens(text))?;
     let mut comparison = Comparison::new(None);
     let mut value = comparison.value(&expression);
     let mut percent = false;

@@ -77,7 +77,11 @@ impl<'a> Parser<'a> {
 
     fn eat_any(&mut self, signs: &[char]) -> Option<char> {
         let [Sign(sign), ..] = self.rest else { return None };
-        signs.contains(sign).then(|| self.advance(1)).map(|()| *sign)
+        if !signs.contains(sign) {
+            return None;
+        }
+        self.advance(1);
+        Some(*sign)
     }
 
     fn eat(&mut self, sign: char) -> bool {
@@ -157,7 +161,10 @@ impl<'a> Parser<'a> {
         while let Some(sign) = self.eat_any(&['+', '-', '±', '∓']) {
             // `∓` is the opposite of the `±` before it.
             if sign == '±' || (sign == '∓' && self.signs.seen == 0) {
-                self.signs.seen = Some(self.signs.seen + 1).filter(|it| *it <= MAX_CHOICES)?;
+                if self.signs.seen >= MAX_CHOICES {
+                    return None;
+                }
+                self.signs.seen += 1;
             }
             is_negative ^= match sign {
                 '+' | '-' => sign == '-',
@@ -202,9 +209,12 @@ impl<'a> Parser<'a> {
 
     fn nested(&mut self, read: impl FnOnce(&mut Self) -> Option<Expr>) -> Option<Expr> {
         (self.depth, self.factors) = (self.depth + 1, self.factors + 1);
-        let read = (self.depth <= MAX_DEPTH && self.factors <= MAX_FACTORS).then(|| read(self))?;
+        if self.depth > MAX_DEPTH || self.factors > MAX_FACTORS {
+            return None;
+        }
+        let expression = read(self);
         self.depth -= 1;
-        read
+        expression
     }
 
     /// `2^10` is read as people mean it in plain text, and not as TeX would set it.
@@ -267,9 +277,10 @@ impl<'a> Parser<'a> {
         let parts = match start {
             [Digits(numerator), Sign('/'), Digits(denominator), ..] => {
                 self.advance(3);
-                decimal(numerator)
-                    .zip(decimal(denominator))
-                    .map(|(a, b)| (Expr::Number(a), Expr::Number(b)))
+                match (decimal(numerator), decimal(denominator)) {
+                    (Some(a), Some(b)) => Some((Expr::Number(a), Expr::Number(b))),
+                    _ => None,
+                }
             }
             [Command(name), next @ ..] if name == "frac" && are_plain_arguments(next) => {
                 self.advance(1);
@@ -363,7 +374,10 @@ impl<'a> Parser<'a> {
             "log" => Expr::Product(vec![call("ln", argument), reciprocal(call("ln", base))]),
             _ => call(name, argument),
         };
-        Some(exponent.into_iter().fold(applied, power))
+        Some(match exponent {
+            Some(exponent) => power(applied, exponent),
+            None => applied,
+        })
     }
 
     fn bracketed(&mut self, open: char) -> Option<Expr> {

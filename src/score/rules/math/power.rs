@@ -52,9 +52,13 @@ impl Algebra {
         };
         factors.into_iter().try_fold(1.into(), |product, (base, times)| {
             let positive = self.estimate(&base).filter(|it| *it > 0.0);
+            let estimate = match (positive, self.estimate(exponent)) {
+                (Some(base), Some(exponent)) => Some(base.powf(exponent)),
+                _ => None,
+            };
             let atom = Atom {
                 name: "^".into(),
-                estimate: positive.zip(self.estimate(exponent)).map(|(base, it)| base.powf(it)),
+                estimate,
                 takes_roots: positive.is_some(),
                 arguments: vec![base, exponent.clone()],
                 rule: None,
@@ -112,9 +116,14 @@ impl Algebra {
             return Some(0.into());
         }
         if self.is_negative(base) {
-            let unit = match exponent.denom().is_odd() {
-                true => (-1).into(),
-                false => self.symbol("i").filter(|_| is_square_root)?,
+            let unit = if exponent.denom().is_odd() {
+                (-1).into()
+            } else {
+                let i = self.symbol("i")?;
+                if !is_square_root {
+                    return None;
+                }
+                i
             };
             let sign = self.whole_power(&unit, exponent.numer())?;
             let size = self.root(&base.negated(), exponent)?;
@@ -214,8 +223,10 @@ impl Algebra {
     }
 
     fn is_negative(&self, x: &Scalar) -> bool {
-        x.rational()
-            .map_or_else(|| self.estimate(x).is_some_and(|it| it < 0.0), |it| it.is_negative())
+        match x.rational() {
+            Some(exact) => exact.is_negative(),
+            None => self.estimate(x).is_some_and(|estimate| estimate < 0.0),
+        }
     }
 
     pub fn only_atom(&self, x: &Scalar) -> Option<&Atom> {

@@ -142,11 +142,15 @@ impl<'a> Lexer<'a> {
     }
 
     fn signs(&mut self, signs: &str) {
-        signs.chars().for_each(|sign| self.sign(sign));
+        for sign in signs.chars() {
+            self.sign(sign);
+        }
     }
 
     fn eat(&mut self, text: &str) -> bool {
-        self.rest.strip_prefix(text).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.strip_prefix(text) else { return false };
+        self.rest = rest;
+        true
     }
 
     fn take(&mut self, fits: impl Fn(char) -> bool) -> &'a str {
@@ -222,9 +226,13 @@ impl<'a> Lexer<'a> {
         let rest =
             self.rest.strip_prefix("\\overline").or_else(|| self.rest.strip_prefix("\\bar"))?;
         let rest = rest.trim_start();
-        let (period, length) =
-            braced(rest).map(|it| (it, it.len() + 2)).or(Some((rest.get(..1)?, 1)))?;
-        let period = Some(period).filter(|it| it.bytes().all(|byte| byte.is_ascii_digit()))?;
+        let (period, length) = match braced(rest) {
+            Some(inside) => (inside, inside.len() + 2),
+            None => (rest.get(..1)?, 1),
+        };
+        if !period.bytes().all(|byte| byte.is_ascii_digit()) {
+            return None;
+        }
         let nines = number::decimal(&format!("{}{}", "9".repeat(period.len()), "0".repeat(places)));
         let value = number::decimal(&format!("0{digits}"))? + number::decimal(period)? / nines?;
         self.rest = &rest[length..];

@@ -152,11 +152,13 @@ impl<'a> Comparison<'a> {
                 Equation { left, right, .. },
                 Equation { left: other_left, right: other_right, .. },
             ) => {
-                (self.is_same(left, other_left) && self.is_same(right, other_right))
-                    || self
-                        .difference(left, right)
-                        .zip(self.difference(other_left, other_right))
-                        .is_some_and(|(a, b)| self.multiple(&a, &b).is_some())
+                if self.is_same(left, other_left) && self.is_same(right, other_right) {
+                    return true;
+                }
+                match (self.difference(left, right), self.difference(other_left, other_right)) {
+                    (Some(a), Some(b)) => self.multiple(&a, &b).is_some(),
+                    _ => false,
+                }
             }
             (Set(a) | Union(a), Set(b) | Union(b)) => match (by_name(a), by_name(b)) {
                 (Some(a), None) => self.in_order(&a, b),
@@ -205,13 +207,13 @@ impl<'a> Comparison<'a> {
             return true;
         }
         let Some(tolerance) = self.tolerance else { return false };
-        if let Some((given, expected)) = given.rational().zip(expected.rational()) {
+        if let (Some(given), Some(expected)) = (given.rational(), expected.rational()) {
             return is_close(&given, &expected, Some(tolerance));
         }
-        let estimates = self.algebra.estimate(given).zip(self.algebra.estimate(expected));
-        estimates
-            .zip(tolerance.to_f64())
-            .is_some_and(|((a, b), share)| (a - b).abs() <= b.abs() * share)
+        match (self.algebra.estimate(given), self.algebra.estimate(expected), tolerance.to_f64()) {
+            (Some(a), Some(b), Some(share)) => (a - b).abs() <= b.abs() * share,
+            _ => false,
+        }
     }
 
     fn difference(&mut self, left: &Value, right: &Value) -> Option<Scalar> {
@@ -229,12 +231,17 @@ impl<'a> Comparison<'a> {
     }
 
     fn in_any_order(&mut self, given: &[Value], expected: &[Value]) -> bool {
+        if given.len() != expected.len() {
+            return false;
+        }
         let mut left: Vec<_> = expected.iter().collect();
-        given.len() == expected.len()
-            && given.iter().all(|item| {
-                let found = left.iter().position(|other| self.is_same(item, other));
-                found.map(|at| left.remove(at)).is_some()
-            })
+        for item in given {
+            let Some(at) = left.iter().position(|other| self.is_same(item, other)) else {
+                return false;
+            };
+            left.remove(at);
+        }
+        true
     }
 }
 
