@@ -49,22 +49,28 @@ impl CommandGrader {
         })
     }
 
-    fn render(&self, task: &Task, reply: &str) -> Result<Vec<(&str, String)>, String> {
+    fn render(&self, task: &Task, reply: &str) -> Result<Vec<(&str, String)>, Failure> {
         let mut context = task.flattened();
         context.insert("reply".to_owned(), reply.into());
-        let files = self.files.iter().map(|(path, template)| {
-            let text = template.text(&context).map_err(|problem| format!("{path}: {problem}"))?;
-            Ok((path.as_str(), text))
-        });
-        files.collect()
+        let mut files = Vec::new();
+        for (path, template) in &self.files {
+            let text = template.text(&context);
+            let text = text.map_err(|problem| task_failure(format!("{path}: {problem}")))?;
+            files.push((path.as_str(), text));
+        }
+        Ok(files)
     }
 }
 
 #[async_trait]
 impl Grader for CommandGrader {
     fn check(&self, task: &Task) -> Result<(), String> {
-        self.gold.as_ref().map(|gold| gold.text(&task.flattened())).transpose()?;
-        self.render(task, "").map(drop)
+        if let Some(gold) = &self.gold
+            && let Err(problem) = gold.text(&task.flattened())
+        {
+            return Err(problem.to_string());
+        }
+        self.render(task, "").map(drop).map_err(|failure| failure.message)
     }
 
     fn needs_runtime(&self) -> bool {
@@ -80,8 +86,7 @@ impl Grader for CommandGrader {
     }
 
     async fn grade(&self, submission: &Submission<'_>) -> Result<Vec<Grade>, Failure> {
-        let files = self.render(submission.task, &visible_text(&submission.trace.last_reply()));
-        let files = files.map_err(|problem| task_failure(problem))?;
+        let files = self.render(submission.task, &visible_text(&submission.trace.last_reply()))?;
         let _workspace = submission.context.exclusive.lock().await;
         let _core = {
             let _waiting = submission.context.clock.paused();

@@ -32,6 +32,19 @@ pub struct HarborGrader {
     forwarded: Vec<String>,
 }
 
+/// Each message continues a sentence that starts with the test script's name.
+#[derive(Debug, thiserror::Error)]
+enum BadReward {
+    #[error("wrote neither reward.txt nor reward.json in /logs/verifier")]
+    Missing,
+    #[error("wrote no number in reward.txt")]
+    NotANumber,
+    #[error("wrote a reward.json that is no object of numbers ({0})")]
+    NotNumbers(serde_json::Error),
+    #[error("gave {found} and no `{key}`; name the reward with --env.taskset.task.reward-key")]
+    NoKey { found: serde_json::Value, key: String },
+}
+
 impl HarborGrader {
     /// `task` is the taskset's `[task]` table.
     pub fn from_config(task: &Table) -> Result<Self, Invalid> {
@@ -42,26 +55,32 @@ impl HarborGrader {
     }
 
     /// Fills in a value that is `${NAME}` or `${NAME:-default}`.
-    fn resolve(&self, value: &str) -> Result<String, String> {
+    fn resolve(&self, value: &str) -> Result<String, Failure> {
         let Some(inner) = value.strip_prefix("${").and_then(|rest| rest.strip_suffix('}')) else {
             return Ok(value.to_owned());
         };
-        let (name, default) = inner.split_once(":-").map_or((inner, None), |(a, b)| (a, Some(b)));
+        let (name, default) = match inner.split_once(":-") {
+            Some((name, default)) => (name, Some(default)),
+            None => (inner, None),
+        };
         let is_forwarded = self.forwarded.iter().any(|allowed| allowed == name);
-        let of_host = is_forwarded.then(|| std::env::var(name).ok()).flatten();
-        of_host.or(default.map(str::to_owned)).ok_or_else(|| {
-            let advice = if is_forwarded {
-                "which is not set".to_owned()
-            } else {
-                format!("which only you can give it, with --env.taskset.task.forward-env {name}")
-            };
-            format!("its task.toml reads this machine's variable {name}, {advice}")
-        })
+        if is_forwarded && let Ok(value) = std::env::var(name) {
+            return Ok(value);
+        }
+        if let Some(default) = default {
+            return Ok(default.to_owned());
+        }
+        let advice = if is_forwarded {
+            "which is not set".to_owned()
+        } else {
+            format!("which only you can give it, with --env.taskset.task.forward-env {name}")
+        };
+        Err(task_failure(format!("its task.toml reads this machine's variable {name}, {advice}")))
     }
 
-    fn script(&self, path: &str, env: &BTreeMap<String, String>) -> Result<Command, String> {
+    fn script(&self, path: &str, env: &BTreeMap<String, String>) -> Result<Command, Failure> {
         let variables = env.iter().map(|(name, value)| Ok((name, self.resolve(value)?)));
-        let variables = variables.collect::<Result<Vec<_>, String>>()?;
+        let variables = variables.collect::<Result<Vec<_>, Failure>>()?;
         let line = format!("exec \"$(command -v bash || echo sh)\" {path} 2>&1");
         Ok(Command::shell(line).envs(variables))
     }
@@ -79,13 +98,11 @@ impl HarborGrader {
         Ok((output.exit, output.tail(DETAIL_BYTES)))
     }
 
-    fn grades(&self, rewards: IndexMap<String, f64>) -> Result<Vec<Grade>, String> {
+    fn grades(&self, rewards: IndexMap<String, f64>) -> Result<Vec<Grade>, BadReward> {
         let key = &self.reward_key;
         if !rewards.contains_key(key) {
             let found = json!(rewards.keys().collect::<Vec<_>>());
-            return Err(format!(
-                "gave {found} and no `{key}`; name the reward with --env.taskset.task.reward-key"
-            ));
+            return Err(BadReward::NoKey { found, key: key.clone() });
         }
         let grade = |(name, value): (String, f64)| Grade {
             is_metric: name != *key,
@@ -99,15 +116,18 @@ impl HarborGrader {
 #[async_trait]
 impl Grader for HarborGrader {
     fn check(&self, task: &Task) -> Result<(), String> {
-        let (key, (folder, manifest)) = (&task.key, read_manifest(task)?);
-        let untested = (!folder.join("tests/test.sh").is_file()).then_some("has no tests/test.sh");
-        if let Some(obstacle) = task.text(OBSTACLE).as_deref().or(untested) {
-            let folder = folder.display();
-            return Err(format!(
-                "{folder} {obstacle}; leave it out with --select.exclude.keys {key}"
-            ));
+        let (folder, manifest) = read_manifest(task).map_err(|failure| failure.message)?;
+        let cannot_run = |why: &str| {
+            let (folder, key) = (folder.display(), &task.key);
+            Err(format!("{folder} {why}; leave it out with --select.exclude.keys {key}"))
+        };
+        if let Some(why) = task.text(OBSTACLE) {
+            return cannot_run(&why);
         }
-        self.script("", &manifest.verifier.env).map(drop)
+        if !folder.join("tests/test.sh").is_file() {
+            return cannot_run("has no tests/test.sh");
+        }
+        self.script("", &manifest.verifier.env).map(drop).map_err(|failure| failure.message)
     }
 
     fn needs_runtime(&self) -> bool {
@@ -119,12 +139,11 @@ impl Grader for HarborGrader {
     }
 
     async fn solve(&self, submission: &Submission<'_>) -> Result<Option<String>, Failure> {
-        let (folder, manifest) = read_manifest(submission.task).map_err(task_failure)?;
+        let (folder, manifest) = read_manifest(submission.task)?;
         if !folder.join("solution/solve.sh").is_file() {
             return Ok(None);
         }
-        let script =
-            self.script("/solution/solve.sh", &manifest.solution.env).map_err(task_failure)?;
+        let script = self.script("/solution/solve.sh", &manifest.solution.env)?;
         let runtime = cleared_runtime(submission).await?;
         runtime.upload(&folder.join("solution"), "/solution").await?;
         let (exit, output) =
@@ -133,8 +152,8 @@ impl Grader for HarborGrader {
     }
 
     async fn grade(&self, submission: &Submission<'_>) -> Result<Vec<Grade>, Failure> {
-        let (folder, manifest) = read_manifest(submission.task).map_err(task_failure)?;
-        let script = self.script("/tests/test.sh", &manifest.verifier.env).map_err(task_failure)?;
+        let (folder, manifest) = read_manifest(submission.task)?;
+        let script = self.script("/tests/test.sh", &manifest.verifier.env)?;
         let _workspace = submission.context.exclusive.lock().await;
         let runtime = cleared_runtime(submission).await?;
         runtime.upload(&folder.join("tests"), "/tests").await?;
@@ -160,16 +179,17 @@ impl Grader for HarborGrader {
 }
 
 /// `task.toml` is read afresh, because the run must not keep the values of its variables.
-fn read_manifest(task: &Task) -> Result<(&Path, Manifest), String> {
+fn read_manifest(task: &Task) -> Result<(&Path, Manifest), Failure> {
     let folder = task.fields.get(FOLDER).and_then(|folder| folder.as_str()).map(Path::new);
-    let folder = folder.ok_or("the task did not come from a folder of Harbor tasks")?;
+    let folder = folder
+        .ok_or_else(|| task_failure("the task did not come from a folder of Harbor tasks"))?;
     if !folder.is_dir() {
-        return Err(format!(
+        return Err(task_failure(format!(
             "{} is gone; if it has moved, run `rollbook eval` on its new place with the same --name",
             folder.display()
-        ));
+        )));
     }
-    Ok((folder, Manifest::read(folder).map_err(|error| error.to_string())?))
+    Ok((folder, Manifest::read(folder).map_err(task_failure)?))
 }
 
 async fn cleared_runtime<'a>(submission: &Submission<'a>) -> Result<&'a dyn Runtime, Failure> {
@@ -183,15 +203,15 @@ async fn cleared_runtime<'a>(submission: &Submission<'a>) -> Result<&'a dyn Runt
     }
 }
 
-/// Fails with the rest of a sentence about the test script.
-fn rewards(json: Option<Vec<u8>>, text: Option<Vec<u8>>) -> Result<IndexMap<String, f64>, String> {
+fn rewards(
+    json: Option<Vec<u8>>,
+    text: Option<Vec<u8>>,
+) -> Result<IndexMap<String, f64>, BadReward> {
     if let Some(json) = json {
-        return serde_json::from_slice(&json).map_err(|error| {
-            format!("wrote a reward.json that is no object of numbers ({error})")
-        });
+        return serde_json::from_slice(&json).map_err(BadReward::NotNumbers);
     }
-    let text = text.ok_or("wrote neither reward.txt nor reward.json in /logs/verifier")?;
+    let text = text.ok_or(BadReward::Missing)?;
     let number = String::from_utf8_lossy(&text).trim().parse::<f64>().ok();
-    let number = number.filter(|it| it.is_finite()).ok_or("wrote no number in reward.txt")?;
+    let number = number.filter(|it| it.is_finite()).ok_or(BadReward::NotANumber)?;
     Ok(IndexMap::from([("reward".to_owned(), number)]))
 }

@@ -25,9 +25,11 @@ impl RuleGrader {
         })
     }
 
-    fn reference<'t>(&self, task: &'t Task) -> Result<Option<Cow<'t, Value>>, String> {
+    fn reference<'t>(&self, task: &'t Task) -> Result<Option<Cow<'t, Value>>, Failure> {
         match &self.answer {
-            Some(template) => Ok(Some(Cow::Owned(template.value(&task.flattened())?))),
+            Some(template) => {
+                Ok(Some(Cow::Owned(template.value(&task.flattened()).map_err(task_failure)?)))
+            }
             None => Ok(task.get("answer").map(Cow::Borrowed)),
         }
     }
@@ -36,7 +38,8 @@ impl RuleGrader {
 #[async_trait]
 impl Grader for RuleGrader {
     fn check(&self, task: &Task) -> Result<(), String> {
-        self.rule.check(self.reference(task)?.as_deref(), task)
+        let reference = self.reference(task).map_err(|failure| failure.message)?;
+        self.rule.check(reference.as_deref(), task).map_err(|problem| problem.to_string())
     }
 
     fn ideal_reply(&self, task: &Task) -> Option<String> {
@@ -44,10 +47,12 @@ impl Grader for RuleGrader {
     }
 
     async fn grade(&self, submission: &Submission<'_>) -> Result<Vec<Grade>, Failure> {
-        let verdict = self.reference(submission.task).and_then(|reference| {
-            self.rule.grade(&submission.trace.last_reply(), reference.as_deref(), submission.task)
-        });
-        let verdict = verdict.map_err(|problem| task_failure(problem))?;
+        let Submission { task, trace, .. } = *submission;
+        let reference = self.reference(task)?;
+        let verdict = self
+            .rule
+            .grade(&trace.last_reply(), reference.as_deref(), task)
+            .map_err(task_failure)?;
         Ok(vec![Grade::new(verdict.score).with_detail(json!({"extracted": verdict.extracted}))])
     }
 }

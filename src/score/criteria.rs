@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
+use anyhow::bail;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -56,9 +57,10 @@ impl Criteria {
                 );
             }
         };
-        let unusable = |problem| table.invalid(key, format!("is not a usable rubric: {problem}"));
-        let criteria =
-            list.and_then(|list| Vec::deserialize(list).map_err(|error| error.to_string()));
+        let unusable = |problem: anyhow::Error| {
+            table.invalid(key, format!("is not a usable rubric: {problem}"))
+        };
+        let criteria = list.and_then(|list| Ok(Vec::deserialize(list)?));
         let mut criteria = Self(criteria.map_err(unusable)?);
         for (name, weight) in table.get_or("weights", BTreeMap::<String, f64>::new())? {
             let criterion = criteria.0.iter_mut().find(|criterion| criterion.name == name);
@@ -76,20 +78,20 @@ impl Criteria {
         Self(vec![Criterion { name, text, weight: one(), choices: no_or_yes() }])
     }
 
-    fn check(&self) -> Result<(), String> {
+    fn check(&self) -> anyhow::Result<()> {
         let mut names = HashSet::new();
         for Criterion { name, weight, choices, .. } in &self.0 {
             let distinct: HashSet<_> = choices.iter().map(|choice| choice.to_lowercase()).collect();
             if !names.insert(name) {
-                return Err(format!("two criteria are named `{name}`"));
+                bail!("two criteria are named `{name}`");
             } else if *weight < 0.0 {
-                return Err(format!("the weight of `{name}` is negative"));
+                bail!("the weight of `{name}` is negative");
             } else if distinct.len() < choices.len().max(2) {
-                return Err(format!("`{name}` needs two or more choices, all different"));
+                bail!("`{name}` needs two or more choices, all different");
             }
         }
         if !self.0.iter().any(|criterion| criterion.weight > 0.0) {
-            return Err("it needs a criterion with a positive weight".to_owned());
+            bail!("it needs a criterion with a positive weight");
         }
         Ok(())
     }
@@ -159,12 +161,9 @@ impl fmt::Display for Criteria {
 }
 
 /// A table with a `criteria` list, in JSON or TOML, or a bare JSON list.
-fn parse_file(text: &str) -> Result<Value, String> {
+fn parse_file(text: &str) -> anyhow::Result<Value> {
     let is_json = text.trim_start().starts_with(['{', '[']) && !text.trim_start().starts_with("[[");
-    let mut document: Value = if is_json {
-        serde_json::from_str(text).map_err(|error| error.to_string())?
-    } else {
-        toml::from_str(text).map_err(|error| error.to_string())?
-    };
+    let mut document: Value =
+        if is_json { serde_json::from_str(text)? } else { toml::from_str(text)? };
     Ok(document.get_mut("criteria").map(Value::take).unwrap_or(document))
 }

@@ -64,20 +64,24 @@ impl Judge {
         })
     }
 
-    fn question(&self, task: &Task) -> Result<String, String> {
+    fn question(&self, task: &Task) -> Result<String, Failure> {
         match self.question_field.as_str() {
             "" => Ok(task.prompt_text().unwrap_or_default().into_owned()),
             field => field_text(task, field, "question_field"),
         }
     }
 
-    fn answer(&self, task: &Task) -> Result<Option<String>, String> {
-        let field = Some(self.answer_field.as_str()).filter(|field| !field.is_empty());
-        field.map(|field| field_text(task, field, "answer_field")).transpose()
+    fn answer(&self, task: &Task) -> Result<Option<String>, Failure> {
+        match self.answer_field.as_str() {
+            "" => Ok(None),
+            field => field_text(task, field, "answer_field").map(Some),
+        }
     }
 
-    fn check(&self, task: &Task) -> Result<(), String> {
-        self.question(task).and(self.answer(task)).map(drop)
+    fn check(&self, task: &Task) -> Result<(), Failure> {
+        self.question(task)?;
+        self.answer(task)?;
+        Ok(())
     }
 
     /// Never includes reasoning.
@@ -107,7 +111,7 @@ impl Judge {
 }
 
 /// A list becomes one item to a line.
-fn field_text(task: &Task, field: &str, key: &str) -> Result<String, String> {
+fn field_text(task: &Task, field: &str, key: &str) -> Result<String, Failure> {
     let plain =
         |value: &serde_json::Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     let text = task.get(field).map(|value| match value.as_array() {
@@ -115,7 +119,9 @@ fn field_text(task: &Task, field: &str, key: &str) -> Result<String, String> {
         None => plain(value),
     });
     let text = text.filter(|text| !text.trim().is_empty());
-    text.ok_or_else(|| format!("the task has no `{field}` to show the judge; see `{key}`"))
+    text.ok_or_else(|| {
+        task_failure(format!("the task has no `{field}` to show the judge; see `{key}`"))
+    })
 }
 
 /// The newest branch, a block to a message.

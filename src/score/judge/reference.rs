@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{Defaults, Judge, View, choice};
 use crate::config::{Invalid, Table};
 use crate::provider::Models;
-use crate::score::grader::{Grade, Grader, Submission, task_failure};
+use crate::score::grader::{Grade, Grader, Submission};
 use crate::types::{Failure, Task};
 
 const PROMPT: &str = "\
@@ -50,7 +50,7 @@ impl Reference {
 #[async_trait]
 impl Grader for Reference {
     fn check(&self, task: &Task) -> Result<(), String> {
-        self.judge.check(task)
+        self.judge.check(task).map_err(|failure| failure.message)
     }
 
     fn calls_a_model(&self) -> bool {
@@ -65,8 +65,8 @@ impl Grader for Reference {
                 Grade::new(0.0).with_detail(json!({"reason": "The response is empty."})),
             ]);
         }
-        let question = self.judge.question(submission.task).map_err(task_failure)?;
-        let answer = self.judge.answer(submission.task).map_err(task_failure)?.unwrap_or_default();
+        let question = self.judge.question(submission.task)?;
+        let answer = self.judge.answer(submission.task)?.unwrap_or_default();
         let values = [
             ("question", question.as_str()),
             ("answer", &answer),

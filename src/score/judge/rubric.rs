@@ -9,7 +9,7 @@ use super::{Defaults, Judge, View};
 use crate::config::{Invalid, Table};
 use crate::provider::Models;
 use crate::score::criteria::Criteria;
-use crate::score::grader::{Grade, Grader, Submission, task_failure};
+use crate::score::grader::{Grade, Grader, Submission};
 use crate::score::rules::visible_text;
 use crate::types::{Failure, Task};
 
@@ -54,7 +54,7 @@ impl Rubric {
 #[async_trait]
 impl Grader for Rubric {
     fn check(&self, task: &Task) -> Result<(), String> {
-        self.judge.check(task)
+        self.judge.check(task).map_err(|failure| failure.message)
     }
 
     fn calls_a_model(&self) -> bool {
@@ -62,8 +62,8 @@ impl Grader for Rubric {
     }
 
     async fn grade(&self, submission: &Submission<'_>) -> Result<Vec<Grade>, Failure> {
-        let question = self.judge.question(submission.task).map_err(task_failure)?;
-        let answer = self.judge.answer(submission.task).map_err(task_failure)?;
+        let question = self.judge.question(submission.task)?;
+        let answer = self.judge.answer(submission.task)?;
         let reference = answer.map(|answer| format!("\n<reference>\n{answer}\n</reference>\n"));
         let (reference, response) =
             (reference.unwrap_or_default(), self.judge.response(submission.trace));

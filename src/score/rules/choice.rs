@@ -7,7 +7,7 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::reference::{answers, quoted};
+use super::reference::{BadReference, answers, quoted};
 use super::reply::{self, Marker, first_sentence, is_line_end, is_one_of, strip_word};
 use super::text::normalised;
 use super::verdict::Verdict;
@@ -82,7 +82,7 @@ impl Choice {
         strict: bool,
         reference: Option<&Value>,
         task: &Task,
-    ) -> Result<Verdict, String> {
+    ) -> Result<Verdict, BadReference> {
         let options = self.options(task)?;
         let expected = self.expected(reference, &options)?;
         Ok(options.find(text, strict).map_or(Verdict::NO_ANSWER, |Picked { letters, hedged }| {
@@ -96,12 +96,12 @@ impl Choice {
         Some(format!("Answer: {}", listed(expected.first()?, ", ")))
     }
 
-    fn options(&self, task: &Task) -> Result<Options, String> {
+    fn options(&self, task: &Task) -> Result<Options, BadReference> {
         let listed = match &self.field {
             None => task.get("choices").or_else(|| task.get("options")),
-            Some(field) => Some(task.get(field).ok_or_else(|| {
-                format!("the task has no `{field}`; set `choices_field` to the column of options")
-            })?),
+            Some(field) => {
+                Some(task.get(field).ok_or_else(|| BadReference::NoChoicesField(field.clone()))?)
+            }
         };
         let parsed = listed.and_then(|it| serde_json::from_str::<Value>(it.as_str()?).ok());
         let listed = parsed.as_ref().or(listed).map(|it| it.get("text").unwrap_or(it));
@@ -121,7 +121,7 @@ impl Choice {
         &self,
         reference: Option<&Value>,
         options: &Options,
-    ) -> Result<Vec<Letters>, String> {
+    ) -> Result<Vec<Letters>, BadReference> {
         let is_number = reference.is_some_and(Value::is_u64);
         let read = |answer: &str| {
             let read_as = |form| options.reference(answer, form);
@@ -131,11 +131,7 @@ impl Choice {
                     (Some(form), ..) => read_as(form),
                     (None, Some(index), _) if is_number => Some(index),
                     (None, Some(index), Some(text)) if index != text => {
-                        return Err(format!(
-                            "the answer {} is the text of one option and the index of another; set \
-                         `answer_is` to \"text\", \"index\" or \"position\"",
-                            quoted(answer)
-                        ));
+                        return Err(BadReference::AmbiguousChoice(quoted(answer)));
                     }
                     (None, _, Some(text)) if answer.len() > 1 => Some(text),
                     (None, _, text) if options.0.is_empty() => {
@@ -143,13 +139,7 @@ impl Choice {
                     }
                     (None, index, text) => read_as(ReferenceForm::Letter).or(text).or(index),
                 };
-            letters.ok_or_else(|| {
-                format!(
-                    "the answer {} names no option; give a letter, or list the options in \
-                     `choices` and say with `answer_is` how the answer names one",
-                    quoted(answer)
-                )
-            })
+            letters.ok_or_else(|| BadReference::UnknownChoice(quoted(answer)))
         };
         answers(reference)?.iter().map(|answer| read(answer)).collect()
     }

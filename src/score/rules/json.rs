@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use jsonschema::Validator;
 use serde_json::{Deserializer, Number, Value};
 
-use super::reference::NO_REFERENCE;
+use super::reference::BadReference;
 use super::verdict::Verdict;
 use crate::config::{Invalid, Table};
 
@@ -41,7 +41,7 @@ impl Json {
         text: &str,
         strict: bool,
         reference: Option<&Value>,
-    ) -> Result<Verdict, String> {
+    ) -> Result<Verdict, BadReference> {
         let given = if strict { serde_json::from_str(text).ok() } else { find(text) };
         let is_right = match &self.schema {
             Some(schema) => given.as_ref().is_some_and(|given| schema.is_valid(given)),
@@ -62,14 +62,14 @@ impl Json {
 }
 
 /// A reference in text is read as JSON, since that is all that a CSV cell can hold.
-fn expected(reference: Option<&Value>) -> Result<Cow<'_, Value>, String> {
-    let reference = reference.ok_or_else(|| format!("{NO_REFERENCE}; or set `schema`"))?;
+fn expected(reference: Option<&Value>) -> Result<Cow<'_, Value>, BadReference> {
+    let reference = reference.ok_or(BadReference::NoJson)?;
     let Some(text) = reference.as_str().map(str::trim) else { return Ok(Cow::Borrowed(reference)) };
     match serde_json::from_str(text) {
         Ok(value) => Ok(Cow::Owned(value)),
-        Err(error) if text.is_empty() || text.starts_with(['{', '[']) => Err(format!(
-            "the answer is not valid JSON: {error}; fix it, or write it with the `tojson` filter"
-        )),
+        Err(error) if text.is_empty() || text.starts_with(['{', '[']) => {
+            Err(BadReference::NotJson(error))
+        }
         Err(_) => Ok(Cow::Borrowed(reference)),
     }
 }

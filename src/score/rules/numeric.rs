@@ -7,7 +7,7 @@ use num_rational::BigRational;
 use super::amount::Amount;
 use super::math;
 use super::number::{CURRENCIES, Number, numbers, skip_filler};
-use super::reference::quoted;
+use super::reference::{BadReference, quoted};
 use super::reply::{self, Marker, Statement, first_sentence, is_one_of, last_word, strip_word};
 use super::verdict::Verdict;
 
@@ -32,8 +32,16 @@ struct FoundAnswer<'a> {
 }
 
 impl Numeric {
-    pub fn grade(&self, text: &str, strict: bool, answers: &[Cow<str>]) -> Result<Verdict, String> {
-        let expected = answers.iter().map(|it| reference(it)).collect::<Result<Vec<_>, _>>()?;
+    pub fn grade(
+        &self,
+        text: &str,
+        strict: bool,
+        answers: &[Cow<str>],
+    ) -> Result<Verdict, BadReference> {
+        let expected = answers.iter().map(|answer| {
+            single_amount(answer).ok_or_else(|| BadReference::NotOneNumber(quoted(answer)))
+        });
+        let expected = expected.collect::<Result<Vec<_>, _>>()?;
         let Some(found) = find(text, strict) else { return Ok(Verdict::NO_ANSWER) };
         let is_right =
             |given: Amount| expected.iter().any(|it| given.matches(it, self.tolerance.as_ref()));
@@ -41,17 +49,17 @@ impl Numeric {
     }
 }
 
-fn reference(text: &str) -> Result<Amount, String> {
+/// The amount that `text` states, if it states exactly one.
+fn single_amount(text: &str) -> Option<Amount> {
     let mut all = numbers(text);
-    let only = all.next().filter(|it| all.next().is_none() && is_in_prose(text, it));
-    let amount = only.and_then(|number| read(text, &[number], 0).amount);
-    amount.or_else(|| math::amount(text)).ok_or_else(|| {
-        format!(
-            "the answer {} is not one number; cut the number out in the `answer` template, or \
-             use the `math` or `exact` grader",
-            quoted(text)
-        )
-    })
+    if let Some(number) = all.next()
+        && all.next().is_none()
+        && is_in_prose(text, &number)
+        && let Some(amount) = read(text, &[number], 0).amount
+    {
+        return Some(amount);
+    }
+    math::amount(text)
 }
 
 /// Tells `about 3 eggs` and `3kg` from `3x` and `x > 3`.
@@ -79,7 +87,7 @@ fn find(text: &str, strict: bool) -> Option<FoundAnswer<'_>> {
 }
 
 fn in_box(content: &str) -> Option<FoundAnswer<'_>> {
-    let amount = math::amount(content).or_else(|| reference(content).ok());
+    let amount = math::amount(content).or_else(|| single_amount(content));
     Some(FoundAnswer { text: content, amount })
 }
 

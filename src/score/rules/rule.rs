@@ -4,7 +4,7 @@ use num_rational::BigRational;
 use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
-use super::reference::answers;
+use super::reference::{BadPattern, BadReference, answers};
 use super::reply::{self, visible_text};
 use super::verdict::Verdict;
 use super::{choice, json, math, number, numeric, similarity, text};
@@ -47,13 +47,13 @@ impl Rule {
         };
         let extract = table.get::<String>("extract")?.map(|pattern| {
             let built = RegexBuilder::new(&pattern).build();
-            built.map_err(|error| table.invalid("extract", text::bad_pattern(&error)))
+            built.map_err(|error| table.invalid("extract", BadPattern::from(error)))
         });
         Ok(Self { extract: extract.transpose()?, strict: table.get_or("strict", false)?, kind })
     }
 
     /// Says why nothing can be graded against this reference, and what to do about it.
-    pub fn check(&self, reference: Option<&Value>, task: &Task) -> Result<(), String> {
+    pub fn check(&self, reference: Option<&Value>, task: &Task) -> Result<(), BadReference> {
         self.grade("", reference, task).map(drop)
     }
 
@@ -63,7 +63,7 @@ impl Rule {
         reply: &str,
         reference: Option<&Value>,
         task: &Task,
-    ) -> Result<Verdict, String> {
+    ) -> Result<Verdict, BadReference> {
         let visible = visible_text(reply);
         let narrowed = self.extract.as_ref().map(|pattern| last_capture(pattern, &visible));
         // What the user's own pattern picks out is an explicit answer.

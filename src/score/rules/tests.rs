@@ -61,7 +61,7 @@ fn unusable_references_are_refused_with_a_reason() {
         ("json", json!("{'a': 1}"), "not valid JSON"),
     ] {
         let error = rule(kind, json!({})).check(Some(&reference), &Task::default()).unwrap_err();
-        assert!(error.contains(reason), "{kind}: {error}");
+        assert!(error.to_string().contains(reason), "{kind}: {error}");
     }
 }
 

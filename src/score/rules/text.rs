@@ -8,7 +8,7 @@ use serde_json::Value;
 use unicode_normalization::UnicodeNormalization;
 
 use super::number::is_sign;
-use super::reference::{answers, quoted};
+use super::reference::{BadPattern, BadReference, answers, quoted};
 use super::verdict::Verdict;
 use crate::config::{Invalid, Table};
 
@@ -93,15 +93,15 @@ impl Pattern {
         Ok(Self { fixed: Some(fixed), case_sensitive })
     }
 
-    pub fn grade(&self, text: &str, reference: Option<&Value>) -> Result<Verdict, String> {
+    pub fn grade(&self, text: &str, reference: Option<&Value>) -> Result<Verdict, BadReference> {
         let patterns = match &self.fixed {
             Some(pattern) => Cow::Borrowed(std::slice::from_ref(pattern)),
             None => {
                 let answers =
-                    answers(reference).map_err(|why| format!("{why}; or set `pattern`"))?;
+                    answers(reference).map_err(|why| BadReference::NoPattern(Box::new(why)))?;
                 let compiled = answers.iter().map(|answer| {
                     compile(answer, self.case_sensitive)
-                        .map_err(|problem| format!("the answer {} {problem}", quoted(answer)))
+                        .map_err(|problem| BadReference::Pattern(quoted(answer), problem))
                 });
                 Cow::Owned(compiled.collect::<Result<_, _>>()?)
             }
@@ -113,20 +113,13 @@ impl Pattern {
     }
 }
 
-fn compile(pattern: &str, case_sensitive: bool) -> Result<Regex, String> {
-    let built = RegexBuilder::new(pattern).case_insensitive(!case_sensitive).build();
-    let built = built.map_err(|error| bad_pattern(&error))?;
+fn compile(pattern: &str, case_sensitive: bool) -> Result<Regex, BadPattern> {
+    let built = RegexBuilder::new(pattern).case_insensitive(!case_sensitive).build()?;
     // Unlike `^$`, a pattern such as `a|` also finds nothing to match in any other text.
     if built.is_match("") && built.find("\0").is_some_and(|found| found.is_empty()) {
-        return Err("matches the empty text, so it would match every reply".to_owned());
+        return Err(BadPattern::MatchesEverything);
     }
     Ok(built)
-}
-
-pub fn bad_pattern(error: &regex::Error) -> String {
-    let message = error.to_string();
-    let reason = message.lines().next_back().unwrap_or_default().trim_start_matches("error: ");
-    format!("is not a valid pattern: {reason}; docs/graders.md gives the syntax")
 }
 
 /// `text` in Unicode's composed form, with one kind of line end, and case-folded unless case counts.

@@ -19,7 +19,7 @@ use std::borrow::Cow;
 use num_rational::BigRational;
 
 use super::amount::Amount;
-use super::reference::quoted;
+use super::reference::{BadReference, quoted};
 use super::reply;
 use super::verdict::Verdict;
 use token::MAX_LENGTH;
@@ -30,10 +30,15 @@ pub struct Math {
 }
 
 impl Math {
-    pub fn grade(&self, text: &str, strict: bool, answers: &[Cow<str>]) -> Result<Verdict, String> {
+    pub fn grade(
+        &self,
+        text: &str,
+        strict: bool,
+        answers: &[Cow<str>],
+    ) -> Result<Verdict, BadReference> {
         let is_blank = |it: &str| it.len() <= MAX_LENGTH && token::tokens(it).is_empty();
         if let Some(blank) = answers.iter().find(|answer| is_blank(unboxed(answer))) {
-            return Err(format!("the answer {} holds only markup; fill it in", quoted(blank)));
+            return Err(BadReference::OnlyMarkup(quoted(blank)));
         }
         let Some(given) = locate::answer(text, strict) else { return Ok(Verdict::NO_ANSWER) };
         Ok(Verdict::on(&given, answers.iter().any(|it| self.is_same(&given, unboxed(it)))))
