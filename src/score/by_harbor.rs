@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use serde_json::json;
 
 use super::grader::{Grade, Grader, Submission, task_failure};
-use super::time_limit::time_limit;
+use super::time_limit::TimedStage;
 use crate::config::{Invalid, Table};
 use crate::runtime::{Command, Exit, Runtime};
 use crate::taskset::harbor::{FOLDER, Manifest, OBSTACLE};
@@ -147,7 +147,7 @@ impl Grader for HarborGrader {
         let runtime = cleared_runtime(submission).await?;
         runtime.upload(&folder.join("solution"), "/solution").await?;
         let (exit, output) =
-            self.run(runtime, script.timeout(time_limit(submission.task, "agent"))).await?;
+            self.run(runtime, script.timeout(TimedStage::Agent.limit(submission.task))).await?;
         Ok(Some(format!("solution/solve.sh {exit}: {output}")))
     }
 

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::grader::{Grade, Grader, Submission, task_failure};
-use super::rules::Rule;
+use super::rules::{Rule, RuleType};
 use crate::config::{Invalid, Table};
 use crate::taskset::Template;
 use crate::types::{Failure, Task};
@@ -18,9 +18,9 @@ pub struct RuleGrader {
 }
 
 impl RuleGrader {
-    pub fn from_config(kind: &str, table: &Table) -> Result<Self, Invalid> {
+    pub fn from_config(rule_type: RuleType, table: &Table) -> Result<Self, Invalid> {
         Ok(Self {
-            rule: Rule::from_config(kind, table)?,
+            rule: Rule::new(rule_type, table)?,
             answer: Template::from_config(table, "answer")?,
         })
     }

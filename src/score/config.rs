@@ -10,11 +10,12 @@ use super::by_rule::RuleGrader;
 use super::grader::Grader;
 use super::judge::{Reference, Rubric};
 use super::named_grader::NamedGrader;
-use super::rules;
+use super::rules::RuleType;
 use crate::config::{Invalid, Table};
 use crate::hooks::Hooks;
 use crate::provider::Models;
 
+/// What the `id` of an item in `judges` can be.
 const JUDGES: [&str; 2] = ["reference", "rubric"];
 
 /// What graders need from the rest of the run.
@@ -36,18 +37,19 @@ pub(super) fn read(
             let table = group.table(&name);
             let grader = match table.get::<String>("fn")? {
                 Some(spec) => Box::new(HookGrader(services.hooks.resolve(&table, "fn", &spec)?)),
-                None => built_in(&name, task, &table, "type", services)?,
+                None => GraderType::from_config(&table)?.build(&name, task, &table, services)?,
             };
             add(&mut graders, name, &table, has_weight, grader)?;
         }
     }
     for table in task.tables("judges")? {
         let id: String = table.require("id")?;
-        if !JUDGES.contains(&id.as_str()) {
+        let Some(judge @ (GraderType::Reference | GraderType::Rubric)) = GraderType::from_name(&id)
+        else {
             return Err(table.not_one_of("id", &id, JUDGES));
-        }
+        };
         let name = table.get_or("name", id)?;
-        let grader = built_in(&name, task, &table, "id", services)?;
+        let grader = judge.build(&name, task, &table, services)?;
         add(&mut graders, name, &table, true, grader)?;
     }
     graders
@@ -70,24 +72,54 @@ fn add(
     Ok(())
 }
 
-fn built_in(
-    name: &str,
-    task: &Table,
-    table: &Table,
-    key: &str,
-    services: GraderServices<'_>,
-) -> Result<Box<dyn Grader>, Invalid> {
-    let kind: String = table.get(key)?.ok_or_else(|| table.missing(key, "it, or `fn`,"))?;
-    Ok(match kind.as_str() {
-        "command" => Box::new(CommandGrader::from_config(table)?),
-        "harbor" => Box::new(HarborGrader::from_config(task)?),
-        "verifiers" => Box::new(BridgeGrader::from_config(table, services.hooks, services.models)?),
-        "reference" => Box::new(Reference::from_config(table, services.models)?),
-        "rubric" => Box::new(Rubric::from_config(name, table, services.models)?),
-        rule if rules::TYPES.contains(&rule) => Box::new(RuleGrader::from_config(rule, table)?),
-        other => {
-            let types = rules::TYPES.into_iter().chain(["command"]).chain(JUDGES);
-            return Err(table.not_one_of(key, other, types));
+#[derive(Debug, Clone, Copy)]
+enum GraderType {
+    Rule(RuleType),
+    Command,
+    Reference,
+    Rubric,
+    Harbor,
+    Verifiers,
+}
+
+impl GraderType {
+    fn from_config(table: &Table) -> Result<Self, Invalid> {
+        let name: String =
+            table.get("type")?.ok_or_else(|| table.missing("type", "it, or `fn`,"))?;
+        Self::from_name(&name).ok_or_else(|| {
+            // `harbor` and `verifiers` are not offered: their tasksets set them.
+            let rules = RuleType::ALL.into_iter().map(RuleType::name);
+            table.not_one_of("type", &name, rules.chain(["command"]).chain(JUDGES))
+        })
+    }
+
+    fn from_name(name: &str) -> Option<Self> {
+        match name {
+            "command" => Some(Self::Command),
+            "reference" => Some(Self::Reference),
+            "rubric" => Some(Self::Rubric),
+            "harbor" => Some(Self::Harbor),
+            "verifiers" => Some(Self::Verifiers),
+            _ => RuleType::from_name(name).map(Self::Rule),
         }
-    })
+    }
+
+    /// `task` is the taskset's `[task]` table, and `table` is the grader's own.
+    fn build(
+        self,
+        name: &str,
+        task: &Table,
+        table: &Table,
+        services: GraderServices<'_>,
+    ) -> Result<Box<dyn Grader>, Invalid> {
+        let GraderServices { models, hooks } = services;
+        Ok(match self {
+            Self::Rule(rule_type) => Box::new(RuleGrader::from_config(rule_type, table)?),
+            Self::Command => Box::new(CommandGrader::from_config(table)?),
+            Self::Reference => Box::new(Reference::from_config(table, models)?),
+            Self::Rubric => Box::new(Rubric::from_config(name, table, models)?),
+            Self::Harbor => Box::new(HarborGrader::from_config(task)?),
+            Self::Verifiers => Box::new(BridgeGrader::from_config(table, hooks, models)?),
+        })
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::grader::{GradingContext, Submission, task_failure};
 use super::named_grader::NamedGrader;
 use super::scorer::Scorer;
-use super::time_limit::time_limit;
+use super::time_limit::TimedStage;
 use crate::types::{Failure, Message, MessageRole, Node, Task, Trace, TraceId};
 
 impl Scorer {
@@ -48,7 +48,7 @@ impl NamedGrader {
         let (name, trace) = (&self.name, &Trace::new(TraceId::mint(), "agent"));
         // The scoring deadline allows for one grading, so the steps before that one have their own limits.
         let paused = context.clock.paused();
-        let limit = time_limit(task, "scoring");
+        let limit = TimedStage::Scoring.limit(task);
         let late = |_| task_failure(format!("`{name}` ran for over {limit:?}"));
         let untouched = tokio::time::timeout(limit, self.reward_for(task, "", context)).await;
         if untouched.map_err(late)?? >= 1.0 {

@@ -4,8 +4,24 @@ use std::time::Duration;
 
 use crate::types::Task;
 
-/// What the task allows one of its stages, else an hour.
-pub fn time_limit(task: &Task, stage: &str) -> Duration {
-    let seconds = task.fields.get("timeout").and_then(|table| table[stage].as_f64());
-    seconds.and_then(|it| Duration::try_from_secs_f64(it).ok()).unwrap_or(Duration::from_secs(3600))
+const DEFAULT_LIMIT: Duration = Duration::from_secs(3600);
+
+#[derive(Debug, Clone, Copy)]
+pub enum TimedStage {
+    Agent,
+    Scoring,
+}
+
+impl TimedStage {
+    /// The stage's entry in the task's `timeout` table, else an hour.
+    pub fn limit(self, task: &Task) -> Duration {
+        let key = match self {
+            Self::Agent => "agent",
+            Self::Scoring => "scoring",
+        };
+        match task.fields.get("timeout").and_then(|table| table[key].as_f64()) {
+            Some(seconds) => Duration::try_from_secs_f64(seconds).unwrap_or(DEFAULT_LIMIT),
+            None => DEFAULT_LIMIT,
+        }
+    }
 }

@@ -93,11 +93,11 @@ impl Judge {
     }
 
     /// Fills the prompt in one pass, so that text which looks like a placeholder stays text.
-    async fn ask<T>(
+    async fn ask<T, E: std::fmt::Display>(
         &self,
         submission: &Submission<'_>,
         values: &[(&str, &str)],
-        read: impl Fn(&str) -> Result<T, String>,
+        read: impl Fn(&str) -> Result<T, E>,
     ) -> Result<T, Failure> {
         let value = |found: &Captures<'_>| {
             let known = values.iter().find(|(name, _)| *name == &found[1]);
@@ -106,6 +106,7 @@ impl Judge {
         let prompt = PLACEHOLDER.replace_all(&self.prompt, value).into_owned();
         let caller =
             submission.context.caller.ok_or_else(|| task_failure("no model can be called here"))?;
+        let read = move |reply: &str| read(reply).map_err(|problem| problem.to_string());
         caller.ask(&self.model, prompt, submission.context.clock, read).await
     }
 }

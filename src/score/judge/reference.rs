@@ -1,5 +1,6 @@
 //! Asks whether a response agrees with the task's reference answer.
 
+use anyhow::Context;
 use async_trait::async_trait;
 use serde_json::json;
 
@@ -77,9 +78,9 @@ impl Grader for Reference {
         let read = |reply: &str| {
             let choice = choice::parse(reply, &self.choices);
             let choice =
-                choice.ok_or_else(|| format!("it says neither `{positive}` nor `{negative}`"))?;
+                choice.with_context(|| format!("it says neither `{positive}` nor `{negative}`"))?;
             let detail = json!({"verdict": self.choices[choice], "reason": reply.trim()});
-            Ok(vec![Grade::new((choice == 0).into()).with_detail(detail)])
+            anyhow::Ok(vec![Grade::new((choice == 0).into()).with_detail(detail)])
         };
         self.judge.ask(submission, &values, read).await
     }

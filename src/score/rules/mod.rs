@@ -17,7 +17,7 @@ mod text;
 mod verdict;
 
 pub use reply::{last_boxed, visible_text};
-pub use rule::{Rule, TYPES};
+pub use rule::{Rule, RuleType};
 
 #[cfg(test)]
 mod tests;

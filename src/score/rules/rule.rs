@@ -11,13 +11,53 @@ use super::{choice, json, math, number, numeric, similarity, text};
 use crate::config::{Invalid, Table};
 use crate::types::Task;
 
-pub const TYPES: [&str; 8] =
-    ["exact", "contains", "regex", "numeric", "math", "choice", "json", "similarity"];
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RuleType {
+    Exact,
+    Contains,
+    Regex,
+    Numeric,
+    Math,
+    Choice,
+    Json,
+    Similarity,
+}
+
+impl RuleType {
+    pub const ALL: [Self; 8] = [
+        Self::Exact,
+        Self::Contains,
+        Self::Regex,
+        Self::Numeric,
+        Self::Math,
+        Self::Choice,
+        Self::Json,
+        Self::Similarity,
+    ];
+
+    /// The grader's `type` in a config.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Exact => "exact",
+            Self::Contains => "contains",
+            Self::Regex => "regex",
+            Self::Numeric => "numeric",
+            Self::Math => "math",
+            Self::Choice => "choice",
+            Self::Json => "json",
+            Self::Similarity => "similarity",
+        }
+    }
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|rule_type| rule_type.name() == name)
+    }
+}
 
 pub struct Rule {
     extract: Option<Regex>,
     strict: bool,
-    kind: Matcher,
+    matcher: Matcher,
 }
 
 enum Matcher {
@@ -32,24 +72,33 @@ enum Matcher {
 }
 
 impl Rule {
-    /// Reads the options of a grader of type `kind`, one of [`TYPES`], from its own table.
-    pub fn from_config(kind: &str, table: &Table) -> Result<Self, Invalid> {
-        let kind = match kind {
-            "exact" => Matcher::Exact(text::Exact::from_config(table)?),
-            "contains" => Matcher::Contains(text::Contains::from_config(table)?),
-            "regex" => Matcher::Regex(text::Pattern::from_config(table)?),
-            "numeric" => Matcher::Numeric(numeric::Numeric { tolerance: tolerance(table)? }),
-            "math" => Matcher::Math(math::Math { tolerance: tolerance(table)? }),
-            "choice" => Matcher::Choice(choice::Choice::from_config(table)?),
-            "json" => Matcher::Json(json::Json::from_config(table)?),
-            "similarity" => Matcher::Similarity(similarity::Similarity::from_config(table)?),
-            _ => return Err(table.invalid("type", format!("must be one of {}", TYPES.join(", ")))),
+    /// Reads the rule's options from the grader's own table.
+    pub fn new(rule_type: RuleType, table: &Table) -> Result<Self, Invalid> {
+        let matcher = match rule_type {
+            RuleType::Exact => Matcher::Exact(text::Exact::from_config(table)?),
+            RuleType::Contains => Matcher::Contains(text::Contains::from_config(table)?),
+            RuleType::Regex => Matcher::Regex(text::Pattern::from_config(table)?),
+            RuleType::Numeric => {
+                Matcher::Numeric(numeric::Numeric { tolerance: tolerance(table)? })
+            }
+            RuleType::Math => Matcher::Math(math::Math { tolerance: tolerance(table)? }),
+            RuleType::Choice => Matcher::Choice(choice::Choice::from_config(table)?),
+            RuleType::Json => Matcher::Json(json::Json::from_config(table)?),
+            RuleType::Similarity => {
+                Matcher::Similarity(similarity::Similarity::from_config(table)?)
+            }
         };
         let extract = table.get::<String>("extract")?.map(|pattern| {
             let built = RegexBuilder::new(&pattern).build();
             built.map_err(|error| table.invalid("extract", BadPattern::from(error)))
         });
-        Ok(Self { extract: extract.transpose()?, strict: table.get_or("strict", false)?, kind })
+        Ok(Self { extract: extract.transpose()?, strict: table.get_or("strict", false)?, matcher })
+    }
+
+    /// As [`Rule::new`], for tests and fuzz targets, which list their cases by the type's name.
+    #[cfg(any(test, fuzzing))]
+    pub fn from_config(type_name: &str, table: &Table) -> Result<Self, Invalid> {
+        Self::new(RuleType::from_name(type_name).expect("the name of a rule type"), table)
     }
 
     /// Says why nothing can be graded against this reference, and what to do about it.
@@ -70,7 +119,7 @@ impl Rule {
         let strict = self.strict && narrowed.is_none();
         let text = narrowed.unwrap_or(&visible).trim();
         let phrase = || if strict { reply::explicit_answer(text).unwrap_or("") } else { text };
-        Ok(match &self.kind {
+        Ok(match &self.matcher {
             Matcher::Exact(rule) => rule.grade(phrase(), &answers(reference)?),
             Matcher::Contains(rule) => rule.grade(phrase(), &answers(reference)?),
             Matcher::Regex(rule) => rule.grade(phrase(), reference)?,
@@ -89,7 +138,7 @@ impl Rule {
         }
         let answers = answers(reference).unwrap_or_default();
         let first = answers.first();
-        let phrase = match &self.kind {
+        let phrase = match &self.matcher {
             Matcher::Regex(_) => return None,
             Matcher::Json(rule) => return rule.ideal_reply(reference),
             Matcher::Choice(rule) => return rule.ideal_reply(reference, task),

@@ -33,7 +33,7 @@ fn with_choices(choices: Value) -> Task {
 
 #[test]
 fn each_ideal_reply_scores_one_and_an_empty_reply_is_no_answer() {
-    for kind in TYPES.into_iter().filter(|kind| *kind != "regex") {
+    for kind in RuleType::ALL.map(RuleType::name).into_iter().filter(|kind| *kind != "regex") {
         for strict in [false, true] {
             let rule = rule(kind, json!({"strict": strict}));
             let answer = if kind == "choice" { json!("C") } else { json!("1250") };
@@ -240,8 +240,9 @@ fn no_reply_makes_a_grader_panic_or_fail() {
         .iter()
         .flat_map(|it| it.split_inclusive(|c: char| !c.is_ascii_alphabetic()))
         .collect();
-    let rules =
-        TYPES.map(|kind| (rule(kind, json!({})), json!(if kind == "choice" { "B" } else { "7" })));
+    let rules = RuleType::ALL
+        .map(RuleType::name)
+        .map(|kind| (rule(kind, json!({})), json!(if kind == "choice" { "B" } else { "7" })));
     let outcome =
         seeded(1500).run(&prop::collection::vec(prop::sample::select(pieces), 0..24), |pieces| {
             for (rule, answer) in &rules {
