@@ -19,7 +19,7 @@ pub struct Json {
 impl Json {
     pub fn from_config(table: &Table) -> Result<Self, Invalid> {
         let parse = |text: &str| {
-            serde_json::from_str(text.trim_start_matches('\u{feff}'))
+            serde_json::from_str(text)
                 .map_err(|error| table.invalid("schema", format!("is not valid JSON: {error}")))
         };
         let schema = match table.peek("schema").and_then(Value::as_str) {
