@@ -11,19 +11,16 @@ use parking_lot::{RwLock, RwLockReadGuard};
 use super::ProviderError;
 use super::connection::{Connection, History};
 use super::dialect::Encoder;
+use super::estimate::{BYTES_PER_TOKEN, estimate_tokens};
 use super::fault::{Cause, Fault};
 use super::intercepted::{Guest, InterceptedRequest};
 use super::prices::Prices;
+use super::reply::Reply;
 use super::secrets::Secrets;
 use super::sim::Simulated;
 use super::throttle::{Outcome, Permit, Throttle};
-use crate::types::{Content, FinishReason, Message, Part, Tokens, ToolSpec, Usage};
+use crate::types::{Message, ToolSpec, Usage};
 
-/// Rough sizes, used only where no provider has counted.
-pub const BYTES_PER_TOKEN: usize = 4;
-const TOKENS_PER_IMAGE: usize = 1000;
-const TOKENS_PER_TOOL: usize = 100;
-const TOKENS_PER_MESSAGE: usize = 4;
 /// This many of the throttle's pauses outlast a limit that is counted by the minute.
 const MAX_PAUSES: u32 = 11;
 
@@ -55,18 +52,6 @@ pub struct Request {
     has_failed: AtomicBool,
 }
 
-#[derive(Debug, Clone, PartialEq)]
-pub struct Reply {
-    pub message: Message,
-    pub finish_reason: Option<FinishReason>,
-    /// The cost is the provider's figure, else what `prices` gives, else `None`.
-    pub usage: Usage,
-    /// For a forwarded request, the body with which to answer the program.
-    pub response: Option<Bytes>,
-    /// Under `client.tokens`.
-    pub tokens: Option<Tokens>,
-}
-
 impl Model {
     pub(super) fn new(parts: Parts) -> Self {
         Self(Arc::new(parts))
@@ -83,7 +68,7 @@ impl Model {
     }
 
     pub fn request(&self, messages: &[Arc<Message>], tools: &[ToolSpec]) -> Request {
-        let tokens = estimate_all(messages, tools);
+        let tokens = estimate_tokens(messages, tools);
         let body = match &self.0.backend {
             Backend::Remote { encoder, .. } => {
                 encoder.encode(messages, tools, tokens * BYTES_PER_TOKEN)
@@ -101,7 +86,7 @@ impl Model {
             }
             Backend::Simulated(_) => Simulated::encode(&request.messages),
         };
-        let tokens = estimate_all(&request.messages, &request.tools);
+        let tokens = estimate_tokens(&request.messages, &request.tools);
         self.prepare(body, tokens, Some(Box::new(request.guest.clone())))
     }
 
@@ -113,7 +98,7 @@ impl Model {
             name.retain(|field, _| field == "model");
             counted = connection.count_tokens(request.body(&name).into(), &request.guest).await;
         }
-        counted.unwrap_or_else(|| estimate_all(&request.messages, &request.tools) as u64)
+        counted.unwrap_or_else(|| estimate_tokens(&request.messages, &request.tools) as u64)
     }
 
     /// Waits until the rate limits and the provider's 429s allow another call. Safe to cancel.
@@ -192,22 +177,4 @@ impl fmt::Debug for Model {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Model").field(&self.0.name).finish()
     }
-}
-
-fn estimate_all(messages: &[Arc<Message>], tools: &[ToolSpec]) -> usize {
-    messages.iter().map(|message| estimate(message)).sum::<usize>() + tools.len() * TOKENS_PER_TOOL
-}
-
-fn estimate(message: &Message) -> usize {
-    let part = |part: &Part| match part {
-        Part::Text { text } => text.len(),
-        Part::Image { .. } => TOKENS_PER_IMAGE * BYTES_PER_TOKEN,
-    };
-    let content = match &message.content {
-        Content::Text(text) => text.len(),
-        Content::Parts(parts) => parts.iter().map(part).sum(),
-    };
-    let arguments: usize = message.tool_calls.iter().map(|call| call.arguments.len()).sum();
-    let reasoning = message.reasoning.as_ref().map_or(0, String::len);
-    (content + arguments + reasoning).div_ceil(BYTES_PER_TOKEN) + TOKENS_PER_MESSAGE
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use regex::Regex;
 
-use super::model::BYTES_PER_TOKEN;
+use super::estimate::BYTES_PER_TOKEN;
 use super::sampling::Sampling;
 use super::{Reply, random, unit_interval};
 use crate::config::Invalid;
