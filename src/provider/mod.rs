@@ -35,13 +35,3 @@ pub use retry::backoff;
 pub use route::sdk_client_config;
 pub use sim::is_simulated;
 pub use throttle::Permit;
-
-/// A number in `[0, 1)`, good enough for jitter and simulation.
-fn random() -> f64 {
-    use std::hash::{BuildHasher, RandomState};
-    unit_interval(RandomState::new().hash_one(()))
-}
-
-fn unit_interval(bits: u64) -> f64 {
-    (bits >> 11) as f64 / (1u64 << 53) as f64
-}

@@ -6,8 +6,6 @@ use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
 use reqwest::header::HeaderMap;
 
-use super::random;
-
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
 /// A provider that asks for a longer wait stops the run, which can be resumed later.
@@ -37,8 +35,8 @@ impl Retry {
         };
         // Jitter parts the calls that failed together, and never shortens a wait that was asked for.
         let delay = match asked {
-            Some(asked) => asked.mul_f64(1.0 + 0.1 * random()),
-            None => backoff(FIRST_BACKOFF, step).mul_f64(1.0 - 0.25 * random()),
+            Some(asked) => asked.mul_f64(1.0 + 0.1 * fastrand::f64()),
+            None => backoff(FIRST_BACKOFF, step).mul_f64(1.0 - 0.25 * fastrand::f64()),
         };
         (max_retries > 0 && retries_so_far < allowed).then_some(delay)
     }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use regex::Regex;
 
 use super::estimate::BYTES_PER_TOKEN;
+use super::reply::Reply;
 use super::sampling::Sampling;
-use super::{Reply, random, unit_interval};
 use crate::config::Invalid;
 use crate::types::{Digest, FinishReason, Message, MessageRole, Usage};
 
@@ -66,7 +66,7 @@ impl Simulated {
         }
         let output_tokens = text.len().div_ceil(BYTES_PER_TOKEN) as u64;
         if self.slip_per_digit.is_some() {
-            let writing = LATENCY_PER_TOKEN.mul_f64(output_tokens as f64 * (0.5 + random()));
+            let writing = LATENCY_PER_TOKEN.mul_f64(output_tokens as f64 * (0.5 + fastrand::f64()));
             tokio::time::sleep(MIN_LATENCY + writing).await;
         }
         let (input_tokens, output_tokens) = (Some(input_tokens), Some(output_tokens));
@@ -81,12 +81,14 @@ impl Simulated {
 
     fn write(&self, prompt: &str) -> String {
         let Some(slip_per_digit) = self.slip_per_digit else { return prompt.to_owned() };
+        // Not a seeded `fastrand::Rng`: a prompt must get the same greedy reply in every release.
         let mut state = Digest::of(prompt.as_bytes());
         let mut seeded = || {
             state = Digest::of(&state.0);
             unit_interval(u128::from_le_bytes(state.0) as u64)
         };
-        let draw: &mut dyn FnMut() -> f64 = if self.is_greedy { &mut seeded } else { &mut random };
+        let draw: &mut dyn FnMut() -> f64 =
+            if self.is_greedy { &mut seeded } else { &mut fastrand::f64 };
         let working = Working { slip_per_digit, draw, lines: String::new() };
         working.solve(prompt).unwrap_or_else(|| OUT_OF_ITS_DEPTH.to_owned())
     }
@@ -134,6 +136,11 @@ impl Working<'_> {
         self.lines += &format!("{left} {operator} {right} = {result}\n");
         Some(result)
     }
+}
+
+/// Maps random bits to a number in `[0, 1)`.
+fn unit_interval(bits: u64) -> f64 {
+    (bits >> 11) as f64 / (1u64 << 53) as f64
 }
 
 #[cfg(test)]
