@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
 use reqwest::header::HeaderMap;
@@ -42,8 +43,12 @@ impl Retry {
     }
 }
 
+/// `first`, doubled `step` times, and at most 30 s. Each retry loop adds its own jitter.
 pub fn backoff(first: Duration, step: u32) -> Duration {
-    first.saturating_mul(2u32.saturating_pow(step)).min(MAX_BACKOFF)
+    /// By this step even a nanosecond has doubled past the cap.
+    const MAX_STEPS: usize = 64;
+    let builder = ExponentialBuilder::new().with_min_delay(first).with_max_delay(MAX_BACKOFF);
+    builder.with_max_times(MAX_STEPS).build().nth(step as usize).unwrap_or(MAX_BACKOFF)
 }
 
 /// `retry-after-ms`, else `Retry-After` as seconds or as a date.
@@ -75,6 +80,12 @@ mod tests {
         for nonsense in ["-1", "NaN", "1e999", "soon", "Wed, 21 Oct 2015 07:00:00 GMT"] {
             assert_eq!(millis(&[("retry-after", nonsense)]), None, "{nonsense}");
         }
+    }
+
+    #[test]
+    fn the_backoff_doubles_up_to_its_cap() {
+        let millis = [0, 1, 2, 5, 6, u32::MAX].map(|step| backoff(FIRST_BACKOFF, step).as_millis());
+        assert_eq!(millis, [500, 1000, 2000, 16_000, 30_000, 30_000]);
     }
 
     #[test]
