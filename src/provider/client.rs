@@ -7,7 +7,7 @@ use std::time::Duration;
 use reqwest::header::{HeaderName, HeaderValue};
 use serde::Deserialize;
 
-use super::dialect::{Dialect, LimitField};
+use super::dialect::Dialect;
 use super::route::BaseUrl;
 use crate::config::{Invalid, Table};
 
@@ -39,6 +39,15 @@ pub struct Access {
     pub max_tokens_field: Option<LimitField>,
     pub requests_per_minute: Option<NonZeroU64>,
     pub tokens_per_minute: Option<NonZeroU64>,
+}
+
+/// The name of the output limit in Chat Completions. OpenAI's reasoning models refuse the old one,
+/// while Ollama and DeepSeek silently ignore the new one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LimitField {
+    MaxTokens,
+    MaxCompletionTokens,
 }
 
 /// Where a header's value comes from.

@@ -5,21 +5,20 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use reqwest::Method;
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
 use super::client::{Access, Header, Timeouts};
-use super::dialect::{Dialect, Reader};
+use super::dialect::{ApiKey, Dialect, Reader};
 use super::fault::{Cause, Fault};
 use super::http::Pool;
 use super::intercepted::{Caller, Guest};
 use super::retry::{MAX_WAIT, Retry};
-use super::route::{Env, Route, Vendor};
+use super::route::{Env, Route};
 use super::secrets::Secrets;
 use super::{ErrorKind, ProviderError, Reply, tokens};
 use crate::config::Invalid;
 
-const ANTHROPIC_VERSION: &str = "2023-06-01";
 /// How the names end of headers whose values, such as a date, are not masked where they turn up.
 const PUBLIC_HEADERS: [&str; 5] = ["-version", "-beta", "referer", "x-title", "user-agent"];
 /// How much of a provider's message is kept.
@@ -40,7 +39,7 @@ pub struct Connection {
 #[derive(Default)]
 pub struct Credentials {
     key_var: Option<String>,
-    key: Option<(HeaderValue, HeaderValue)>,
+    key: Option<ApiKey>,
     headers: HeaderMap,
     pub secrets: Secrets,
     /// The variables that are needed and not set.
@@ -67,8 +66,9 @@ impl Credentials {
             && let Some(key) = all.variable(&var, env)
         {
             all.secrets.add(&key);
-            all.key =
-                Some((header_value(&key, &var)?, header_value(&format!("Bearer {key}"), &var)?));
+            let bare = header_value(&key, &var)?;
+            let bearer = header_value(&format!("Bearer {key}"), &var)?;
+            all.key = Some(ApiKey { bare, bearer });
         }
         for (name, header) in &access.headers {
             let (value, source) = match header {
@@ -188,24 +188,9 @@ impl Connection {
     fn headers(&self, guest: Option<&Guest>) -> HeaderMap {
         let mut headers = guest.map(|guest| guest.headers.clone()).unwrap_or_default();
         headers.extend(self.credentials.headers.clone());
-        let mut default = |name, value| {
-            headers.entry::<HeaderName>(name).or_insert(value);
-        };
-        default(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        let is_messages = self.dialect(guest) == Dialect::Messages;
-        if is_messages {
-            let name = HeaderName::from_static("anthropic-version");
-            default(name, HeaderValue::from_static(ANTHROPIC_VERSION));
-        }
-        if let Some((bare, bearer)) = &self.credentials.key {
-            if is_messages {
-                default(HeaderName::from_static("x-api-key"), bare.clone());
-            }
-            // Other servers of the Messages dialect differ on which header they read.
-            if !is_messages || self.route.vendor != Some(Vendor::Anthropic) {
-                default(AUTHORIZATION, bearer.clone());
-            }
-        }
+        headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
+        let key = self.credentials.key.as_ref();
+        self.dialect(guest).codec().add_headers(&mut headers, key, &self.route);
         headers
     }
 

@@ -18,6 +18,8 @@ pub struct Fault {
     pub wait: Option<Duration>,
     /// The provider's `x-should-retry`.
     pub should_retry: Option<bool>,
+    /// Whether the fault is JSON that could not be parsed.
+    pub is_malformed: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -102,7 +104,19 @@ const IMPLIED: [(&str, u16); 7] = [
 impl Fault {
     pub fn new(cause: Cause, detail: impl Into<String>) -> Self {
         let (detail, usage) = (detail.into(), Box::default());
-        Self { cause, status: None, detail, usage, wait: None, should_retry: None }
+        Self {
+            cause,
+            status: None,
+            detail,
+            usage,
+            wait: None,
+            should_retry: None,
+            is_malformed: false,
+        }
+    }
+
+    pub fn malformed(detail: impl Into<String>) -> Self {
+        Self { is_malformed: true, ..Self::broken(detail) }
     }
 
     pub fn broken(detail: impl Into<String>) -> Self {

@@ -1,16 +1,15 @@
 //! A request that an outside program wrote. A copy is read for the record; the provider gets the
 //! program's own bytes, except in the fields that the run decides.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use indexmap::IndexMap;
-use regex::bytes::Regex;
 use reqwest::header::{HeaderMap, HeaderName};
+use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
-use serde_json::{Value, json};
 
-use super::dialect::{ABOUT_TOOLS, Conversation, Dialect, parse};
+use super::dialect::{Conversation, Dialect, TOOL_FIELDS, chat, parse};
 use super::sampling::overlay;
 use crate::types::{Digest, Message, Object, ToolSpec};
 
@@ -90,16 +89,14 @@ impl InterceptedRequest {
             }),
             None => Ok(Value::Null),
         };
-        let (system_field, turns_field) = dialect.conversation_fields();
-        let turns = match (get(turns_field)?, dialect) {
-            (Value::Array(turns), _) => turns,
-            (Value::String(text), Dialect::Responses) => vec![json!({"content": text})],
-            (Value::Null, Dialect::Responses) => Vec::new(),
-            _ => return Err(format!("`{turns_field}` must be a list of messages")),
+        let codec = dialect.codec();
+        let (system_field, turns_field) = (codec.system_field(), codec.turns_field());
+        let Some(turns) = codec.list_turns(get(turns_field)?) else {
+            return Err(format!("`{turns_field}` must be a list of messages"));
         };
         let system = system_field.map(get).transpose()?.unwrap_or_default();
         let Conversation { messages, tools } =
-            Conversation::read(dialect, system, turns, get("tools")?);
+            dialect.read_conversation(system, turns, get("tools")?);
 
         let is_setting = |name: &str| {
             name != turns_field && Some(name) != system_field && !LABELS.contains(&name)
@@ -131,14 +128,14 @@ impl InterceptedRequest {
         self.guest.form
     }
 
-    /// The body, with the `imposed` fields in place of the program's. A table is merged.
-    pub(super) fn body(&self, imposed: &Object) -> Vec<u8> {
-        let mut changes = imposed.clone();
+    /// The body, with the `overrides` fields in place of the program's. A table is merged.
+    pub(super) fn body(&self, overrides: &Object) -> Vec<u8> {
+        let mut changes = overrides.clone();
         if self.tools.is_empty() {
-            changes.retain(|name, _| !ABOUT_TOOLS.contains(&name.as_str()));
+            changes.retain(|name, _| !TOOL_FIELDS.contains(&name.as_str()));
         }
         if self.reply_format().lacks_counts() {
-            changes.insert("stream_options".into(), json!({"include_usage": true}));
+            chat::request_usage_chunk(&mut changes);
         }
         let is_merged = |name: &str| name != "tool_choice" && changes[name].is_object();
         let own_table = |name: &String| {
@@ -148,7 +145,8 @@ impl InterceptedRequest {
         let mut merged: Object = changes.keys().filter_map(own_table).collect();
         overlay(&mut merged, changes);
 
-        let dropped = self.dropped(imposed);
+        let is_agent = self.guest.caller == Caller::Agent;
+        let dropped = self.reply_format().dialect.codec().dropped_fields(overrides, is_agent);
         let own = self.fields.iter().filter(|(name, _)| !dropped.contains(&name.as_str()));
         let merged: Fields = (merged.into_iter())
             .filter_map(|(name, value)| Some((name, to_raw_value(&value).ok()?)))
@@ -156,37 +154,17 @@ impl InterceptedRequest {
         let body: IndexMap<_, _> = own.chain(&merged).collect();
         serde_json::to_vec(&body).expect("the keys are strings and the values are JSON")
     }
-
-    /// The program's fields that go even if nothing of the same name replaces them.
-    fn dropped(&self, imposed: &Object) -> &'static [&'static str] {
-        const LIMITS: [&str; 2] = ["max_tokens", "max_completion_tokens"];
-        match (self.reply_format().dialect, self.guest.caller) {
-            (Dialect::Chat, _) if LIMITS.iter().any(|name| imposed.contains_key(*name)) => &LIMITS,
-            (Dialect::Messages, Caller::Agent) => &["temperature", "top_p"],
-            (Dialect::Responses, Caller::Agent) => &["temperature", "top_p", "max_output_tokens"],
-            _ => &[],
-        }
-    }
 }
 
 impl Form {
     /// The response as the program expects it: without a chunk that only rollbook asked for.
     pub fn adapt_response(self, response: Bytes) -> Bytes {
-        static NO_CHOICES: LazyLock<Option<Regex>> =
-            LazyLock::new(|| Regex::new(r#"(?m-u)^data:.*"choices" *: *\[ *\].*[\r\n]*"#).ok());
-        match NO_CHOICES.as_ref().filter(|_| self.lacks_counts()) {
-            Some(chunk) => chunk.replace_all(&response, &b""[..]).into_owned().into(),
-            None => response,
-        }
+        if self.lacks_counts() { chat::remove_usage_chunk(response) } else { response }
     }
 
     /// The id by which a later request can continue from `response`.
     pub fn response_id(self, response: &[u8]) -> Option<String> {
-        static ID: LazyLock<Option<Regex>> =
-            LazyLock::new(|| Regex::new(r#""id"\s*:\s*"(resp[^"]*)""#).ok());
-        let found =
-            ID.as_ref().filter(|_| self.dialect == Dialect::Responses)?.captures(response)?;
-        String::from_utf8(found[1].to_vec()).ok()
+        self.dialect.codec().response_id(response)
     }
 
     fn lacks_counts(self) -> bool {

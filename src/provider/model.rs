@@ -82,7 +82,7 @@ impl Model {
     pub fn forward(&self, request: &InterceptedRequest) -> Request {
         let body = match &self.0.backend {
             Backend::Remote { encoder, .. } => {
-                request.body(encoder.imposed(request.reply_format().dialect))
+                request.body(encoder.overrides(request.reply_format().dialect))
             }
             Backend::Simulated(_) => Simulated::encode(&request.messages),
         };
@@ -94,7 +94,7 @@ impl Model {
     pub async fn count_tokens(&self, request: &InterceptedRequest) -> u64 {
         let mut counted = None;
         if let Backend::Remote { encoder, connection } = &self.0.backend {
-            let mut name = encoder.imposed(request.reply_format().dialect).clone();
+            let mut name = encoder.overrides(request.reply_format().dialect).clone();
             name.retain(|field, _| field == "model");
             counted = connection.count_tokens(request.body(&name).into(), &request.guest).await;
         }
@@ -119,7 +119,7 @@ impl Model {
             // Boxed, or every caller's future would hold room for an HTTP exchange.
             Backend::Remote { encoder, connection } => {
                 match Box::pin(connection.exchange(request.body.clone(), guest)).await {
-                    Ok(reply) => encoder.notice_truncation(connection.dialect(guest), reply),
+                    Ok(reply) => encoder.detect_truncation(connection.dialect(guest), reply),
                     Err(fault) => return Err(self.fail(connection, fault, request, permit)),
                 }
             }

@@ -2,39 +2,20 @@
 //! to, fail to when they were, and mislabel both, so the first byte decides which this is.
 
 use std::num::NonZeroUsize;
-use std::sync::LazyLock;
 
 use bytes::Bytes;
-use regex::{Captures, Regex};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use sse_core::{SseDecoder, SseEvent};
 use uuid::Uuid;
 
-use super::{Dialect, chat, messages, responses};
-use crate::provider::Reply;
+use super::assembler::{Assembler, MAX_REPLY_BYTES, too_large};
+use super::json::parse;
+use super::kind::Dialect;
 use crate::provider::fault::{Cause, Fault, without_markup};
-use crate::types::json::{MAX_VALUES, has_more_values};
-use crate::types::{FinishReason, Message, MessageRole, Usage};
+use crate::provider::reply::Reply;
+use crate::types::FinishReason;
 
-/// Enough for 128,000 tokens streamed one to an event.
-const MAX_REPLY_BYTES: usize = 64 << 20;
-/// Of tool calls, content blocks or output items in one reply.
-pub const MAX_PARTS: usize = 4096;
-
-/// Gathers one dialect's reply.
-pub trait Assembler: Send {
-    /// Takes a reply that came in one piece.
-    fn whole(&mut self, body: &[u8]) -> Result<(), Fault>;
-    /// Takes the data of one event, and returns whether that ended the stream.
-    fn event(&mut self, data: &str) -> Result<bool, Fault>;
-    /// What has been counted so far.
-    fn usage(&self) -> Usage;
-    /// Fails unless the reply was complete.
-    fn finish(&mut self) -> Result<(Message, Option<FinishReason>), Fault>;
-}
-
+/// Reads one response, chunk by chunk.
 pub struct Reader {
     assembler: Box<dyn Assembler>,
     form: Form,
@@ -59,11 +40,7 @@ enum Form {
 
 impl Reader {
     pub fn new(dialect: Dialect) -> Self {
-        let assembler: Box<dyn Assembler> = match dialect {
-            Dialect::Chat => Box::<chat::Assembly>::default(),
-            Dialect::Responses => Box::<responses::Assembly>::default(),
-            Dialect::Messages => Box::<messages::Assembly>::default(),
-        };
+        let assembler = dialect.codec().assembler();
         Self { assembler, form: Form::Unknown, size: 0, copy: None }
     }
 
@@ -169,134 +146,11 @@ impl Reader {
             Form::Whole(body) => self.assembler.whole(body),
             // The last event may lack its blank line. If it was cut, the assembler judges the rest.
             Form::Events(_) => match self.take(Bytes::from_static(b"\n\n")) {
-                Err(fault) if fault.detail.starts_with(MALFORMED) => Ok(()),
+                Err(fault) if fault.is_malformed => Ok(()),
                 flushed => flushed,
             },
             Form::Done => Ok(()),
         }
-    }
-}
-
-const MALFORMED: &str = "the reply is malformed";
-
-/// Parses JSON. A model can stop halfway through a character, and some servers pass that on as
-/// broken UTF-8 or half a surrogate pair; it becomes U+FFFD rather than costing the reply.
-pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Fault> {
-    static ESCAPE: LazyLock<Option<Regex>> =
-        LazyLock::new(|| Regex::new(r"(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.").ok());
-    if has_more_values(json, MAX_VALUES) {
-        return Err(Fault::new(Cause::Rejected, format!("the reply has over {MAX_VALUES} values")));
-    }
-    serde_json::from_slice(json).or_else(|_| {
-        let mut text = String::from_utf8_lossy(json).into_owned();
-        if let Some(escape) = &*ESCAPE {
-            let mend = |found: &Captures| found.get(1).map_or(&found[0], |_| "\u{fffd}").to_owned();
-            text = escape.replace_all(&text, mend).into_owned();
-        }
-        serde_json::from_str(&text)
-            .map_err(|error| Fault::broken(format!("{MALFORMED} ({error}): {text}")))
-    })
-}
-
-/// Stands for a message in a request that is beyond what any reply could be.
-pub fn unreadable(fault: Fault) -> Message {
-    Message::new(MessageRole::Assistant, format!("[{}]", fault.detail))
-}
-
-pub fn cut_short() -> Fault {
-    Fault::broken("the stream ended before the reply was complete")
-}
-
-pub fn too_large() -> Fault {
-    let megabytes = MAX_REPLY_BYTES >> 20;
-    let detail = format!("the reply is over the limit of {megabytes} MiB or {MAX_PARTS} parts");
-    Fault::new(Cause::Rejected, detail)
-}
-
-/// A token count. Anything that cannot be one is unknown, and never fails the reply.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Count(pub Option<u64>);
-
-impl<'de> Deserialize<'de> for Count {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let number = Value::deserialize(deserializer)?.as_f64();
-        Ok(Self(number.filter(|n| (0.0..=f64::from(u32::MAX)).contains(n)).map(|n| n as u64)))
-    }
-}
-
-/// Token counts as OpenAI's two dialects give them, where the input includes what was cached.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct OpenAiUsage {
-    prompt_tokens: Count,
-    input_tokens: Count,
-    completion_tokens: Count,
-    output_tokens: Count,
-    prompt_tokens_details: Option<Details>,
-    input_tokens_details: Option<Details>,
-    completion_tokens_details: Option<Details>,
-    output_tokens_details: Option<Details>,
-    prompt_cache_hit_tokens: Count,
-    reasoning_tokens: Count,
-    total_tokens: Count,
-    cost: Value,
-    /// With the user's own key at OpenRouter, `cost` is only its fee.
-    is_byok: Value,
-    cost_details: Value,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Details {
-    cached_tokens: Count,
-    reasoning_tokens: Count,
-}
-
-impl From<OpenAiUsage> for Usage {
-    fn from(wire: OpenAiUsage) -> Self {
-        let input = wire.prompt_tokens_details.or(wire.input_tokens_details).unwrap_or_default();
-        let output =
-            wire.completion_tokens_details.or(wire.output_tokens_details).unwrap_or_default();
-        let upstream = wire.cost_details["upstream_inference_cost"].as_f64();
-        let upstream = upstream.filter(|_| wire.is_byok == true).unwrap_or(0.0);
-        let mut usage = Self {
-            input_tokens: wire.prompt_tokens.0.or(wire.input_tokens.0),
-            cached_tokens: input.cached_tokens.0.or(wire.prompt_cache_hit_tokens.0),
-            output_tokens: wire.completion_tokens.0.or(wire.output_tokens.0),
-            reasoning_tokens: output.reasoning_tokens.0.or(wire.reasoning_tokens.0),
-            cost: wire.cost.as_f64().map(|cost| cost + upstream).filter(|cost| *cost >= 0.0),
-        };
-        match usage.input_tokens.zip(usage.output_tokens) {
-            // A server that does not count says this, and no request has no tokens.
-            Some((0, 0)) => usage = Self { cost: usage.cost, ..Self::default() },
-            // Some count reasoning in the total alone.
-            Some((sent, written))
-                if let Some(reasoning) = usage.reasoning_tokens
-                    && wire.total_tokens.0 == Some(sent + written + reasoning) =>
-            {
-                usage.output_tokens = Some(written + reasoning);
-            }
-            _ => {}
-        }
-        usage
-    }
-}
-
-/// A string as it is, null as nothing, and anything else as JSON.
-pub fn into_text(value: Value) -> String {
-    match value {
-        Value::String(text) => text,
-        Value::Null => String::new(),
-        other => other.to_string(),
-    }
-}
-
-/// Appends a streamed piece to the string at `target[name]`.
-pub fn append(target: &mut Value, name: &str, piece: &str) {
-    match target.as_object_mut().map(|fields| fields.entry(name).or_insert(Value::Null)) {
-        Some(Value::String(text)) => text.push_str(piece),
-        Some(other) => *other = piece.into(),
-        None => {}
     }
 }
 
@@ -308,12 +162,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn half_a_character_does_not_cost_the_reply() {
-        let text: String = parse(b"\"\\ud83d\\ude00 \\ud83d! \\\\ud83d \xf0\x9f\"").unwrap();
-        assert_eq!(text, "😀 \u{fffd}! \\ud83d \u{fffd}");
-    }
 
-    #[test]
     fn what_is_not_a_reply_is_a_fault_in_every_dialect() {
         for dialect in Dialect::ALL {
             for body in
@@ -332,21 +181,7 @@ mod tests {
     }
 
     #[test]
-    fn counts_of_nothing_are_unknown_and_nothing_billed_is_left_out() {
-        let read = |json: &str| {
-            let usage = Usage::from(parse::<OpenAiUsage>(json.as_bytes()).unwrap());
-            (usage.output_tokens, usage.cost)
-        };
-        assert_eq!(read(r#"{"prompt_tokens": 0, "completion_tokens": 0}"#), (None, None));
-        let apart = r#"{"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 115,
-                        "reasoning_tokens": 100}"#;
-        assert_eq!(read(apart), (Some(105), None));
-        let own_key =
-            r#"{"cost": 0.25, "is_byok": true, "cost_details": {"upstream_inference_cost": 0.5}}"#;
-        assert_eq!(read(own_key), (None, Some(0.75)));
-    }
 
-    #[test]
     fn a_reply_without_end_is_refused() {
         let mut reader = Reader::new(Dialect::Chat);
         reader.size = MAX_REPLY_BYTES;

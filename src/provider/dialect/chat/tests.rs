@@ -1,7 +1,10 @@
+use serde_json::{Value, json};
+
 use super::super::testing::{body, conversation, events, read};
-use super::*;
 use crate::provider::Reply;
+use crate::provider::dialect::Dialect;
 use crate::provider::fault::Cause;
+use crate::types::{FinishReason, Usage};
 
 fn whole(message: Value) -> Reply {
     read(Dialect::Chat, json!({"choices": [{"message": message, "finish_reason": "stop"}]}))

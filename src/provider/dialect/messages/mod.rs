@@ -1,361 +1,102 @@
 //! Anthropic's Messages.
 
-use std::sync::Arc;
-
-use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
-use serde_json::{Value, json};
-
-use super::reader::{
-    Assembler, Count, MAX_PARTS, append, cut_short, into_text, parse, too_large, unreadable,
-};
-use super::{Body, Dialect, List, nest, rename};
-use crate::provider::fault::Fault;
-use crate::types::{
-    Content, FinishReason, Message, MessageRole, Object, Part, ToolCall, ToolSpec, Usage,
-};
-
-/// The dialect requires a limit.
-const MAX_TOKENS: u64 = 8192;
-
-pub fn add_defaults(fields: &mut Object) {
-    fields.entry("max_tokens").or_insert(MAX_TOKENS.into());
-}
-
-pub fn translate(fields: &mut Object) {
-    nest(fields, "reasoning_effort", "output_config", "effort");
-    if let Some(stop) = fields.get_mut("stop").filter(|stop| stop.is_string()) {
-        *stop = json!([stop]);
-    }
-    rename(fields, "stop", "stop_sequences");
-    if let Some(choice) = fields.get_mut("tool_choice").filter(|choice| choice.is_string()) {
-        *choice = json!({"type": if choice == "required" { "any".into() } else { choice.take() }});
-    }
-    if fields.shift_remove("parallel_tool_calls") == Some(false.into())
-        && let Value::Object(choice) =
-            fields.entry("tool_choice").or_insert(json!({"type": "auto"}))
-    {
-        choice.insert("disable_parallel_tool_use".into(), true.into());
-    }
-}
-
-/// The blocks of an assistant's turn in a request.
-pub fn said(blocks: Vec<Value>) -> Message {
-    let mut assembly = Assembly { is_complete: true, ..Assembly::default() };
-    let started = blocks.into_iter().try_for_each(|block| assembly.start(0, block));
-    started.and_then(|()| assembly.finish()).map_or_else(unreadable, |(message, _)| message)
-}
-
-pub fn write(body: &mut Body, messages: &[Arc<Message>], tools: &[ToolSpec]) {
-    let start = messages.iter().take_while(|message| message.role == MessageRole::System).count();
-    let system: Vec<_> = messages[..start].iter().map(|message| message.text()).collect();
-    if !system.is_empty() {
-        body.field("system", system.join("\n\n"));
-    }
-    // There are only two roles, and the results of parallel calls must share one turn.
-    let mut turns: Vec<Turn> = Vec::new();
-    for message in &messages[start..] {
-        let role = if message.role == MessageRole::Assistant {
-            MessageRole::Assistant
-        } else {
-            MessageRole::User
-        };
-        let content = blocks(message);
-        match turns.last_mut() {
-            Some(turn) if turn.role == role => turn.content.extend(content),
-            // An empty turn is refused.
-            _ if content.is_empty() => {}
-            _ => turns.push(Turn { role, content }),
-        }
-    }
-    body.field("messages", turns);
-    if !tools.is_empty() {
-        let tools = tools.iter().map(|ToolSpec { name, description, parameters }| SentTool {
-            name,
-            description,
-            input_schema: parameters,
-        });
-        body.field("tools", List(tools));
-    }
-}
-
-#[derive(Serialize)]
-struct SentTool<'a> {
-    name: &'a str,
-    description: &'a str,
-    input_schema: &'a Value,
-}
-
-#[derive(Serialize)]
-struct Turn<'a> {
-    role: MessageRole,
-    content: Vec<Block<'a>>,
-}
-
-#[derive(Serialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum Block<'a> {
-    Text {
-        text: &'a str,
-    },
-    Image {
-        source: Source<'a>,
-    },
-    ToolUse {
-        id: &'a str,
-        name: &'a str,
-        input: Input<'a>,
-    },
-    ToolResult {
-        tool_use_id: &'a str,
-        content: Vec<Block<'a>>,
-    },
-    #[serde(untagged)]
-    Kept(&'a Value),
-}
-
-#[derive(Serialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum Source<'a> {
-    Base64 { media_type: &'a str, data: &'a str },
-    Url { url: &'a str },
-}
-
-/// The input of a call must be an object, whatever the model wrote.
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Input<'a> {
-    Written(&'a RawValue),
-    Empty {},
-}
-
-fn blocks(message: &Message) -> Vec<Block<'_>> {
-    if let Some(kept) = Dialect::Messages.kept(message).and_then(Value::as_array) {
-        return kept.iter().map(Block::Kept).collect();
-    }
-    let mut content = match &message.content {
-        Content::Text(text) => vec![Block::Text { text }],
-        Content::Parts(parts) => parts.iter().map(block).collect(),
-    };
-    content.retain(|block| !matches!(block, Block::Text { text } if text.trim().is_empty()));
-    if let Some(tool_use_id) = &message.tool_call_id {
-        return vec![Block::ToolResult { tool_use_id, content }];
-    }
-    content.extend(message.tool_calls.iter().map(|ToolCall { id, name, arguments }| {
-        let written = serde_json::from_str::<&RawValue>(arguments).ok();
-        let object = written.filter(|input| input.get().starts_with('{'));
-        Block::ToolUse { id, name, input: object.map_or(Input::Empty {}, Input::Written) }
-    }));
-    content
-}
-
-fn block(part: &Part) -> Block<'_> {
-    match part {
-        Part::Text { text } => Block::Text { text },
-        Part::Image { url } => {
-            let inline = url.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,"));
-            let inline = inline.map(|(media_type, data)| Source::Base64 { media_type, data });
-            Block::Image { source: inline.unwrap_or(Source::Url { url }) }
-        }
-    }
-}
-
-/// A whole reply, or one event of a stream.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Event {
-    r#type: String,
-    error: Option<Value>,
-    content: Option<Vec<Value>>,
-    stop_reason: Option<String>,
-    usage: Option<Counts>,
-    message: Option<Start>,
-    index: usize,
-    content_block: Value,
-    delta: Delta,
-}
-
-#[derive(Deserialize)]
-struct Start {
-    usage: Option<Counts>,
-}
-
-#[derive(Default, Deserialize)]
-struct Delta {
-    text: Option<String>,
-    thinking: Option<String>,
-    signature: Option<String>,
-    partial_json: Option<String>,
-    citation: Option<Value>,
-    stop_reason: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Counts {
-    input_tokens: Count,
-    cache_read_input_tokens: Count,
-    cache_creation_input_tokens: Count,
-    output_tokens: Count,
-    cost: Value,
-}
-
-struct PartialBlock {
-    index: usize,
-    block: Value,
-    /// A call's input, as it has streamed so far.
-    input: String,
-}
-
-#[derive(Default)]
-pub struct Assembly {
-    blocks: Vec<PartialBlock>,
-    stop_reason: Option<String>,
-    counts: Counts,
-    is_complete: bool,
-}
-
-impl Assembler for Assembly {
-    fn whole(&mut self, body: &[u8]) -> Result<(), Fault> {
-        let reply = self.take(body)?;
-        let Some(content) = reply.content else {
-            return Err(Fault::broken(format!(
-                "the reply has no content: {}",
-                parse::<Value>(body)?
-            )));
-        };
-        (self.stop_reason, self.is_complete) = (reply.stop_reason, true);
-        content.into_iter().enumerate().try_for_each(|(index, block)| self.start(index, block))
-    }
-
-    fn event(&mut self, data: &str) -> Result<bool, Fault> {
-        if data == "[DONE]" {
-            return Ok(true);
-        }
-        let event = self.take(data.as_bytes())?;
-        match event.r#type.as_str() {
-            "content_block_start" => self.start(event.index, event.content_block)?,
-            "content_block_delta" => self.extend(event.index, event.delta)?,
-            "message_delta" => {
-                self.stop_reason = event.delta.stop_reason.or(self.stop_reason.take())
-            }
-            "message_stop" => self.is_complete = true,
-            _ => {}
-        }
-        Ok(self.is_complete)
-    }
-
-    fn usage(&self) -> Usage {
-        let counts = &self.counts;
-        // Here, unlike in the other dialects, `input_tokens` leaves out what the cache handled.
-        let cache = [counts.cache_read_input_tokens, counts.cache_creation_input_tokens];
-        let cache: u64 = cache.iter().filter_map(|count| count.0).sum();
-        Usage {
-            input_tokens: counts.input_tokens.0.map(|fresh| fresh + cache),
-            cached_tokens: counts.cache_read_input_tokens.0,
-            output_tokens: counts.output_tokens.0,
-            reasoning_tokens: None,
-            cost: counts.cost.as_f64().filter(|cost| *cost >= 0.0),
-        }
-    }
-
-    fn finish(&mut self) -> Result<(Message, Option<FinishReason>), Fault> {
-        let finish_reason = match self.stop_reason.as_deref() {
-            None if !self.is_complete => return Err(cut_short()),
-            Some("end_turn" | "stop_sequence") => Some(FinishReason::Stop),
-            Some("max_tokens" | "model_context_window_exceeded") => Some(FinishReason::Length),
-            Some("tool_use") => Some(FinishReason::ToolCalls),
-            other => other.map(FinishReason::from),
-        };
-        let mut message = Message::new(MessageRole::Assistant, "");
-        let (mut text, mut is_plain) = (String::new(), true);
-        for PartialBlock { block, input, .. } in &mut self.blocks {
-            if let Ok(object) = serde_json::from_str::<Object>(input) {
-                block["input"] = object.into();
-            }
-            let field = |name: &str| block[name].as_str().unwrap_or_default();
-            match field("type") {
-                "text" => {
-                    is_plain &= message.tool_calls.is_empty();
-                    text += field("text");
-                }
-                "tool_use" => message.tool_calls.push(ToolCall {
-                    id: field("id").into(),
-                    name: field("name").into(),
-                    arguments: match block.get("input") {
-                        _ if !input.is_empty() => input.clone(),
-                        Some(given) => into_text(given.clone()),
-                        None => "{}".to_owned(),
-                    },
-                }),
-                _ => is_plain = false,
-            }
-            if let Some(thought) = block["thinking"].as_str().filter(|thought| !thought.is_empty())
-            {
-                let earlier = message.reasoning.take().map(|earlier| earlier + "\n\n");
-                message.reasoning = Some(earlier.unwrap_or_default() + thought);
-            }
-        }
-        message.content = text.into();
-        // A signature covers the blocks in their order, so all are kept if any must be.
-        if !is_plain {
-            Dialect::Messages
-                .keep(self.blocks.drain(..).map(|partial| partial.block).collect(), &mut message);
-        }
-        Ok((message, finish_reason))
-    }
-}
-
-impl Assembly {
-    /// Parses a reply or an event, and takes its counts, which are totals so far.
-    fn take(&mut self, json: &[u8]) -> Result<Event, Fault> {
-        let mut event: Event = parse(json)?;
-        if let Some(new) = event.usage.take().or(event.message.take().and_then(|start| start.usage))
-        {
-            let known = &mut self.counts;
-            for (known, new) in [
-                (&mut known.input_tokens, new.input_tokens),
-                (&mut known.cache_read_input_tokens, new.cache_read_input_tokens),
-                (&mut known.cache_creation_input_tokens, new.cache_creation_input_tokens),
-                (&mut known.output_tokens, new.output_tokens),
-            ] {
-                known.0 = new.0.or(known.0);
-            }
-            if !new.cost.is_null() {
-                known.cost = new.cost;
-            }
-        }
-        match &event.error {
-            Some(error) => Err(Fault::reported(error)),
-            None => Ok(event),
-        }
-    }
-
-    fn start(&mut self, index: usize, block: Value) -> Result<(), Fault> {
-        if block.is_object() {
-            self.blocks.push(PartialBlock { index, block, input: String::new() });
-        }
-        if self.blocks.len() > MAX_PARTS { Err(too_large()) } else { Ok(()) }
-    }
-
-    fn extend(&mut self, index: usize, delta: Delta) -> Result<(), Fault> {
-        let partial = self.blocks.iter_mut().rfind(|partial| partial.index == index);
-        let PartialBlock { block, input, .. } = partial
-            .ok_or_else(|| Fault::broken("the stream adds to a block that it never started"))?;
-        let pieces =
-            [("text", delta.text), ("thinking", delta.thinking), ("signature", delta.signature)];
-        for (name, piece) in pieces {
-            piece.inspect(|piece| append(block, name, piece));
-        }
-        input.extend(delta.partial_json);
-        match (delta.citation, block.get_mut("citations")) {
-            (Some(citation), Some(Value::Array(citations))) => citations.push(citation),
-            (Some(citation), _) => block["citations"] = json!([citation]),
-            (None, _) => {}
-        }
-        Ok(())
-    }
-}
-
+mod decode;
+mod encode;
+mod serve;
 #[cfg(test)]
 mod tests;
+
+use std::sync::Arc;
+
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
+use serde_json::{Value, json};
+
+use super::assembler::Assembler;
+use super::body::{Body, nest, rename};
+use super::codec::{ApiKey, Codec};
+use super::conversation::Conversation;
+use super::respond::{ApiError, named_event};
+use crate::provider::client::Client;
+use crate::provider::reply::Reply;
+use crate::provider::route::{Route, Vendor};
+use crate::types::{Message, Object, ToolSpec};
+
+const API_VERSION: &str = "2023-06-01";
+/// The dialect requires a limit.
+const DEFAULT_MAX_TOKENS: u64 = 8192;
+
+pub struct Messages;
+
+impl Codec for Messages {
+    fn translate_sampling(&self, fields: &mut Object, _: &Route, _: &Client) {
+        nest(fields, "reasoning_effort", "output_config", "effort");
+        if let Some(stop) = fields.get_mut("stop").filter(|stop| stop.is_string()) {
+            *stop = json!([stop]);
+        }
+        rename(fields, "stop", "stop_sequences");
+        if let Some(choice) = fields.get_mut("tool_choice").filter(|choice| choice.is_string()) {
+            let kind = if choice == "required" { "any".into() } else { choice.take() };
+            *choice = json!({"type": kind});
+        }
+        if fields.shift_remove("parallel_tool_calls") == Some(false.into())
+            && let Value::Object(choice) =
+                fields.entry("tool_choice").or_insert(json!({"type": "auto"}))
+        {
+            choice.insert("disable_parallel_tool_use".into(), true.into());
+        }
+    }
+
+    fn add_defaults(&self, fields: &mut Object, _: &Route, _: &Client) {
+        fields.entry("max_tokens").or_insert(DEFAULT_MAX_TOKENS.into());
+    }
+
+    fn add_headers(&self, headers: &mut HeaderMap, key: Option<&ApiKey>, route: &Route) {
+        headers.entry("anthropic-version").or_insert(HeaderValue::from_static(API_VERSION));
+        let Some(key) = key else { return };
+        headers.entry("x-api-key").or_insert(key.bare.clone());
+        // Other servers of this dialect differ on which header they read.
+        if route.vendor != Some(Vendor::Anthropic) {
+            headers.entry(AUTHORIZATION).or_insert(key.bearer.clone());
+        }
+    }
+
+    fn write_conversation(&self, body: &mut Body, messages: &[Arc<Message>], tools: &[ToolSpec]) {
+        encode::write(body, messages, tools);
+    }
+
+    fn assembler(&self) -> Box<dyn Assembler> {
+        Box::<decode::MessagesAssembler>::default()
+    }
+
+    fn system_field(&self) -> Option<&'static str> {
+        Some("system")
+    }
+
+    fn turns_field(&self) -> &'static str {
+        "messages"
+    }
+
+    fn read_turns(&self, turns: Vec<Value>, conversation: &mut Conversation) {
+        serve::read_turns(turns, conversation);
+    }
+
+    fn dropped_fields(&self, _: &Object, is_agent: bool) -> &'static [&'static str] {
+        if is_agent { &["temperature", "top_p"] } else { &[] }
+    }
+
+    fn write_reply(&self, model: &str, reply: &Reply) -> Value {
+        serve::write_reply(model, reply)
+    }
+
+    fn write_stream(&self, whole: Value) -> String {
+        serve::write_stream(whole)
+    }
+
+    fn error_body(&self, error: ApiError) -> Value {
+        json!({"type": "error", "error": {"type": error.kind(), "message": error.message}})
+    }
+
+    fn error_event(&self, body: Value) -> String {
+        named_event(&body)
+    }
+}

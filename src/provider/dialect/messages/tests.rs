@@ -1,6 +1,9 @@
+use serde_json::{Value, json};
+
 use super::super::testing::{body, conversation, events, read};
-use super::*;
+use crate::provider::dialect::Dialect;
 use crate::provider::fault::Cause;
+use crate::types::{Message, MessageRole, ToolCall, Usage};
 
 #[test]
 fn a_conversation_is_written_as_alternating_turns() {
