@@ -19,9 +19,9 @@ const TOTAL_TIMEOUT: Duration = Duration::from_secs(7200);
 
 /// One `client` table as written. `None` is unset.
 #[derive(Clone, Default)]
-pub struct Client {
+pub struct ClientSettings {
     pub base_url: Option<BaseUrl>,
-    pub access: Access,
+    pub endpoint: EndpointSettings,
     pub tokens: Option<bool>,
     stream: Option<bool>,
     max_retries: Option<u32>,
@@ -32,9 +32,9 @@ pub struct Client {
 
 /// The keys that belong to one endpoint and must not follow a role to another.
 #[derive(Clone, Default)]
-pub struct Access {
+pub struct EndpointSettings {
     pub api_key_var: Option<String>,
-    pub headers: BTreeMap<String, Header>,
+    pub headers: BTreeMap<String, HeaderSource>,
     pub dialect: Option<Dialect>,
     pub max_tokens_field: Option<LimitField>,
     pub requests_per_minute: Option<NonZeroU64>,
@@ -52,7 +52,7 @@ pub enum LimitField {
 
 /// Where a header's value comes from.
 #[derive(Clone)]
-pub enum Header {
+pub enum HeaderSource {
     Literal(String),
     Variable(String),
 }
@@ -62,29 +62,29 @@ pub struct Timeouts {
     pub connect: Duration,
     /// The longest silence.
     pub read: Duration,
-    /// The whole exchange, which also bounds a reply that trickles.
+    /// The whole request and reply, which also bounds a reply that trickles.
     pub total: Duration,
 }
 
 /// verifiers' `train` client renders chat templates itself, which rollbook does not.
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Kind {
+enum ClientType {
     Eval,
 }
 
-impl Client {
+impl ClientSettings {
     /// Reads the `client` table of `owner`.
     pub fn read(owner: &Table) -> Result<Self, Invalid> {
-        let decisive = owner.table("client");
-        let table = decisive.operational();
-        table.get::<Kind>("type")?;
+        let in_identity = owner.table("client");
+        let table = in_identity.operational();
+        table.get::<ClientType>("type")?;
         let mut client = Self::read_address(&table)?;
-        client.access.dialect = decisive.get("dialect")?;
-        client.access.max_tokens_field = table.get("max_tokens_field")?;
-        client.access.requests_per_minute = table.get("requests_per_minute")?;
-        client.access.tokens_per_minute = table.get("tokens_per_minute")?;
-        client.tokens = decisive.get("tokens")?;
+        client.endpoint.dialect = in_identity.get("dialect")?;
+        client.endpoint.max_tokens_field = table.get("max_tokens_field")?;
+        client.endpoint.requests_per_minute = table.get("requests_per_minute")?;
+        client.endpoint.tokens_per_minute = table.get("tokens_per_minute")?;
+        client.tokens = in_identity.get("tokens")?;
         client.stream = table.get("stream")?;
         client.max_retries = table.get("max_retries")?;
         if table.peek("timeout").is_some_and(|timeout| !timeout.is_object()) {
@@ -114,23 +114,26 @@ impl Client {
             if HeaderValue::from_str(value.trim()).is_err() {
                 return Err(literals.invalid(&name, "holds a line break or a control character"));
             }
-            headers.insert(header_name(&literals, &name)?, Header::Literal(value.trim().into()));
+            headers
+                .insert(header_name(&literals, &name)?, HeaderSource::Literal(value.trim().into()));
         }
         let from_env = table.table("headers_from_env");
         for name in from_env.names() {
             let header = header_name(&from_env, &name)?;
-            headers.extend(variable(&from_env, &name)?.map(|var| (header, Header::Variable(var))));
+            headers.extend(
+                variable(&from_env, &name)?.map(|var| (header, HeaderSource::Variable(var))),
+            );
         }
-        let access = Access { api_key_var, headers, ..Access::default() };
-        Ok(Self { base_url, access, ..Self::default() })
+        let endpoint = EndpointSettings { api_key_var, headers, ..EndpointSettings::default() };
+        Ok(Self { base_url, endpoint, ..Self::default() })
     }
 
     /// These settings, with `lower`'s wherever they are unset.
     pub fn over(self, lower: Self) -> Self {
-        let (own, other) = (self.access, lower.access);
+        let (own, other) = (self.endpoint, lower.endpoint);
         Self {
             base_url: self.base_url.or(lower.base_url),
-            access: Access {
+            endpoint: EndpointSettings {
                 api_key_var: own.api_key_var.or(other.api_key_var),
                 headers: other.headers.into_iter().chain(own.headers).collect(),
                 dialect: own.dialect.or(other.dialect),
@@ -147,9 +150,9 @@ impl Client {
         }
     }
 
-    /// What is left of these settings at another endpoint.
-    pub fn portable(&self) -> Self {
-        Self { base_url: None, access: Access::default(), ..self.clone() }
+    /// The settings that also apply at another endpoint.
+    pub fn without_endpoint(&self) -> Self {
+        Self { base_url: None, endpoint: EndpointSettings::default(), ..self.clone() }
     }
 
     /// Off by default: a whole reply costs less to read, and cannot lose its token counts.
@@ -164,7 +167,7 @@ impl Client {
     pub fn timeouts(&self) -> Timeouts {
         let read = self.read.unwrap_or(READ_TIMEOUT);
         let total = self.total.unwrap_or(TOTAL_TIMEOUT.max(read));
-        // Connecting must give up first, or an unreachable host would pass for a slow one.
+        // Connecting must give up first, or an unreachable host would look like a slow one.
         let connect = self.connect.unwrap_or(CONNECT_TIMEOUT).min(read.min(total).mul_f64(0.9));
         Timeouts { connect, read, total }
     }
@@ -195,9 +198,9 @@ mod tests {
 
     use super::*;
 
-    fn read(client: Value) -> Result<Client, Invalid> {
+    fn read(client: Value) -> Result<ClientSettings, Invalid> {
         let root = Table::of(json!({"client": client}));
-        let client = Client::read(&root)?;
+        let client = ClientSettings::read(&root)?;
         root.finish().map(|()| client)
     }
 

@@ -1,5 +1,5 @@
-//! One model's way to its endpoint: the address, the credentials, and what to tell the user when
-//! they fail.
+//! One model's connection to its endpoint: the address, the credentials, and what to tell the user
+//! when a call fails.
 
 use std::sync::Arc;
 
@@ -8,27 +8,27 @@ use reqwest::Method;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
-use super::client::{Access, Header, Timeouts};
+use super::client::{EndpointSettings, HeaderSource, Timeouts};
 use super::dialect::{ApiKey, Dialect, Reader};
 use super::fault::{Cause, Fault};
-use super::http::Pool;
-use super::intercepted::{Caller, Guest};
+use super::http::ConnectionPool;
+use super::intercepted::{Caller, Forwarded};
 use super::retry::{MAX_WAIT, Retry};
-use super::route::{Env, Route};
+use super::route::{EnvLookup, Route};
 use super::secrets::Secrets;
 use super::{ErrorKind, ProviderError, Reply, tokens};
 use crate::config::Invalid;
 
-/// How the names end of headers whose values, such as a date, are not masked where they turn up.
+/// A header whose name ends in one of these holds no secret, so its value is not masked.
 const PUBLIC_HEADERS: [&str; 5] = ["-version", "-beta", "referer", "x-title", "user-agent"];
 /// How much of a provider's message is kept.
 const MAX_DETAIL_CHARS: usize = 1000;
 
 pub struct Connection {
-    pool: Arc<Pool>,
+    pool: Arc<ConnectionPool>,
     route: Route,
     dialect: Dialect,
-    /// By dialect.
+    /// Indexed by dialect.
     urls: [Url; 3],
     credentials: Credentials,
     timeouts: Timeouts,
@@ -48,20 +48,25 @@ pub struct Credentials {
 
 /// How the endpoint has treated the run's other calls.
 #[derive(Clone, Copy)]
-pub struct History {
+pub struct EndpointHistory {
     pub has_replied: bool,
     /// Whether another call has had a reply since this request last failed.
     pub is_serving_others: bool,
     /// Whether it has refused every call for longer than a rate limit should last.
-    pub is_unrelenting: bool,
+    pub is_limit_persistent: bool,
 }
 
 impl Credentials {
-    pub fn gather(route: &Route, access: &Access, env: Env) -> Result<Self, Invalid> {
+    pub fn gather(
+        route: &Route,
+        endpoint: &EndpointSettings,
+        env: EnvLookup,
+    ) -> Result<Self, Invalid> {
         let has_own_header =
-            ["authorization", "x-api-key"].iter().any(|h| access.headers.contains_key(*h));
-        let usual = route.key_var.filter(|_| !has_own_header).map(str::to_owned);
-        let mut all = Self { key_var: access.api_key_var.clone().or(usual), ..Self::default() };
+            ["authorization", "x-api-key"].iter().any(|h| endpoint.headers.contains_key(*h));
+        let default_var = if has_own_header { None } else { route.key_var.map(str::to_owned) };
+        let key_var = endpoint.api_key_var.clone().or(default_var);
+        let mut all = Self { key_var, ..Self::default() };
         if let Some(var) = all.key_var.clone()
             && let Some(key) = all.variable(&var, env)
         {
@@ -70,10 +75,10 @@ impl Credentials {
             let bearer = header_value(&format!("Bearer {key}"), &var)?;
             all.key = Some(ApiKey { bare, bearer });
         }
-        for (name, header) in &access.headers {
+        for (name, header) in &endpoint.headers {
             let (value, source) = match header {
-                Header::Literal(value) => (Some(value.clone()), name),
-                Header::Variable(var) => (all.variable(var, env), var),
+                HeaderSource::Literal(value) => (Some(value.clone()), name),
+                HeaderSource::Variable(var) => (all.variable(var, env), var),
             };
             if let Some(value) = value {
                 if !PUBLIC_HEADERS.iter().any(|end| name.ends_with(end)) {
@@ -86,7 +91,7 @@ impl Credentials {
         Ok(all)
     }
 
-    fn variable(&mut self, name: &str, env: Env) -> Option<String> {
+    fn variable(&mut self, name: &str, env: EnvLookup) -> Option<String> {
         let value = env(name);
         self.unset.extend(value.is_none().then(|| name.to_owned()));
         value
@@ -103,7 +108,7 @@ fn header_value(value: &str, source: &str) -> Result<HeaderValue, Invalid> {
 
 impl Connection {
     pub fn new(
-        pool: Arc<Pool>,
+        pool: Arc<ConnectionPool>,
         route: Route,
         dialect: Dialect,
         credentials: Credentials,
@@ -118,20 +123,20 @@ impl Connection {
     }
 
     /// Sends `body` as it is, and reads the reply in whichever form it comes.
-    pub async fn exchange(&self, body: Bytes, guest: Option<&Guest>) -> Result<Reply, Fault> {
-        let mut reader = Reader::new(self.dialect(guest));
-        if let Some(guest) = guest {
-            reader = reader.copying(guest.form.is_streamed);
+    pub async fn send(&self, body: Bytes, forwarded: Option<&Forwarded>) -> Result<Reply, Fault> {
+        let mut reader = Reader::new(self.dialect(forwarded));
+        if let Some(forwarded) = forwarded {
+            reader = reader.copying(forwarded.format.is_streamed);
         }
         let mut reply = match self.wants_tokens {
-            true => self.exchange_with_tokens(&body, guest).await?,
-            false => self.pool.exchange(self.post(body, guest), reader, self.timeouts).await?,
+            true => self.send_with_tokens(&body, forwarded).await?,
+            false => self.pool.send(self.post(body, forwarded), reader, self.timeouts).await?,
         };
         let secrets = &self.credentials.secrets;
         reply.response.take_if(|response| secrets.are_in(response, &reply.message));
-        let as_sampled = reply.tokens.is_some().then(|| reply.message.clone());
+        let unmasked = reply.tokens.is_some().then(|| reply.message.clone());
         secrets.scrub_reply(&mut reply.message);
-        if as_sampled.is_some_and(|message| message != reply.message) {
+        if unmasked.is_some_and(|message| message != reply.message) {
             let problem = "the reply holds a secret, which its token ids would give away";
             return Err(Fault::new(Cause::Rejected, problem).with_usage(reply.usage));
         }
@@ -140,69 +145,69 @@ impl Connection {
 
     /// The response is not kept for a program: it repeats every earlier id, and may not be in the
     /// form that the program asked for.
-    async fn exchange_with_tokens(
+    async fn send_with_tokens(
         &self,
         body: &[u8],
-        guest: Option<&Guest>,
+        forwarded: Option<&Forwarded>,
     ) -> Result<Reply, Fault> {
-        let body = tokens::ask(self.dialect(guest), body)?;
+        let body = tokens::request_ids(self.dialect(forwarded), body)?;
         let reader = Reader::new(Dialect::Chat).keeping_body();
         let mut reply =
-            self.pool.exchange(self.post(body.clone(), guest), reader, self.timeouts).await?;
-        let beside = |path: String, body: Bytes| {
-            let mut request = self.post(body, guest);
+            self.pool.send(self.post(body.clone(), forwarded), reader, self.timeouts).await?;
+        let post_to = |path: String, body: Bytes| {
+            let mut request = self.post(body, forwarded);
             let route = request.url().path().trim_end_matches(Dialect::Chat.path());
             let path = format!("{}/{path}", route.trim_end_matches("/v1"));
             request.url_mut().set_path(&path);
             self.pool.fetch_whole(request, self.timeouts)
         };
         let (response, usage) = (reply.response.take(), reply.usage);
-        let gathered = tokens::gather(&body, response.as_deref(), usage, beside).await;
+        let gathered = tokens::gather(&body, response.as_deref(), usage, post_to).await;
         Ok(Reply { tokens: Some(gathered.map_err(|fault| fault.with_usage(usage))?), ..reply })
     }
 
     /// The endpoint's count of a request in the Messages dialect, if it gives one.
-    pub async fn count_tokens(&self, body: Bytes, guest: &Guest) -> Option<u64> {
-        let mut request = self.post(body, Some(guest));
+    pub async fn count_tokens(&self, body: Bytes, forwarded: &Forwarded) -> Option<u64> {
+        let mut request = self.post(body, Some(forwarded));
         request.url_mut().path_segments_mut().ok()?.push("count_tokens");
         let answer = self.pool.fetch(request, self.timeouts).await?;
         serde_json::from_slice::<serde_json::Value>(&answer).ok()?["input_tokens"].as_u64()
     }
 
     /// An outside program is answered in the dialect that it speaks.
-    pub fn dialect(&self, guest: Option<&Guest>) -> Dialect {
-        guest.map_or(self.dialect, |guest| guest.form.dialect)
+    pub fn dialect(&self, forwarded: Option<&Forwarded>) -> Dialect {
+        forwarded.map_or(self.dialect, |forwarded| forwarded.format.dialect)
     }
 
-    fn url(&self, guest: Option<&Guest>) -> &Url {
-        &self.urls[self.dialect(guest) as usize]
+    fn url(&self, forwarded: Option<&Forwarded>) -> &Url {
+        &self.urls[self.dialect(forwarded) as usize]
     }
 
-    fn post(&self, body: Bytes, guest: Option<&Guest>) -> reqwest::Request {
-        let mut request = reqwest::Request::new(Method::POST, self.url(guest).clone());
-        *request.headers_mut() = self.headers(guest);
+    fn post(&self, body: Bytes, forwarded: Option<&Forwarded>) -> reqwest::Request {
+        let mut request = reqwest::Request::new(Method::POST, self.url(forwarded).clone());
+        *request.headers_mut() = self.headers(forwarded);
         *request.body_mut() = Some(body.into());
         request
     }
 
-    fn headers(&self, guest: Option<&Guest>) -> HeaderMap {
-        let mut headers = guest.map(|guest| guest.headers.clone()).unwrap_or_default();
+    fn headers(&self, forwarded: Option<&Forwarded>) -> HeaderMap {
+        let mut headers = forwarded.map(|forwarded| forwarded.headers.clone()).unwrap_or_default();
         headers.extend(self.credentials.headers.clone());
         headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
         let key = self.credentials.key.as_ref();
-        self.dialect(guest).codec().add_headers(&mut headers, key, &self.route);
+        self.dialect(forwarded).codec().add_headers(&mut headers, key, &self.route);
         headers
     }
 
-    /// Decides what `fault` means for the run, and says it without secrets.
+    /// Turns `fault` into the error that the rest of rollbook sees, with secrets masked.
     pub fn explain(
         &self,
         mut fault: Fault,
-        history: History,
-        guest: Option<&Guest>,
+        history: EndpointHistory,
+        forwarded: Option<&Forwarded>,
     ) -> ProviderError {
-        let (mut kind, retry, mut advice) = self.judge(&fault, history);
-        if let Some(Guest { caller, form, .. }) = guest {
+        let (mut kind, retry, mut advice) = self.classify(&fault, history);
+        if let Some(Forwarded { caller, format, .. }) = forwarded {
             // One odd request from a program must not stop a run whose other calls succeed.
             let is_its_own = matches!(fault.cause, Cause::Setting(_) | Cause::NotFound);
             if kind == ErrorKind::Fatal
@@ -211,17 +216,17 @@ impl Connection {
                 kind = ErrorKind::Rejected;
             }
             if fault.cause == Cause::NotFound {
-                let path = form.dialect.path();
+                let path = format.dialect.path();
                 advice += &format!(". The program needs an endpoint that serves {path}");
             }
         }
         let retry = match (fault.should_retry, kind) {
             (Some(false), _) => Retry::Never,
-            (Some(true), ErrorKind::Rejected) => Retry::Usual(fault.wait.min(Some(MAX_WAIT))),
+            (Some(true), ErrorKind::Rejected) => Retry::Normal(fault.wait.min(Some(MAX_WAIT))),
             _ => retry,
         };
         self.credentials.secrets.scrub_error(&mut fault.detail);
-        let (url, detail) = (self.url(guest), one_line(&fault.detail));
+        let (url, detail) = (self.url(forwarded), one_line(&fault.detail));
         let mut message = match (fault.cause, fault.status) {
             (Cause::Unreachable, _) => format!("cannot reach {}: {detail}", self.route.base_url),
             (_, Some(status)) => format!("{url} answered {status}: {detail}"),
@@ -233,30 +238,31 @@ impl Connection {
         ProviderError { kind, status: fault.status, message, usage: *fault.usage, retry }
     }
 
-    fn judge(&self, fault: &Fault, history: History) -> (ErrorKind, Retry, String) {
+    /// What the fault means for the run, whether to retry, and the advice for the user.
+    fn classify(&self, fault: &Fault, history: EndpointHistory) -> (ErrorKind, Retry, String) {
         use ErrorKind::{ContextOverflow, Fatal, Rejected, Transient};
-        let usual = Retry::Usual(fault.wait);
+        let normal = Retry::Normal(fault.wait);
         let stop = |advice: &str| (Fatal, Retry::Never, advice.to_owned());
         match fault.cause {
             Cause::RateLimited | Cause::Broken if fault.wait > Some(MAX_WAIT) => {
                 let minutes = fault.wait.unwrap_or_default().as_secs().div_ceil(60);
                 stop(&format!("It asks for a wait of {minutes} minutes; resume after that"))
             }
-            Cause::RateLimited if history.is_unrelenting => {
+            Cause::RateLimited if history.is_limit_persistent => {
                 stop("The rate limit is not clearing; check the account's limits, or resume later")
             }
             Cause::RateLimited if history.is_serving_others => {
-                (Transient, Retry::Crowded(fault.wait), String::new())
+                (Transient, Retry::Contended(fault.wait), String::new())
             }
             Cause::WebPage if !history.has_replied => {
-                (Fatal, usual, "Check --base-url, which usually ends in /v1".into())
+                (Fatal, normal, "Check --base-url, which usually ends in /v1".into())
             }
             Cause::RateLimited | Cause::Broken | Cause::WebPage => {
-                (Transient, usual, String::new())
+                (Transient, normal, String::new())
             }
-            Cause::TimedOut(key) => (Transient, usual, format!("`{key}` sets this limit")),
+            Cause::TimedOut(key) => (Transient, normal, format!("`{key}` sets this limit")),
             Cause::Unreachable => {
-                let retry = if self.pool.was_reached() { usual } else { Retry::Once };
+                let retry = if self.pool.was_reached() { normal } else { Retry::Once };
                 (Fatal, retry, "Check that the server is up and that --base-url is right".into())
             }
             Cause::Rejected => (Rejected, Retry::Never, String::new()),

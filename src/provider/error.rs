@@ -1,4 +1,4 @@
-//! A failed exchange, as the rest of rollbook sees it.
+//! A failed model call, as the rest of rollbook sees it.
 
 use super::retry::Retry;
 use crate::types::{Boundary, Failure, Usage};
@@ -24,7 +24,7 @@ pub enum ErrorKind {
     Rejected,
     /// The conversation no longer fits the model.
     ContextOverflow,
-    /// No request will work until the user mends something, so the run should stop.
+    /// No request will work until the user fixes something, so the run should stop.
     Fatal,
 }
 

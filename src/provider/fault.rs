@@ -1,5 +1,5 @@
-//! What went wrong in an exchange. Providers share no error codes, so the cause is read from the
-//! status, the codes and the words together.
+//! What went wrong in one request. Providers share no error codes, so the cause is read from the
+//! status, the codes and the message together.
 
 use std::time::Duration;
 
@@ -39,7 +39,7 @@ pub enum Cause {
     Quota,
     /// No such model, or no such path.
     NotFound,
-    /// A setting that fails every request, with the way to mend it.
+    /// A setting that fails every request, with advice on how to fix it.
     Setting(&'static str),
 }
 
@@ -128,7 +128,7 @@ impl Fault {
     }
 
     /// A response whose status is not a success.
-    pub fn refused(status: u16, body: &[u8]) -> Self {
+    pub fn from_status(status: u16, body: &[u8]) -> Self {
         let text = || Value::from(without_markup(&String::from_utf8_lossy(body)));
         Self::classify(Some(status), &serde_json::from_slice(body).unwrap_or_else(|_| text()))
     }
@@ -141,7 +141,7 @@ impl Fault {
     fn classify(status: Option<u16>, body: &Value) -> Self {
         let body = body.get(0).unwrap_or(body);
         let error = body.get("error").filter(|error| error.is_object()).unwrap_or(body);
-        let detail = words(error);
+        let detail = message_of(error);
         let codes = [&error["type"], &error["code"], &error["details"]["error_code"]];
         let codes = codes.map(|code| code.as_str().unwrap_or_default()).join(" ");
         let text = format!("{codes} {detail}").to_lowercase();
@@ -172,7 +172,7 @@ impl Fault {
 }
 
 /// The error's message, and the upstream's own where a router wraps it.
-fn words(error: &Value) -> String {
+fn message_of(error: &Value) -> String {
     let fields = [error, &error["message"], &error["error"], &error["detail"]];
     match (fields.into_iter().find_map(Value::as_str), error["metadata"]["raw"].as_str()) {
         (Some(message), Some(upstream)) => format!("{message}: {upstream}"),
@@ -181,7 +181,7 @@ fn words(error: &Value) -> String {
     }
 }
 
-/// A gateway's error page says it all in its title.
+/// The title of an HTML error page, or else the whole body.
 pub fn without_markup(body: &str) -> String {
     let title = body.split_once("<title>").and_then(|(_, rest)| rest.split_once("</title>"));
     title.map_or(body, |(title, _)| title).trim().to_owned()
@@ -228,7 +228,11 @@ mod tests {
             (408, said("slow"), Cause::Broken),
             (529, said("Overloaded"), Cause::Broken),
         ] {
-            assert_eq!(Fault::refused(status, body.to_string().as_bytes()).cause, cause, "{body}");
+            assert_eq!(
+                Fault::from_status(status, body.to_string().as_bytes()).cause,
+                cause,
+                "{body}"
+            );
         }
     }
 
@@ -247,7 +251,7 @@ mod tests {
 
     #[test]
     fn the_detail_is_the_providers_own_words() {
-        let detail = |body: &str| Fault::refused(502, body.as_bytes()).detail;
+        let detail = |body: &str| Fault::from_status(502, body.as_bytes()).detail;
         assert_eq!(detail("<html><title>Bad Gateway</title><p>..."), "Bad Gateway");
         assert_eq!(detail(r#"{"error": "no runner"}"#), "no runner");
         assert_eq!(detail(r#"{"error": {"message": "a", "metadata": {"raw": "b"}}}"#), "a: b");

@@ -1,4 +1,4 @@
-//! One HTTP exchange, bounded in time and size.
+//! One HTTP request and its response, bounded in time and size.
 
 use std::error::Error;
 use std::pin::pin;
@@ -16,14 +16,14 @@ use super::Reply;
 use super::client::Timeouts;
 use super::dialect::Reader;
 use super::fault::{Cause, Fault};
-use super::retry::asked_wait;
+use super::retry::requested_wait;
 use super::route::BaseUrl;
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
 const MAX_FETCHED_BYTES: usize = 64 << 20;
 const MAX_REDIRECTS: usize = 10;
 /// How long a finished stream may take to close. Waiting for that keeps the connection usable.
-const CLOSING_TIME: Duration = Duration::from_millis(100);
+const CLOSE_TIMEOUT: Duration = Duration::from_millis(100);
 /// How long after the connect timeout an attempt that is still going must have connected.
 const CONNECT_SLACK: Duration = Duration::from_millis(200);
 
@@ -40,12 +40,12 @@ pub fn http_client_builder() -> ClientBuilder {
 }
 
 /// The connections to one base URL.
-pub struct Pool {
+pub struct ConnectionPool {
     client: Client,
     reached: AtomicBool,
 }
 
-impl Pool {
+impl ConnectionPool {
     pub fn new(base_url: &BaseUrl, connect_timeout: Duration) -> Result<Self, String> {
         // reqwest would drop `Authorization` on the way to another host, but no other header.
         let same_origin = redirect::Policy::custom(|attempt| {
@@ -74,19 +74,19 @@ impl Pool {
         self.reached.load(Relaxed)
     }
 
-    pub async fn exchange(
+    pub async fn send(
         &self,
         request: reqwest::Request,
         mut reader: Reader,
         timeouts: Timeouts,
     ) -> Result<Reply, Fault> {
-        let clock = Clock { timeouts, deadline: Instant::now() + timeouts.total };
-        let mut response = clock.bound(self.execute(request, timeouts.connect)).await?;
+        let deadlines = Deadlines { timeouts, deadline: Instant::now() + timeouts.total };
+        let mut response = deadlines.bound(self.execute(request, timeouts.connect)).await?;
         if !response.status().is_success() {
-            return Err(refusal(response, &clock).await);
+            return Err(error_response(response, &deadlines).await);
         }
         while !reader.is_done() {
-            match clock.bound(response.chunk()).await {
+            match deadlines.bound(response.chunk()).await {
                 Ok(Some(chunk)) => reader.push(chunk)?,
                 Ok(None) => return reader.finish(),
                 // A reply that is whole has been paid for, however the connection ends.
@@ -94,31 +94,31 @@ impl Pool {
             }
         }
         let close = async { while let Ok(Some(_)) = response.chunk().await {} };
-        timeout(CLOSING_TIME, close).await.ok();
+        timeout(CLOSE_TIMEOUT, close).await.ok();
         reader.finish()
     }
 
-    /// The start of a short answer, if it is a success.
+    /// The body of a short response, if its status is a success.
     pub async fn fetch(&self, request: reqwest::Request, timeouts: Timeouts) -> Option<Vec<u8>> {
-        let clock = Clock { timeouts, deadline: Instant::now() + timeouts.total };
-        let mut response = clock.bound(self.client.execute(request)).await.ok()?;
-        let body = start_of(&mut response, &clock).await;
+        let deadlines = Deadlines { timeouts, deadline: Instant::now() + timeouts.total };
+        let mut response = deadlines.bound(self.client.execute(request)).await.ok()?;
+        let body = read_prefix(&mut response, &deadlines).await;
         response.status().is_success().then_some(body)
     }
 
-    /// All of an answer that is not a model's reply.
+    /// The whole body of a response that is not a model's reply.
     pub async fn fetch_whole(
         &self,
         request: reqwest::Request,
         timeouts: Timeouts,
     ) -> Result<Vec<u8>, Fault> {
-        let clock = Clock { timeouts, deadline: Instant::now() + timeouts.total };
-        let mut response = clock.bound(self.client.execute(request)).await?;
+        let deadlines = Deadlines { timeouts, deadline: Instant::now() + timeouts.total };
+        let mut response = deadlines.bound(self.client.execute(request)).await?;
         if !response.status().is_success() {
-            return Err(refusal(response, &clock).await);
+            return Err(error_response(response, &deadlines).await);
         }
         let mut body = Vec::new();
-        while let Some(chunk) = clock.bound(response.chunk()).await? {
+        while let Some(chunk) = deadlines.bound(response.chunk()).await? {
             if body.len() + chunk.len() > MAX_FETCHED_BYTES {
                 return Err(Fault::broken(format!(
                     "the answer is over {} MiB",
@@ -130,6 +130,7 @@ impl Pool {
         Ok(body)
     }
 
+    /// Sends `request`, and notes as early as it can that the endpoint has been reached.
     async fn execute(
         &self,
         request: reqwest::Request,
@@ -137,7 +138,8 @@ impl Pool {
     ) -> reqwest::Result<Response> {
         let mut response = pin!(self.client.execute(request));
         if !self.was_reached() {
-            // A first reply can take minutes, and meanwhile a busy server may turn others away.
+            // A first reply can take minutes, and meanwhile a busy server may refuse others.
+            // Those should get all their retries, so this does not wait for the reply.
             let early = timeout(connect + CONNECT_SLACK, &mut response).await;
             if !matches!(&early, Ok(Err(error)) if error.is_connect()) {
                 self.reached.store(true, Relaxed);
@@ -150,13 +152,14 @@ impl Pool {
     }
 }
 
-struct Clock {
+/// The time limits of one request.
+struct Deadlines {
     timeouts: Timeouts,
     deadline: Instant,
 }
 
-impl Clock {
-    /// Waits for one step of the exchange.
+impl Deadlines {
+    /// Waits for one step of the request, within the read timeout and the total.
     async fn bound<T>(&self, step: impl Future<Output = reqwest::Result<T>>) -> Result<T, Fault> {
         let Timeouts { read, total, .. } = self.timeouts;
         let silence_ends = Instant::now() + read;
@@ -183,21 +186,22 @@ impl Clock {
     }
 }
 
-async fn start_of(response: &mut Response, clock: &Clock) -> Vec<u8> {
+/// Reads the body until it ends, fails, or passes `MAX_ERROR_BYTES`.
+async fn read_prefix(response: &mut Response, deadlines: &Deadlines) -> Vec<u8> {
     let mut body = Vec::new();
     while body.len() < MAX_ERROR_BYTES
-        && let Ok(Some(chunk)) = clock.bound::<Option<Bytes>>(response.chunk()).await
+        && let Ok(Some(chunk)) = deadlines.bound::<Option<Bytes>>(response.chunk()).await
     {
         body.extend_from_slice(&chunk);
     }
     body
 }
 
-async fn refusal(mut response: Response, clock: &Clock) -> Fault {
-    let body = start_of(&mut response, clock).await;
+async fn error_response(mut response: Response, deadlines: &Deadlines) -> Fault {
+    let body = read_prefix(&mut response, deadlines).await;
     let (status, headers) = (response.status(), response.headers());
     let header = |name: &str| headers.get(name)?.to_str().ok();
-    let mut fault = Fault::refused(status.as_u16(), &body);
+    let mut fault = Fault::from_status(status.as_u16(), &body);
     if status.is_redirection() {
         let location = header(LOCATION.as_str()).and_then(|url| url.split('?').next());
         fault.detail = format!("it redirects to {}", location.unwrap_or("nowhere"));
@@ -205,7 +209,7 @@ async fn refusal(mut response: Response, clock: &Clock) -> Fault {
     } else if fault.detail.is_empty() {
         fault.detail = status.canonical_reason().unwrap_or("no reason given").to_owned();
     }
-    fault.wait = asked_wait(headers, Timestamp::now());
+    fault.wait = requested_wait(headers, Timestamp::now());
     fault.should_retry = header("x-should-retry").and_then(|flag| flag.parse().ok());
     fault
 }

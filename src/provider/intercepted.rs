@@ -13,8 +13,9 @@ use super::dialect::{Conversation, Dialect, TOOL_FIELDS, chat, parse};
 use super::sampling::overlay;
 use crate::types::{Digest, Message, Object, ToolSpec};
 
-/// Fields that name a session or a user. They differ when a program starts again, and ask nothing.
-const LABELS: [&str; 6] =
+/// Fields that name a session or a user. They change when a program restarts and do not affect the
+/// reply, so they are left out of the request's digest.
+const SESSION_FIELDS: [&str; 6] =
     ["metadata", "client_metadata", "user", "safety_identifier", "prompt_cache_key", "session_id"];
 /// Headers that belong to the program's own connection, body or key.
 const NOT_FORWARDED: [&str; 13] = [
@@ -42,29 +43,30 @@ pub struct InterceptedRequest {
     pub model: Option<String>,
     /// The id of the response that `messages` continue, where the provider keeps the history.
     pub previous: Option<String>,
-    /// A digest of all that it asks, apart from the conversation.
+    /// A digest of the request's other fields: all but the conversation and the session's names.
     pub settings: Digest,
-    pub(super) guest: Guest,
+    pub(super) forwarded: Forwarded,
     fields: Fields,
 }
 
-/// What sets the exchange for a program's request apart from one of rollbook's own.
+/// What sending a program's request needs besides its body.
 #[derive(Clone)]
-pub(super) struct Guest {
-    pub form: Form,
+pub(super) struct Forwarded {
+    pub format: ReplyFormat,
     pub caller: Caller,
     pub headers: HeaderMap,
 }
 
 /// How the program wants its reply.
 #[derive(Debug, Clone, Copy)]
-pub struct Form {
+pub struct ReplyFormat {
     pub dialect: Dialect,
     pub is_streamed: bool,
     /// Whether it expects the chunk with no choices, in which a chat stream gives its counts.
-    expects_counts: bool,
+    expects_usage: bool,
 }
 
+/// The kind of program that sent a request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Caller {
     /// An agent in a run, which the run's settings and the run's failures apply to.
@@ -99,7 +101,7 @@ impl InterceptedRequest {
             dialect.read_conversation(system, turns, get("tools")?);
 
         let is_setting = |name: &str| {
-            name != turns_field && Some(name) != system_field && !LABELS.contains(&name)
+            name != turns_field && Some(name) != system_field && !SESSION_FIELDS.contains(&name)
         };
         let mut settings: Vec<_> = fields.iter().filter(|(name, _)| is_setting(name)).collect();
         settings.sort_by_key(|(name, _)| *name);
@@ -111,11 +113,11 @@ impl InterceptedRequest {
             model: get("model")?.as_str().map(str::to_owned),
             previous: get("previous_response_id")?.as_str().map(str::to_owned),
             settings: Digest::of_fields(settings.chain([dialect.path()]).map(str::as_bytes)),
-            guest: Guest {
-                form: Form {
+            forwarded: Forwarded {
+                format: ReplyFormat {
                     dialect,
                     is_streamed: get("stream")? == true,
-                    expects_counts: get("stream_options")?["include_usage"] == true,
+                    expects_usage: get("stream_options")?["include_usage"] == true,
                 },
                 caller,
                 headers: headers.map(|(name, value)| (name.clone(), value.clone())).collect(),
@@ -124,17 +126,17 @@ impl InterceptedRequest {
         })
     }
 
-    pub fn reply_format(&self) -> Form {
-        self.guest.form
+    pub fn reply_format(&self) -> ReplyFormat {
+        self.forwarded.format
     }
 
-    /// The body, with the `overrides` fields in place of the program's. A table is merged.
+    /// The body, with `overrides` in place of the program's own fields. Objects are merged.
     pub(super) fn body(&self, overrides: &Object) -> Vec<u8> {
         let mut changes = overrides.clone();
         if self.tools.is_empty() {
             changes.retain(|name, _| !TOOL_FIELDS.contains(&name.as_str()));
         }
-        if self.reply_format().lacks_counts() {
+        if self.reply_format().omits_usage() {
             chat::request_usage_chunk(&mut changes);
         }
         let is_merged = |name: &str| name != "tool_choice" && changes[name].is_object();
@@ -145,7 +147,7 @@ impl InterceptedRequest {
         let mut merged: Object = changes.keys().filter_map(own_table).collect();
         overlay(&mut merged, changes);
 
-        let is_agent = self.guest.caller == Caller::Agent;
+        let is_agent = self.forwarded.caller == Caller::Agent;
         let dropped = self.reply_format().dialect.codec().dropped_fields(overrides, is_agent);
         let own = self.fields.iter().filter(|(name, _)| !dropped.contains(&name.as_str()));
         let merged: Fields = (merged.into_iter())
@@ -156,10 +158,10 @@ impl InterceptedRequest {
     }
 }
 
-impl Form {
+impl ReplyFormat {
     /// The response as the program expects it: without a chunk that only rollbook asked for.
     pub fn adapt_response(self, response: Bytes) -> Bytes {
-        if self.lacks_counts() { chat::remove_usage_chunk(response) } else { response }
+        if self.omits_usage() { chat::remove_usage_chunk(response) } else { response }
     }
 
     /// The id by which a later request can continue from `response`.
@@ -167,8 +169,9 @@ impl Form {
         self.dialect.codec().response_id(response)
     }
 
-    fn lacks_counts(self) -> bool {
-        self.dialect == Dialect::Chat && self.is_streamed && !self.expects_counts
+    /// Whether the stream would have no token counts unless rollbook asked for them.
+    fn omits_usage(self) -> bool {
+        self.dialect == Dialect::Chat && self.is_streamed && !self.expects_usage
     }
 }
 

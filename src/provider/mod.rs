@@ -1,8 +1,9 @@
-//! Reaching a model: where it is, how to speak to it, how fast, and what its failures mean.
+//! Calls to model providers: routing, wire formats, rate control, and the meaning of failures.
 //!
 //! [`Models`] turns config into a [`Model`]. A call is then [`Model::request`], [`Model::admit`]
-//! and [`Model::send`]; an outside program's starts with [`Model::forward`]. The caller drives retries with [`Model::retry_after`], so that it can
-//! record every exchange. Nothing that leaves this module holds a key or a header's value.
+//! and [`Model::send`]; an outside program's starts with [`Model::forward`]. The caller drives
+//! retries with [`Model::retry_after`], so that it can record every try. Nothing that leaves this
+//! module holds a key or a header's value.
 
 mod client;
 mod connection;

@@ -9,26 +9,27 @@ use bytes::Bytes;
 use parking_lot::{RwLock, RwLockReadGuard};
 
 use super::ProviderError;
-use super::connection::{Connection, History};
+use super::connection::{Connection, EndpointHistory};
 use super::dialect::Encoder;
 use super::estimate::{BYTES_PER_TOKEN, estimate_tokens};
 use super::fault::{Cause, Fault};
-use super::intercepted::{Guest, InterceptedRequest};
+use super::intercepted::{Forwarded, InterceptedRequest};
 use super::prices::Prices;
 use super::reply::Reply;
 use super::secrets::Secrets;
 use super::sim::Simulated;
-use super::throttle::{Outcome, Permit, Throttle};
+use super::throttle::{CallOutcome, Permit, Throttle};
 use crate::types::{Message, ToolSpec, Usage};
 
-/// This many of the throttle's pauses outlast a limit that is counted by the minute.
+/// This many of the throttle's pauses add up to over a minute, after which a per-minute limit
+/// should have cleared.
 const MAX_PAUSES: u32 = 11;
 
 /// Cheap to clone.
 #[derive(Clone)]
-pub struct Model(pub(super) Arc<Parts>);
+pub struct Model(pub(super) Arc<ModelParts>);
 
-pub(super) struct Parts {
+pub(super) struct ModelParts {
     pub name: String,
     pub backend: Backend,
     pub throttle: Arc<Throttle>,
@@ -45,7 +46,8 @@ pub(super) enum Backend {
 /// An encoded request. Every try of one call should use the same one.
 pub struct Request {
     body: Bytes,
-    guest: Option<Box<Guest>>,
+    /// Set if an outside program wrote the request.
+    forwarded: Option<Box<Forwarded>>,
     estimated_tokens: u64,
     /// How many replies the endpoint had given when this was made or last failed.
     replies_seen: AtomicU64,
@@ -53,7 +55,7 @@ pub struct Request {
 }
 
 impl Model {
-    pub(super) fn new(parts: Parts) -> Self {
+    pub(super) fn new(parts: ModelParts) -> Self {
         Self(Arc::new(parts))
     }
 
@@ -87,7 +89,7 @@ impl Model {
             Backend::Simulated(_) => Simulated::encode(&request.messages),
         };
         let tokens = estimate_tokens(&request.messages, &request.tools);
-        self.prepare(body, tokens, Some(Box::new(request.guest.clone())))
+        self.prepare(body, tokens, Some(Box::new(request.forwarded.clone())))
     }
 
     /// The size of a request in the Messages dialect: the endpoint's count, else an estimate.
@@ -96,7 +98,7 @@ impl Model {
         if let Backend::Remote { encoder, connection } = &self.0.backend {
             let mut name = encoder.overrides(request.reply_format().dialect).clone();
             name.retain(|field, _| field == "model");
-            counted = connection.count_tokens(request.body(&name).into(), &request.guest).await;
+            counted = connection.count_tokens(request.body(&name).into(), &request.forwarded).await;
         }
         counted.unwrap_or_else(|| estimate_tokens(&request.messages, &request.tools) as u64)
     }
@@ -111,24 +113,24 @@ impl Model {
         }
     }
 
-    /// Makes exactly one exchange. Dropping the future abandons it.
+    /// Sends the request exactly once. Dropping the future abandons it.
     pub async fn send(&self, request: &Request, permit: Permit) -> Result<Reply, ProviderError> {
-        let guest = request.guest.as_deref();
+        let forwarded = request.forwarded.as_deref();
         let mut reply = match &self.0.backend {
             Backend::Simulated(sim) => sim.reply(&request.body, request.estimated_tokens).await,
-            // Boxed, or every caller's future would hold room for an HTTP exchange.
+            // Boxed, or every caller's future would hold room for an HTTP request.
             Backend::Remote { encoder, connection } => {
-                match Box::pin(connection.exchange(request.body.clone(), guest)).await {
-                    Ok(reply) => encoder.detect_truncation(connection.dialect(guest), reply),
+                match Box::pin(connection.send(request.body.clone(), forwarded)).await {
+                    Ok(reply) => encoder.detect_truncation(connection.dialect(forwarded), reply),
                     Err(fault) => return Err(self.fail(connection, fault, request, permit)),
                 }
             }
         };
         self.price(&mut reply.usage);
-        permit.settle(Outcome::Replied(reply.usage));
-        if let Some(Guest { form, .. }) = guest.filter(|_| reply.response.is_none()) {
+        permit.finish(CallOutcome::Replied(reply.usage));
+        if let Some(Forwarded { format, .. }) = forwarded.filter(|_| reply.response.is_none()) {
             reply.response =
-                Some(form.dialect.respond(self.name(), &reply, form.is_streamed).into());
+                Some(format.dialect.respond(self.name(), &reply, format.is_streamed).into());
         }
         Ok(reply)
     }
@@ -138,10 +140,10 @@ impl Model {
         error.retry.delay(retries_so_far, self.0.max_retries)
     }
 
-    fn prepare(&self, body: Vec<u8>, tokens: usize, guest: Option<Box<Guest>>) -> Request {
+    fn prepare(&self, body: Vec<u8>, tokens: usize, forwarded: Option<Box<Forwarded>>) -> Request {
         Request {
             body: body.into(),
-            guest,
+            forwarded,
             estimated_tokens: tokens as u64,
             replies_seen: self.0.throttle.replies().into(),
             has_failed: false.into(),
@@ -157,15 +159,19 @@ impl Model {
     ) -> ProviderError {
         request.has_failed.store(true, Relaxed);
         let is_limited = fault.cause == Cause::RateLimited;
-        permit.settle(if is_limited { Outcome::RateLimited(fault.wait) } else { Outcome::Unknown });
+        permit.finish(if is_limited {
+            CallOutcome::RateLimited(fault.wait)
+        } else {
+            CallOutcome::Unknown
+        });
         let replies = self.0.throttle.replies();
-        let history = History {
+        let history = EndpointHistory {
             has_replied: replies > 0,
             is_serving_others: request.replies_seen.swap(replies, Relaxed) < replies,
-            is_unrelenting: self.0.throttle.pauses() > MAX_PAUSES.max(self.0.max_retries),
+            is_limit_persistent: self.0.throttle.pauses() > MAX_PAUSES.max(self.0.max_retries),
         };
         self.price(&mut fault.usage);
-        connection.explain(fault, history, request.guest.as_deref())
+        connection.explain(fault, history, request.forwarded.as_deref())
     }
 
     fn price(&self, usage: &mut Usage) {

@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard};
 
-use super::client::Client;
+use super::client::ClientSettings;
 use super::connection::{Connection, Credentials};
 use super::dialect::Encoder;
-use super::http::Pool;
-use super::model::{Backend, Model, Parts};
+use super::http::ConnectionPool;
+use super::model::{Backend, Model, ModelParts};
 use super::prices::Prices;
-use super::route::{self, BaseUrl, Env, Route};
+use super::route::{self, BaseUrl, EnvLookup, Route};
 use super::sampling::Sampling;
 use super::secrets::Secrets;
 use super::sim::{Simulated, is_simulated};
@@ -24,25 +24,26 @@ use crate::types::Purpose;
 
 /// The run's `model`, `client`, `sampling` and `prices`. Cheap to clone.
 #[derive(Clone)]
-pub struct Models(Arc<Run>);
+pub struct Models(Arc<RunDefaults>);
 
-struct Run {
+/// The settings at the top of the config, which roles and judges inherit.
+struct RunDefaults {
     model: Option<String>,
-    client: Client,
+    client: ClientSettings,
     sampling: Sampling,
     prices: Option<Prices>,
-    env: Env,
-    shared: Mutex<Shared>,
+    env: EnvLookup,
+    shared: Mutex<SharedResources>,
     secrets: Arc<RwLock<Secrets>>,
 }
 
 /// What the models resolved so far have in common.
 #[derive(Default)]
-struct Shared {
+struct SharedResources {
     /// The simulated models share the throttle that has no URL.
     throttles: HashMap<Option<BaseUrl>, Arc<Throttle>>,
     /// A pool has one connect timeout, so a role that sets another gets its own.
-    pools: HashMap<(BaseUrl, Duration), Arc<Pool>>,
+    pools: HashMap<(BaseUrl, Duration), Arc<ConnectionPool>>,
     /// Each variable that is needed and unset, and a model that needs it.
     unset: BTreeMap<(Purpose, String), String>,
 }
@@ -57,10 +58,10 @@ impl Models {
         })
     }
 
-    fn with_env(root: &Table, env: Env) -> Result<Self, Invalid> {
-        Ok(Self(Arc::new(Run {
+    fn with_env(root: &Table, env: EnvLookup) -> Result<Self, Invalid> {
+        Ok(Self(Arc::new(RunDefaults {
             model: model_name(root)?,
-            client: Client::read(root)?,
+            client: ClientSettings::read(root)?,
             sampling: Sampling::read(root)?,
             prices: Prices::read(root)?,
             env,
@@ -88,7 +89,7 @@ impl Models {
     ) -> Result<Model, Invalid> {
         let run = &*self.0;
         let own_name = model_name(table)?;
-        let own_client = Client::read(table)?.over(Client::read_address(table)?);
+        let own_client = ClientSettings::read(table)?.over(ClientSettings::read_address(table)?);
         let sampling = Sampling::read(table)?.over(base);
         let own_prices = Prices::read(table)?;
         let name = own_name.or_else(|| run.model.clone()).ok_or_else(no_model)?;
@@ -115,7 +116,7 @@ impl Models {
         let mut client = own_client.over(if is_runs_endpoint {
             run.client.clone()
         } else {
-            run.client.portable()
+            run.client.without_endpoint()
         });
         client.tokens = tokens.filter(|_| purpose == Purpose::Agent);
         tokens::check(&name, route.as_ref(), &client)?;
@@ -127,9 +128,9 @@ impl Models {
         };
         let new_throttle = || Arc::new(Throttle::new());
         let throttle = self.shared().throttles.entry(endpoint).or_insert_with(new_throttle).clone();
-        throttle.limit(client.access.requests_per_minute, client.access.tokens_per_minute);
+        throttle.limit(client.endpoint.requests_per_minute, client.endpoint.tokens_per_minute);
         let (max_retries, secrets) = (client.max_retries(), run.secrets.clone());
-        Ok(Model::new(Parts { name, backend, throttle, prices, max_retries, secrets }))
+        Ok(Model::new(ModelParts { name, backend, throttle, prices, max_retries, secrets }))
     }
 
     /// The keys and header values of every model resolved so far.
@@ -162,12 +163,12 @@ impl Models {
         purpose: Purpose,
         name: &str,
         route: Route,
-        client: &Client,
+        client: &ClientSettings,
         sampling: &Sampling,
     ) -> Result<Backend, Invalid> {
         let (dialect, timeouts) =
-            (client.access.dialect.unwrap_or(route.default_dialect()), client.timeouts());
-        let credentials = Credentials::gather(&route, &client.access, self.0.env)?;
+            (client.endpoint.dialect.unwrap_or(route.default_dialect()), client.timeouts());
+        let credentials = Credentials::gather(&route, &client.endpoint, self.0.env)?;
         self.0.secrets.write().include(&credentials.secrets);
         let mut shared = self.shared();
         shared
@@ -177,9 +178,14 @@ impl Models {
         let id = (route.base_url.clone(), timeouts.connect);
         let pool = match shared.pools.get(&id) {
             Some(pool) => pool.clone(),
-            None => Arc::new(Pool::new(&route.base_url, timeouts.connect).map_err(|cause| {
-                Invalid::new(format!("cannot set up connections to {}: {cause}", route.base_url))
-            })?),
+            None => Arc::new(ConnectionPool::new(&route.base_url, timeouts.connect).map_err(
+                |cause| {
+                    Invalid::new(format!(
+                        "cannot set up connections to {}: {cause}",
+                        route.base_url
+                    ))
+                },
+            )?),
         };
         shared.pools.insert(id, pool.clone());
         let encoder = Encoder::new(dialect, &route, client, sampling);
@@ -188,12 +194,12 @@ impl Models {
         Ok(Backend::Remote { encoder: Box::new(encoder), connection })
     }
 
-    fn shared(&self) -> MutexGuard<'_, Shared> {
+    fn shared(&self) -> MutexGuard<'_, SharedResources> {
         self.0.shared.lock()
     }
 }
 
-impl Run {
+impl RunDefaults {
     /// The endpoint that the run's key and headers were meant for.
     fn endpoint(&self) -> Option<BaseUrl> {
         let name = self.model.as_deref().unwrap_or_default();

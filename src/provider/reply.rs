@@ -12,6 +12,6 @@ pub struct Reply {
     pub usage: Usage,
     /// For a forwarded request, the body with which to answer the program.
     pub response: Option<Bytes>,
-    /// Under `client.tokens`.
+    /// The token ids and logprobs, if `client.tokens` is on.
     pub tokens: Option<Tokens>,
 }

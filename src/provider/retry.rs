@@ -12,7 +12,7 @@ const MAX_BACKOFF: Duration = Duration::from_secs(30);
 /// A provider that asks for a longer wait stops the run, which can be resumed later.
 pub const MAX_WAIT: Duration = Duration::from_secs(300);
 /// Retries beyond `max_retries` for a call that is rate limited while others get through.
-const CROWDED_RETRIES: u32 = 100;
+const CONTENDED_RETRIES: u32 = 100;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Retry {
@@ -20,9 +20,9 @@ pub enum Retry {
     /// The endpoint has never been reached, so it is more likely mistyped than down.
     Once,
     /// Up to `max_retries` times, after the wait that the provider asked for, if any.
-    Usual(Option<Duration>),
-    /// The call lost its turn to the run's other calls, which says nothing against it.
-    Crowded(Option<Duration>),
+    Normal(Option<Duration>),
+    /// The call was rate limited while the run's other calls succeeded, so it gets extra retries.
+    Contended(Option<Duration>),
 }
 
 impl Retry {
@@ -30,11 +30,11 @@ impl Retry {
         let (allowed, asked, step) = match self {
             Self::Never => return None,
             Self::Once => (1, None, 1),
-            Self::Usual(asked) => (max_retries, asked, retries_so_far),
+            Self::Normal(asked) => (max_retries, asked, retries_so_far),
             // The throttle spaces these out already.
-            Self::Crowded(asked) => (max_retries.saturating_add(CROWDED_RETRIES), asked, 0),
+            Self::Contended(asked) => (max_retries.saturating_add(CONTENDED_RETRIES), asked, 0),
         };
-        // Jitter parts the calls that failed together, and never shortens a wait that was asked for.
+        // Jitter spreads out calls that failed together. It never shortens a requested wait.
         let delay = match asked {
             Some(asked) => asked.mul_f64(1.0 + 0.1 * fastrand::f64()),
             None => backoff(FIRST_BACKOFF, step).mul_f64(1.0 - 0.25 * fastrand::f64()),
@@ -52,7 +52,7 @@ pub fn backoff(first: Duration, step: u32) -> Duration {
 }
 
 /// `retry-after-ms`, else `Retry-After` as seconds or as a date.
-pub fn asked_wait(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
+pub fn requested_wait(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
     let text = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
     let number = |name: &str| text(name)?.parse::<f64>().ok();
     let until_date = || {
@@ -72,7 +72,7 @@ mod tests {
         let millis = |pairs: &[(&'static str, &str)]| {
             let pairs = pairs.iter().map(|(k, v)| (k.parse().unwrap(), v.parse().unwrap()));
             let now = "2015-10-21T07:28:00Z".parse().unwrap();
-            asked_wait(&pairs.collect(), now).map(|wait| wait.as_millis())
+            requested_wait(&pairs.collect(), now).map(|wait| wait.as_millis())
         };
         assert_eq!(millis(&[("retry-after", "1.5")]), Some(1500));
         assert_eq!(millis(&[("retry-after", "9"), ("retry-after-ms", "250")]), Some(250));
@@ -92,7 +92,7 @@ mod tests {
     fn retries_are_bounded_and_zero_means_none() {
         let count =
             |retry: Retry, max| (0..).take_while(|&n| retry.delay(n, max).is_some()).count();
-        let kinds = [Retry::Never, Retry::Once, Retry::Usual(None), Retry::Crowded(None)];
+        let kinds = [Retry::Never, Retry::Once, Retry::Normal(None), Retry::Contended(None)];
         assert_eq!(kinds.map(|retry| count(retry, 5)), [0, 1, 5, 105]);
         assert_eq!(kinds.map(|retry| count(retry, 0)), [0; 4]);
     }
@@ -100,7 +100,7 @@ mod tests {
     #[test]
     fn a_delay_is_never_less_than_was_asked_nor_more_than_the_cap() {
         let asked = Duration::from_secs(7);
-        assert!(Retry::Usual(Some(asked)).delay(0, 1).unwrap() >= asked);
-        assert!(Retry::Usual(None).delay(1000, u32::MAX).unwrap() <= MAX_BACKOFF);
+        assert!(Retry::Normal(Some(asked)).delay(0, 1).unwrap() >= asked);
+        assert!(Retry::Normal(None).delay(1000, u32::MAX).unwrap() <= MAX_BACKOFF);
     }
 }

@@ -9,7 +9,7 @@ use super::dialect::Dialect;
 use crate::config::Invalid;
 
 /// Reads an environment variable. Tests supply their own.
-pub type Env = fn(&str) -> Option<String>;
+pub type EnvLookup = fn(&str) -> Option<String>;
 
 /// A provider that a model name's prefix selects.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -45,7 +45,11 @@ pub struct Route {
 
 impl Route {
     /// `None` if nothing says where the model is.
-    pub fn find(name: &str, base_url: Option<&BaseUrl>, env: Env) -> Result<Option<Self>, Invalid> {
+    pub fn find(
+        name: &str,
+        base_url: Option<&BaseUrl>,
+        env: EnvLookup,
+    ) -> Result<Option<Self>, Invalid> {
         let from_env = env(OPENAI_URL).map(|url| BaseUrl::parse(&url));
         let prefixed = VENDORS.iter().find_map(|row| Some((row, name.strip_prefix(row.1)?)));
         let (base_url, model) = match (base_url, prefixed, from_env.clone()) {
@@ -58,7 +62,7 @@ impl Route {
         let base_url =
             base_url.map_err(|problem| Invalid::new(format!("{OPENAI_URL} {problem}")))?;
 
-        // The address decides which key may go, whatever the name says.
+        // The address decides which key may be sent, whatever the name says.
         let is_here =
             |url: &str| Url::parse(url).is_ok_and(|url| url.origin() == base_url.0.origin());
         let vendor = VENDORS.iter().find(|row| is_here(row.2));
@@ -82,8 +86,8 @@ impl Route {
     }
 }
 
-/// The `client` keys that send a call where the official SDK of `dialect` would have sent it. A
-/// name with a vendor's prefix means nothing to the SDK's own vendor, and goes by that prefix.
+/// The `client` keys that send a call where the official SDK of `dialect` would have sent it. If
+/// no variable gives a URL, a name with a vendor's prefix is routed by that prefix.
 pub fn sdk_client_config(model: &str, dialect: Dialect) -> Value {
     let env = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
     let (url_var, key_vars, vendor) = match dialect {
@@ -178,7 +182,7 @@ impl fmt::Display for BaseUrl {
 mod tests {
     use super::*;
 
-    fn route(name: &str, base_url: Option<&str>, env: Env) -> String {
+    fn route(name: &str, base_url: Option<&str>, env: EnvLookup) -> String {
         let base_url = base_url.map(|url| BaseUrl::parse(url).unwrap());
         let Some(route) = Route::find(name, base_url.as_ref(), env).unwrap() else {
             return "nowhere".into();
@@ -209,7 +213,7 @@ mod tests {
 
     #[test]
     fn the_openai_key_follows_openai_base_url_and_nothing_else() {
-        let env: Env = |name| match name {
+        let env: EnvLookup = |name| match name {
             OPENAI_URL => Some("http://proxy/v1".into()),
             OPENAI_KEY => Some("key".into()),
             _ => None,

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::types::{Content, Episode, Message, Object, Part};
 
 const MASK: &str = "[redacted]";
-/// Shorter values, such as `1`, occur everywhere and guard nothing.
+/// Shorter values, such as `1`, occur everywhere and cannot be real secrets.
 const MIN_IN_ERRORS: usize = 4;
 const MIN_IN_REPLIES: usize = 8;
 /// Below this length, a value with no digit is taken for words, like the placeholder `not-needed`.
@@ -24,15 +24,15 @@ impl Secrets {
         let secret = scheme.map_or(value, |(_, credential)| credential.trim());
         if secret.len() >= MIN_IN_ERRORS {
             self.0.push(secret.to_owned());
-            // As some encoders write it, for a body that is quoted because it could not be parsed.
+            // Some JSON encoders escape slashes, and a body that cannot be parsed is quoted as is.
             self.0.extend(secret.contains('/').then(|| secret.replace('/', "\\/")));
-            self.tidy();
+            self.sort_longest_first();
         }
     }
 
     pub fn include(&mut self, other: &Self) {
         self.0.extend_from_slice(&other.0);
-        self.tidy();
+        self.sort_longest_first();
     }
 
     pub fn scrub_error(&self, text: &mut String) {
@@ -76,7 +76,7 @@ impl Secrets {
         }
     }
 
-    /// What the user's own code added to an episode. It runs with the keys in its environment.
+    /// Masks what the user's own code added to an episode, since that code can read the keys.
     pub fn scrub_episode(&self, episode: &mut Episode) {
         for secret in self.distinctive() {
             let mut failures: Vec<_> = episode.error.iter_mut().collect();
@@ -93,12 +93,12 @@ impl Secrets {
         }
     }
 
-    fn tidy(&mut self) {
+    fn sort_longest_first(&mut self) {
         self.0.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
         self.0.dedup();
     }
 
-    /// Spares values that a model could write by itself: masking those would change its answer.
+    /// The secrets that a model could not write by chance. Masking others would change its answer.
     fn distinctive(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(String::as_str).filter(|secret| {
             let has_digit = secret.bytes().any(|byte| byte.is_ascii_digit());

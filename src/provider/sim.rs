@@ -11,7 +11,7 @@ use super::sampling::Sampling;
 use crate::config::Invalid;
 use crate::types::{Digest, FinishReason, Message, MessageRole, Usage};
 
-/// Each model, and its chance of a slip for each digit that it handles. `sim/echo` does no sums.
+/// Each model, and its chance of a mistake per digit. `sim/echo` only repeats the prompt.
 const MODELS: [(&str, Option<f64>); 4] = [
     ("sim/demo", Some(0.025)),
     ("sim/weak", Some(0.08)),
@@ -20,7 +20,7 @@ const MODELS: [(&str, Option<f64>); 4] = [
 ];
 const MIN_LATENCY: Duration = Duration::from_millis(40);
 const LATENCY_PER_TOKEN: Duration = Duration::from_millis(4);
-const OUT_OF_ITS_DEPTH: &str =
+const CANNOT_ANSWER: &str =
     "I am a simulated model and can only do arithmetic. Choose a real model to answer this.";
 
 pub fn is_simulated(model_name: &str) -> bool {
@@ -28,7 +28,7 @@ pub fn is_simulated(model_name: &str) -> bool {
 }
 
 pub struct Simulated {
-    slip_per_digit: Option<f64>,
+    error_rate: Option<f64>,
     max_tokens: Option<u64>,
     /// At temperature 0, a prompt always gets the same reply.
     is_greedy: bool,
@@ -36,16 +36,11 @@ pub struct Simulated {
 
 impl Simulated {
     pub fn named(name: &str, sampling: &Sampling) -> Result<Self, Invalid> {
-        let &(_, slip_per_digit) =
-            MODELS.iter().find(|model| model.0 == name).ok_or_else(|| {
-                let names = MODELS.map(|model| model.0).join(", ");
-                Invalid::new(format!("there is no simulated model `{name}`; choose one of {names}"))
-            })?;
-        Ok(Self {
-            slip_per_digit,
-            max_tokens: sampling.max_tokens(),
-            is_greedy: sampling.is_greedy(),
-        })
+        let &(_, error_rate) = MODELS.iter().find(|model| model.0 == name).ok_or_else(|| {
+            let names = MODELS.map(|model| model.0).join(", ");
+            Invalid::new(format!("there is no simulated model `{name}`; choose one of {names}"))
+        })?;
+        Ok(Self { error_rate, max_tokens: sampling.max_tokens(), is_greedy: sampling.is_greedy() })
     }
 
     /// A simulated model reads only the last thing that the user said.
@@ -65,7 +60,7 @@ impl Simulated {
             finish_reason = FinishReason::Length;
         }
         let output_tokens = text.len().div_ceil(BYTES_PER_TOKEN) as u64;
-        if self.slip_per_digit.is_some() {
+        if self.error_rate.is_some() {
             let writing = LATENCY_PER_TOKEN.mul_f64(output_tokens as f64 * (0.5 + fastrand::f64()));
             tokio::time::sleep(MIN_LATENCY + writing).await;
         }
@@ -80,7 +75,7 @@ impl Simulated {
     }
 
     fn write(&self, prompt: &str) -> String {
-        let Some(slip_per_digit) = self.slip_per_digit else { return prompt.to_owned() };
+        let Some(error_rate) = self.error_rate else { return prompt.to_owned() };
         // Not a seeded `fastrand::Rng`: a prompt must get the same greedy reply in every release.
         let mut state = Digest::of(prompt.as_bytes());
         let mut seeded = || {
@@ -89,19 +84,19 @@ impl Simulated {
         };
         let draw: &mut dyn FnMut() -> f64 =
             if self.is_greedy { &mut seeded } else { &mut fastrand::f64 };
-        let working = Working { slip_per_digit, draw, lines: String::new() };
-        working.solve(prompt).unwrap_or_else(|| OUT_OF_ITS_DEPTH.to_owned())
+        let calculation = Calculation { error_rate, draw, lines: String::new() };
+        calculation.solve(prompt).unwrap_or_else(|| CANNOT_ANSWER.to_owned())
     }
 }
 
-/// A sum worked one step at a time, where a slip carries into the later steps.
-struct Working<'a> {
-    slip_per_digit: f64,
+/// An expression evaluated one step at a time, where a mistake carries into the later steps.
+struct Calculation<'a> {
+    error_rate: f64,
     draw: &'a mut dyn FnMut() -> f64,
     lines: String,
 }
 
-impl Working<'_> {
+impl Calculation<'_> {
     /// `None` if the prompt has no expression, or its numbers are too large.
     fn solve(mut self, prompt: &str) -> Option<String> {
         static EXPRESSION: LazyLock<Option<Regex>> =
@@ -128,7 +123,7 @@ impl Working<'_> {
             _ => (left.checked_sub(right)?, digits(left).max(digits(right))),
         };
         let mut result = exact;
-        if (self.draw)() >= (1.0 - self.slip_per_digit).powf(effort.into()) {
+        if (self.draw)() >= (1.0 - self.error_rate).powf(effort.into()) {
             // A carry gained or lost in one column.
             let column = 10i64.pow(((self.draw)() * f64::from(digits(exact) - 1)) as u32);
             result = exact.checked_add(if (self.draw)() < 0.5 { column } else { -column })?;
@@ -157,13 +152,13 @@ mod tests {
 
     #[test]
     fn products_come_before_sums() {
-        let flawless = Simulated { slip_per_digit: Some(0.0), max_tokens: None, is_greedy: false };
+        let flawless = Simulated { error_rate: Some(0.0), max_tokens: None, is_greedy: false };
         assert_eq!(
             flawless.write("What is 5 - 37 * 14 + -2? Be brief."),
             "37 * 14 = 518\n5 - 518 = -513\n-513 + -2 = -515\n\nThe answer is -515"
         );
         for prompt in ["Who wrote Emma?", "What is 9999999999 * 9999999999?"] {
-            assert_eq!(flawless.write(prompt), OUT_OF_ITS_DEPTH);
+            assert_eq!(flawless.write(prompt), CANNOT_ANSWER);
         }
     }
 

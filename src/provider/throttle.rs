@@ -4,6 +4,9 @@
 //! refusal lowers the bound to the number still in flight, which is what the provider just showed
 //! it will take, and replies raise it again, ever faster. If a refusal leaves nothing in flight,
 //! the whole endpoint pauses.
+//!
+//! This is not a library's rate limiter because a call's cost in tokens is known only once it has
+//! ended, and because the bound on concurrency follows the provider's refusals.
 
 use std::num::NonZeroU64;
 use std::sync::Arc;
@@ -17,49 +20,49 @@ use super::retry::{MAX_WAIT, backoff};
 use crate::types::Usage;
 
 /// Replies between a refusal and the next try at one more call in flight.
-const PATIENCE: u32 = 8;
+const REPLIES_PER_RAISE: u32 = 8;
 /// Short, because one stray refusal should not hold everyone up. It doubles while they go on.
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 /// What a reply is expected to cost until real ones have been seen.
-const FIRST_OUTPUT_GUESS: f64 = 256.0;
+const INITIAL_OUTPUT_ESTIMATE: f64 = 256.0;
 
 #[derive(Debug)]
 pub struct Throttle {
     /// Callers queue here in order, and only the first watches the state.
-    turnstile: tokio::sync::Mutex<()>,
-    /// New calls queue here before the turnstile, which lets retries overtake them.
-    lobby: tokio::sync::Mutex<()>,
+    queue: tokio::sync::Mutex<()>,
+    /// New calls wait here before they join `queue`, which lets retries overtake them.
+    new_call_queue: tokio::sync::Mutex<()>,
     changed: Notify,
-    state: Mutex<State>,
+    state: Mutex<ThrottleState>,
 }
 
 #[derive(Debug)]
-struct State {
+struct ThrottleState {
     in_flight: usize,
     max_in_flight: usize,
     /// Replies between two raises of `max_in_flight`, and replies since the last.
-    patience: u32,
+    replies_per_raise: u32,
     since_raise: u32,
     paused_until: Instant,
     /// Pauses since the last reply.
     pauses: u32,
     replies: u64,
-    requests: Option<Bucket>,
-    tokens: Option<Bucket>,
+    requests: Option<TokenBucket>,
+    tokens: Option<TokenBucket>,
     mean_output: f64,
 }
 
-/// The right to make one exchange. Dropping it frees its place.
+/// Permission to send one request. Dropping it makes room for another.
 #[derive(Debug)]
 pub struct Permit {
     throttle: Arc<Throttle>,
-    /// The tokens that were charged on a guess.
+    /// The estimated tokens that were taken from the bucket.
     charged: f64,
-    outcome: Outcome,
+    outcome: CallOutcome,
 }
 
 #[derive(Debug, Clone, Copy)]
-pub enum Outcome {
+pub enum CallOutcome {
     Replied(Usage),
     /// With the wait that the provider asked for.
     RateLimited(Option<Duration>),
@@ -69,44 +72,53 @@ pub enum Outcome {
 
 impl Throttle {
     pub fn new() -> Self {
-        let state = State {
+        let state = ThrottleState {
             in_flight: 0,
             max_in_flight: usize::MAX,
-            patience: PATIENCE,
+            replies_per_raise: REPLIES_PER_RAISE,
             since_raise: 0,
             paused_until: Instant::now(),
             pauses: 0,
             replies: 0,
             requests: None,
             tokens: None,
-            mean_output: FIRST_OUTPUT_GUESS,
+            mean_output: INITIAL_OUTPUT_ESTIMATE,
         };
-        Self { turnstile: ().into(), lobby: ().into(), changed: Notify::new(), state: state.into() }
+        Self {
+            queue: ().into(),
+            new_call_queue: ().into(),
+            changed: Notify::new(),
+            state: state.into(),
+        }
     }
 
     /// Sets the per-minute limits. Where several models set one, the lowest holds.
     pub fn limit(&self, requests: Option<NonZeroU64>, tokens: Option<NonZeroU64>) {
         let state = &mut *self.state();
         for (bucket, limit) in [(&mut state.requests, requests), (&mut state.tokens, tokens)] {
-            let both = bucket.take().into_iter().chain(limit.map(Bucket::per_minute));
+            let both = bucket.take().into_iter().chain(limit.map(TokenBucket::per_minute));
             *bucket = both.min_by(|a, b| a.per_second.total_cmp(&b.per_second));
         }
     }
 
     /// Waits for a turn. Safe to cancel.
     pub async fn admit(self: &Arc<Self>, input_tokens: u64) -> Permit {
-        let _first_in_lobby = self.lobby.lock().await;
+        let _first_new_call = self.new_call_queue.lock().await;
         self.readmit(input_tokens).await
     }
 
-    /// Waits for a turn for a call that has had one before, ahead of new calls.
+    /// Waits for a turn to retry a call, ahead of new calls.
     pub async fn readmit(self: &Arc<Self>, input_tokens: u64) -> Permit {
-        let _first_in_line = self.turnstile.lock().await;
+        let _first_in_queue = self.queue.lock().await;
         loop {
             let admitted = self.state().admit(input_tokens, Instant::now());
             match admitted {
                 Ok(charged) => {
-                    return Permit { throttle: self.clone(), charged, outcome: Outcome::Unknown };
+                    return Permit {
+                        throttle: self.clone(),
+                        charged,
+                        outcome: CallOutcome::Unknown,
+                    };
                 }
                 Err(None) => self.changed.notified().await,
                 Err(Some(ready)) => tokio::select! {
@@ -127,13 +139,13 @@ impl Throttle {
         self.state().pauses
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, ThrottleState> {
         self.state.lock()
     }
 }
 
 impl Permit {
-    pub(super) fn settle(mut self, outcome: Outcome) {
+    pub(super) fn finish(mut self, outcome: CallOutcome) {
         self.outcome = outcome;
     }
 }
@@ -145,14 +157,14 @@ impl Drop for Permit {
     }
 }
 
-impl State {
+impl ThrottleState {
     /// The tokens charged, or else when to ask again; `None` is when another call ends.
     fn admit(&mut self, input_tokens: u64, now: Instant) -> Result<f64, Option<Instant>> {
         if self.in_flight >= self.max_in_flight {
             return Err(None);
         }
         let buckets = self.requests.iter().chain(&self.tokens);
-        let ready = buckets.map(Bucket::ready).fold(self.paused_until, Instant::max);
+        let ready = buckets.map(TokenBucket::ready).fold(self.paused_until, Instant::max);
         if ready > now {
             return Err(Some(ready));
         }
@@ -163,15 +175,15 @@ impl State {
         Ok(charged)
     }
 
-    fn release(&mut self, outcome: Outcome, charged: f64, now: Instant) {
+    fn release(&mut self, outcome: CallOutcome, charged: f64, now: Instant) {
         self.in_flight -= 1;
         let spent = match outcome {
-            Outcome::Unknown => charged,
-            Outcome::RateLimited(wait) => {
+            CallOutcome::Unknown => charged,
+            CallOutcome::RateLimited(wait) => {
                 self.back_off(wait, now);
                 0.0
             }
-            Outcome::Replied(usage) => {
+            CallOutcome::Replied(usage) => {
                 self.recover();
                 usage.output_tokens.map_or(charged, |output| {
                     self.mean_output +=
@@ -185,7 +197,7 @@ impl State {
 
     fn back_off(&mut self, wait: Option<Duration>, now: Instant) {
         self.max_in_flight = self.in_flight.clamp(1, self.max_in_flight);
-        (self.patience, self.since_raise) = (PATIENCE, 0);
+        (self.replies_per_raise, self.since_raise) = (REPLIES_PER_RAISE, 0);
         if self.in_flight == 0 {
             self.paused_until =
                 now + wait.unwrap_or(backoff(FIRST_PAUSE, self.pauses)).min(MAX_WAIT);
@@ -197,9 +209,9 @@ impl State {
         self.replies += 1;
         self.pauses = 0;
         self.since_raise += 1;
-        if self.since_raise >= self.patience {
+        if self.since_raise >= self.replies_per_raise {
             self.max_in_flight = self.max_in_flight.saturating_add(1);
-            (self.patience, self.since_raise) = (self.patience.div_ceil(2), 0);
+            (self.replies_per_raise, self.since_raise) = (self.replies_per_raise.div_ceil(2), 0);
         }
     }
 }
@@ -207,18 +219,18 @@ impl State {
 /// A token bucket that may go into debt, so that a call larger than the limit still gets its turn.
 /// It saves up one second's worth at most, because providers enforce their minutes in small slices.
 #[derive(Debug)]
-struct Bucket {
+struct TokenBucket {
     per_second: f64,
     level: f64,
     updated: Instant,
 }
 
-impl Bucket {
+impl TokenBucket {
     fn per_minute(limit: NonZeroU64) -> Self {
         Self { per_second: limit.get() as f64 / 60.0, level: 0.0, updated: Instant::now() }
     }
 
-    /// When the debt is paid.
+    /// When the level is back at zero.
     fn ready(&self) -> Instant {
         self.updated + Duration::from_secs_f64((-self.level / self.per_second).max(0.0))
     }
@@ -251,9 +263,9 @@ mod tests {
         std::iter::from_fn(admit).take(64).collect()
     }
 
-    fn replied(input: u64, output: u64) -> Outcome {
+    fn replied(input: u64, output: u64) -> CallOutcome {
         let (input_tokens, output_tokens) = (Some(input), Some(output));
-        Outcome::Replied(Usage { input_tokens, output_tokens, ..Usage::default() })
+        CallOutcome::Replied(Usage { input_tokens, output_tokens, ..Usage::default() })
     }
 
     #[tokio::test(start_paused = true)]
@@ -271,7 +283,7 @@ mod tests {
         for guess in [1, 50_000] {
             let (throttle, start) = (throttle(0, 6000), Instant::now());
             for _ in 0..7 {
-                throttle.admit(guess).await.settle(replied(900, 100));
+                throttle.admit(guess).await.finish(replied(900, 100));
             }
             assert_eq!(start.elapsed().as_secs_f64().round(), 60.0, "guessing {guess}");
         }
@@ -281,9 +293,9 @@ mod tests {
     async fn concurrency_falls_to_what_the_provider_takes_and_recovers() {
         let throttle = throttle(0, 0);
         let mut permits = admit_all(&throttle);
-        permits.drain(3..).for_each(|permit| permit.settle(Outcome::RateLimited(None)));
+        permits.drain(3..).for_each(|permit| permit.finish(CallOutcome::RateLimited(None)));
         drop(permits);
-        let round = || admit_all(&throttle).into_iter().map(|p| p.settle(replied(1, 1))).count();
+        let round = || admit_all(&throttle).into_iter().map(|p| p.finish(replied(1, 1))).count();
         let sizes: Vec<_> = std::iter::repeat_with(round).take(10).collect();
         assert_eq!(sizes, [3, 3, 3, 4, 5, 10, 20, 40, 64, 64]);
     }
@@ -299,11 +311,11 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn the_endpoint_pauses_when_it_refuses_everything() {
         let (throttle, start) = (throttle(0, 0), Instant::now());
-        let refusal = Outcome::RateLimited(Some(Duration::from_secs(20)));
-        admit_all(&throttle).into_iter().for_each(|permit| permit.settle(refusal));
+        let refusal = CallOutcome::RateLimited(Some(Duration::from_secs(20)));
+        admit_all(&throttle).into_iter().for_each(|permit| permit.finish(refusal));
         let permit = throttle.admit(1).await;
         assert_eq!((start.elapsed().as_secs(), throttle.pauses()), (20, 1));
-        permit.settle(replied(1, 1));
+        permit.finish(replied(1, 1));
         assert_eq!(throttle.pauses(), 0);
     }
 }

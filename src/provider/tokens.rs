@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::client::Client;
+use super::client::ClientSettings;
 use super::dialect::{Dialect, parse};
 use super::fault::{Cause, Fault};
 use super::route::Route;
@@ -37,18 +37,18 @@ struct Choice {
 
 #[derive(Deserialize)]
 struct Logprobs {
-    content: Option<Vec<Entry>>,
+    content: Option<Vec<TokenLogprob>>,
 }
 
 #[derive(Deserialize)]
-struct Entry {
+struct TokenLogprob {
     id: Option<u32>,
     logprob: Option<f32>,
 }
 
 /// Refuses settings under which no server could give tokens. A simulated model has no `route`.
-pub fn check(model: &str, route: Option<&Route>, client: &Client) -> Result<(), Invalid> {
-    let dialect = route.map(|route| client.access.dialect.unwrap_or(route.default_dialect()));
+pub fn check(model: &str, route: Option<&Route>, client: &ClientSettings) -> Result<(), Invalid> {
+    let dialect = route.map(|route| client.endpoint.dialect.unwrap_or(route.default_dialect()));
     let problem = match dialect {
         _ if client.tokens != Some(true) => return Ok(()),
         Some(Dialect::Chat) if !client.stream() => return Ok(()),
@@ -58,13 +58,13 @@ pub fn check(model: &str, route: Option<&Route>, client: &Client) -> Result<(), 
     Err(Invalid::new(format!("`{model}` cannot give token ids: {problem}")))
 }
 
-/// `body`, asking for ids and logprobs. It is never streamed: SGLang and llama.cpp refuse that, and
+/// `body`, rewrite for ids and logprobs. It is never streamed: SGLang and llama.cpp refuse that, and
 /// vLLM's tool parsers lose ids in a stream.
-pub fn ask(dialect: Dialect, body: &[u8]) -> Result<Bytes, Fault> {
+pub fn request_ids(dialect: Dialect, body: &[u8]) -> Result<Bytes, Fault> {
     if dialect != Dialect::Chat {
-        return Err(unable(format!("{} gives no token ids", dialect.path())));
+        return Err(unsupported(format!("{} gives no token ids", dialect.path())));
     }
-    let asking = || {
+    let rewrite = || {
         let mut fields: IndexMap<String, Box<RawValue>> = serde_json::from_slice(body)?;
         fields.retain(|name, _| !matches!(name.as_str(), "stream" | "stream_options"));
         for flag in ["logprobs", "return_token_ids"] {
@@ -74,38 +74,38 @@ pub fn ask(dialect: Dialect, body: &[u8]) -> Result<Bytes, Fault> {
         fields.entry("top_logprobs".to_owned()).or_insert(to_raw_value(&1)?);
         serde_json::to_vec(&fields)
     };
-    asking().map(Bytes::from).map_err(|error| Fault::new(Cause::Rejected, error.to_string()))
+    rewrite().map(Bytes::from).map_err(|error| Fault::new(Cause::Rejected, error.to_string()))
 }
 
-/// The tokens of the call that `request` made and `response` answered. `beside` posts to another
+/// The tokens of the call that `request` made and `response` answered. `post_to` posts to another
 /// route of the same server.
 pub async fn gather<F: Future<Output = Result<Vec<u8>, Fault>>>(
     request: &Bytes,
     response: Option<&[u8]>,
     usage: Usage,
-    beside: impl Fn(String, Bytes) -> F,
+    post_to: impl Fn(String, Bytes) -> F,
 ) -> Result<Tokens, Fault> {
-    let response = response.ok_or_else(|| unable("the reply came as a stream, unasked"))?;
+    let response = response.ok_or_else(|| unsupported("the reply came as a stream, unasked"))?;
     let Completion { prompt_token_ids, choices } = parse(response)?;
     let choice = choices.into_iter().next().ok_or_else(|| Fault::broken("no choice came back"))?;
     let entries = choice.logprobs.and_then(|logprobs| logprobs.content);
-    let entries = entries.ok_or_else(|| unable("the reply has no logprobs"))?;
+    let entries = entries.ok_or_else(|| unsupported("the reply has no logprobs"))?;
     let completion = (choice.token_ids.or(choice.response_token_ids))
         .or_else(|| entries.iter().map(|entry| entry.id).collect())
-        .ok_or_else(|| unable("the reply has no token ids"))?;
+        .ok_or_else(|| unsupported("the reply has no token ids"))?;
     let prompt = match prompt_token_ids.or(choice.prompt_token_ids) {
         Some(prompt) => prompt,
-        None => templated(request, beside).await?,
+        None => fetch_prompt_ids(request, post_to).await?,
     };
     let logprobs = entries.iter().filter_map(|entry| entry.logprob);
     let logprobs = logprobs.filter(|&logprob| logprob > PLACEHOLDER).collect();
-    checked(Tokens { prompt, completion, logprobs }, usage)
+    check_counts(Tokens { prompt, completion, logprobs }, usage)
 }
 
-/// llama.cpp leaves the prompt's ids out of its reply, but repeats the two steps that made them.
-async fn templated<F: Future<Output = Result<Vec<u8>, Fault>>>(
+/// llama.cpp leaves the prompt's ids out of its reply, but has routes that render and tokenise it.
+async fn fetch_prompt_ids<F: Future<Output = Result<Vec<u8>, Fault>>>(
     request: &Bytes,
-    beside: impl Fn(String, Bytes) -> F,
+    post_to: impl Fn(String, Bytes) -> F,
 ) -> Result<Vec<u32>, Fault> {
     #[derive(Deserialize)]
     struct Rendered {
@@ -115,14 +115,16 @@ async fn templated<F: Future<Output = Result<Vec<u8>, Fault>>>(
     struct Tokenized {
         tokens: Vec<u32>,
     }
-    let Rendered { prompt } = answer(beside("apply-template".into(), request.clone()).await)?;
+    let Rendered { prompt } =
+        parse_side_reply(post_to("apply-template".into(), request.clone()).await)?;
     let text = json!({"content": prompt, "add_special": true, "parse_special": true});
-    let Tokenized { tokens } = answer(beside("tokenize".into(), text.to_string().into()).await)?;
+    let Tokenized { tokens } =
+        parse_side_reply(post_to("tokenize".into(), text.to_string().into()).await)?;
     Ok(tokens)
 }
 
-fn answer<T: DeserializeOwned>(body: Result<Vec<u8>, Fault>) -> Result<T, Fault> {
-    let missing = || unable("the reply has no prompt ids, and /apply-template gives none");
+fn parse_side_reply<T: DeserializeOwned>(body: Result<Vec<u8>, Fault>) -> Result<T, Fault> {
+    let missing = || unsupported("the reply has no prompt ids, and /apply-template gives none");
     match body {
         Ok(body) => parse(&body).map_err(|_| missing()),
         Err(fault) if matches!(fault.status, Some(404 | 405 | 501)) => Err(missing()),
@@ -130,7 +132,7 @@ fn answer<T: DeserializeOwned>(body: Result<Vec<u8>, Fault>) -> Result<T, Fault>
     }
 }
 
-fn checked(tokens: Tokens, usage: Usage) -> Result<Tokens, Fault> {
+fn check_counts(tokens: Tokens, usage: Usage) -> Result<Tokens, Fault> {
     let [prompt, completion, logprobs] =
         [tokens.prompt.len(), tokens.completion.len(), tokens.logprobs.len()].map(|n| n as u64);
     let counts = [
@@ -148,6 +150,6 @@ fn checked(tokens: Tokens, usage: Usage) -> Result<Tokens, Fault> {
     Ok(tokens)
 }
 
-fn unable(detail: impl Into<String>) -> Fault {
+fn unsupported(detail: impl Into<String>) -> Fault {
     Fault::new(Cause::Setting(ADVICE), detail.into())
 }

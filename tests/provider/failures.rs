@@ -1,4 +1,4 @@
-//! Which failures are retried, which cost an episode, and which stop the run.
+//! Which failures are retried, which fail an episode, and which stop the run.
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -10,7 +10,7 @@ use axum::http::StatusCode;
 use futures_util::{StreamExt, stream};
 use serde_json::json;
 
-use super::{dribble, eval, events, json, refusal, reset_after, streamed};
+use super::{eval, events, json, refusal, reset_after, streamed, trickle};
 use crate::support::{MockModel, Project, Reply};
 
 /// A way to fail, and what the recorded error says of it.
@@ -18,7 +18,7 @@ type Failure = (fn() -> Reply, &'static str);
 
 const STARTED: &str = "data: {\"choices\":[{\"delta\":{\"content\":\"It is 0\"}}]}\n\n";
 
-const PASSING: [Failure; 14] = [
+const TRANSIENT: [Failure; 14] = [
     (|| Reply::error(500, "oops"), "answered 500: oops"),
     (|| Reply::error(408, "slow"), "answered 408"),
     (|| Reply::error(429, "wait"), "answered 429"),
@@ -48,17 +48,17 @@ fn errors_by_task(project: &Project) -> Vec<String> {
 }
 
 #[test]
-fn a_passing_failure_is_recorded_and_retried() {
+fn a_transient_failure_is_recorded_and_retried() {
     let seen = Mutex::new(HashSet::new());
     let model = MockModel::start(move |request| {
         let is_first = seen.lock().unwrap().insert(request.task());
-        if is_first { PASSING[request.task() as usize].0() } else { request.solved() }
+        if is_first { TRANSIENT[request.task() as usize].0() } else { request.solved() }
     });
-    let project = Project::with_sums(PASSING.len() as u32);
+    let project = Project::with_sums(TRANSIENT.len() as u32);
     assert_eq!(eval(&project, &model, "--json").ok().json()["reward"]["mean"], 1.0);
     let errors = errors_by_task(&project);
-    assert_eq!((errors.len(), model.count()), (PASSING.len(), 2 * PASSING.len()));
-    for (error, (_, expected)) in errors.iter().zip(PASSING) {
+    assert_eq!((errors.len(), model.count()), (TRANSIENT.len(), 2 * TRANSIENT.len()));
+    for (error, (_, expected)) in errors.iter().zip(TRANSIENT) {
         assert!(error.contains(expected), "no {expected:?} in {error}");
     }
 }
@@ -67,16 +67,16 @@ fn a_passing_failure_is_recorded_and_retried() {
 fn a_failure_that_outlasts_its_retries_is_never_scored() {
     let model = MockModel::start(|request| match request.task() {
         0 => request.solved(),
-        task => PASSING[task as usize - 1].0(),
+        task => TRANSIENT[task as usize - 1].0(),
     });
-    let project = Project::with_sums(PASSING.len() as u32 + 1);
+    let project = Project::with_sums(TRANSIENT.len() as u32 + 1);
     eval(&project, &model, "--client.max-retries 0").exits(3);
     let episodes = "SELECT error_type, reward, count(*) FROM episodes GROUP BY 1, 2";
     assert_eq!(
         project.rows(episodes),
-        json!([[null, 1.0, 1], ["ProviderError", null, PASSING.len()]])
+        json!([[null, 1.0, 1], ["ProviderError", null, TRANSIENT.len()]])
     );
-    assert_eq!(model.count(), PASSING.len() + 1);
+    assert_eq!(model.count(), TRANSIENT.len() + 1);
 }
 
 #[test]
@@ -92,13 +92,13 @@ fn max_retries_bounds_the_tries_of_one_call() {
 fn a_hang_and_a_trickle_both_time_out() {
     let model = MockModel::start(|request| match request.task() {
         0 => Reply::never(),
-        1 => dribble(STARTED, stream::pending()),
+        1 => trickle(STARTED, stream::pending()),
         _ => {
             let keepalive = |()| async {
                 tokio::time::sleep(Duration::from_millis(10)).await;
                 Ok(Bytes::from_static(b": still here\n\n"))
             };
-            dribble("", stream::repeat(()).then(keepalive))
+            trickle("", stream::repeat(()).then(keepalive))
         }
     });
     for limit in ["--client.timeout 1", "--client.timeout.read 1 --client.timeout.total 1.5"] {
@@ -111,7 +111,7 @@ fn a_hang_and_a_trickle_both_time_out() {
 }
 
 #[test]
-fn a_refused_request_costs_only_its_own_episode_and_is_not_retried() {
+fn a_refused_request_fails_only_its_own_episode_and_is_not_retried() {
     let model = MockModel::start(|request| match request.task() {
         0 => Reply::error(400, "bad \u{1b}[2Jimage"),
         1 => refusal(500, "x-should-retry", "false"),
@@ -131,7 +131,7 @@ fn a_refused_request_costs_only_its_own_episode_and_is_not_retried() {
 }
 
 #[test]
-fn a_failure_that_no_call_would_escape_stops_the_run_until_it_is_mended() {
+fn a_failure_that_every_call_would_have_stops_the_run_until_it_is_fixed() {
     let fatal: [Failure; 7] = [
         (|| Reply::error(401, "who are you?"), "--client.api-key-var"),
         (|| Reply::error(404, "no such model"), "a model named `scripted`"),
@@ -142,11 +142,11 @@ fn a_failure_that_no_call_would_escape_stops_the_run_until_it_is_mended() {
         (|| Reply::error(400, "Use 'max_completion_tokens' instead."), "--client.max-tokens-field"),
     ];
     for (failure, advice) in fatal {
-        let is_mended = Arc::new(AtomicBool::new(false));
+        let is_fixed = Arc::new(AtomicBool::new(false));
         let model = MockModel::start({
-            let is_mended = is_mended.clone();
+            let is_fixed = is_fixed.clone();
             move |request| {
-                if request.number < 2 || is_mended.load(SeqCst) {
+                if request.number < 2 || is_fixed.load(SeqCst) {
                     request.solved()
                 } else {
                     failure()
@@ -157,7 +157,7 @@ fn a_failure_that_no_call_would_escape_stops_the_run_until_it_is_mended() {
         eval(&project, &model, "-c 1").exits(3).says(advice);
         assert_eq!(model.count(), 3, "{advice}");
 
-        is_mended.store(true, SeqCst);
+        is_fixed.store(true, SeqCst);
         assert_eq!(project.run("resume --json").ok().json()["ok"], 20);
         assert_eq!(model.count(), 21, "{advice}");
     }

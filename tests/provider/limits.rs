@@ -48,7 +48,7 @@ fn the_users_limits_space_calls_out() {
 }
 
 #[test]
-fn a_server_that_takes_three_calls_at_once_costs_no_episode() {
+fn a_server_that_takes_three_calls_at_once_fails_no_episode() {
     const LATENCY: Duration = Duration::from_millis(30);
     let busy_until = Mutex::new(Vec::new());
     let model = MockModel::start(move |request| {
@@ -67,7 +67,7 @@ fn a_server_that_takes_three_calls_at_once_costs_no_episode() {
 }
 
 #[test]
-fn a_server_that_refuses_every_first_try_costs_no_episode() {
+fn a_server_that_refuses_every_first_try_fails_no_episode() {
     let seen = Mutex::new(HashSet::new());
     let model = MockModel::start(move |request| {
         let is_first = seen.lock().unwrap().insert(request.task());

@@ -34,7 +34,7 @@ fn events(events: &[Value]) -> String {
 }
 
 /// Sends `text` three bytes at a time, then whatever `end` does.
-fn dribble(text: &str, end: impl Stream<Item = std::io::Result<Bytes>> + Send + 'static) -> Reply {
+fn trickle(text: &str, end: impl Stream<Item = std::io::Result<Bytes>> + Send + 'static) -> Reply {
     let pieces: Vec<_> = text.as_bytes().chunks(3).map(Bytes::copy_from_slice).collect();
     let body = stream::iter(pieces).map(Ok).chain(end).then(|piece| async {
         tokio::task::yield_now().await;
@@ -44,10 +44,10 @@ fn dribble(text: &str, end: impl Stream<Item = std::io::Result<Bytes>> + Send + 
 }
 
 fn streamed(text: &str) -> Reply {
-    dribble(text, stream::empty())
+    trickle(text, stream::empty())
 }
 
 /// Sends `text`, then drops the connection.
 fn reset_after(text: &str) -> Reply {
-    dribble(text, stream::iter([Err(std::io::ErrorKind::ConnectionReset.into())]))
+    trickle(text, stream::iter([Err(std::io::ErrorKind::ConnectionReset.into())]))
 }

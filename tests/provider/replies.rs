@@ -3,7 +3,7 @@
 use futures_util::stream;
 use serde_json::{Value, json};
 
-use super::{dribble, eval, events, json, reset_after, streamed};
+use super::{eval, events, json, reset_after, streamed, trickle};
 use crate::support::{MockModel, Project, Reply};
 
 /// What is recorded of each task's one call, in the order of the tasks.
@@ -47,7 +47,7 @@ fn every_chat_servers_reply_is_recorded_alike_whatever_was_asked_for() {
             4 => streamed(&format!(": PROCESSING\n\n{said}{ended}data: [DONE]\n\n")),
             5 => streamed(&format!("{said}{}data: [DONE]", events(&[finish(deepseek)]))),
             6 => reset_after(&format!("{said}{ended}")),
-            _ => dribble(&format!("{said}{ended}data: [DONE]\n\n"), stream::pending()),
+            _ => trickle(&format!("{said}{ended}data: [DONE]\n\n"), stream::pending()),
         }
     });
     for flags in ["", "--client.stream"] {
@@ -131,7 +131,7 @@ fn a_response_that_used_its_whole_limit_is_truncated_though_it_says_completed() 
 }
 
 #[test]
-fn a_reply_with_no_text_and_no_counts_is_scored_and_not_drawn_again() {
+fn a_reply_with_no_text_and_no_counts_is_scored_and_not_retried() {
     let model = MockModel::start(|_| {
         let message = json!({"content": null, "reasoning_content": "The answer is 0"});
         json(200, json!({"choices": [{"message": message, "finish_reason": "length"}]}))

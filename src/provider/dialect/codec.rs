@@ -9,7 +9,7 @@ use super::assembler::Assembler;
 use super::body::Body;
 use super::conversation::Conversation;
 use super::respond::ApiError;
-use crate::provider::client::Client;
+use crate::provider::client::ClientSettings;
 use crate::provider::reply::Reply;
 use crate::provider::route::Route;
 use crate::types::{FinishReason, Message, Object, ToolSpec};
@@ -18,10 +18,10 @@ use crate::types::{FinishReason, Message, Object, ToolSpec};
 pub trait Codec {
     /// Changes the sampling keys from their Chat Completions names to this dialect's. The result
     /// also goes into outside programs' requests.
-    fn translate_sampling(&self, fields: &mut Object, route: &Route, client: &Client);
+    fn translate_sampling(&self, fields: &mut Object, route: &Route, client: &ClientSettings);
 
     /// Adds the fields that rollbook's own requests have, unless the user has set them.
-    fn add_defaults(&self, fields: &mut Object, route: &Route, client: &Client);
+    fn add_defaults(&self, fields: &mut Object, route: &Route, client: &ClientSettings);
 
     /// Adds the key and any header that the dialect requires. Headers that are there already stay.
     fn add_headers(&self, headers: &mut HeaderMap, key: Option<&ApiKey>, _route: &Route) {

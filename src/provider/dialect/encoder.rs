@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::body::{Body, TOOL_FIELDS};
 use super::kind::Dialect;
-use crate::provider::client::Client;
+use crate::provider::client::ClientSettings;
 use crate::provider::reply::Reply;
 use crate::provider::route::Route;
 use crate::provider::sampling::Sampling;
@@ -24,7 +24,12 @@ pub struct Encoder {
 }
 
 impl Encoder {
-    pub fn new(dialect: Dialect, route: &Route, client: &Client, sampling: &Sampling) -> Self {
+    pub fn new(
+        dialect: Dialect,
+        route: &Route,
+        client: &ClientSettings,
+        sampling: &Sampling,
+    ) -> Self {
         let overrides = Dialect::ALL.map(|dialect| {
             let mut fields = Object::from_iter([("model".to_owned(), json!(route.model))]);
             fields.extend(sampling.fields());

@@ -18,19 +18,21 @@ use crate::types::FinishReason;
 /// Reads one response, chunk by chunk.
 pub struct Reader {
     assembler: Box<dyn Assembler>,
-    form: Form,
+    framing: Framing,
     size: usize,
-    copy: Option<Duplicate>,
+    copy: Option<RawCopy>,
 }
 
-/// The response so far, for a program that waits for it.
-struct Duplicate {
+/// The response's own bytes so far, for passing on to an outside program.
+struct RawCopy {
     bytes: Vec<u8>,
     is_stream_wanted: bool,
-    survives_mending: bool,
+    /// Whether the copy is still of use after rollbook has given a tool call an id.
+    survives_repair: bool,
 }
 
-enum Form {
+/// Whether the response is one JSON body or a stream of events.
+enum Framing {
     /// Nothing but white space yet, which some servers send to keep the connection open.
     Unknown,
     Whole(Vec<u8>),
@@ -41,21 +43,21 @@ enum Form {
 impl Reader {
     pub fn new(dialect: Dialect) -> Self {
         let assembler = dialect.codec().assembler();
-        Self { assembler, form: Form::Unknown, size: 0, copy: None }
+        Self { assembler, framing: Framing::Unknown, size: 0, copy: None }
     }
 
     /// Also gives the response's own bytes with the reply, if they are complete, are in the form
-    /// that is wanted, and needed no mending.
+    /// that is wanted, and needed no repair.
     pub fn copying(self, is_stream_wanted: bool) -> Self {
         Self {
-            copy: Some(Duplicate { bytes: Vec::new(), is_stream_wanted, survives_mending: false }),
+            copy: Some(RawCopy { bytes: Vec::new(), is_stream_wanted, survives_repair: false }),
             ..self
         }
     }
 
     /// Also gives the bytes of a response that is not streamed, for reading more from them.
     pub fn keeping_body(self) -> Self {
-        let copy = Duplicate { bytes: Vec::new(), is_stream_wanted: false, survives_mending: true };
+        let copy = RawCopy { bytes: Vec::new(), is_stream_wanted: false, survives_repair: true };
         Self { copy: Some(copy), ..self }
     }
 
@@ -67,7 +69,7 @@ impl Reader {
 
     /// Whether a stream has had its last event.
     pub fn is_done(&self) -> bool {
-        matches!(self.form, Form::Done)
+        matches!(self.framing, Framing::Done)
     }
 
     pub fn finish(mut self) -> Result<Reply, Fault> {
@@ -76,17 +78,17 @@ impl Reader {
         let (mut message, mut finish_reason) = ended.map_err(|fault| fault.with_usage(usage))?;
         for call in message.tool_calls.iter_mut().filter(|call| call.id.is_empty()) {
             call.id = format!("call_{}", Uuid::new_v4().simple());
-            self.copy.take_if(|copy| !copy.survives_mending);
+            self.copy.take_if(|copy| !copy.survives_repair);
         }
         if !message.tool_calls.is_empty()
             && matches!(finish_reason, None | Some(FinishReason::Stop))
         {
             finish_reason = Some(FinishReason::ToolCalls);
         }
-        let is_faithful = |copy: &Duplicate| match self.form {
-            Form::Done => copy.is_stream_wanted,
-            Form::Whole(_) => !copy.is_stream_wanted,
-            Form::Unknown | Form::Events(_) => false,
+        let is_faithful = |copy: &RawCopy| match self.framing {
+            Framing::Done => copy.is_stream_wanted,
+            Framing::Whole(_) => !copy.is_stream_wanted,
+            Framing::Unknown | Framing::Events(_) => false,
         };
         let response = self.copy.filter(is_faithful).map(|copy| copy.bytes.into());
         Ok(Reply { message, finish_reason, usage, response, tokens: None })
@@ -96,7 +98,7 @@ impl Reader {
         if self.size > MAX_REPLY_BYTES {
             return Err(too_large());
         }
-        if let Form::Unknown = self.form {
+        if let Framing::Unknown = self.framing {
             let is_padding =
                 |byte: &u8| byte.is_ascii_whitespace() || "\u{feff}".as_bytes().contains(byte);
             let Some(start) = chunk.iter().position(|byte| !is_padding(byte)) else {
@@ -104,18 +106,18 @@ impl Reader {
             };
             chunk = chunk.slice(start..);
             // An event stream starts with a comment, or with `data`, `event`, `id` or `retry`.
-            self.form = if b":deir".contains(&chunk[0]) {
-                Form::Events(SseDecoder::with_limit(NonZeroUsize::MAX))
+            self.framing = if b":deir".contains(&chunk[0]) {
+                Framing::Events(SseDecoder::with_limit(NonZeroUsize::MAX))
             } else {
-                Form::Whole(Vec::new())
+                Framing::Whole(Vec::new())
             };
         }
         if let Some(copy) = &mut self.copy {
             copy.bytes.extend_from_slice(&chunk);
         }
-        match &mut self.form {
-            Form::Whole(body) => body.extend_from_slice(&chunk),
-            Form::Events(decoder) => {
+        match &mut self.framing {
+            Framing::Whole(body) => body.extend_from_slice(&chunk),
+            Framing::Events(decoder) => {
                 while let Some(event) = decoder.next(&mut chunk) {
                     let SseEvent::Message(event) = event.map_err(|_| too_large())? else {
                         continue;
@@ -126,30 +128,30 @@ impl Reader {
                         return Err(Fault::reported(&error));
                     }
                     if !data.is_empty() && event.event != "ping" && self.assembler.event(data)? {
-                        self.form = Form::Done;
+                        self.framing = Framing::Done;
                         break;
                     }
                 }
             }
-            Form::Unknown | Form::Done => {}
+            Framing::Unknown | Framing::Done => {}
         }
         Ok(())
     }
 
     fn end(&mut self) -> Result<(), Fault> {
-        match &self.form {
-            Form::Unknown => Err(Fault::broken("the reply was empty")),
-            Form::Whole(body) if body.starts_with(b"<") => {
+        match &self.framing {
+            Framing::Unknown => Err(Fault::broken("the reply was empty")),
+            Framing::Whole(body) if body.starts_with(b"<") => {
                 let page = without_markup(&String::from_utf8_lossy(body));
                 Err(Fault::new(Cause::WebPage, format!("the reply is a web page: {page}")))
             }
-            Form::Whole(body) => self.assembler.whole(body),
+            Framing::Whole(body) => self.assembler.whole(body),
             // The last event may lack its blank line. If it was cut, the assembler judges the rest.
-            Form::Events(_) => match self.take(Bytes::from_static(b"\n\n")) {
+            Framing::Events(_) => match self.take(Bytes::from_static(b"\n\n")) {
                 Err(fault) if fault.is_malformed => Ok(()),
                 flushed => flushed,
             },
-            Form::Done => Ok(()),
+            Framing::Done => Ok(()),
         }
     }
 }

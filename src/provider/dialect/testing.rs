@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Dialect, Encoder, Reader};
 use crate::config::Table;
-use crate::provider::client::Client;
+use crate::provider::client::ClientSettings;
 use crate::provider::fault::Fault;
 use crate::provider::reply::Reply;
 use crate::provider::route::Route;
@@ -16,7 +16,7 @@ use crate::types::{Content, Message, MessageRole, Part, ToolCall, ToolSpec};
 /// The body that `config` gives for a conversation.
 pub fn body(dialect: Dialect, config: Value, messages: Vec<Message>, tools: &[ToolSpec]) -> Value {
     let root = Table::of(config);
-    let (client, sampling) = (Client::read(&root).unwrap(), Sampling::read(&root).unwrap());
+    let (client, sampling) = (ClientSettings::read(&root).unwrap(), Sampling::read(&root).unwrap());
     let name = root.require::<String>("model").unwrap();
     let route = Route::find(&name, None, |_| None).unwrap().unwrap();
     let messages: Vec<_> = messages.into_iter().map(Arc::new).collect();

@@ -14,7 +14,7 @@ use crate::types::{FinishReason, Message, MessageRole, Object, ToolCall, Usage};
 const FAILURES: [&str; 5] =
     ["abort", "aborted", "error", "server_interrupted", "insufficient_system_resource"];
 
-/// An assistant's message in a request.
+/// Reads an assistant's message from an outside program's request.
 pub fn assistant_message(message: Value) -> Message {
     let mut assembler = ChatAssembler { is_complete: true, ..ChatAssembler::default() };
     let delta = Delta::deserialize(&message)
@@ -90,7 +90,8 @@ struct PartialCall {
 pub struct ChatAssembler {
     content: String,
     reasoning: Option<String>,
-    /// Whether the server calls it `reasoning`. It goes back under the name it came with.
+    /// Whether the server's field is `reasoning` and not `reasoning_content`. Later requests must
+    /// use the same name.
     has_short_name: bool,
     details: Vec<Value>,
     calls: Vec<PartialCall>,

@@ -16,52 +16,52 @@ pub fn chat_messages(messages: &[Arc<Message>]) -> Value {
 }
 
 pub fn message_json(message: &Message) -> Value {
-    json!(Sent(message))
+    json!(WireMessage(message))
 }
 
 pub fn write(body: &mut Body, messages: &[Arc<Message>], tools: &[ToolSpec]) {
-    body.field("messages", List(messages.iter().map(|message| Sent(message))));
+    body.field("messages", List(messages.iter().map(|message| WireMessage(message))));
     if !tools.is_empty() {
-        body.field("tools", List(tools.iter().map(|function| SentTool { function })));
+        body.field("tools", List(tools.iter().map(|function| WireTool { function })));
     }
 }
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
-struct SentTool<'a> {
+struct WireTool<'a> {
     function: &'a ToolSpec,
 }
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
-struct SentCall<'a> {
+struct WireCall<'a> {
     id: &'a str,
-    function: SentFunction<'a>,
+    function: WireFunction<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     extra_content: Option<&'a Value>,
 }
 
 #[derive(Serialize)]
-struct SentFunction<'a> {
+struct WireFunction<'a> {
     name: &'a str,
     arguments: &'a str,
 }
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum SentPart<'a> {
+enum WirePart<'a> {
     Text { text: &'a str },
-    ImageUrl { image_url: SentImage<'a> },
+    ImageUrl { image_url: WireImage<'a> },
 }
 
 #[derive(Serialize)]
-struct SentImage<'a> {
+struct WireImage<'a> {
     url: &'a str,
 }
 
-struct Sent<'a>(&'a Message);
+struct WireMessage<'a>(&'a Message);
 
-impl Serialize for Sent<'_> {
+impl Serialize for WireMessage<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let message = self.0;
         let saved = Dialect::Chat.saved_state(message).unwrap_or(&Value::Null);
@@ -75,8 +75,8 @@ impl Serialize for Sent<'_> {
             Content::Text(text) => map.serialize_entry("content", text)?,
             Content::Parts(parts) => {
                 let parts = parts.iter().map(|part| match part {
-                    Part::Text { text } => SentPart::Text { text },
-                    Part::Image { url } => SentPart::ImageUrl { image_url: SentImage { url } },
+                    Part::Text { text } => WirePart::Text { text },
+                    Part::Image { url } => WirePart::ImageUrl { image_url: WireImage { url } },
                 });
                 map.serialize_entry("content", &List(parts))?;
             }
@@ -89,9 +89,9 @@ impl Serialize for Sent<'_> {
             map.serialize_entry("reasoning_details", details)?;
         }
         if !message.tool_calls.is_empty() {
-            let calls = message.tool_calls.iter().enumerate().map(|(at, call)| SentCall {
+            let calls = message.tool_calls.iter().enumerate().map(|(at, call)| WireCall {
                 id: &call.id,
-                function: SentFunction { name: &call.name, arguments: &call.arguments },
+                function: WireFunction { name: &call.name, arguments: &call.arguments },
                 extra_content: saved["extra_content"].get(at).filter(|extra| !extra.is_null()),
             });
             map.serialize_entry("tool_calls", &List(calls))?;

@@ -16,7 +16,7 @@ use super::assembler::Assembler;
 use super::body::{Body, rename};
 use super::codec::Codec;
 use super::conversation::Conversation;
-use crate::provider::client::{Client, LimitField};
+use crate::provider::client::{ClientSettings, LimitField};
 use crate::provider::reply::Reply;
 use crate::provider::route::{Route, Vendor};
 use crate::types::{Message, Object, ToolSpec};
@@ -24,8 +24,8 @@ use crate::types::{Message, Object, ToolSpec};
 pub struct Chat;
 
 impl Codec for Chat {
-    fn translate_sampling(&self, fields: &mut Object, route: &Route, client: &Client) {
-        let uses_new_name = match client.access.max_tokens_field {
+    fn translate_sampling(&self, fields: &mut Object, route: &Route, client: &ClientSettings) {
+        let uses_new_name = match client.endpoint.max_tokens_field {
             Some(field) => field == LimitField::MaxCompletionTokens,
             None => route.vendor == Some(Vendor::OpenAi) || route.base_url.is_azure_openai(),
         };
@@ -40,7 +40,7 @@ impl Codec for Chat {
         }
     }
 
-    fn add_defaults(&self, fields: &mut Object, _: &Route, client: &Client) {
+    fn add_defaults(&self, fields: &mut Object, _: &Route, client: &ClientSettings) {
         if client.stream() {
             fields.entry("stream_options").or_insert(json!({"include_usage": true}));
         }

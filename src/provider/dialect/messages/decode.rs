@@ -10,7 +10,7 @@ use crate::provider::dialect::usage::Count;
 use crate::provider::fault::Fault;
 use crate::types::{FinishReason, Message, MessageRole, Object, ToolCall, Usage};
 
-/// The blocks of an assistant's turn in a request.
+/// Reads the blocks of an assistant's turn from an outside program's request.
 pub fn assistant_message(blocks: Vec<Value>) -> Message {
     let mut assembler = MessagesAssembler { is_complete: true, ..MessagesAssembler::default() };
     let started = blocks.into_iter().try_for_each(|block| assembler.start(0, block));
@@ -26,14 +26,14 @@ struct Event {
     content: Option<Vec<Value>>,
     stop_reason: Option<String>,
     usage: Option<Counts>,
-    message: Option<Start>,
+    message: Option<MessageStart>,
     index: usize,
     content_block: Value,
     delta: Delta,
 }
 
 #[derive(Deserialize)]
-struct Start {
+struct MessageStart {
     usage: Option<Counts>,
 }
 

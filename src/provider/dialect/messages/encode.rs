@@ -34,7 +34,7 @@ pub fn write(body: &mut Body, messages: &[Arc<Message>], tools: &[ToolSpec]) {
     }
     body.field("messages", turns);
     if !tools.is_empty() {
-        let tools = tools.iter().map(|ToolSpec { name, description, parameters }| SentTool {
+        let tools = tools.iter().map(|ToolSpec { name, description, parameters }| WireTool {
             name,
             description,
             input_schema: parameters,
@@ -44,7 +44,7 @@ pub fn write(body: &mut Body, messages: &[Arc<Message>], tools: &[ToolSpec]) {
 }
 
 #[derive(Serialize)]
-struct SentTool<'a> {
+struct WireTool<'a> {
     name: &'a str,
     description: &'a str,
     input_schema: &'a Value,
@@ -63,12 +63,12 @@ enum Block<'a> {
         text: &'a str,
     },
     Image {
-        source: Source<'a>,
+        source: ImageSource<'a>,
     },
     ToolUse {
         id: &'a str,
         name: &'a str,
-        input: Input<'a>,
+        input: ToolInput<'a>,
     },
     ToolResult {
         tool_use_id: &'a str,
@@ -80,7 +80,7 @@ enum Block<'a> {
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Source<'a> {
+enum ImageSource<'a> {
     Base64 { media_type: &'a str, data: &'a str },
     Url { url: &'a str },
 }
@@ -88,7 +88,7 @@ enum Source<'a> {
 /// The input of a call must be an object, whatever the model wrote.
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Input<'a> {
+enum ToolInput<'a> {
     Written(&'a RawValue),
     Empty {},
 }
@@ -108,7 +108,7 @@ fn blocks(message: &Message) -> Vec<Block<'_>> {
     content.extend(message.tool_calls.iter().map(|ToolCall { id, name, arguments }| {
         let written = serde_json::from_str::<&RawValue>(arguments).ok();
         let object = written.filter(|input| input.get().starts_with('{'));
-        Block::ToolUse { id, name, input: object.map_or(Input::Empty {}, Input::Written) }
+        Block::ToolUse { id, name, input: object.map_or(ToolInput::Empty {}, ToolInput::Written) }
     }));
     content
 }
@@ -118,8 +118,8 @@ fn block(part: &Part) -> Block<'_> {
         Part::Text { text } => Block::Text { text },
         Part::Image { url } => {
             let inline = url.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,"));
-            let inline = inline.map(|(media_type, data)| Source::Base64 { media_type, data });
-            Block::Image { source: inline.unwrap_or(Source::Url { url }) }
+            let inline = inline.map(|(media_type, data)| ImageSource::Base64 { media_type, data });
+            Block::Image { source: inline.unwrap_or(ImageSource::Url { url }) }
         }
     }
 }

@@ -16,7 +16,7 @@ use super::body::{Body, nest, rename};
 use super::codec::{ApiKey, Codec};
 use super::conversation::Conversation;
 use super::respond::{ApiError, named_event};
-use crate::provider::client::Client;
+use crate::provider::client::ClientSettings;
 use crate::provider::reply::Reply;
 use crate::provider::route::{Route, Vendor};
 use crate::types::{Message, Object, ToolSpec};
@@ -28,7 +28,7 @@ const DEFAULT_MAX_TOKENS: u64 = 8192;
 pub struct Messages;
 
 impl Codec for Messages {
-    fn translate_sampling(&self, fields: &mut Object, _: &Route, _: &Client) {
+    fn translate_sampling(&self, fields: &mut Object, _: &Route, _: &ClientSettings) {
         nest(fields, "reasoning_effort", "output_config", "effort");
         if let Some(stop) = fields.get_mut("stop").filter(|stop| stop.is_string()) {
             *stop = json!([stop]);
@@ -46,7 +46,7 @@ impl Codec for Messages {
         }
     }
 
-    fn add_defaults(&self, fields: &mut Object, _: &Route, _: &Client) {
+    fn add_defaults(&self, fields: &mut Object, _: &Route, _: &ClientSettings) {
         fields.entry("max_tokens").or_insert(DEFAULT_MAX_TOKENS.into());
     }
 

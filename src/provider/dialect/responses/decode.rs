@@ -10,7 +10,7 @@ use crate::provider::dialect::usage::OpenAiUsage;
 use crate::provider::fault::Fault;
 use crate::types::{FinishReason, Message, MessageRole, ToolCall, Usage};
 
-/// The items of one reply, in a request.
+/// Reads the items of one reply from an outside program's request.
 pub fn assistant_message(items: Vec<Value>) -> Message {
     let mut assembler = ResponsesAssembler {
         items,
@@ -87,13 +87,13 @@ impl Assembler for ResponsesAssembler {
     fn finish(&mut self) -> Result<(Message, Option<FinishReason>), Fault> {
         let finish_reason = self.finish_reason.take().ok_or_else(cut_short)?;
         let mut message = Message::new(MessageRole::Assistant, "");
-        let (mut said, mut thoughts, mut is_plain) = (Vec::new(), Vec::new(), true);
+        let (mut message_texts, mut thoughts, mut is_plain) = (Vec::new(), Vec::new(), true);
         for item in &self.items {
             let field = |name: &str| into_text(item[name].clone());
             match item["type"].as_str().unwrap_or("message") {
                 "message" => {
                     is_plain &= item["phase"].is_null() && message.tool_calls.is_empty();
-                    said.push(texts(&item["content"]).collect::<String>());
+                    message_texts.push(texts(&item["content"]).collect::<String>());
                 }
                 "function_call" => message.tool_calls.push(ToolCall {
                     id: field("call_id"),
@@ -113,7 +113,7 @@ impl Assembler for ResponsesAssembler {
                 _ => is_plain = false,
             }
         }
-        message.content = said.join("\n\n").into();
+        message.content = message_texts.join("\n\n").into();
         message.reasoning = (!thoughts.is_empty()).then(|| thoughts.join("\n\n"));
         if !is_plain {
             Dialect::Responses.save_state(std::mem::take(&mut self.items).into(), &mut message);
@@ -123,7 +123,7 @@ impl Assembler for ResponsesAssembler {
 }
 
 impl ResponsesAssembler {
-    /// Takes the final response. `status` stands in if it names none.
+    /// Takes the final response. `status` is used if it has none of its own.
     fn end(&mut self, response: Response, status: &str) -> Result<(), Fault> {
         self.usage = response.usage.map(Usage::from).unwrap_or_default();
         if let Some(error) = &response.error {

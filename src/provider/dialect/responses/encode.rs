@@ -13,27 +13,27 @@ pub fn write(body: &mut Body, messages: &[Arc<Message>], tools: &[ToolSpec]) {
     let mut input = Vec::with_capacity(messages.len());
     for message in messages {
         if let Some(saved) = Dialect::Responses.saved_state(message).and_then(Value::as_array) {
-            input.extend(saved.iter().map(Item::Saved));
+            input.extend(saved.iter().map(InputItem::Saved));
         } else if let Some(call_id) = &message.tool_call_id {
-            input.push(Item::FunctionCallOutput { call_id, output: content(message) });
+            input.push(InputItem::FunctionCallOutput { call_id, output: content(message) });
         } else {
             if message.tool_calls.is_empty() || !message.text().is_empty() {
-                input.push(Item::Message { role: message.role, content: content(message) });
+                input.push(InputItem::Message { role: message.role, content: content(message) });
             }
             input.extend(message.tool_calls.iter().map(|ToolCall { id, name, arguments }| {
-                Item::FunctionCall { call_id: id, name, arguments }
+                InputItem::FunctionCall { call_id: id, name, arguments }
             }));
         }
     }
     body.field("input", input);
     if !tools.is_empty() {
-        body.field("tools", List(tools.iter().map(|spec| SentTool { spec, strict: false })));
+        body.field("tools", List(tools.iter().map(|spec| WireTool { spec, strict: false })));
     }
 }
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
-struct SentTool<'a> {
+struct WireTool<'a> {
     #[serde(flatten)]
     spec: &'a ToolSpec,
     /// On by default in this dialect alone, where it would make optional parameters required.
@@ -42,10 +42,10 @@ struct SentTool<'a> {
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Item<'a> {
+enum InputItem<'a> {
     Message {
         role: MessageRole,
-        content: Sent<'a>,
+        content: WireContent<'a>,
     },
     FunctionCall {
         call_id: &'a str,
@@ -54,7 +54,7 @@ enum Item<'a> {
     },
     FunctionCallOutput {
         call_id: &'a str,
-        output: Sent<'a>,
+        output: WireContent<'a>,
     },
     #[serde(untagged)]
     Saved(&'a Value),
@@ -62,29 +62,29 @@ enum Item<'a> {
 
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Sent<'a> {
+enum WireContent<'a> {
     Text(&'a str),
-    Parts(Vec<SentPart<'a>>),
+    Parts(Vec<WirePart<'a>>),
 }
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum SentPart<'a> {
+enum WirePart<'a> {
     InputText { text: &'a str },
     OutputText { text: &'a str },
     InputImage { image_url: &'a str, detail: &'a str },
 }
 
-fn content<'a>(message: &'a Message) -> Sent<'a> {
+fn content<'a>(message: &'a Message) -> WireContent<'a> {
     let part = |part: &'a Part| match part {
         Part::Text { text } if message.role == MessageRole::Assistant => {
-            SentPart::OutputText { text }
+            WirePart::OutputText { text }
         }
-        Part::Text { text } => SentPart::InputText { text },
-        Part::Image { url } => SentPart::InputImage { image_url: url, detail: "auto" },
+        Part::Text { text } => WirePart::InputText { text },
+        Part::Image { url } => WirePart::InputImage { image_url: url, detail: "auto" },
     };
     match &message.content {
-        Content::Text(text) => Sent::Text(text),
-        Content::Parts(parts) => Sent::Parts(parts.iter().map(part).collect()),
+        Content::Text(text) => WireContent::Text(text),
+        Content::Parts(parts) => WireContent::Parts(parts.iter().map(part).collect()),
     }
 }

@@ -15,7 +15,7 @@ use super::body::{Body, nest, rename};
 use super::codec::Codec;
 use super::conversation::Conversation;
 use super::respond::named_event;
-use crate::provider::client::Client;
+use crate::provider::client::ClientSettings;
 use crate::provider::reply::Reply;
 use crate::provider::route::Route;
 use crate::types::{FinishReason, Message, Object, ToolSpec};
@@ -23,18 +23,19 @@ use crate::types::{FinishReason, Message, Object, ToolSpec};
 pub struct Responses;
 
 impl Codec for Responses {
-    fn translate_sampling(&self, fields: &mut Object, _: &Route, _: &Client) {
+    fn translate_sampling(&self, fields: &mut Object, _: &Route, _: &ClientSettings) {
         rename(fields, "max_tokens", "max_output_tokens");
         nest(fields, "reasoning_effort", "reasoning", "effort");
         nest(fields, "verbosity", "text", "verbosity");
     }
 
-    fn add_defaults(&self, fields: &mut Object, route: &Route, _: &Client) {
+    fn add_defaults(&self, fields: &mut Object, route: &Route, _: &ClientSettings) {
         fields.entry("store").or_insert(false.into());
         // Models that do not reason refuse to be asked for it.
         let name = route.model.rsplit('/').next().unwrap_or_default();
-        let reasons = ["gpt-5", "o1", "o3", "o4"].iter().any(|family| name.starts_with(family));
-        if fields.contains_key("reasoning") || (reasons && !name.contains("-chat")) {
+        let is_reasoning_family =
+            ["gpt-5", "o1", "o3", "o4"].iter().any(|family| name.starts_with(family));
+        if fields.contains_key("reasoning") || (is_reasoning_family && !name.contains("-chat")) {
             fields.entry("include").or_insert(json!(["reasoning.encrypted_content"]));
         }
     }
