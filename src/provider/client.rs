@@ -177,7 +177,7 @@ impl ClientSettings {
 fn variable(table: &Table, key: &str) -> Result<Option<String>, Invalid> {
     let name = table.get::<String>(key)?.filter(|name| !name.is_empty());
     let is_name = |name: &str| name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
-    if !name.as_deref().is_none_or(is_name) {
+    if name.as_deref().is_some_and(|name| !is_name(name)) {
         let problem = "must be the name of an environment variable, such as MY_API_KEY, \
                        not the secret itself";
         return Err(table.invalid(key, problem));

@@ -93,7 +93,9 @@ impl Credentials {
 
     fn variable(&mut self, name: &str, env: EnvLookup) -> Option<String> {
         let value = env(name);
-        self.unset.extend(value.is_none().then(|| name.to_owned()));
+        if value.is_none() {
+            self.unset.push(name.to_owned());
+        }
         value
     }
 }
@@ -128,11 +130,13 @@ impl Connection {
         if let Some(forwarded) = forwarded {
             reader = reader.copying(forwarded.format.is_streamed);
         }
-        let mut reply = match self.wants_tokens {
-            true => self.send_with_tokens(&body, forwarded).await?,
-            false => self.pool.send(self.post(body, forwarded), reader, self.timeouts).await?,
+        let mut reply = if self.wants_tokens {
+            self.send_with_tokens(&body, forwarded).await?
+        } else {
+            self.pool.send(self.post(body, forwarded), reader, self.timeouts).await?
         };
         let secrets = &self.credentials.secrets;
+        // Without the provider's bytes, the program gets a response written from the masked message.
         reply.response.take_if(|response| secrets.are_in(response, &reply.message));
         let unmasked = reply.tokens.is_some().then(|| reply.message.clone());
         secrets.scrub_reply(&mut reply.message);
@@ -210,9 +214,8 @@ impl Connection {
         if let Some(Forwarded { caller, format, .. }) = forwarded {
             // One odd request from a program must not stop a run whose other calls succeed.
             let is_its_own = matches!(fault.cause, Cause::Setting(_) | Cause::NotFound);
-            if kind == ErrorKind::Fatal
-                && (*caller == Caller::Script || is_its_own && history.has_replied)
-            {
+            let is_isolated = is_its_own && history.has_replied;
+            if kind == ErrorKind::Fatal && (*caller == Caller::Script || is_isolated) {
                 kind = ErrorKind::Rejected;
             }
             if fault.cause == Cause::NotFound {
@@ -222,7 +225,9 @@ impl Connection {
         }
         let retry = match (fault.should_retry, kind) {
             (Some(false), _) => Retry::Never,
-            (Some(true), ErrorKind::Rejected) => Retry::Normal(fault.wait.min(Some(MAX_WAIT))),
+            (Some(true), ErrorKind::Rejected) => {
+                Retry::Normal(fault.wait.map(|wait| wait.min(MAX_WAIT)))
+            }
             _ => retry,
         };
         self.credentials.secrets.scrub_error(&mut fault.detail);
@@ -244,7 +249,9 @@ impl Connection {
         let normal = Retry::Normal(fault.wait);
         let stop = |advice: &str| (Fatal, Retry::Never, advice.to_owned());
         match fault.cause {
-            Cause::RateLimited | Cause::Broken if fault.wait > Some(MAX_WAIT) => {
+            Cause::RateLimited | Cause::Broken
+                if fault.wait.is_some_and(|wait| wait > MAX_WAIT) =>
+            {
                 let minutes = fault.wait.unwrap_or_default().as_secs().div_ceil(60);
                 stop(&format!("It asks for a wait of {minutes} minutes; resume after that"))
             }

@@ -139,12 +139,17 @@ impl InterceptedRequest {
         if self.reply_format().omits_usage() {
             chat::request_usage_chunk(&mut changes);
         }
-        let is_merged = |name: &str| name != "tool_choice" && changes[name].is_object();
-        let own_table = |name: &String| {
-            let own = self.fields.get(name).filter(|_| is_merged(name))?;
-            Some((name.clone(), serde_json::from_str(own.get()).ok()?))
-        };
-        let mut merged: Object = changes.keys().filter_map(own_table).collect();
+        let mut merged = Object::new();
+        for (name, change) in &changes {
+            // Two tool choices do not combine into a valid one.
+            if name != "tool_choice"
+                && change.is_object()
+                && let Some(own) = self.fields.get(name)
+                && let Ok(own) = serde_json::from_str(own.get())
+            {
+                merged.insert(name.clone(), own);
+            }
+        }
         overlay(&mut merged, changes);
 
         let is_agent = self.forwarded.caller == Caller::Agent;

@@ -128,7 +128,9 @@ impl Model {
         };
         self.price(&mut reply.usage);
         permit.finish(CallOutcome::Replied(reply.usage));
-        if let Some(Forwarded { format, .. }) = forwarded.filter(|_| reply.response.is_none()) {
+        if let Some(Forwarded { format, .. }) = forwarded
+            && reply.response.is_none()
+        {
             reply.response =
                 Some(format.dialect.respond(self.name(), &reply, format.is_streamed).into());
         }

@@ -112,15 +112,18 @@ impl Models {
         let is_runs_endpoint = endpoint == run.endpoint() || (route.is_none() && is_runs_model);
         // Another endpoint, such as a simulated user's, need not be able to give tokens.
         let inherits_tokens = is_runs_endpoint || (run.endpoint().is_none() && route.is_some());
-        let tokens = own_client.tokens.or(run.client.tokens.filter(|_| inherits_tokens));
-        let mut client = own_client.over(if is_runs_endpoint {
-            run.client.clone()
-        } else {
-            run.client.without_endpoint()
-        });
-        client.tokens = tokens.filter(|_| purpose == Purpose::Agent);
+        let tokens = match (purpose, own_client.tokens) {
+            (Purpose::Agent, None) if inherits_tokens => run.client.tokens,
+            (Purpose::Agent, own) => own,
+            _ => None,
+        };
+        let inherited =
+            if is_runs_endpoint { run.client.clone() } else { run.client.without_endpoint() };
+        let mut client = own_client.over(inherited);
+        client.tokens = tokens;
         tokens::check(&name, route.as_ref(), &client)?;
-        let prices = own_prices.or(run.prices.filter(|_| is_runs_model && is_runs_endpoint));
+        let inherited_prices = if is_runs_model && is_runs_endpoint { run.prices } else { None };
+        let prices = own_prices.or(inherited_prices);
 
         let backend = match route {
             Some(route) => self.remote(purpose, &name, route, &client, &sampling)?,
@@ -171,9 +174,9 @@ impl Models {
         let credentials = Credentials::gather(&route, &client.endpoint, self.0.env)?;
         self.0.secrets.write().include(&credentials.secrets);
         let mut shared = self.shared();
-        shared
-            .unset
-            .extend(credentials.unset.iter().map(|var| ((purpose, var.clone()), name.to_owned())));
+        for var in &credentials.unset {
+            shared.unset.insert((purpose, var.clone()), name.to_owned());
+        }
 
         let id = (route.base_url.clone(), timeouts.connect);
         let pool = match shared.pools.get(&id) {

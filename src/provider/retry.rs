@@ -34,12 +34,15 @@ impl Retry {
             // The throttle spaces these out already.
             Self::Contended(asked) => (max_retries.saturating_add(CONTENDED_RETRIES), asked, 0),
         };
+        if max_retries == 0 || retries_so_far >= allowed {
+            return None;
+        }
         // Jitter spreads out calls that failed together. It never shortens a requested wait.
         let delay = match asked {
             Some(asked) => asked.mul_f64(1.0 + 0.1 * fastrand::f64()),
             None => backoff(FIRST_BACKOFF, step).mul_f64(1.0 - 0.25 * fastrand::f64()),
         };
-        (max_retries > 0 && retries_so_far < allowed).then_some(delay)
+        Some(delay)
     }
 }
 

@@ -21,13 +21,44 @@ pub enum Vendor {
     Ollama,
 }
 
-/// Each vendor's prefix, base URL and key variable.
-const VENDORS: [(Vendor, &str, &str, Option<&str>); 5] = [
-    (Vendor::OpenAi, "openai/", "https://api.openai.com/v1", Some(OPENAI_KEY)),
-    (Vendor::Anthropic, "anthropic/", "https://api.anthropic.com/v1", Some("ANTHROPIC_API_KEY")),
-    (Vendor::OpenRouter, "openrouter/", "https://openrouter.ai/api/v1", Some("OPENROUTER_API_KEY")),
-    (Vendor::DeepSeek, "deepseek/", "https://api.deepseek.com/v1", Some("DEEPSEEK_API_KEY")),
-    (Vendor::Ollama, "ollama/", "http://127.0.0.1:11434/v1", None),
+struct VendorDefaults {
+    vendor: Vendor,
+    prefix: &'static str,
+    base_url: &'static str,
+    key_var: Option<&'static str>,
+}
+
+const VENDORS: [VendorDefaults; 5] = [
+    VendorDefaults {
+        vendor: Vendor::OpenAi,
+        prefix: "openai/",
+        base_url: "https://api.openai.com/v1",
+        key_var: Some(OPENAI_KEY),
+    },
+    VendorDefaults {
+        vendor: Vendor::Anthropic,
+        prefix: "anthropic/",
+        base_url: "https://api.anthropic.com/v1",
+        key_var: Some("ANTHROPIC_API_KEY"),
+    },
+    VendorDefaults {
+        vendor: Vendor::OpenRouter,
+        prefix: "openrouter/",
+        base_url: "https://openrouter.ai/api/v1",
+        key_var: Some("OPENROUTER_API_KEY"),
+    },
+    VendorDefaults {
+        vendor: Vendor::DeepSeek,
+        prefix: "deepseek/",
+        base_url: "https://api.deepseek.com/v1",
+        key_var: Some("DEEPSEEK_API_KEY"),
+    },
+    VendorDefaults {
+        vendor: Vendor::Ollama,
+        prefix: "ollama/",
+        base_url: "http://127.0.0.1:11434/v1",
+        key_var: None,
+    },
 ];
 const OPENAI_KEY: &str = "OPENAI_API_KEY";
 const OPENAI_URL: &str = "OPENAI_BASE_URL";
@@ -51,11 +82,11 @@ impl Route {
         env: EnvLookup,
     ) -> Result<Option<Self>, Invalid> {
         let from_env = env(OPENAI_URL).map(|url| BaseUrl::parse(&url));
-        let prefixed = VENDORS.iter().find_map(|row| Some((row, name.strip_prefix(row.1)?)));
+        let prefixed = VENDORS.iter().find_map(|row| Some((row, name.strip_prefix(row.prefix)?)));
         let (base_url, model) = match (base_url, prefixed, from_env.clone()) {
             (Some(url), ..) => (Ok(url.clone()), name),
-            (_, Some(((Vendor::OpenAi, ..), rest)), Some(url)) => (url, rest),
-            (_, Some(((_, _, url, _), rest)), _) => (BaseUrl::parse(url), rest),
+            (_, Some((row, rest)), Some(url)) if row.vendor == Vendor::OpenAi => (url, rest),
+            (_, Some((row, rest)), _) => (BaseUrl::parse(row.base_url), rest),
             (_, None, Some(url)) => (url, name),
             (None, None, None) => return Ok(None),
         };
@@ -65,9 +96,9 @@ impl Route {
         // The address decides which key may be sent, whatever the name says.
         let is_here =
             |url: &str| Url::parse(url).is_ok_and(|url| url.origin() == base_url.0.origin());
-        let vendor = VENDORS.iter().find(|row| is_here(row.2));
+        let vendor = VENDORS.iter().find(|row| is_here(row.base_url));
         let is_from_env = from_env.is_some_and(|url| url.as_ref() == Ok(&base_url));
-        let own_key = vendor.and_then(|row| row.3);
+        let own_key = vendor.and_then(|row| row.key_var);
         let key_var = match own_key {
             Some(var) if !is_from_env || env(var).is_some() => Some(var),
             _ if is_from_env && env(OPENAI_KEY).is_some() => Some(OPENAI_KEY),
@@ -76,7 +107,7 @@ impl Route {
         Ok(Some(Self {
             base_url,
             model: model.to_owned(),
-            vendor: vendor.map(|row| row.0),
+            vendor: vendor.map(|row| row.vendor),
             key_var,
         }))
     }
@@ -98,8 +129,11 @@ pub fn sdk_client_config(model: &str, dialect: Dialect) -> Value {
         ),
         Dialect::Chat | Dialect::Responses => (OPENAI_URL, &[OPENAI_KEY][..], Vendor::OpenAi),
     };
-    let own = VENDORS.iter().find(|row| row.0 == vendor).filter(|_| !has_prefix(model));
-    match env(url_var).or(own.map(|row| row.2.to_owned())) {
+    let vendor_url = match VENDORS.iter().find(|row| row.vendor == vendor) {
+        Some(row) if !has_prefix(model) => Some(row.base_url.to_owned()),
+        _ => None,
+    };
+    match env(url_var).or(vendor_url) {
         Some(url) => {
             json!({"base_url": url, "api_key_var": key_vars.iter().find(|var| env(var).is_some())})
         }
@@ -108,12 +142,12 @@ pub fn sdk_client_config(model: &str, dialect: Dialect) -> Value {
 }
 
 pub fn has_prefix(model: &str) -> bool {
-    VENDORS.iter().any(|row| model.starts_with(row.1))
+    VENDORS.iter().any(|row| model.starts_with(row.prefix))
 }
 
 /// The prefixes that select a vendor, for messages.
 pub fn prefixes() -> String {
-    VENDORS.map(|row| row.1).join(", ")
+    VENDORS.map(|row| row.prefix).join(", ")
 }
 
 /// An `http(s)` URL that holds no secret and so may be stored and shown.

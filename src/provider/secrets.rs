@@ -25,7 +25,9 @@ impl Secrets {
         if secret.len() >= MIN_IN_ERRORS {
             self.0.push(secret.to_owned());
             // Some JSON encoders escape slashes, and a body that cannot be parsed is quoted as is.
-            self.0.extend(secret.contains('/').then(|| secret.replace('/', "\\/")));
+            if secret.contains('/') {
+                self.0.push(secret.replace('/', "\\/"));
+            }
             self.sort_longest_first();
         }
     }
@@ -36,26 +38,36 @@ impl Secrets {
     }
 
     pub fn scrub_error(&self, text: &mut String) {
-        self.0.iter().for_each(|secret| mask(text, secret));
+        for secret in &self.0 {
+            mask(text, secret);
+        }
     }
 
     /// Whether `response`, which was read as `message`, holds a secret. A stream can hold one in
     /// pieces, which only the message shows.
     pub fn are_in(&self, response: &[u8], message: &Message) -> bool {
-        self.distinctive().next().is_some() && {
-            let (text, mut scrubbed) = (String::from_utf8_lossy(response), message.clone());
-            self.scrub_reply(&mut scrubbed);
-            scrubbed != *message || self.distinctive().any(|secret| text.contains(secret))
+        if self.distinctive().next().is_none() {
+            return false;
         }
+        let (text, mut scrubbed) = (String::from_utf8_lossy(response), message.clone());
+        self.scrub_reply(&mut scrubbed);
+        scrubbed != *message || self.distinctive().any(|secret| text.contains(secret))
     }
 
     pub fn scrub_reply(&self, message: &mut Message) {
         self.scrub_content(&mut message.content);
         for secret in self.distinctive() {
-            let calls = message.tool_calls.iter_mut();
-            let texts = calls.flat_map(|call| [&mut call.id, &mut call.name, &mut call.arguments]);
-            texts.chain(&mut message.reasoning).for_each(|text| mask(text, secret));
-            message.provider_state.iter_mut().for_each(|state| mask_value(state, secret));
+            for call in &mut message.tool_calls {
+                for text in [&mut call.id, &mut call.name, &mut call.arguments] {
+                    mask(text, secret);
+                }
+            }
+            if let Some(reasoning) = &mut message.reasoning {
+                mask(reasoning, secret);
+            }
+            for state in &mut message.provider_state {
+                mask_value(state, secret);
+            }
         }
     }
 
@@ -63,16 +75,20 @@ impl Secrets {
         for secret in self.distinctive() {
             match content {
                 Content::Text(text) => mask(text, secret),
-                Content::Parts(parts) => parts.iter_mut().for_each(|part| match part {
-                    Part::Text { text } | Part::Image { url: text } => mask(text, secret),
-                }),
+                Content::Parts(parts) => {
+                    for Part::Text { text } | Part::Image { url: text } in parts {
+                        mask(text, secret);
+                    }
+                }
             }
         }
     }
 
     pub fn scrub_object(&self, object: &mut Object) {
         for secret in self.distinctive() {
-            object.values_mut().for_each(|value| mask_value(value, secret));
+            for value in object.values_mut() {
+                mask_value(value, secret);
+            }
         }
     }
 
@@ -84,11 +100,15 @@ impl Secrets {
                 failures.extend(trace.error.iter_mut().chain(&mut trace.retried));
                 let details = trace.scores.iter_mut().filter_map(|score| score.detail.as_mut());
                 let values = details.chain(trace.state.values_mut()).chain(trace.info.values_mut());
-                values.for_each(|value| mask_value(value, secret));
+                for value in values {
+                    mask_value(value, secret);
+                }
             }
             for failure in failures {
                 mask(&mut failure.message, secret);
-                failure.traceback.iter_mut().for_each(|traceback| mask(traceback, secret));
+                if let Some(traceback) = &mut failure.traceback {
+                    mask(traceback, secret);
+                }
             }
         }
     }
@@ -116,8 +136,16 @@ fn mask(text: &mut String, secret: &str) {
 fn mask_value(value: &mut Value, secret: &str) {
     match value {
         Value::String(text) => mask(text, secret),
-        Value::Array(items) => items.iter_mut().for_each(|item| mask_value(item, secret)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| mask_value(field, secret)),
+        Value::Array(items) => {
+            for item in items {
+                mask_value(item, secret);
+            }
+        }
+        Value::Object(fields) => {
+            for field in fields.values_mut() {
+                mask_value(field, secret);
+            }
+        }
         _ => {}
     }
 }
@@ -132,7 +160,9 @@ mod tests {
     #[test]
     fn credentials_are_masked_and_ordinary_words_are_left_in_replies() {
         let mut secrets = Secrets::default();
-        ["Bearer tok-12345678", "evaluation", "1"].iter().for_each(|value| secrets.add(value));
+        for value in ["Bearer tok-12345678", "evaluation", "1"] {
+            secrets.add(value);
+        }
         let said = "1 evaluation of tok-12345678";
 
         let mut message = Message::new(MessageRole::Assistant, said);

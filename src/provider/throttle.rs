@@ -96,8 +96,10 @@ impl Throttle {
     pub fn limit(&self, requests: Option<NonZeroU64>, tokens: Option<NonZeroU64>) {
         let state = &mut *self.state();
         for (bucket, limit) in [(&mut state.requests, requests), (&mut state.tokens, tokens)] {
-            let both = bucket.take().into_iter().chain(limit.map(TokenBucket::per_minute));
-            *bucket = both.min_by(|a, b| a.per_second.total_cmp(&b.per_second));
+            let Some(new) = limit.map(TokenBucket::per_minute) else { continue };
+            if bucket.as_ref().is_none_or(|old| new.per_second < old.per_second) {
+                *bucket = Some(new);
+            }
         }
     }
 
@@ -169,8 +171,12 @@ impl ThrottleState {
             return Err(Some(ready));
         }
         let charged = input_tokens as f64 + self.mean_output;
-        self.requests.iter_mut().for_each(|bucket| bucket.take(1.0, now));
-        self.tokens.iter_mut().for_each(|bucket| bucket.take(charged, now));
+        if let Some(bucket) = &mut self.requests {
+            bucket.take(1.0, now);
+        }
+        if let Some(bucket) = &mut self.tokens {
+            bucket.take(charged, now);
+        }
         self.in_flight += 1;
         Ok(charged)
     }
@@ -185,14 +191,19 @@ impl ThrottleState {
             }
             CallOutcome::Replied(usage) => {
                 self.recover();
-                usage.output_tokens.map_or(charged, |output| {
-                    self.mean_output +=
-                        (output as f64 - self.mean_output) / self.replies.min(16) as f64;
-                    usage.total_tokens() as f64
-                })
+                match usage.output_tokens {
+                    Some(output) => {
+                        let window = self.replies.min(16) as f64;
+                        self.mean_output += (output as f64 - self.mean_output) / window;
+                        usage.total_tokens() as f64
+                    }
+                    None => charged,
+                }
             }
         };
-        self.tokens.iter_mut().for_each(|bucket| bucket.take(spent - charged, now));
+        if let Some(bucket) = &mut self.tokens {
+            bucket.take(spent - charged, now);
+        }
     }
 
     fn back_off(&mut self, wait: Option<Duration>, now: Instant) {
@@ -293,7 +304,9 @@ mod tests {
     async fn concurrency_falls_to_what_the_provider_takes_and_recovers() {
         let throttle = throttle(0, 0);
         let mut permits = admit_all(&throttle);
-        permits.drain(3..).for_each(|permit| permit.finish(CallOutcome::RateLimited(None)));
+        for permit in permits.drain(3..) {
+            permit.finish(CallOutcome::RateLimited(None));
+        }
         drop(permits);
         let round = || admit_all(&throttle).into_iter().map(|p| p.finish(replied(1, 1))).count();
         let sizes: Vec<_> = std::iter::repeat_with(round).take(10).collect();
@@ -312,7 +325,9 @@ mod tests {
     async fn the_endpoint_pauses_when_it_refuses_everything() {
         let (throttle, start) = (throttle(0, 0), Instant::now());
         let refusal = CallOutcome::RateLimited(Some(Duration::from_secs(20)));
-        admit_all(&throttle).into_iter().for_each(|permit| permit.finish(refusal));
+        for permit in admit_all(&throttle) {
+            permit.finish(refusal);
+        }
         let permit = throttle.admit(1).await;
         assert_eq!((start.elapsed().as_secs(), throttle.pauses()), (20, 1));
         permit.finish(replied(1, 1));

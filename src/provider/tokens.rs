@@ -48,9 +48,11 @@ struct TokenLogprob {
 
 /// Refuses settings under which no server could give tokens. A simulated model has no `route`.
 pub fn check(model: &str, route: Option<&Route>, client: &ClientSettings) -> Result<(), Invalid> {
+    if client.tokens != Some(true) {
+        return Ok(());
+    }
     let dialect = route.map(|route| client.endpoint.dialect.unwrap_or(route.default_dialect()));
     let problem = match dialect {
-        _ if client.tokens != Some(true) => return Ok(()),
         Some(Dialect::Chat) if !client.stream() => return Ok(()),
         Some(Dialect::Chat) => "`client.tokens` needs whole replies; turn `client.stream` off",
         _ => ADVICE,

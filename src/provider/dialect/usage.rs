@@ -49,8 +49,10 @@ impl From<OpenAiUsage> for Usage {
         let input = wire.prompt_tokens_details.or(wire.input_tokens_details).unwrap_or_default();
         let output =
             wire.completion_tokens_details.or(wire.output_tokens_details).unwrap_or_default();
-        let upstream = wire.cost_details["upstream_inference_cost"].as_f64();
-        let upstream = upstream.filter(|_| wire.is_byok == true).unwrap_or(0.0);
+        let upstream = match wire.cost_details["upstream_inference_cost"].as_f64() {
+            Some(cost) if wire.is_byok == true => cost,
+            _ => 0.0,
+        };
         let mut usage = Self {
             input_tokens: wire.prompt_tokens.0.or(wire.input_tokens.0),
             cached_tokens: input.cached_tokens.0.or(wire.prompt_cache_hit_tokens.0),
@@ -58,11 +60,11 @@ impl From<OpenAiUsage> for Usage {
             reasoning_tokens: output.reasoning_tokens.0.or(wire.reasoning_tokens.0),
             cost: wire.cost.as_f64().map(|cost| cost + upstream).filter(|cost| *cost >= 0.0),
         };
-        match usage.input_tokens.zip(usage.output_tokens) {
-            // A server that does not count says this, and no request has no tokens.
-            Some((0, 0)) => usage = Self { cost: usage.cost, ..Self::default() },
-            // Some count reasoning in the total alone.
-            Some((sent, written))
+        match (usage.input_tokens, usage.output_tokens) {
+            // Every request has some tokens, so two zeros mean that the server does not count.
+            (Some(0), Some(0)) => usage = Self { cost: usage.cost, ..Self::default() },
+            // Some servers include reasoning tokens in the total, but not in the output.
+            (Some(sent), Some(written))
                 if let Some(reasoning) = usage.reasoning_tokens
                     && wire.total_tokens.0 == Some(sent + written + reasoning) =>
             {

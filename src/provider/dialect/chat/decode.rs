@@ -138,14 +138,17 @@ impl Assembler for ChatAssembler {
         let Self { content, reasoning, has_short_name, details, calls, .. } = self;
         let mut message = Message::new(MessageRole::Assistant, std::mem::take(content));
         let mut saved = Object::new();
-        message.reasoning = reasoning.take().or_else(|| {
-            let texts = details
+        message.reasoning = reasoning.take();
+        if message.reasoning.is_none() {
+            let text: String = details
                 .iter()
-                .filter_map(|part| part["text"].as_str().or(part["summary"].as_str()));
-            let text: String = texts.collect();
+                .filter_map(|part| part["text"].as_str().or(part["summary"].as_str()))
+                .collect();
             *has_short_name = !text.is_empty();
-            has_short_name.then_some(text)
-        });
+            if !text.is_empty() {
+                message.reasoning = Some(text);
+            }
+        }
         if *has_short_name {
             saved.insert("reasoning_field".into(), "reasoning".into());
         }
@@ -184,39 +187,55 @@ impl ChatAssembler {
         if let Some(reason) = choice.finish_reason.filter(|reason| !reason.is_empty()) {
             self.finish_reason = Some(reason);
         }
-        let (first, second) = if self.is_streamed {
-            (choice.delta, choice.message)
+        let delta = if self.is_streamed {
+            choice.delta.or(choice.message)
         } else {
-            (choice.message, choice.delta)
+            choice.message.or(choice.delta)
         };
-        first.or(second).map_or(Ok(()), |delta| self.add_delta(delta))
+        match delta {
+            Some(delta) => self.add_delta(delta),
+            None => Ok(()),
+        }
     }
 
     fn add_delta(&mut self, delta: Delta) -> Result<(), Fault> {
         self.has_message = true;
         match delta.content {
             Value::String(text) if self.content.is_empty() => self.content = text,
-            Value::Array(parts) => parts.iter().for_each(|part| self.add_part(part)),
+            Value::Array(parts) => {
+                for part in &parts {
+                    self.add_part(part);
+                }
+            }
             other => self.content += &into_text(other),
         }
         self.content.extend(delta.refusal);
         // DeepSeek wants even an empty `reasoning_content` back.
         let short = delta.reasoning.as_str().filter(|text| !text.is_empty());
         let long = delta.reasoning_content.as_deref();
-        if let Some(text) = long.filter(|text| !text.is_empty()).or(short).or(long) {
+        let text = match long {
+            Some("") | None => short.or(long),
+            Some(_) => long,
+        };
+        if let Some(text) = text {
             self.has_short_name |= long.is_none();
             self.reasoning.get_or_insert_default().push_str(text);
         }
-        delta.reasoning_details.into_iter().flatten().for_each(|detail| self.add_detail(detail));
-        let legacy = delta.function_call.filter(|_| delta.tool_calls.is_none());
-        let legacy =
-            legacy.map(|function| CallDelta { function: Some(function), ..CallDelta::default() });
-        delta
-            .tool_calls
-            .into_iter()
-            .flatten()
-            .chain(legacy)
-            .try_for_each(|call| self.add_call(call))
+        for detail in delta.reasoning_details.unwrap_or_default() {
+            self.add_detail(detail);
+        }
+        let calls = match (delta.tool_calls, delta.function_call) {
+            (Some(calls), _) => calls,
+            // The older form of a single call.
+            (None, Some(function)) => {
+                vec![CallDelta { function: Some(function), ..CallDelta::default() }]
+            }
+            (None, None) => Vec::new(),
+        };
+        for call in calls {
+            self.add_call(call)?;
+        }
+        Ok(())
     }
 
     fn add_part(&mut self, part: &Value) {

@@ -59,8 +59,11 @@ pub fn write_reply(model: &str, Reply { message, finish_reason, usage, .. }: &Re
 pub fn write_stream(mut whole: Value) -> String {
     let (mut choice, usage) = (whole["choices"][0].take(), whole["usage"].take());
     let mut delta = choice["message"].take();
-    let calls = delta.get_mut("tool_calls").and_then(Value::as_array_mut);
-    calls.into_iter().flatten().zip(0..).for_each(|(call, at)| call["index"] = json!(at));
+    if let Some(Value::Array(calls)) = delta.get_mut("tool_calls") {
+        for (index, call) in calls.iter_mut().enumerate() {
+            call["index"] = json!(index);
+        }
+    }
     let chunk = |choices: Value, usage: &Value| {
         let fields = json!({"object": "chat.completion.chunk", "choices": choices, "usage": usage});
         format!("data: {}\n\n", with(&whole, fields))

@@ -82,7 +82,10 @@ impl Assembler for MessagesAssembler {
             )));
         };
         (self.stop_reason, self.is_complete) = (reply.stop_reason, true);
-        content.into_iter().enumerate().try_for_each(|(index, block)| self.start(index, block))
+        for (index, block) in content.into_iter().enumerate() {
+            self.start(index, block)?;
+        }
+        Ok(())
     }
 
     fn event(&mut self, data: &str) -> Result<bool, Fault> {
@@ -149,8 +152,10 @@ impl Assembler for MessagesAssembler {
             }
             if let Some(thought) = block["thinking"].as_str().filter(|thought| !thought.is_empty())
             {
-                let earlier = message.reasoning.take().map(|earlier| earlier + "\n\n");
-                message.reasoning = Some(earlier.unwrap_or_default() + thought);
+                message.reasoning = Some(match message.reasoning.take() {
+                    Some(earlier) => earlier + "\n\n" + thought,
+                    None => thought.to_owned(),
+                });
             }
         }
         message.content = text.into();
@@ -204,7 +209,9 @@ impl MessagesAssembler {
         let pieces =
             [("text", delta.text), ("thinking", delta.thinking), ("signature", delta.signature)];
         for (name, piece) in pieces {
-            piece.inspect(|piece| append(block, name, piece));
+            if let Some(piece) = piece {
+                append(block, name, &piece);
+            }
         }
         input.extend(delta.partial_json);
         match (delta.citation, block.get_mut("citations")) {
