@@ -18,6 +18,7 @@ use super::dialect::Reader;
 use super::fault::{Cause, Fault};
 use super::retry::requested_wait;
 use super::route::BaseUrl;
+use crate::config::Invalid;
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
 const MAX_FETCHED_BYTES: usize = 64 << 20;
@@ -46,7 +47,7 @@ pub struct ConnectionPool {
 }
 
 impl ConnectionPool {
-    pub fn new(base_url: &BaseUrl, connect_timeout: Duration) -> Result<Self, String> {
+    pub fn new(base_url: &BaseUrl, connect_timeout: Duration) -> Result<Self, Invalid> {
         // reqwest would drop `Authorization` on the way to another host, but no other header.
         let same_origin = redirect::Policy::custom(|attempt| {
             let stays = attempt.previous().iter().all(|url| url.origin() == attempt.url().origin());
@@ -65,7 +66,9 @@ impl ConnectionPool {
             // Loading the system's roots is slow, and fails in a container that has none.
             builder = builder.tls_certs_only([]);
         }
-        let client = builder.build().map_err(|error| root_cause(&error))?;
+        let client = builder.build().map_err(|error| {
+            Invalid::new(format!("cannot set up connections to {base_url}: {}", root_cause(&error)))
+        })?;
         Ok(Self { client, reached: AtomicBool::new(false) })
     }
 

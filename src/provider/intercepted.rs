@@ -75,26 +75,36 @@ pub enum Caller {
     Script,
 }
 
+/// Why a program's request cannot be read. The message is for the program's author.
+#[derive(Debug, thiserror::Error)]
+pub enum UnreadableRequest {
+    #[error("the body is not a JSON object: {0}")]
+    NotAnObject(serde_json::Error),
+    #[error("`{0}` is nested too deeply, or has a number out of range")]
+    BadField(&'static str),
+    #[error("`{0}` must be a list of messages")]
+    NotAList(&'static str),
+}
+
 impl InterceptedRequest {
-    /// The error is for the program's author.
     pub fn read(
         dialect: Dialect,
         caller: Caller,
         headers: &HeaderMap,
         body: &[u8],
-    ) -> Result<Self, String> {
-        let fields: Fields = serde_json::from_slice(body)
-            .map_err(|error| format!("the body is not a JSON object: {error}"))?;
-        let get = |name: &str| match fields.get(name) {
-            Some(raw) => parse::<Value>(raw.get().as_bytes()).map_err(|_| {
-                format!("`{name}` is nested too deeply, or has a number out of range")
-            }),
+    ) -> Result<Self, UnreadableRequest> {
+        let fields: Fields =
+            serde_json::from_slice(body).map_err(UnreadableRequest::NotAnObject)?;
+        let get = |name: &'static str| match fields.get(name) {
+            Some(raw) => {
+                parse::<Value>(raw.get().as_bytes()).map_err(|_| UnreadableRequest::BadField(name))
+            }
             None => Ok(Value::Null),
         };
         let codec = dialect.codec();
         let (system_field, turns_field) = (codec.system_field(), codec.turns_field());
         let Some(turns) = codec.list_turns(get(turns_field)?) else {
-            return Err(format!("`{turns_field}` must be a list of messages"));
+            return Err(UnreadableRequest::NotAList(turns_field));
         };
         let system = system_field.map(get).transpose()?.unwrap_or_default();
         let Conversation { messages, tools } =

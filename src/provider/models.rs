@@ -181,14 +181,7 @@ impl Models {
         let id = (route.base_url.clone(), timeouts.connect);
         let pool = match shared.pools.get(&id) {
             Some(pool) => pool.clone(),
-            None => Arc::new(ConnectionPool::new(&route.base_url, timeouts.connect).map_err(
-                |cause| {
-                    Invalid::new(format!(
-                        "cannot set up connections to {}: {cause}",
-                        route.base_url
-                    ))
-                },
-            )?),
+            None => Arc::new(ConnectionPool::new(&route.base_url, timeouts.connect)?),
         };
         shared.pools.insert(id, pool.clone());
         let encoder = Encoder::new(dialect, &route, client, sampling);

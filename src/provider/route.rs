@@ -154,17 +154,27 @@ pub fn prefixes() -> String {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct BaseUrl(Url);
 
+/// The message continues a sentence about the key, and never quotes the URL.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum BadBaseUrl {
+    #[error("must be an http:// or https:// URL, such as http://localhost:8000/v1")]
+    NotHttp,
+    #[error(
+        "may not hold a user name, a password or a query, because it is stored with the run; pass \
+         secrets with --client.api-key-var or --client.headers"
+    )]
+    MayHoldSecret,
+}
+
 impl BaseUrl {
-    /// The error continues a sentence about the key, and never quotes the URL.
-    pub fn parse(text: &str) -> Result<Self, &'static str> {
+    pub fn parse(text: &str) -> Result<Self, BadBaseUrl> {
         let mut url = Url::parse(text.trim())
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https"))
-            .ok_or("must be an http:// or https:// URL, such as http://localhost:8000/v1")?;
+            .ok_or(BadBaseUrl::NotHttp)?;
         let has_query = url.query_pairs().any(|(name, _)| name != "api-version");
         if !url.username().is_empty() || url.password().is_some() || has_query {
-            return Err("may not hold a user name, a password or a query, because it is stored \
-                        with the run; pass secrets with --client.api-key-var or --client.headers");
+            return Err(BadBaseUrl::MayHoldSecret);
         }
         // People paste the whole address from a `curl` example.
         let path = url.path().trim_end_matches('/');
