@@ -240,7 +240,8 @@ impl Connection {
         if !advice.is_empty() {
             message = format!("{}. {advice}", message.trim_end_matches('.'));
         }
-        ProviderError { kind, status: fault.status, message, usage: *fault.usage, retry }
+        let Fault { cause, status, usage, .. } = fault;
+        ProviderError { kind, status, message, usage: *usage, cause, retry }
     }
 
     /// What the fault means for the run, whether to retry, and the advice for the user.

@@ -1,5 +1,6 @@
 //! A failed model call, as the rest of rollbook sees it.
 
+use super::fault::Cause;
 use super::retry::Retry;
 use crate::types::{Boundary, Failure, Usage};
 
@@ -12,6 +13,7 @@ pub struct ProviderError {
     pub message: String,
     /// What the provider counted before it failed.
     pub usage: Usage,
+    pub(super) cause: Cause,
     pub(super) retry: Retry,
 }
 

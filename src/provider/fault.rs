@@ -43,6 +43,25 @@ pub enum Cause {
     Setting(&'static str),
 }
 
+impl Cause {
+    /// A few words for the log.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Unreachable => "unreachable",
+            Self::Broken => "server error or broken reply",
+            Self::TimedOut(_) => "timed out",
+            Self::WebPage => "web page",
+            Self::RateLimited => "rate limited",
+            Self::Rejected => "rejected",
+            Self::Overflow => "context overflow",
+            Self::BadKey => "bad key",
+            Self::Quota => "quota spent",
+            Self::NotFound => "not found",
+            Self::Setting(_) => "bad setting",
+        }
+    }
+}
+
 const QUOTA: [&str; 9] = [
     "insufficient_quota",
     "credit_balance_exhausted",

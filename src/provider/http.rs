@@ -9,15 +9,16 @@ use std::time::Duration;
 use bytes::Bytes;
 use jiff::Timestamp;
 use reqwest::header::LOCATION;
-use reqwest::{Client, ClientBuilder, Response, redirect};
+use reqwest::{Client, ClientBuilder, Method, Response, redirect};
 use tokio::time::{Instant, timeout, timeout_at};
+use url::Url;
 
 use super::Reply;
 use super::client::Timeouts;
 use super::dialect::Reader;
 use super::fault::{Cause, Fault};
 use super::retry::requested_wait;
-use super::route::BaseUrl;
+use super::route::{BaseUrl, loggable};
 use crate::config::Invalid;
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
@@ -84,7 +85,9 @@ impl ConnectionPool {
         timeouts: Timeouts,
     ) -> Result<Reply, Fault> {
         let deadlines = Deadlines { timeouts, deadline: Instant::now() + timeouts.total };
-        let mut response = deadlines.bound(self.execute(request, timeouts.connect)).await?;
+        let log = RequestLog::start(&request);
+        let mut response =
+            log.record(deadlines.bound(self.execute(request, timeouts.connect)).await)?;
         if !response.status().is_success() {
             return Err(error_response(response, &deadlines).await);
         }
@@ -104,7 +107,7 @@ impl ConnectionPool {
     /// The body of a short response, if its status is a success.
     pub async fn fetch(&self, request: reqwest::Request, timeouts: Timeouts) -> Option<Vec<u8>> {
         let deadlines = Deadlines { timeouts, deadline: Instant::now() + timeouts.total };
-        let mut response = deadlines.bound(self.client.execute(request)).await.ok()?;
+        let mut response = self.execute_side_request(request, &deadlines).await.ok()?;
         let body = read_prefix(&mut response, &deadlines).await;
         response.status().is_success().then_some(body)
     }
@@ -116,7 +119,7 @@ impl ConnectionPool {
         timeouts: Timeouts,
     ) -> Result<Vec<u8>, Fault> {
         let deadlines = Deadlines { timeouts, deadline: Instant::now() + timeouts.total };
-        let mut response = deadlines.bound(self.client.execute(request)).await?;
+        let mut response = self.execute_side_request(request, &deadlines).await?;
         if !response.status().is_success() {
             return Err(error_response(response, &deadlines).await);
         }
@@ -131,6 +134,15 @@ impl ConnectionPool {
             body.extend_from_slice(&chunk);
         }
         Ok(body)
+    }
+
+    async fn execute_side_request(
+        &self,
+        request: reqwest::Request,
+        deadlines: &Deadlines,
+    ) -> Result<Response, Fault> {
+        let log = RequestLog::start(&request);
+        log.record(deadlines.bound(self.client.execute(request)).await)
     }
 
     /// Sends `request`, and notes as early as it can that the endpoint has been reached.
@@ -152,6 +164,37 @@ impl ConnectionPool {
             }
         }
         response.await
+    }
+}
+
+/// What `-vv` shows of a request.
+struct RequestLog {
+    method: Method,
+    url: Url,
+    started: Instant,
+}
+
+impl RequestLog {
+    fn start(request: &reqwest::Request) -> Self {
+        Self {
+            method: request.method().clone(),
+            url: request.url().clone(),
+            started: Instant::now(),
+        }
+    }
+
+    /// Logs the status, or why there is none, and the time until then. No body has been read yet,
+    /// so a fault's detail is the transport's own and cannot echo a secret.
+    fn record(self, result: Result<Response, Fault>) -> Result<Response, Fault> {
+        tracing::trace!(
+            method = %self.method,
+            url = %loggable(&self.url),
+            status = result.as_ref().ok().map(|response| response.status().as_u16()),
+            error = result.as_ref().err().map(|fault| fault.detail.as_str()),
+            elapsed_ms = self.started.elapsed().as_millis(),
+            "provider request"
+        );
+        result
     }
 }
 

@@ -139,7 +139,17 @@ impl Model {
 
     /// How long to wait before trying again, or `None` to give up.
     pub fn retry_after(&self, error: &ProviderError, retries_so_far: u32) -> Option<Duration> {
-        error.retry.delay(retries_so_far, self.0.max_retries)
+        let delay = error.retry.delay(retries_so_far, self.0.max_retries)?;
+        // Not the error's message: a provider may quote the prompt in it.
+        tracing::debug!(
+            model = self.name(),
+            retry = retries_so_far + 1,
+            cause = error.cause.label(),
+            status = error.status,
+            delay_ms = delay.as_millis(),
+            "retrying a model call"
+        );
+        Some(delay)
     }
 
     fn prepare(&self, body: Vec<u8>, tokens: usize, forwarded: Option<Box<Forwarded>>) -> Request {

@@ -129,8 +129,13 @@ impl Models {
             Some(route) => self.remote(purpose, &name, route, &client, &sampling)?,
             None => Backend::Simulated(Simulated::named(&name, &sampling)?),
         };
-        let new_throttle = || Arc::new(Throttle::new());
-        let throttle = self.shared().throttles.entry(endpoint).or_insert_with(new_throttle).clone();
+        let new_throttle = |url: &Option<BaseUrl>| {
+            Arc::new(Throttle::new(
+                url.as_ref().map_or_else(|| "sim".to_owned(), BaseUrl::loggable),
+            ))
+        };
+        let throttle =
+            self.shared().throttles.entry(endpoint).or_insert_with_key(new_throttle).clone();
         throttle.limit(client.endpoint.requests_per_minute, client.endpoint.tokens_per_minute);
         let (max_retries, secrets) = (client.max_retries(), run.secrets.clone());
         Ok(Model::new(ModelParts { name, backend, throttle, prices, max_retries, secrets }))

@@ -150,6 +150,11 @@ pub fn prefixes() -> String {
     VENDORS.map(|row| row.prefix).join(", ")
 }
 
+/// `url` as it may be logged: without user name, password or query.
+pub fn loggable(url: &Url) -> String {
+    format!("{}{}", url.origin().ascii_serialization(), url.path())
+}
+
 /// An `http(s)` URL that holds no secret and so may be stored and shown.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct BaseUrl(Url);
@@ -194,6 +199,10 @@ impl BaseUrl {
         let mut url = self.0.clone();
         url.set_path(&format!("{base}{version}{}", dialect.path()));
         url
+    }
+
+    pub fn loggable(&self) -> String {
+        loggable(&self.0)
     }
 
     pub fn is_loopback(&self) -> bool {
@@ -283,6 +292,12 @@ mod tests {
             azure.join(Dialect::Chat).as_str(),
             "https://box/openai/chat/completions?api-version=1"
         );
+    }
+
+    #[test]
+    fn a_logged_url_has_no_userinfo_or_query() {
+        let url = Url::parse("https://me:pw@box:8/v1/messages?key=k#part").unwrap();
+        assert_eq!(loggable(&url), "https://box:8/v1/messages");
     }
 
     #[test]

@@ -8,6 +8,7 @@
 //! This is not a library's rate limiter because a call's cost in tokens is known only once it has
 //! ended, and because the bound on concurrency follows the provider's refusals.
 
+use std::mem::discriminant;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,6 +16,7 @@ use std::time::Duration;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
+use tracing::debug;
 
 use super::retry::{MAX_WAIT, backoff};
 use crate::types::Usage;
@@ -28,6 +30,8 @@ const INITIAL_OUTPUT_ESTIMATE: f64 = 256.0;
 
 #[derive(Debug)]
 pub struct Throttle {
+    /// Names the endpoint in the log.
+    endpoint: String,
     /// Callers queue here in order, and only the first watches the state.
     queue: tokio::sync::Mutex<()>,
     /// New calls wait here before they join `queue`, which lets retries overtake them.
@@ -70,8 +74,19 @@ pub enum CallOutcome {
     Unknown,
 }
 
+/// Why a call cannot start yet.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Wait {
+    /// As many calls are in flight as the provider has been seen to take.
+    Concurrency { limit: usize },
+    /// The provider has refused every call.
+    Paused { until: Instant },
+    /// A per-minute limit of the user's is used up.
+    PerMinute { until: Instant },
+}
+
 impl Throttle {
-    pub fn new() -> Self {
+    pub fn new(endpoint: String) -> Self {
         let state = ThrottleState {
             in_flight: 0,
             max_in_flight: usize::MAX,
@@ -85,6 +100,7 @@ impl Throttle {
             mean_output: INITIAL_OUTPUT_ESTIMATE,
         };
         Self {
+            endpoint,
             queue: ().into(),
             new_call_queue: ().into(),
             changed: Notify::new(),
@@ -112,9 +128,11 @@ impl Throttle {
     /// Waits for a turn to retry a call, ahead of new calls.
     pub async fn readmit(self: &Arc<Self>, input_tokens: u64) -> Permit {
         let _first_in_queue = self.queue.lock().await;
+        // A call is woken whenever another ends, so it logs only when its reason to wait changes.
+        let mut logged = None;
         loop {
             let admitted = self.state().admit(input_tokens, Instant::now());
-            match admitted {
+            let wait = match admitted {
                 Ok(charged) => {
                     return Permit {
                         throttle: self.clone(),
@@ -122,9 +140,16 @@ impl Throttle {
                         outcome: CallOutcome::Unknown,
                     };
                 }
-                Err(None) => self.changed.notified().await,
-                Err(Some(ready)) => tokio::select! {
-                    () = sleep_until(ready) => {}
+                Err(wait) => wait,
+            };
+            if logged != Some(discriminant(&wait)) {
+                logged = Some(discriminant(&wait));
+                self.log(wait);
+            }
+            match wait {
+                Wait::Concurrency { .. } => self.changed.notified().await,
+                Wait::Paused { until } | Wait::PerMinute { until } => tokio::select! {
+                    () = sleep_until(until) => {}
                     () = self.changed.notified() => {}
                 },
             }
@@ -139,6 +164,33 @@ impl Throttle {
     /// How many times the endpoint has paused since its last reply.
     pub fn pauses(&self) -> u32 {
         self.state().pauses
+    }
+
+    fn log(&self, wait: Wait) {
+        let endpoint = self.endpoint.as_str();
+        let millis_until = |until: Instant| until.duration_since(Instant::now()).as_millis();
+        match wait {
+            Wait::Concurrency { limit } => {
+                debug!(
+                    endpoint,
+                    limit, "waiting for a call to end, after the provider's rate limit"
+                );
+            }
+            Wait::Paused { until } => {
+                debug!(
+                    endpoint,
+                    delay_ms = millis_until(until),
+                    "waiting for the provider's rate limit"
+                );
+            }
+            Wait::PerMinute { until } => {
+                debug!(
+                    endpoint,
+                    delay_ms = millis_until(until),
+                    "waiting for the per-minute limit"
+                );
+            }
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, ThrottleState> {
@@ -160,15 +212,20 @@ impl Drop for Permit {
 }
 
 impl ThrottleState {
-    /// The tokens charged, or else when to ask again; `None` is when another call ends.
-    fn admit(&mut self, input_tokens: u64, now: Instant) -> Result<f64, Option<Instant>> {
+    /// Starts a call if it may start, and returns the tokens that it was charged.
+    fn admit(&mut self, input_tokens: u64, now: Instant) -> Result<f64, Wait> {
         if self.in_flight >= self.max_in_flight {
-            return Err(None);
+            return Err(Wait::Concurrency { limit: self.max_in_flight });
         }
         let buckets = self.requests.iter().chain(&self.tokens);
         let ready = buckets.map(TokenBucket::ready).fold(self.paused_until, Instant::max);
         if ready > now {
-            return Err(Some(ready));
+            let is_paused = ready == self.paused_until;
+            return Err(if is_paused {
+                Wait::Paused { until: ready }
+            } else {
+                Wait::PerMinute { until: ready }
+            });
         }
         let charged = input_tokens as f64 + self.mean_output;
         if let Some(bucket) = &mut self.requests {
@@ -264,7 +321,7 @@ mod tests {
     use super::*;
 
     fn throttle(requests: u64, tokens: u64) -> Arc<Throttle> {
-        let throttle = Throttle::new();
+        let throttle = Throttle::new("test".to_owned());
         throttle.limit(NonZeroU64::new(requests), NonZeroU64::new(tokens));
         Arc::new(throttle)
     }
