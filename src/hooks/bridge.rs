@@ -13,22 +13,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::exchange::{NoCallbacks, Outcome, Raised, exchange};
+use super::callback::{CallbackHandler, NoCallbacks};
+use super::error::failure;
+use super::exchange::{Outcome, Raised, exchange};
 use super::pool::{Pool, Terms};
-use super::{CallbackHandler, Hooks, failure};
 use crate::config::{Invalid, Table};
 use crate::types::{Failure, Object, Task};
-
-/// Each module imports only those before it.
-pub(super) const MODULES: [(&str, &str); 7] = [
-    ("library", include_str!("rollbook_bridge/library.py")),
-    ("judges", include_str!("rollbook_bridge/judges.py")),
-    ("tasksets", include_str!("rollbook_bridge/tasksets.py")),
-    ("episodes", include_str!("rollbook_bridge/episodes.py")),
-    ("classic", include_str!("rollbook_bridge/classic.py")),
-    ("probe", include_str!("rollbook_bridge/probe.py")),
-    ("calls", include_str!("rollbook_bridge/calls.py")),
-];
 
 const SHARED: Terms = Terms { shared_by: Some(0), is_quick: false };
 /// How long an environment has to stop its servers and sandboxes.
@@ -58,27 +48,19 @@ pub struct Bridge {
     has_played: AtomicBool,
 }
 
-impl Hooks {
-    /// The run's verifiers environment, if its taskset is one.
-    pub fn bridge(&self) -> Option<&Arc<Bridge>> {
-        self.bridge.as_ref()
-    }
-
-    /// What `probe.py` makes of the environment `id`, given the user's `env` table. `None` if
-    /// there is no such environment, or no Python. Use it on one of Tokio's blocking threads.
-    pub fn probe_environment(&self, id: &str, env: &Value) -> Result<Option<Value>, Invalid> {
-        let pool = Pool::for_the_bridge(self.pool.python.clone());
-        let request = request(".".as_ref(), "survey", &json!({"id": id, "config": env}), json!({}));
-        match block_on(exchange(&pool, SHARED, &request, &NoCallbacks))? {
-            Ok(Outcome { raised: Some(raised), .. }) => Err(refusal(id, raised)),
-            Ok(Outcome { value: Value::Null, .. }) => Ok(None),
-            Ok(Outcome { value, .. }) => {
-                *SURVEYED.lock() = Some(pool);
-                Ok(Some(value))
-            }
-            Err(why) if why.starts_with("cannot start") => Ok(None),
-            Err(why) => Err(unusable(id, why)),
+/// Runs `probe.py` in a new worker, which is kept for the run if it finds the environment.
+pub(super) fn probe(python: PathBuf, id: &str, env: &Value) -> Result<Option<Value>, Invalid> {
+    let pool = Pool::for_the_bridge(python);
+    let request = request(".".as_ref(), "survey", &json!({"id": id, "config": env}), json!({}));
+    match block_on(exchange(&pool, SHARED, &request, &NoCallbacks))? {
+        Ok(Outcome { raised: Some(raised), .. }) => Err(refusal(id, raised)),
+        Ok(Outcome { value: Value::Null, .. }) => Ok(None),
+        Ok(Outcome { value, .. }) => {
+            *SURVEYED.lock() = Some(pool);
+            Ok(Some(value))
         }
+        Err(why) if why.starts_with("cannot start") => Ok(None),
+        Err(why) => Err(unusable(id, why)),
     }
 }
 

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{CallbackHandler, FunctionKind, Hook, Hooks, Scope, State, split};
+use super::registry::split;
+use super::{CallbackHandler, FunctionKind, Hook, Hooks, Scope, State};
 use crate::config::{Invalid, Table};
 use crate::types::{Boundary, Failure, Object, Task, Trace};
 

@@ -4,35 +4,16 @@ use std::collections::VecDeque;
 use std::pin::pin;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::failure;
+use super::callback::CallbackHandler;
 use super::pool::{News, Pool, Terms};
 use super::state::Changes;
 use crate::types::Failure;
-
-/// Answers what a running hook asks of rollbook. Questions may overlap, take as long as they like,
-/// and call other hooks.
-#[async_trait]
-pub trait CallbackHandler: Sync {
-    /// A failure is raised in Python. If nothing there catches it, it becomes the call's.
-    async fn answer(&self, method: &str, params: Value) -> Result<Value, Failure>;
-}
-
-/// The host of a call that has nothing to ask.
-pub struct NoCallbacks;
-
-#[async_trait]
-impl CallbackHandler for NoCallbacks {
-    async fn answer(&self, method: &str, _: Value) -> Result<Value, Failure> {
-        Err(failure(format!("`{method}` cannot be used here")))
-    }
-}
 
 #[derive(Deserialize)]
 pub struct Outcome {

@@ -8,9 +8,11 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::exchange::{NoCallbacks, Outcome, Raised, exchange};
+use super::callback::{CallbackHandler, NoCallbacks};
+use super::error::failure;
+use super::exchange::{Outcome, Raised, exchange};
 use super::pool::{Pool, Terms};
-use super::{CallbackHandler, Scope, failure};
+use super::scope::Scope;
 use crate::config::{Invalid, Table, nearest};
 use crate::types::{Failure, Object};
 
@@ -83,7 +85,7 @@ impl Hook {
         self.0.name.rsplit('.').next().unwrap_or_default()
     }
 
-    /// `None` before [`Hooks::check`](super::Hooks::check).
+    /// `None` before `Hooks::check`.
     pub fn signature(&self) -> Option<&Signature> {
         self.0.signature.get()
     }

@@ -6,7 +6,9 @@ use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{CallbackHandler, Hook, failure};
+use super::callback::CallbackHandler;
+use super::error::failure;
+use super::hook::Hook;
 use crate::config::Invalid;
 use crate::types::{Failure, Object};
 

@@ -9,7 +9,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{CallbackHandler, State, failure};
+use super::callback::CallbackHandler;
+use super::error::failure;
+use super::state::State;
 use crate::runtime::{Command, Exit, Runtime, Workspace};
 use crate::types::{
     Failure, Message, MessageRole, Object, ScoreKind, Task, ToolCall, Trace, Usage,

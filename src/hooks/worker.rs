@@ -7,27 +7,15 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use serde::Deserialize;
-use serde_json::json;
 use serde_json::value::RawValue;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::timeout;
 
-use super::Tether;
+use super::sources::boot_line;
+use super::tether::Tether;
 use crate::runtime::Exit;
-
-/// Each module imports only those before it.
-const MODULES: [(&str, &str); 8] = [
-    ("values", include_str!("rollbook_worker/values.py")),
-    ("channel", include_str!("rollbook_worker/channel.py")),
-    ("scope", include_str!("rollbook_worker/scope.py")),
-    ("loader", include_str!("rollbook_worker/loader.py")),
-    ("schema", include_str!("rollbook_worker/schema.py")),
-    ("rows", include_str!("rollbook_worker/rows.py")),
-    ("env", include_str!("rollbook_worker/env.py")),
-    ("serve", include_str!("rollbook_worker/serve.py")),
-];
 
 /// The worker refuses to send a body of more than 64 MiB.
 const MAX_LINE_BYTES: u64 = 65 << 20;
@@ -69,9 +57,7 @@ pub struct Process {
 
 impl Process {
     pub fn start(python: &Path, with_the_bridge: bool) -> io::Result<Self> {
-        let bridge: &[_] = if with_the_bridge { &super::bridge::MODULES } else { &[] };
-        let source =
-            format!("{}\n", json!({"rollbook_worker": MODULES, "rollbook_bridge": bridge}));
+        let source = boot_line(with_the_bridge);
         let mut command = Command::new(python);
         command.args(["-u", "-c", include_str!("boot.py")]);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
