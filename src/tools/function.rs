@@ -4,8 +4,9 @@ use jsonschema::Validator;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::toolbox::Rollout;
-use super::{ToolOutput, failure};
+use super::context::ToolContext;
+use super::error::failure;
+use super::output::ToolOutput;
 use crate::hooks::{Hook, Scope};
 use crate::types::{Failure, Object, Part, ToolSpec};
 
@@ -35,11 +36,15 @@ impl Function {
         self.hook.wants("runtime") || self.hook.wants("state")
     }
 
-    pub async fn call(&self, rollout: &Rollout, arguments: Object) -> Result<ToolOutput, Failure> {
+    pub async fn call(
+        &self,
+        context: &ToolContext,
+        arguments: Object,
+    ) -> Result<ToolOutput, Failure> {
         if let Some(faults) = self.faults(&arguments.clone().into()) {
             return Ok(ToolOutput::error(format!("invalid arguments: {faults}")));
         }
-        let Rollout { task, workspace, state } = rollout;
+        let ToolContext { task, workspace, state } = context;
         let scope = Scope { task, trace: None, workspace: Some(workspace), state };
         let outcome = self.hook.call_with(&scope, arguments, &scope).await;
         Ok(match outcome.map_err(|lost| failure(lost.message))? {

@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+use super::context::ToolContext;
+use super::error::failure;
 use super::function::Function;
 use super::mcp::Client;
+use super::output::ToolOutput;
 use super::settings::{Address, Source, Toolset};
-use super::{ToolOutput, failure};
 use crate::config::nearest;
-use crate::hooks::State;
 use crate::runtime::Workspace;
-use crate::types::{Failure, Object, Task, ToolSpec};
+use crate::types::{Failure, Object, ToolSpec};
 
 /// The longest name that providers accept.
 const MAX_NAME_CHARS: usize = 64;
@@ -19,13 +20,7 @@ const MAX_NAME_CHARS: usize = 64;
 #[derive(Default)]
 pub struct Toolbox {
     shelf: Shelf,
-    rollout: Option<Rollout>,
-}
-
-pub(super) struct Rollout {
-    pub task: Arc<Task>,
-    pub workspace: Workspace,
-    pub state: State,
+    context: Option<ToolContext>,
 }
 
 /// Tools with distinct names.
@@ -48,8 +43,8 @@ enum Backend {
 }
 
 impl Toolbox {
-    pub(super) fn new(shelf: Shelf, rollout: Rollout) -> Self {
-        Self { shelf, rollout: Some(rollout) }
+    pub(super) fn new(shelf: Shelf, context: ToolContext) -> Self {
+        Self { shelf, context: Some(context) }
     }
 
     pub fn specs(&self) -> &[ToolSpec] {
@@ -64,14 +59,14 @@ impl Toolbox {
     /// A tool's own error, a timeout and bad arguments are outputs. Only a server or a worker that
     /// is dead or out of reach is a failure.
     pub async fn call(&self, name: &str, arguments: Object) -> Result<ToolOutput, Failure> {
-        let Some((tool, rollout)) = self.shelf.tools.get(name).zip(self.rollout.as_ref()) else {
+        let Some((tool, context)) = self.shelf.tools.get(name).zip(self.context.as_ref()) else {
             return Ok(ToolOutput::error(format!("there is no tool `{name}`")));
         };
         let Tool { toolset, spec, backend } = &**tool;
         let call = async {
             match backend {
-                Backend::Function(function) => function.call(rollout, arguments).await,
-                Backend::Server(client) => client.call(&spec.name, arguments, rollout).await,
+                Backend::Function(function) => function.call(context, arguments).await,
+                Backend::Server(client) => client.call(&spec.name, arguments, context).await,
             }
         };
         let output = match tokio::time::timeout(toolset.timeout, Box::pin(call)).await {

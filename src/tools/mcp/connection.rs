@@ -25,7 +25,7 @@ use url::{Host, Url};
 use crate::hooks::Tether;
 use crate::provider::http_client_builder;
 use crate::runtime::{self, Command, Exit, Workspace};
-use crate::tools::failure;
+use crate::tools::error::failure;
 use crate::tools::settings::{Address, Program, Server};
 use crate::types::Failure;
 

@@ -14,9 +14,10 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
+use super::context::ToolContext;
+use super::error::failure;
+use super::output::ToolOutput;
 use super::settings::Server;
-use super::toolbox::Rollout;
-use super::{ToolOutput, failure};
 use crate::runtime::Workspace;
 use crate::types::{Failure, Object, Part, ToolSpec};
 
@@ -54,7 +55,7 @@ impl Client {
         &self,
         name: &str,
         arguments: Object,
-        Rollout { task, state, .. }: &Rollout,
+        ToolContext { task, state, .. }: &ToolContext,
     ) -> Result<ToolOutput, Failure> {
         let mut request = CallToolRequestParams::new(name.to_owned()).with_arguments(arguments);
         let turn = if self.server.sees_state { Some(state.turn().await) } else { None };
