@@ -76,7 +76,7 @@ def reward():
 }
 
 #[test]
-fn mistakes_are_reported_before_a_call_is_bought() {
+fn mistakes_are_reported_before_any_model_call() {
     let model = MockModel::start(|_| Reply::text("unused"));
     let refused = |python: &str, flags: &str| -> Outcome {
         let outcome = project(1, REWARD, python).run(format!("eval set {} {flags}", model.flags()));
@@ -97,7 +97,7 @@ fn mistakes_are_reported_before_a_call_is_bought() {
 }
 
 #[test]
-fn a_bad_call_costs_its_own_episode_and_no_other() {
+fn a_bad_call_fails_its_own_episode_and_no_other() {
     let python = r#"
 import os, sys
 
@@ -268,7 +268,7 @@ fn an_infinite_generator_gives_as_many_tasks_as_are_asked_for() {
 }
 
 #[test]
-fn a_generator_may_be_a_list_or_async_and_its_faults_are_placed() {
+fn a_generator_may_be_a_list_or_async_and_its_errors_say_where() {
     let run = |python: &str, flags: &str| generated("", python).run(format!("{EVAL} {flags}"));
     assert_eq!(run("def load(): return [{'n': 1}, {'n': 2}]", "--json").ok().json()["ok"], 2);
     assert_eq!(run("async def load(): yield {'n': 1}", "--json").ok().json()["ok"], 1);

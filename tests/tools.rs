@@ -72,7 +72,7 @@ def route(stops: list[Stop], unit: Unit, task: NotImported, mode: Literal["a", "
 }
 
 #[test]
-fn errors_timeouts_and_floods_go_back_to_the_model() {
+fn errors_timeouts_and_truncated_output_go_back_to_the_model() {
     let python = r#"
 import time
 def repeat(times: int, task):
@@ -165,7 +165,7 @@ for request in map(json.loads, sys.stdin):
     print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
 "#;
 
-fn served(tasks: u32, task: &str, keys: &str) -> Project {
+fn with_stdio_server(tasks: u32, task: &str, keys: &str) -> Project {
     let tools = format!("{task}\n[tools.s]\ncommand = ['python3', 'server.py']\n{keys}");
     let project = project(tasks, &tools, COUNT);
     project.write("set/server.py", SERVER);
@@ -173,9 +173,10 @@ fn served(tasks: u32, task: &str, keys: &str) -> Project {
 }
 
 #[test]
-fn a_server_is_per_rollout_unless_shared_and_ends_with_the_run() {
+fn a_server_is_per_agent_run_unless_shared_and_ends_with_the_run() {
     for (keys, servers) in [("", 3), ("shared = true", 1)] {
-        let (project, model) = (served(3, "", keys), calling(vec![vec![("s_pid", json!({}))]]));
+        let (project, model) =
+            (with_stdio_server(3, "", keys), calling(vec![vec![("s_pid", json!({}))]]));
         project.run(eval(&model)).ok();
         let pids = project.rows("SELECT DISTINCT result FROM tool_calls");
         assert_eq!(pids.as_array().unwrap().len(), servers);
@@ -184,14 +185,15 @@ fn a_server_is_per_rollout_unless_shared_and_ends_with_the_run() {
 }
 
 #[test]
-fn a_server_sees_the_state_and_the_task_only_if_it_is_let() {
+fn a_server_sees_the_state_and_the_task_only_if_allowed() {
     let model = calling(vec![vec![("s_add", json!({})); 3]]);
-    let project = served(2, "rewards.it.fn = 'hooks.py:reward'", "shared = true\nstate = true");
+    let project =
+        with_stdio_server(2, "rewards.it.fn = 'hooks.py:reward'", "shared = true\nstate = true");
     project.run(eval(&model)).ok();
     assert_eq!(project.rows("SELECT reward FROM episodes"), json!([[3.0], [3.0]]));
     assert!(results(&model)[0].contains("Say 1."));
 
-    served(1, "", "").run(eval(&model)).ok();
+    with_stdio_server(1, "", "").run(eval(&model)).ok();
     assert_eq!(results(&model), ["null"; 3]);
 }
 
@@ -202,7 +204,7 @@ fn a_shared_server_that_dies_fails_one_episode_and_is_started_again() {
         (0, _) => Reply::tool_calls(&[("s_pid", json!({}))]),
         _ => Reply::text("done"),
     });
-    let project = served(2, "", "shared = true");
+    let project = with_stdio_server(2, "", "shared = true");
     project.run(eval(&model)).exits(3).says("exited with code 1");
     let errors = project.rows("SELECT error_type FROM episodes ORDER BY ok");
     assert_eq!(errors, json!([["ToolsetError"], [null]]));
@@ -211,17 +213,18 @@ fn a_shared_server_that_dies_fails_one_episode_and_is_started_again() {
 #[test]
 fn a_colocated_server_runs_in_the_agents_runtime() {
     let model = calling(vec![vec![("s_cwd", json!({}))]]);
-    let project = served(1, "", "colocated = true\nupload = ['server.py']\nonly = ['cwd']");
+    let project =
+        with_stdio_server(1, "", "colocated = true\nupload = ['server.py']\nonly = ['cwd']");
     project.run(format!("{} --env.agent.runtime.type subprocess", eval(&model))).ok();
     assert_eq!(results(&model), [r#"["server.py"]"#]);
     assert_eq!(model.requests()[0].body["tools"].as_array().unwrap().len(), 1);
 }
 
 #[test]
-fn a_broken_toolset_is_refused_before_a_call_is_bought() {
+fn a_broken_toolset_is_refused_before_any_model_call() {
     let model = calling(Vec::new());
     let refused = |keys: &str, problem: &str| {
-        served(1, "", keys).run(eval(&model)).exits(2).says(problem);
+        with_stdio_server(1, "", keys).run(eval(&model)).exits(2).says(problem);
     };
     refused("fn = 'hooks.py:reward'", "exactly one of");
     refused("shared = true\ncolocated = true", "cannot go with `colocated`");

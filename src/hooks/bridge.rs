@@ -13,21 +13,21 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::call::{CallOutcome, Exception, run_call};
 use super::callback::{CallbackHandler, NoCallbacks};
 use super::error::failure;
-use super::exchange::{Outcome, Raised, exchange};
-use super::pool::{Pool, Terms};
+use super::pool::{CallHints, Pool};
 use crate::config::{Invalid, Table};
 use crate::types::{Failure, Object, Task};
 
-const SHARED: Terms = Terms { shared_by: Some(0), is_quick: false };
+const SHARED: CallHints = CallHints { shared_by: Some(0), is_quick: false };
 /// How long an environment has to stop its servers and sandboxes.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// The worker of the last survey, for the run that follows: importing verifiers takes seconds.
-static SURVEYED: Mutex<Option<Arc<Pool>>> = Mutex::new(None);
+/// The worker of the last probe, for the run that follows: importing verifiers takes seconds.
+static PROBED: Mutex<Option<Arc<Pool>>> = Mutex::new(None);
 
-/// Who drives the model.
+/// Who runs the episodes: the key `env.taskset.bridge.player`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum BridgeDriver {
@@ -45,18 +45,18 @@ pub struct Bridge {
     folder: PathBuf,
     /// What every call is told about the environment.
     spec: Value,
-    has_played: AtomicBool,
+    has_run_episodes: AtomicBool,
 }
 
 /// Runs `probe.py` in a new worker, which is kept for the run if it finds the environment.
 pub(super) fn probe(python: PathBuf, id: &str, env: &Value) -> Result<Option<Value>, Invalid> {
-    let pool = Pool::for_the_bridge(python);
-    let request = request(".".as_ref(), "survey", &json!({"id": id, "config": env}), json!({}));
-    match block_on(exchange(&pool, SHARED, &request, &NoCallbacks))? {
-        Ok(Outcome { raised: Some(raised), .. }) => Err(refusal(id, raised)),
-        Ok(Outcome { value: Value::Null, .. }) => Ok(None),
-        Ok(Outcome { value, .. }) => {
-            *SURVEYED.lock() = Some(pool);
+    let pool = Pool::for_bridge(python);
+    let request = request(".".as_ref(), "probe", &json!({"id": id, "config": env}), json!({}));
+    match block_on(run_call(&pool, SHARED, &request, &NoCallbacks))? {
+        Ok(CallOutcome { raised: Some(raised), .. }) => Err(unusable_from(id, raised)),
+        Ok(CallOutcome { value: Value::Null, .. }) => Ok(None),
+        Ok(CallOutcome { value, .. }) => {
+            *PROBED.lock() = Some(pool);
             Ok(Some(value))
         }
         Err(why) if why.starts_with("cannot start") => Ok(None),
@@ -80,10 +80,10 @@ impl Bridge {
             "defaults": found.get_or("defaults", Object::new())?,
             "config": env.hand_over(&found.get_or("keys", Vec::new())?)?,
         });
-        let surveyed = SURVEYED.lock().take().filter(|pool| pool.python == python);
-        let pool = surveyed.unwrap_or_else(|| Pool::for_the_bridge(python));
-        let has_played = AtomicBool::default();
-        Ok(Some(Self { table, id, player, pool, folder, spec, has_played }))
+        let probed = PROBED.lock().take().filter(|pool| pool.python == python);
+        let pool = probed.unwrap_or_else(|| Pool::for_bridge(python));
+        let has_run_episodes = AtomicBool::default();
+        Ok(Some(Self { table, id, player, pool, folder, spec, has_run_episodes }))
     }
 
     /// The value that the environment was given for a key under `env`.
@@ -96,37 +96,37 @@ impl Bridge {
     pub fn rows(&self, stream: &str, given: u64) -> Result<Vec<Object>, Invalid> {
         let arguments = json!({"stream": stream, "given": given});
         match block_on(self.send("rows", arguments, &NoCallbacks))? {
-            Ok(Outcome { raised: Some(raised), .. }) => Err(refusal(&self.id, raised)),
-            Ok(Outcome { value, .. }) => {
+            Ok(CallOutcome { raised: Some(raised), .. }) => Err(unusable_from(&self.id, raised)),
+            Ok(CallOutcome { value, .. }) => {
                 serde_json::from_value(value).map_err(|error| unusable(&self.id, error))
             }
             Err(why) => Err(unusable(&self.id, why)),
         }
     }
 
-    /// Has the environment score a trace that rollbook played.
+    /// Has the environment score a trace that rollbook produced.
     pub async fn score<T: DeserializeOwned>(
         &self,
         task: &Task,
         trace: Value,
-        host: &dyn CallbackHandler,
+        callbacks: &dyn CallbackHandler,
     ) -> Result<T, Failure> {
-        self.call("score", json!({"task": describe(task), "trace": trace}), host).await
+        self.call("score", json!({"task": describe(task), "trace": trace}), callbacks).await
     }
 
-    /// Has the environment play and score an episode.
+    /// Has the environment run and score an episode.
     pub async fn run_episode<T: DeserializeOwned>(
         &self,
         task: &Task,
-        host: &dyn CallbackHandler,
+        callbacks: &dyn CallbackHandler,
     ) -> Result<T, Failure> {
-        self.has_played.store(true, Relaxed);
-        self.call("play", json!({"task": describe(task)}), host).await
+        self.has_run_episodes.store(true, Relaxed);
+        self.call("run_episode", json!({"task": describe(task)}), callbacks).await
     }
 
     /// Lets the environment stop what it has started.
     pub async fn close(&self) {
-        if !self.has_played.swap(false, Relaxed) {
+        if !self.has_run_episodes.swap(false, Relaxed) {
             return;
         }
         let closing = self.call::<()>("close", json!({}), &NoCallbacks);
@@ -141,14 +141,14 @@ impl Bridge {
         &self,
         action: &str,
         arguments: Value,
-        host: &dyn CallbackHandler,
+        callbacks: &dyn CallbackHandler,
     ) -> Result<T, Failure> {
         let failed = |why: String| failure(format!("`{}`: {why}", self.id));
-        let Outcome { value, raised, .. } =
-            self.send(action, arguments, host).await.map_err(failed)?;
+        let CallOutcome { value, raised, .. } =
+            self.send(action, arguments, callbacks).await.map_err(failed)?;
         match raised {
             None => serde_json::from_value(value).map_err(|error| failed(error.to_string())),
-            Some(Raised { message, traceback, failure }) => {
+            Some(Exception { message, traceback, failure }) => {
                 Err(Failure { traceback, ..failure.unwrap_or_else(|| failed(message)) })
             }
         }
@@ -158,10 +158,10 @@ impl Bridge {
         &self,
         action: &str,
         arguments: Value,
-        host: &dyn CallbackHandler,
-    ) -> Result<Outcome, String> {
+        callbacks: &dyn CallbackHandler,
+    ) -> Result<CallOutcome, String> {
         let request = request(&self.folder, action, &self.spec, arguments);
-        Box::pin(exchange(&self.pool, SHARED, &request, host)).await
+        Box::pin(run_call(&self.pool, SHARED, &request, callbacks)).await
     }
 }
 
@@ -180,7 +180,7 @@ fn block_on<T>(work: impl Future<Output = T>) -> Result<T, Invalid> {
     Ok(tokio::runtime::Handle::try_current().map_err(Invalid::new)?.block_on(work))
 }
 
-fn refusal(id: &str, Raised { message, traceback, .. }: Raised) -> Invalid {
+fn unusable_from(id: &str, Exception { message, traceback, .. }: Exception) -> Invalid {
     unusable(id, [message].into_iter().chain(traceback).collect::<Vec<_>>().join("\n"))
 }
 

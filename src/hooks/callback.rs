@@ -14,7 +14,7 @@ pub trait CallbackHandler: Sync {
     async fn answer(&self, method: &str, params: Value) -> Result<Value, Failure>;
 }
 
-/// The host of a call that has nothing to ask.
+/// Refuses every question.
 pub struct NoCallbacks;
 
 #[async_trait]

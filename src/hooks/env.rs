@@ -7,7 +7,7 @@ use super::{CallbackHandler, FunctionKind, Hook, Hooks, Scope, State};
 use crate::config::{Invalid, Table};
 use crate::types::{Boundary, Failure, Object, Task, Trace};
 
-/// The worker's own function, which gives the user's their arguments.
+/// The worker's own function, which builds the arguments and calls the user's functions.
 const ENTRY: &str = "rollbook_worker.env:enter";
 
 pub struct EnvHook {
@@ -28,31 +28,31 @@ impl Hooks {
 }
 
 impl EnvHook {
-    /// `call` is an object: the `stage`, and what that needs. An exception that carries a failure of
-    /// the host's keeps its type; any other is the env's.
+    /// `call` is an object: the `stage`, and what that needs. An exception that carries a
+    /// callback's failure keeps that failure's type; any other is the env's.
     pub async fn call(
         &self,
         task: &Task,
         mut call: Value,
-        host: &dyn CallbackHandler,
+        callbacks: &dyn CallbackHandler,
     ) -> Result<Value, Failure> {
         call["function"] = self.function.clone();
         let scope = Scope { task, trace: None, workspace: None, state: &State::default() };
         let arguments = Object::from_iter([("call".to_owned(), call)]);
-        let blame = |message: String| Failure::new(Boundary::Env, message);
-        match self.entry.call_with(&scope, arguments, host).await {
+        let env_failure = |message: String| Failure::new(Boundary::Env, message);
+        match self.entry.call_with(&scope, arguments, callbacks).await {
             Ok(Ok(value)) => Ok(value),
             Ok(Err(raised)) => {
-                let own = || blame(format!("{}: {}", self.spec, raised.message));
+                let own = || env_failure(format!("{}: {}", self.spec, raised.message));
                 Err(Failure { traceback: raised.traceback, ..raised.failure.unwrap_or_else(own) })
             }
-            Err(lost) => Err(blame(lost.message.replace(ENTRY, &self.spec))),
+            Err(lost) => Err(env_failure(lost.message.replace(ENTRY, &self.spec))),
         }
     }
 
-    /// What a hook has of a trace from the start, and what an env has besides.
-    pub fn fields_of(trace: &Trace, episodes: &Task) -> Value {
-        let (task, state) = (trace.task.as_deref().unwrap_or(episodes), &State::default());
+    /// The fields of `trace` that an env gets at once: those that a hook gets, and four more.
+    pub fn fields_of(trace: &Trace, episode_task: &Task) -> Value {
+        let (task, state) = (trace.task.as_deref().unwrap_or(episode_task), &State::default());
         let scope = Scope { task, trace: Some(trace), workspace: None, state };
         let mut fields = scope.arguments(&["trace".to_owned()]).remove("trace").unwrap_or_default();
         fields["ok"] = trace.is_ok().into();

@@ -8,10 +8,10 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::call::{CallOutcome, Exception, run_call};
 use super::callback::{CallbackHandler, NoCallbacks};
 use super::error::failure;
-use super::exchange::{Outcome, Raised, exchange};
-use super::pool::{Pool, Terms};
+use super::pool::{CallHints, Pool};
 use super::scope::Scope;
 use crate::config::{Invalid, Table, nearest};
 use crate::types::{Failure, Object};
@@ -23,11 +23,11 @@ const IMPORT_TIMEOUT: Duration = Duration::from_secs(900);
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FunctionKind {
     Hook,
-    /// Its other parameters are the model's to fill.
+    /// The model fills its other parameters.
     Tool,
-    /// Its parameters are the config's to fill.
+    /// The config fills its parameters.
     Generator,
-    /// Its other parameters are the config's to fill.
+    /// The config fills its other parameters.
     Env,
 }
 
@@ -53,7 +53,7 @@ pub(super) struct Function {
     pub module: String,
     pub name: String,
     /// Where the config names it.
-    pub place: (Table, String),
+    pub config_key: (Table, String),
     pub signature: OnceLock<Signature>,
     pub was_quick: AtomicBool,
 }
@@ -98,39 +98,41 @@ impl Hook {
     /// An exception is a failure, with its traceback; so is a result that holds NaN or an infinity.
     /// Dropping the future abandons the call.
     pub async fn call(&self, scope: &Scope<'_>) -> Result<Value, Failure> {
-        self.call_with(scope, Object::new(), scope).await?.map_err(|raised| self.blame(raised))
+        self.call_with(scope, Object::new(), scope)
+            .await?
+            .map_err(|raised| self.failure_from(raised))
     }
 
-    /// Passes `arguments` too, and lets `host` answer the function's questions. The outer failure is
+    /// Passes `arguments` too, and lets `callbacks` answer the function's questions. The outer failure is
     /// the worker's, and the inner one the function's own.
     pub async fn call_with(
         &self,
         scope: &Scope<'_>,
         arguments: Object,
-        host: &dyn CallbackHandler,
-    ) -> Result<Result<Value, Raised>, Failure> {
+        callbacks: &dyn CallbackHandler,
+    ) -> Result<Result<Value, Exception>, Failure> {
         let signature = self.check().await.map_err(failure)?;
-        let _turn = if self.wants("state") { Some(scope.state.turn().await) } else { None };
+        let _state_lock = if self.wants("state") { Some(scope.state.lock().await) } else { None };
         let mut request = scope.arguments(&signature.wants);
         request.insert("arguments".into(), arguments.into());
         let action = if self.0.kind == FunctionKind::Tool { "tool" } else { "call" };
         let shared_by = signature.is_async.then(|| Arc::as_ptr(&self.0).addr());
-        let terms = Terms { shared_by, is_quick: self.0.was_quick.load(Relaxed) };
-        let outcome = self.send(action, request.into(), terms, host).await;
-        let Outcome { value, raised, changes, is_quick } =
+        let hints = CallHints { shared_by, is_quick: self.0.was_quick.load(Relaxed) };
+        let outcome = self.send(action, request.into(), hints, callbacks).await;
+        let CallOutcome { value, raised, changes, is_quick } =
             outcome.map_err(|why| self.failed(&why))?;
         self.0.was_quick.store(is_quick, Relaxed);
         scope.state.apply(changes);
         Ok(raised.map_or(Ok(value), Err))
     }
 
-    /// Runs a generator, which hands each batch of rows to `host` as the question `rows`.
+    /// Runs a generator, which hands each batch of rows to `callbacks` as the question `rows`.
     pub(super) async fn generate(
         &self,
         arguments: Object,
-        host: &dyn CallbackHandler,
+        callbacks: &dyn CallbackHandler,
     ) -> Result<(), Invalid> {
-        self.for_config("rows", json!({"arguments": arguments}), host).await.map(drop)
+        self.call_during_setup("rows", json!({"arguments": arguments}), callbacks).await.map(drop)
     }
 
     /// Imports the function, the first time, and checks its parameters.
@@ -140,7 +142,7 @@ impl Hook {
         }
         let kind = self.0.kind;
         let request = json!({"offered": kind.offers(), "is_tool": kind == FunctionKind::Tool});
-        let describe = Box::pin(self.for_config("describe", request, &NoCallbacks));
+        let describe = Box::pin(self.call_during_setup("describe", request, &NoCallbacks));
         let described = tokio::time::timeout(IMPORT_TIMEOUT, describe).await.map_err(|_| {
             self.invalid(format!("importing it took more than {IMPORT_TIMEOUT:?}"))
         })??;
@@ -165,22 +167,22 @@ impl Hook {
         Ok(self.0.signature.get_or_init(|| signature))
     }
 
-    /// An error at the place where the config names the function.
+    /// An error at the config_key where the config names the function.
     pub fn invalid(&self, problem: impl std::fmt::Display) -> Invalid {
-        let (table, key) = &self.0.place;
+        let (table, key) = &self.0.config_key;
         table.invalid(key, format!("cannot use `{self}`: {problem}"))
     }
 
-    /// A call whose failure is the user's to mend before a run can start.
-    async fn for_config(
+    /// A call made before the run starts, so that its failure is an error in the config.
+    async fn call_during_setup(
         &self,
         action: &str,
         request: Value,
-        host: &dyn CallbackHandler,
+        callbacks: &dyn CallbackHandler,
     ) -> Result<Value, Invalid> {
-        let outcome = self.send(action, request, Terms::default(), host).await;
-        let Outcome { value, raised, .. } = outcome.map_err(|why| self.invalid(why))?;
-        let Some(Raised { message, traceback, .. }) = raised else { return Ok(value) };
+        let outcome = self.send(action, request, CallHints::default(), callbacks).await;
+        let CallOutcome { value, raised, .. } = outcome.map_err(|why| self.invalid(why))?;
+        let Some(Exception { message, traceback, .. }) = raised else { return Ok(value) };
         let advice = if message.starts_with("ModuleNotFoundError") {
             let python = self.0.pool.python.display();
             format!("; install it for `{python}`, or name another Python with --python PATH")
@@ -196,17 +198,17 @@ impl Hook {
         &self,
         action: &str,
         mut request: Value,
-        terms: Terms,
-        host: &dyn CallbackHandler,
-    ) -> Result<Outcome, String> {
+        hints: CallHints,
+        callbacks: &dyn CallbackHandler,
+    ) -> Result<CallOutcome, String> {
         let Function { pool, folder, module, name, .. } = &*self.0;
         request["action"] = action.into();
         request["function"] = json!([folder.to_string_lossy(), module, name]);
         // Boxed, or every episode's future would carry room for a call.
-        Box::pin(exchange(pool, terms, &request.to_string(), host)).await
+        Box::pin(run_call(pool, hints, &request.to_string(), callbacks)).await
     }
 
-    fn blame(&self, Raised { message, traceback, failure }: Raised) -> Failure {
+    fn failure_from(&self, Exception { message, traceback, failure }: Exception) -> Failure {
         Failure { traceback, ..failure.unwrap_or_else(|| self.failed(&message)) }
     }
 

@@ -4,25 +4,25 @@
 //! function reaches back into rollbook only through the [`CallbackHandler`] that its call was handed.
 
 mod bridge;
+mod call;
 mod callback;
 mod env;
 mod error;
-mod exchange;
 mod hook;
 mod pool;
+mod process_group;
 mod registry;
 mod rows;
 mod scope;
 mod sources;
 mod state;
-mod tether;
 mod worker;
 
 pub use bridge::{Bridge, BridgeDriver};
 pub use callback::CallbackHandler;
 pub use env::EnvHook;
 pub use hook::{FunctionKind, Hook};
+pub use process_group::ProcessGroup;
 pub use registry::Hooks;
 pub use scope::Scope;
 pub use state::State;
-pub use tether::Tether;

@@ -87,7 +87,7 @@ impl Hooks {
             folder,
             module: module.to_owned(),
             name: name.to_owned(),
-            place: (table.clone(), key.to_owned()),
+            config_key: (table.clone(), key.to_owned()),
             signature: OnceLock::new(),
             was_quick: false.into(),
         });

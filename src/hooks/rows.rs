@@ -12,7 +12,7 @@ use super::hook::Hook;
 use crate::config::Invalid;
 use crate::types::{Failure, Object};
 
-/// Rows, and the way to ask for more.
+/// Rows, and a sender that is dropped to ask for more.
 type Batch = (Vec<Value>, oneshot::Sender<()>);
 
 /// The generator runs only while rows are wanted, and ends when this is dropped.
@@ -29,8 +29,8 @@ impl Hook {
     pub fn rows(&self, arguments: Object) -> Result<Rows, Invalid> {
         let runtime = Handle::try_current().map_err(|error| self.invalid(error))?;
         let (sender, batches) = mpsc::unbounded_channel();
-        let (hook, inbox) = (self.clone(), Inbox(sender));
-        let call = Box::pin(async move { hook.generate(arguments, &inbox).await });
+        let (hook, sender) = (self.clone(), BatchSender(sender));
+        let call = Box::pin(async move { hook.generate(arguments, &sender).await });
         Ok(Rows { runtime, call: Some(call), batches, batch: Vec::new().into_iter(), more: None })
     }
 }
@@ -60,10 +60,10 @@ impl Iterator for Rows {
     }
 }
 
-struct Inbox(mpsc::UnboundedSender<Batch>);
+struct BatchSender(mpsc::UnboundedSender<Batch>);
 
 #[async_trait]
-impl CallbackHandler for Inbox {
+impl CallbackHandler for BatchSender {
     async fn answer(&self, _: &str, rows: Value) -> Result<Value, Failure> {
         let (more, is_wanted) = oneshot::channel();
         self.0.send((serde_json::from_value(rows).map_err(failure)?, more)).map_err(failure)?;

@@ -27,7 +27,7 @@ pub struct Scope<'a> {
 }
 
 #[derive(Deserialize)]
-struct Run {
+struct RunParams {
     argv: Vec<String>,
     env: BTreeMap<String, String>,
     stdin: String,
@@ -40,7 +40,7 @@ impl CallbackHandler for Scope<'_> {
     async fn answer(&self, method: &str, params: Value) -> Result<Value, Failure> {
         match method {
             "trace" => {
-                let field = self.trace.and_then(|trace| long_field(trace, params.as_str()?));
+                let field = self.trace.and_then(|trace| lazy_field(trace, params.as_str()?));
                 field.ok_or_else(|| failure(format!("a trace has no field {params}")))
             }
             "runtime.run" => self.run(parse(method, params)?).await,
@@ -51,7 +51,7 @@ impl CallbackHandler for Scope<'_> {
             }
             "runtime.write" => {
                 let (path, data): (String, String) = parse(method, params)?;
-                self.runtime().await?.write(&path, &unpack(&data)?).await?;
+                self.runtime().await?.write(&path, &decode_base64(&data)?).await?;
                 Ok(Value::Null)
             }
             _ => Err(failure(format!("`{method}` cannot be used here"))),
@@ -68,7 +68,7 @@ impl Scope<'_> {
             request.insert("task".into(), self.task.flattened().into());
         }
         if wants_a("trace") {
-            request.insert("trace".into(), self.trace.map(short_fields).into());
+            request.insert("trace".into(), self.trace.map(eager_fields).into());
         }
         if wants_a("state") || wants_a("trace") {
             request.insert("state".into(), self.state.get().into());
@@ -80,11 +80,11 @@ impl Scope<'_> {
         self.workspace.ok_or_else(|| failure("there is no runtime here"))?.runtime().await
     }
 
-    async fn run(&self, run: Run) -> Result<Value, Failure> {
+    async fn run(&self, run: RunParams) -> Result<Value, Failure> {
         let timeout = run.timeout.map(Duration::try_from_secs_f64).transpose();
         let timeout = timeout.map_err(|_| failure("`timeout` must be a number of seconds"))?;
         let mut command =
-            Command::new(run.argv).envs(run.env).stdin(unpack(&run.stdin)?).timeout(timeout);
+            Command::new(run.argv).envs(run.env).stdin(decode_base64(&run.stdin)?).timeout(timeout);
         if let Some(cwd) = run.cwd {
             command = command.cwd(cwd);
         }
@@ -104,13 +104,13 @@ fn parse<T: DeserializeOwned>(method: &str, params: Value) -> Result<T, Failure>
         .map_err(|error| failure(format!("bad arguments to `{method}`: {error}")))
 }
 
-fn unpack(data: &str) -> Result<Vec<u8>, Failure> {
+fn decode_base64(data: &str) -> Result<Vec<u8>, Failure> {
     BASE64_STANDARD.decode(data).map_err(failure)
 }
 
-/// Sent with every call. The rest waits to be asked for, or a stop predicate would make the cost of
-/// an episode quadratic in its length.
-fn short_fields(trace: &Trace) -> Value {
+/// Sent with every call. The other fields are fetched on demand, or a stop predicate would make
+/// the cost of an episode quadratic in its length.
+fn eager_fields(trace: &Trace) -> Value {
     let scores = |kind| {
         let of_kind = trace.scores.iter().filter(|score| score.kind() == kind);
         of_kind.map(|score| (score.name.clone(), score.value.into())).collect::<Object>()
@@ -133,13 +133,13 @@ fn short_fields(trace: &Trace) -> Value {
     })
 }
 
-fn long_field(trace: &Trace, name: &str) -> Option<Value> {
+fn lazy_field(trace: &Trace, name: &str) -> Option<Value> {
     let branch = trace.nodes.len().checked_sub(1).map(|leaf| trace.branch(leaf));
     let messages = branch.into_iter().flatten().map(|node| &*trace.nodes[node].message);
     let sampled = trace.nodes.iter().filter(|node| node.sampled);
     Some(match name {
         "messages" => messages.map(message).collect(),
-        "transcript" => messages.map(block).collect::<Vec<_>>().join("\n\n").into(),
+        "transcript" => messages.map(transcript_block).collect::<Vec<_>>().join("\n\n").into(),
         "replies" => sampled.map(|node| node.message.text().trim().to_owned()).collect(),
         "tool_calls" => tool_calls(trace),
         "tools" => json!(trace.tools),
@@ -182,7 +182,7 @@ fn tool_calls(trace: &Trace) -> Value {
     calls.into()
 }
 
-fn block(message: &Message) -> String {
+fn transcript_block(message: &Message) -> String {
     let header = match (message.role, &message.name) {
         (MessageRole::Tool, Some(name)) => format!("[tool {name}]"),
         (role, _) => format!("[{}]", role.as_str()),

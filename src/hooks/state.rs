@@ -1,4 +1,4 @@
-//! What a rollout's tools and hooks remember between calls.
+//! What an agent run's tools and hooks remember between calls.
 
 use std::sync::Arc;
 
@@ -7,19 +7,19 @@ use serde::Deserialize;
 
 use crate::types::Object;
 
-/// One rollout's JSON state, shared by its tools and hooks. Clones share it.
+/// One agent run's JSON state, shared by its tools and hooks. Clones share it.
 #[derive(Debug, Clone, Default)]
-pub struct State(Arc<Shared>);
+pub struct State(Arc<StateCell>);
 
 #[derive(Debug, Default)]
-struct Shared {
+struct StateCell {
     value: Mutex<Object>,
-    turn: tokio::sync::Mutex<()>,
+    update_lock: tokio::sync::Mutex<()>,
 }
 
 /// What one call did to the state's top-level keys.
 #[derive(Debug, Default, Deserialize)]
-pub(super) struct Changes {
+pub(super) struct StateChanges {
     set: Object,
     removed: Vec<String>,
 }
@@ -34,11 +34,11 @@ impl State {
     }
 
     /// Hold this from reading the state to writing it back, so that parallel calls lose no update.
-    pub async fn turn(&self) -> tokio::sync::MutexGuard<'_, ()> {
-        self.0.turn.lock().await
+    pub async fn lock(&self) -> tokio::sync::MutexGuard<'_, ()> {
+        self.0.update_lock.lock().await
     }
 
-    pub(super) fn apply(&self, changes: Changes) {
+    pub(super) fn apply(&self, changes: StateChanges) {
         let mut state = self.0.value.lock();
         changes.removed.iter().for_each(|key| drop(state.shift_remove(key)));
         state.extend(changes.set);
@@ -47,6 +47,6 @@ impl State {
 
 impl From<Object> for State {
     fn from(state: Object) -> Self {
-        Self(Arc::new(Shared { value: Mutex::new(state), ..Shared::default() }))
+        Self(Arc::new(StateCell { value: Mutex::new(state), ..StateCell::default() }))
     }
 }

@@ -13,17 +13,17 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::timeout;
 
+use super::process_group::ProcessGroup;
 use super::sources::boot_line;
-use super::tether::Tether;
 use crate::runtime::Exit;
 
 /// The worker refuses to send a body of more than 64 MiB.
 const MAX_LINE_BYTES: u64 = 65 << 20;
 const MAX_PRINTED_LINE_BYTES: u64 = 4 << 10;
-/// Of all workers together.
+/// The most lines that are shown, from all workers together.
 const MAX_PRINTED_LINES: usize = 10_000;
-/// How long a worker that has closed its end has to exit, and its last words to arrive.
-const LAST_WORDS: Duration = Duration::from_millis(500);
+/// How long a worker has to exit after closing its stdout, and then to finish its stderr.
+const EXIT_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// What a worker says about a call.
 #[derive(Deserialize)]
@@ -40,7 +40,7 @@ pub enum Event {
     /// The worker has finished its first import.
     Warm,
     /// An async call has reached its first `await`.
-    Parked,
+    Suspended,
     Asked,
     Ended,
     /// The call has held the event loop for long, and keeps others waiting.
@@ -49,22 +49,22 @@ pub enum Event {
 
 pub struct Process {
     child: Child,
-    tether: Tether,
+    group: ProcessGroup,
     pipes: (ChildStdin, ChildStdout, ChildStderr),
     /// The source of its packages, as the line that `boot.py` reads.
     source: String,
 }
 
 impl Process {
-    pub fn start(python: &Path, with_the_bridge: bool) -> io::Result<Self> {
-        let source = boot_line(with_the_bridge);
+    pub fn start(python: &Path, with_bridge: bool) -> io::Result<Self> {
+        let source = boot_line(with_bridge);
         let mut command = Command::new(python);
         command.args(["-u", "-c", include_str!("boot.py")]);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let (mut child, tether) = Tether::spawn(&mut command)?;
+        let (mut child, group) = ProcessGroup::spawn(&mut command)?;
         match (child.stdin.take(), child.stdout.take(), child.stderr.take()) {
             (Some(stdin), Some(stdout), Some(stderr)) => {
-                Ok(Self { child, tether, pipes: (stdin, stdout, stderr), source })
+                Ok(Self { child, group, pipes: (stdin, stdout, stderr), source })
             }
             _ => Err(io::ErrorKind::BrokenPipe.into()),
         }
@@ -77,38 +77,38 @@ impl Process {
         outbox: UnboundedReceiver<String>,
         on_report: impl FnMut(Report),
     ) -> String {
-        let Self { mut child, tether, pipes: (stdin, stdout, stderr), source } = self;
+        let Self { mut child, group, pipes: (stdin, stdout, stderr), source } = self;
         let mut last_line = String::new();
-        let (ended, over) = tokio::sync::oneshot::channel();
-        let talk = async {
+        let (ended, has_ended) = tokio::sync::oneshot::channel();
+        let run_protocol = async {
             tokio::select! {
                 biased;
-                () = converse(source, stdin, stdout, outbox, on_report) => {}
+                () = exchange_lines(source, stdin, stdout, outbox, on_report) => {}
                 // A child that the hook forked may keep the pipe open.
                 _ = child.wait() => {}
             }
-            let status = timeout(LAST_WORDS, child.wait()).await;
-            drop((tether, ended));
+            let status = timeout(EXIT_TIMEOUT, child.wait()).await;
+            drop((group, ended));
             status.ok().and_then(Result::ok).map(Exit::from)
         };
-        let patience = async {
-            let _: Result<(), _> = over.await;
-            tokio::time::sleep(LAST_WORDS).await;
+        let stderr_deadline = async {
+            let _: Result<(), _> = has_ended.await;
+            tokio::time::sleep(EXIT_TIMEOUT).await;
         };
-        let listen = async {
+        let show_stderr = async {
             tokio::select! {
-                () = relay(stderr, &mut last_line) => {}
-                () = patience => {}
+                () = relay_stderr(stderr, &mut last_line) => {}
+                () = stderr_deadline => {}
             }
         };
-        let (exit, ()) = tokio::join!(talk, listen);
+        let (exit, ()) = tokio::join!(run_protocol, show_stderr);
         let how = exit.map_or_else(|| "stopped answering".to_owned(), |exit| exit.to_string());
         if last_line.is_empty() { how } else { format!("{how}, after printing: {last_line}") }
     }
 }
 
 /// Sends the worker its own source and then the outbox, while reading its reports.
-async fn converse(
+async fn exchange_lines(
     source: String,
     mut stdin: ChildStdin,
     stdout: ChildStdout,
@@ -128,10 +128,11 @@ async fn converse(
     let read = async {
         let mut stdout = BufReader::new(stdout);
         // Wrapper scripts and `sitecustomize` may print before the worker starts.
-        while !line(&mut stdout, MAX_LINE_BYTES).await?.ends_with(b"rollbook worker ready\n") {}
+        while !read_line(&mut stdout, MAX_LINE_BYTES).await?.ends_with(b"rollbook worker ready\n") {
+        }
         ready.send(()).ok()?;
         loop {
-            on_report(serde_json::from_slice(&line(&mut stdout, MAX_LINE_BYTES).await?).ok()?);
+            on_report(serde_json::from_slice(&read_line(&mut stdout, MAX_LINE_BYTES).await?).ok()?);
         }
     };
     tokio::select! {
@@ -142,10 +143,10 @@ async fn converse(
 }
 
 /// Shows what hooks print as notices.
-async fn relay(stderr: ChildStderr, last_line: &mut String) {
+async fn relay_stderr(stderr: ChildStderr, last_line: &mut String) {
     static PRINTED: AtomicUsize = AtomicUsize::new(0);
     let mut stderr = BufReader::new(stderr);
-    while let Some(bytes) = line(&mut stderr, MAX_PRINTED_LINE_BYTES).await {
+    while let Some(bytes) = read_line(&mut stderr, MAX_PRINTED_LINE_BYTES).await {
         let text = String::from_utf8_lossy(&bytes);
         let text = text.trim_end();
         if text.is_empty() {
@@ -165,7 +166,7 @@ async fn relay(stderr: ChildStderr, last_line: &mut String) {
 }
 
 /// The next line, or `limit` bytes of it; `None` at the end.
-async fn line(reader: &mut (impl AsyncBufRead + Unpin), limit: u64) -> Option<Vec<u8>> {
+async fn read_line(reader: &mut (impl AsyncBufRead + Unpin), limit: u64) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
     let count = reader.take(limit).read_until(b'\n', &mut bytes).await.ok()?;
     (count > 0).then_some(bytes)

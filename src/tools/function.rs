@@ -10,8 +10,8 @@ use super::output::ToolOutput;
 use crate::hooks::{Hook, Scope};
 use crate::types::{Failure, Object, Part, ToolSpec};
 
-/// How many faults in one call's arguments the model is told of.
-const MAX_FAULTS: usize = 5;
+/// How many errors in one call's arguments the model is told of.
+const MAX_ERRORS: usize = 5;
 
 pub struct Function {
     hook: Hook,
@@ -19,7 +19,7 @@ pub struct Function {
 }
 
 impl Function {
-    /// The spec bears the function's own name.
+    /// The spec has the function's own name, without the toolset's prefix.
     pub fn new(hook: &Hook) -> Result<(ToolSpec, Self), Failure> {
         let signature = hook.signature().ok_or_else(|| failure(format!("{hook} is not loaded")))?;
         let validator = jsonschema::validator_for(&signature.schema)
@@ -32,7 +32,8 @@ impl Function {
         Ok((spec, Self { hook: hook.clone(), validator }))
     }
 
-    pub fn changes_the_rollout(&self) -> bool {
+    /// Whether it can change the agent's runtime or state.
+    pub fn has_local_effects(&self) -> bool {
         self.hook.wants("runtime") || self.hook.wants("state")
     }
 
@@ -41,27 +42,27 @@ impl Function {
         context: &ToolContext,
         arguments: Object,
     ) -> Result<ToolOutput, Failure> {
-        if let Some(faults) = self.faults(&arguments.clone().into()) {
-            return Ok(ToolOutput::error(format!("invalid arguments: {faults}")));
+        if let Some(validation_errors) = self.validation_errors(&arguments.clone().into()) {
+            return Ok(ToolOutput::error(format!("invalid arguments: {validation_errors}")));
         }
         let ToolContext { task, workspace, state } = context;
         let scope = Scope { task, trace: None, workspace: Some(workspace), state };
         let outcome = self.hook.call_with(&scope, arguments, &scope).await;
-        Ok(match outcome.map_err(|lost| failure(lost.message))? {
+        Ok(match outcome.map_err(|failed| failure(failed.message))? {
             Ok(value) => ToolOutput::of_parts(parts(value), false),
             Err(raised) => ToolOutput::error(raised.message),
         })
     }
 
-    fn faults(&self, arguments: &Value) -> Option<String> {
-        let faults =
-            self.validator.iter_errors(arguments).take(MAX_FAULTS).map(|fault| {
-                match fault.instance_path().to_string().strip_prefix('/') {
-                    Some(path) => format!("`{path}`: {fault}"),
-                    None => fault.to_string(),
+    fn validation_errors(&self, arguments: &Value) -> Option<String> {
+        let validation_errors =
+            self.validator.iter_errors(arguments).take(MAX_ERRORS).map(|error| {
+                match error.instance_path().to_string().strip_prefix('/') {
+                    Some(path) => format!("`{path}`: {error}"),
+                    None => error.to_string(),
                 }
             });
-        faults.reduce(|all, fault| format!("{all}; {fault}"))
+        validation_errors.reduce(|all, error| format!("{all}; {error}"))
     }
 }
 

@@ -24,7 +24,7 @@ impl ToolOutput {
     }
 
     /// Cuts the middle out of text that takes more than `limit` bytes in all.
-    pub(super) fn within(mut self, limit: usize) -> Self {
+    pub(super) fn truncated_to(mut self, limit: usize) -> Self {
         let mut texts = match &mut self.content {
             Content::Text(text) => vec![text],
             Content::Parts(parts) => (parts.iter_mut())
@@ -61,7 +61,7 @@ mod tests {
         let picture = Part::Image { url: "data:image/png;base64,AAAA".to_owned() };
         let parts = vec![text(&"é".repeat(10)), picture.clone(), text("ok")];
         let cut = vec![text("é\n[... 16 bytes omitted ...]\né"), picture, text("ok")];
-        assert_eq!(ToolOutput::of_parts(parts, false).within(8).content, Content::Parts(cut));
-        assert_eq!(ToolOutput::error("8").within(8), ToolOutput::error("8"));
+        assert_eq!(ToolOutput::of_parts(parts, false).truncated_to(8).content, Content::Parts(cut));
+        assert_eq!(ToolOutput::error("8").truncated_to(8), ToolOutput::error("8"));
     }
 }

@@ -40,14 +40,15 @@ pub enum Source {
 pub struct Server {
     pub address: Address,
     pub is_shared: bool,
-    /// Whether calls carry the rollout's state and task.
+    /// Whether calls carry the agent run's state and task.
     pub sees_state: bool,
     pub start_timeout: Duration,
 }
 
 #[derive(Clone)]
 pub enum Address {
-    Host(Program),
+    /// On this machine, outside any sandbox.
+    Local(Program),
     /// In the agent's runtime, after the named files of the program's folder are copied there.
     Colocated(Program, Vec<String>),
     Http(Url, HashMap<HeaderName, HeaderValue>),
@@ -72,8 +73,8 @@ impl Toolset {
         let kinds = ["fn", "command", "url"].map(|key| table.peek(key).is_some());
         let source = match kinds {
             [true, false, false] => Source::Functions(functions(&table, hooks)?),
-            [false, true, false] => Source::Server(Server::new(&table, launched(&table)?)?),
-            [false, false, true] => Source::Server(Server::new(&table, remote(&table)?)?),
+            [false, true, false] => Source::Server(Server::new(&table, command_address(&table)?)?),
+            [false, false, true] => Source::Server(Server::new(&table, http_address(&table)?)?),
             _ => {
                 let problem = "needs exactly one of `fn` (Python functions), `command` (an MCP \
                                server on stdio) and `url` (one over HTTP)";
@@ -102,7 +103,8 @@ impl Toolset {
         self.tools.invalid(&self.name, format!("cannot be used: {problem}"))
     }
 
-    pub fn blame(&self, failure: Failure) -> Failure {
+    /// Puts the toolset's key in front of the failure's message.
+    pub fn locate(&self, failure: Failure) -> Failure {
         Failure { message: format!("`tools.{}`: {}", self.name, failure.message), ..failure }
     }
 }
@@ -117,7 +119,7 @@ impl Server {
             address,
         };
         if server.is_shared && server.is_colocated() {
-            let problem = "cannot go with `colocated`: each rollout has a runtime of its own";
+            let problem = "cannot go with `colocated`: each agent run has a runtime of its own";
             return Err(table.invalid("shared", problem));
         }
         Ok(server)
@@ -133,7 +135,7 @@ fn functions(table: &Table, hooks: &Hooks) -> Result<Vec<Hook>, Invalid> {
     specs.iter().map(|spec| hooks.resolve_as(FunctionKind::Tool, table, "fn", spec)).collect()
 }
 
-fn launched(table: &Table) -> Result<Address, Invalid> {
+fn command_address(table: &Table) -> Result<Address, Invalid> {
     let argv = match table.peek("command").and_then(|command| command.as_str()) {
         Some(_) => shlex::split(&table.require::<String>("command")?).unwrap_or_default(),
         None => table.require("command")?,
@@ -153,12 +155,12 @@ fn launched(table: &Table) -> Result<Address, Invalid> {
     }
     match table.get_or("colocated", false)? {
         true => Ok(Address::Colocated(program, upload)),
-        false if upload.is_empty() => Ok(Address::Host(program)),
+        false if upload.is_empty() => Ok(Address::Local(program)),
         false => Err(table.invalid("upload", "needs `colocated = true`")),
     }
 }
 
-fn remote(table: &Table) -> Result<Address, Invalid> {
+fn http_address(table: &Table) -> Result<Address, Invalid> {
     let table = table.operational();
     let url = Url::parse(&table.require::<String>("url")?).ok();
     let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));

@@ -1,4 +1,4 @@
-//! The tools of one rollout, under the names that the model sees.
+//! The tools of one agent run, under the names that the model sees.
 
 use std::sync::Arc;
 
@@ -19,13 +19,13 @@ const MAX_NAME_CHARS: usize = 64;
 
 #[derive(Default)]
 pub struct Toolbox {
-    shelf: Shelf,
+    named: NamedTools,
     context: Option<ToolContext>,
 }
 
 /// Tools with distinct names.
 #[derive(Default)]
-pub(super) struct Shelf {
+pub(super) struct NamedTools {
     tools: IndexMap<String, Arc<Tool>>,
     specs: Vec<ToolSpec>,
 }
@@ -43,23 +43,23 @@ enum Backend {
 }
 
 impl Toolbox {
-    pub(super) fn new(shelf: Shelf, context: ToolContext) -> Self {
-        Self { shelf, context: Some(context) }
+    pub(super) fn new(named: NamedTools, context: ToolContext) -> Self {
+        Self { named, context: Some(context) }
     }
 
     pub fn specs(&self) -> &[ToolSpec] {
-        &self.shelf.specs
+        &self.named.specs
     }
 
-    /// Whether the tool builds up the sandbox's or the rollout's own state.
+    /// Whether a resume must run the tool again, to rebuild the sandbox or the agent run's state.
     pub fn is_rerun_on_resume(&self, name: &str) -> bool {
-        self.shelf.tools.get(name).is_some_and(|tool| tool.is_rerun_on_resume())
+        self.named.tools.get(name).is_some_and(|tool| tool.is_rerun_on_resume())
     }
 
     /// A tool's own error, a timeout and bad arguments are outputs. Only a server or a worker that
     /// is dead or out of reach is a failure.
     pub async fn call(&self, name: &str, arguments: Object) -> Result<ToolOutput, Failure> {
-        let Some((tool, context)) = self.shelf.tools.get(name).zip(self.context.as_ref()) else {
+        let Some((tool, context)) = self.named.tools.get(name).zip(self.context.as_ref()) else {
             return Ok(ToolOutput::error(format!("there is no tool `{name}`")));
         };
         let Tool { toolset, spec, backend } = &**tool;
@@ -70,28 +70,28 @@ impl Toolbox {
             }
         };
         let output = match tokio::time::timeout(toolset.timeout, Box::pin(call)).await {
-            Ok(output) => output.map_err(|failure| toolset.blame(failure))?,
+            Ok(output) => output.map_err(|failure| toolset.locate(failure))?,
             Err(_) => ToolOutput::error(format!("the tool timed out after {:?}", toolset.timeout)),
         };
-        Ok(output.within(toolset.max_output_bytes))
+        Ok(output.truncated_to(toolset.max_output_bytes))
     }
 }
 
-impl Shelf {
+impl NamedTools {
     pub fn new(lists: Vec<Vec<Arc<Tool>>>) -> Result<Self, String> {
-        let mut shelf = Self::default();
+        let mut named = Self::default();
         for tool in lists.into_iter().flatten() {
             let name = public_name(&tool.toolset.prefix, &tool.spec.name);
-            if let Some(other) = shelf.tools.insert(name.clone(), tool.clone()) {
+            if let Some(other) = named.tools.insert(name.clone(), tool.clone()) {
                 return Err(format!(
                     "`tools.{}` and `tools.{}` both have a tool called `{name}`; rename one, or \
                      give one another `prefix`",
                     other.toolset.name, tool.toolset.name
                 ));
             }
-            shelf.specs.push(ToolSpec { name, ..tool.spec.clone() });
+            named.specs.push(ToolSpec { name, ..tool.spec.clone() });
         }
-        Ok(shelf)
+        Ok(named)
     }
 }
 
@@ -140,7 +140,7 @@ impl Tool {
 
     fn is_rerun_on_resume(&self) -> bool {
         self.toolset.rerun_on_resume.unwrap_or_else(|| match &self.backend {
-            Backend::Function(function) => function.changes_the_rollout(),
+            Backend::Function(function) => function.has_local_effects(),
             Backend::Server(client) => {
                 !client.server.is_shared && !matches!(client.server.address, Address::Http(..))
             }

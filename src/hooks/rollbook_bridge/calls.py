@@ -18,12 +18,12 @@ from rollbook_worker.rows import BATCH_ROWS
 from rollbook_worker.values import Record, decode
 
 from .classic import Classic
-from .episodes import Hosted
+from .episodes import RunByVerifiers
 from .library import NOWHERE, merged
-from .probe import survey
-from .tasksets import Plain
+from .probe import probe
+from .tasksets import RunByRollbook
 
-# verifiers plays all episodes on one event loop, and environments block it as they please.
+# verifiers runs all episodes on one event loop, and environments block it as they please.
 serve.STALL_SECONDS = int(threading.TIMEOUT_MAX)
 # In place of verifiers' default host, here and in the tool servers that it starts.
 os.environ.setdefault("PRIME_INFERENCE_URL", NOWHERE)
@@ -35,8 +35,8 @@ _running: set[asyncio.Future[Any]] = set()
 
 def call(action: str, host: Host, spec: Record, **arguments: Any) -> Any:
     """Not async, so that an environment is loaded while no event loop runs."""
-    if action == "survey":
-        return survey(spec.id, spec.config)
+    if action == "probe":
+        return probe(spec.id, spec.config)
     environment = _load(json.dumps(spec))
     if action == "rows":
         return _rows(environment, **arguments)
@@ -52,8 +52,13 @@ def _load(text: str) -> Any:
     if os.path.isdir(spec.folder):
         os.chdir(spec.folder)
     spec.config = merged(spec.defaults, spec.config)
-    kind = Classic if spec.api == "classic" else Plain if spec.player == "rollbook" else Hosted
-    environment = kind(spec)
+    environment: Any
+    if spec.api == "classic":
+        environment = Classic(spec)
+    elif spec.player == "rollbook":
+        environment = RunByRollbook(spec)
+    else:
+        environment = RunByVerifiers(spec)
     logging.getLogger("verifiers").setLevel(logging.WARNING)
     return environment
 

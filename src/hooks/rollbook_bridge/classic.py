@@ -26,7 +26,7 @@ KEYS = [
     *(f"agent.{name}" for name in ("harness", "runtime", "retries", "timeout")),
 ]
 # How the gateway refuses a turn to a rollout that has reached a limit.
-ENDINGS = ("rollout_stopped", "context_length_exceeded")
+LIMIT_CODES = ("rollout_stopped", "context_length_exceeded")
 
 # The weight of each reward function that has been called for this rollout, by name.
 _called: ContextVar[dict[str, float]] = ContextVar("called")
@@ -76,24 +76,24 @@ class Classic:
             if hasattr(rubric, "judge_client") and not self._spec.has_judge:
                 raise Refused(f"its rubric has a judge; {judges.NO_JUDGE}")
 
-    async def play(self, host: Host, task: Record) -> Any:
-        line = await host.ask("open", {"role": "agent", "play": uuid.uuid4().hex})
-        judges.answer_to(host, line.rollout)
+    async def run_episode(self, host: Host, task: Record) -> Any:
+        endpoint = await host.ask("open", {"role": "agent", "play": uuid.uuid4().hex})
+        judges.route_to(host, endpoint.rollout)
         called: dict[str, float] = {}
         _called.set(called)
         openai = module("openai").AsyncOpenAI(
-            base_url=line.base_url,
-            api_key=line.secret,
+            base_url=endpoint.base_url,
+            api_key=endpoint.secret,
             max_retries=0,
             timeout=None,
             http_client=self._http,
         )
-        outcome: dict[str, Any] = {"rollout": line.rollout}
+        outcome: dict[str, Any] = {"rollout": endpoint.rollout}
         sampling = copy.deepcopy(self._env.sampling_args)
         try:
             client = _client_type()(openai)
             [state] = await self._env._run_group_states(
-                [_input(task)], client, line.model, sampling
+                [_input(task)], client, endpoint.model, sampling
             )
         except Exception as error:
             outcome["error"] = _failure(error)
@@ -103,7 +103,7 @@ class Classic:
 
     def _outcome(self, state: Any, called: dict[str, float]) -> dict[str, Any]:
         error, errors = state.get("error"), module("verifiers.errors")
-        # A call that cannot be parsed, or a blank reply, is the model's doing and is scored.
+        # A call that cannot be parsed, or a blank reply, is the model's fault and is scored.
         if error and not isinstance(error, (errors.ToolError, errors.InvalidModelResponseError)):
             return {"error": _failure(error)}
         spans = {"agent": state["timing"].generation, "scoring": state["timing"].scoring}
@@ -195,9 +195,9 @@ def _client_type() -> Any:
         try:
             return await base.get_native_response(client, *args, **kwargs)
         except module("openai").APIStatusError as error:
-            # This is the one error after which verifiers scores the rollout as it stands. A line
-            # that has closed answers 401, and rollbook knows why it closed.
-            if error.code in ENDINGS or error.status_code == 401:
+            # This is the one error after which verifiers scores the rollout as it stands. A
+            # closed proxy endpoint answers 401, and rollbook knows why it closed.
+            if error.code in LIMIT_CODES or error.status_code == 401:
                 raise module("verifiers.errors").OverlongPromptError from error
             raise
 

@@ -1,4 +1,4 @@
-"""A v1 environment that verifiers plays itself, with each rollout's calls sent to rollbook."""
+"""A v1 environment that verifiers runs itself, with every model call sent to rollbook."""
 
 from __future__ import annotations
 
@@ -22,15 +22,15 @@ STAGES = ("boot", "setup", "agent", "finalize", "scoring")
 
 
 @dataclasses.dataclass
-class Play:
+class EpisodeRun:
     host: Host
     id: str = dataclasses.field(default_factory=lambda: uuid.uuid4().hex)
     # rollbook's number for each of verifiers' traces that has been opened.
     rollouts: dict[str, int] = dataclasses.field(default_factory=dict)
 
 
-# Both by the id of a trace that is being played.
-_plays: dict[str, Play] = {}
+# Both by the id of a trace that is running.
+_episode_runs: dict[str, EpisodeRun] = {}
 _clients: dict[str, Any] = {}
 
 
@@ -53,7 +53,7 @@ def is_remote(runtime: Any) -> bool:
     return not v1("runtimes").runtime_is_local(runtime)
 
 
-class Hosted(Taskset):
+class RunByVerifiers(Taskset):
     def __init__(self, spec: Record) -> None:
         config = env_config(spec.id, spec.config)
         self._env = loaders().load_environment(config)
@@ -61,7 +61,7 @@ class Hosted(Taskset):
         self._spec, self._config = spec, config
         self._exits = contextlib.AsyncExitStack()
         self._serving: asyncio.Future[Any] | None = None
-        _divert_rollouts()
+        _redirect_rollouts()
 
     def rows(self) -> Any:
         taskset, named = self._env.taskset, self._spec.config
@@ -85,27 +85,27 @@ class Hosted(Taskset):
                 )
         return super().rows()
 
-    async def play(self, host: Host, task: Record) -> Any:
+    async def run_episode(self, host: Host, task: Record) -> Any:
         if self._serving is None:
             serving = self._exits.enter_async_context(self._env.serving())
             self._serving = asyncio.ensure_future(serving)
         await asyncio.shield(self._serving)
 
-        play, own, traces = Play(host), self.task(task), []
-        judges.answer_to(host)
+        run, own, traces = EpisodeRun(host), self.task(task), []
+        judges.route_to(host)
 
         def note(trace: Any) -> None:
-            _plays[trace.id] = play
+            _episode_runs[trace.id] = run
             traces.append(trace.id)
 
         try:
             episode = await self._env.run_episode(own, _context("unset"), on_trace=note)
         finally:
             for trace in traces:
-                del _plays[trace]
+                del _episode_runs[trace]
                 _clients.pop(trace, None)
         return {
-            "traces": [_outcome(trace, play, own) for trace in episode.traces],
+            "traces": [_outcome(trace, run, own) for trace in episode.traces],
             "error": _error(episode.errors),
         }
 
@@ -113,7 +113,7 @@ class Hosted(Taskset):
         await self._exits.aclose()
 
 
-def _outcome(trace: Any, play: Play, task: Any) -> dict[str, Any]:
+def _outcome(trace: Any, run: EpisodeRun, task: Any) -> dict[str, Any]:
     spans = {stage: getattr(trace.timing, stage) for stage in STAGES}
     error = None if trace.ok else _error(trace.errors) or {"type": "EnvError", "message": "not ok"}
     stop = trace.stop_condition
@@ -121,7 +121,7 @@ def _outcome(trace: Any, play: Play, task: Any) -> dict[str, Any]:
         error = error or {"type": "TimeoutError", "message": f"verifiers stopped it: {stop}"}
     data = trace.task.data
     return {
-        "rollout": play.rollouts[trace.id],
+        "rollout": run.rollouts[trace.id],
         "trainable": trace.agent.trainable,
         "scores": scores(trace),
         "stop_condition": stop,
@@ -137,29 +137,29 @@ def _error(errors: list[Any]) -> Any:
 
 
 @functools.cache
-def _divert_rollouts() -> None:
-    """Has every rollout ask rollbook for a line before it opens."""
+def _redirect_rollouts() -> None:
+    """Has every rollout of verifiers ask rollbook for a proxy endpoint before it opens."""
     rollouts = v1("rollout")
     rollout_type = getattr(rollouts, "Rollout", None) or rollouts.RolloutRun
     open_rollout, close_rollout = rollout_type.open, rollout_type.close
 
     async def open_(rollout: Any) -> Any:
         trace = rollout.trace
-        if not (play := _plays.get(trace.id)):
+        if not (run := _episode_runs.get(trace.id)):
             raise Refused("it made an agent that fills none of its roles, and so has no model")
-        line = await play.host.ask("open", {"role": trace.agent.name, "play": play.id})
-        play.rollouts[trace.id] = line.rollout
+        endpoint = await run.host.ask("open", {"role": trace.agent.name, "play": run.id})
+        run.rollouts[trace.id] = endpoint.rollout
         # Copies share one pool of connections, which is slow to make.
         client = _clients[trace.id] = copy.copy(_client())
-        client.base_url, client.api_key = line.base_url, line.secret
-        context = _context(line.model, trace.id)
+        client.base_url, client.api_key = endpoint.base_url, endpoint.secret
+        context = _context(endpoint.model, trace.id)
         context = dataclasses.replace(context, sampling=rollout.ctx.sampling)
         rollout.ctx = rollout._session.ctx = context
         return await open_rollout(rollout)
 
     async def close(rollout: Any) -> Any:
-        if play := _plays.get(rollout.trace.id):
-            judges.answer_to(play.host, play.rollouts.get(rollout.trace.id))
+        if run := _episode_runs.get(rollout.trace.id):
+            judges.route_to(run.host, run.rollouts.get(rollout.trace.id))
         return await close_rollout(rollout)
 
     rollout_type.open, rollout_type.close = open_, close

@@ -17,7 +17,7 @@ NO_JUDGE = "name the model that judges with --env.taskset.bridge.judge.model"
 _ask: ContextVar[Callable[[str | None], Awaitable[str]]] = ContextVar("ask")
 
 
-def answer_to(host: Host, rollout: int | None = None) -> None:
+def route_to(host: Host, rollout: int | None = None) -> None:
     """Judges' calls from this asyncio task, and those that it starts, now go to `host`."""
     _ask.set(lambda prompt: host.ask("judge", {"rollout": rollout, "prompt": prompt}))
 
@@ -32,7 +32,7 @@ def client(_config: Any = None) -> Any:
 
 
 @functools.cache
-def divert_v1() -> None:
+def redirect_v1() -> None:
     for user in (v1("judge"), module("verifiers.v1.judges.decision")):
         if user:
             user.build_async_openai = client

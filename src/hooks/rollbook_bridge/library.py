@@ -9,12 +9,12 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-# Where a model call goes if it misses rollbook: a name that no host can have.
+# The address for any model call that would bypass rollbook. No host can have this name.
 NOWHERE = "http://rollbook.invalid/v1"
 
 
 def module(*names: str) -> Any:
-    """The first of `names` that is installed, or None. Releases move things about."""
+    """The first of `names` that is installed, or None. Modules move between releases."""
     for name in names:
         try:
             is_there = importlib.util.find_spec(name) is not None

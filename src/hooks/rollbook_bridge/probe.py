@@ -1,4 +1,4 @@
-"""Works out what an environment is, who can play it, and which config keys are its own."""
+"""Works out what an environment is, who can run it, and which config keys are its own."""
 
 from __future__ import annotations
 
@@ -23,16 +23,16 @@ from .library import (
     v1,
     walk,
 )
-from .tasksets import needs_verifiers, signals, taskset_config, uses_runtime
+from .tasksets import marked_methods, needs_verifiers, taskset_config, uses_runtime
 
-# Of each table, the keys that rollbook reads even when verifiers plays.
+# Of each table, the keys that rollbook reads even when verifiers runs the episodes.
 TASKSET_KEYS = {"id", "system_prompt"}
 ENV_KEYS = {"taskset", "timeout", "retries"}
 ROLE_KEYS = {"model", "client", "sampling"}
 OWN_RUNTIMES = {"subprocess", "bubblewrap", "docker", "podman"}
 
 
-def survey(identifier: str, env: Any) -> Any:
+def probe(identifier: str, env: Any) -> Any:
     """`env` is the user's table of that name. None if no such environment is installed."""
     if importlib.util.find_spec("verifiers") is None:
         return None
@@ -66,15 +66,15 @@ def _exports(found: Any, base: type) -> bool:
 
 def _v1(identifier: str, env: Any) -> Any:
     taskset_type = loaders().taskset_class(identifier)
-    reason, player = _reason(identifier, taskset_type, env), find(env, "taskset.bridge.player")
+    reason, player = _why_verifiers_must_run(identifier, taskset_type, env), find(env, "taskset.bridge.player")
     if reason and player == "rollbook":
-        raise Refused(f"only verifiers can play it, because {reason}")
-    is_hosted = reason or player == "verifiers"
-    findings, config = _hosted(identifier, env) if is_hosted else _plain(identifier, env)
+        raise Refused(f"only verifiers can run it, because {reason}")
+    is_run_by_verifiers = reason or player == "verifiers"
+    findings, config = _run_by_verifiers(identifier, env) if is_run_by_verifiers else _run_by_rollbook(identifier, env)
     findings["bridge"].update(api="v1", infinite=taskset_type.INFINITE)
     if reason:
-        findings["notices"].insert(0, f"verifiers plays this environment, because {reason}")
-    for key, part in walk(config, "env" if is_hosted else "env.taskset"):
+        findings["notices"].insert(0, f"verifiers runs this environment, because {reason}")
+    for key, part in walk(config, "env" if is_run_by_verifiers else "env.taskset"):
         if getattr(part, "id", None) == "decision" and isinstance(part, v1().JudgeConfig):
             raise Refused(f"`{key}` is a `decision` judge, which only Prime's own service runs")
         if isinstance(part, v1().JudgeConfig) and not find(env, "taskset.bridge.judge"):
@@ -82,8 +82,8 @@ def _v1(identifier: str, env: Any) -> Any:
     return findings
 
 
-def _reason(identifier: str, taskset_type: Any, env: Any) -> str | None:
-    """Why rollbook cannot play the taskset itself."""
+def _why_verifiers_must_run(identifier: str, taskset_type: Any, env: Any) -> str | None:
+    """Why rollbook cannot run the taskset itself."""
     found, vf = loaders().import_taskset(identifier), v1()
     if _exports(found, vf.Env) and not env.get("id"):
         return "it has its own env"
@@ -108,7 +108,7 @@ def _reason(identifier: str, taskset_type: Any, env: Any) -> str | None:
     return None
 
 
-def _plain(identifier: str, env: Any) -> tuple[Any, Any]:
+def _run_by_rollbook(identifier: str, env: Any) -> tuple[Any, Any]:
     config_type = loaders().taskset_config_type(identifier)
     task_type = loaders().task_type(identifier)
     keys = _keys("taskset", config_type, TASKSET_KEYS | {"task"})
@@ -116,7 +116,7 @@ def _plain(identifier: str, env: Any) -> tuple[Any, Any]:
     keys += _keys("taskset.task", task_config, set(v1().TaskConfig.model_fields))
     # A table that names one of the task's own graders changes it. Any other adds one of rollbook's.
     for kind in ("reward", "metric"):
-        keys += [f"taskset.task.{kind}s.{it.__name__}" for it in signals(task_type, kind)]
+        keys += [f"taskset.task.{kind}s.{it.__name__}" for it in marked_methods(task_type, kind)]
     # As in verifiers, the user's judges replace the taskset's.
     has_judges = find(env, "taskset.task.judges") is not None
     defaults = nest("taskset.task.judges", []) if has_judges else {}
@@ -125,7 +125,7 @@ def _plain(identifier: str, env: Any) -> tuple[Any, Any]:
     return {"bridge": bridge, "notices": []}, config
 
 
-def _hosted(identifier: str, env: Any) -> tuple[Any, Any]:
+def _run_by_verifiers(identifier: str, env: Any) -> tuple[Any, Any]:
     config_type = loaders().env_config_type(identifier, env.get("id") or "")
     names = list(roles([(name, it.default) for name, it in config_type.model_fields.items()]))
     keys = _keys("taskset", loaders().taskset_config_type(identifier), TASKSET_KEYS)

@@ -29,12 +29,12 @@ def validated(check: Callable[[Any], Any], tree: Any, key: str) -> Any:
             if not hasattr(error, "errors"):
                 raise
             problems = error.errors()
-        if not any(_respell(tree, problem) for problem in problems):
+        if not any(_coerce(tree, problem) for problem in problems):
             place = ".".join(map(str, [key, *problems[0]["loc"]]))
             raise Refused(f"verifiers refuses `{place}`: {problems[0]['msg']}")
 
 
-def _respell(tree: Any, problem: Any) -> bool:
+def _coerce(tree: Any, problem: Any) -> bool:
     """A flag has no quotes or brackets, so a number serves as text, and one item as a list."""
     try:
         *parents, name = problem["loc"]
@@ -71,7 +71,7 @@ def scores(trace: Any) -> list[dict[str, Any]]:
 
 class Taskset:
     def __init__(self, taskset: Any) -> None:
-        judges.divert_v1()
+        judges.redirect_v1()
         self._taskset = taskset
         self._loaded: list[Any] = []
         self._unloaded: Iterator[Any] | None = None
@@ -83,7 +83,7 @@ class Taskset:
             yield row if self._is_rebuilt(task, row, position) else {**row, LOADED: True}
 
     def check(self, task: Any) -> None:
-        """Refuses a task that cannot be played as verifiers would play it."""
+        """Refuses a task that cannot be run as verifiers would run it."""
 
     def task(self, given: Record) -> Any:
         """The environment's own object for a task of rollbook's."""
@@ -100,10 +100,10 @@ class Taskset:
 
     def _is_rebuilt(self, task: Any, row: Any, idx: int) -> bool:
         try:
-            twin = self._build(row, idx)
+            rebuilt = self._build(row, idx)
             if task.data.idx is None:
-                twin.data = twin.data.model_copy(update={"idx": None})
-            return type(twin) is type(task) and vars(twin) == vars(task)
+                rebuilt.data = rebuilt.data.model_copy(update={"idx": None})
+            return type(rebuilt) is type(task) and vars(rebuilt) == vars(task)
         except Exception:
             return False
 
@@ -136,8 +136,8 @@ def _default(field: Any) -> Any:
     return field.get_default(call_default_factory=True)
 
 
-class Plain(Taskset):
-    """rollbook plays the tasks, so only loading and scoring happen here."""
+class RunByRollbook(Taskset):
+    """rollbook runs the episodes, so only loading and scoring happen here."""
 
     def __init__(self, spec: Record) -> None:
         config = taskset_config(spec.id, spec.config.get("taskset"))
@@ -145,7 +145,7 @@ class Plain(Taskset):
         self._checked: set[type] = set()
 
     def check(self, task: Any) -> None:
-        """The survey saw only the declared class, and no grader that a config plugs in."""
+        """The probe saw only the declared class, and no grader that a config plugs in."""
         if type(task) in self._checked:
             return
         self._checked.add(type(task))
@@ -156,16 +156,16 @@ class Plain(Taskset):
             raise Refused(f"its tasks have {need}; pass --env.taskset.bridge.player verifiers")
 
     async def score(self, host: Host, task: Record, trace: Record) -> Any:
-        judges.answer_to(host)
+        judges.route_to(host)
         own = self.task(task)
-        played = _trace(own, trace)
-        await own.score(played)
-        return scores(played)
+        converted = _trace(own, trace)
+        await own.score(converted)
+        return scores(converted)
 
 
 def _trace(task: Any, trace: Record) -> Any:
     records = v1("trace")
-    played = records.Trace(
+    converted = records.Trace(
         id=trace.id,
         task=records.TraceTask(type=type(task).__name__, data=task.data),
         agent=records.AgentInfo(config=v1().AgentConfig(model=trace.model), name=trace.agent),
@@ -176,9 +176,9 @@ def _trace(task: Any, trace: Record) -> Any:
         stop_condition=trace.stop_condition,
         is_completed=True,
     )
-    played.timing.agent.start = played.timing.start = trace.started_at
-    played.timing.agent.end = trace.started_at + trace.seconds
-    return played
+    converted.timing.agent.start = converted.timing.start = trace.started_at
+    converted.timing.agent.end = trace.started_at + trace.seconds
+    return converted
 
 
 def _message(message: Record) -> dict[str, Any]:
@@ -213,7 +213,7 @@ def _call(call: Record) -> dict[str, Any]:
     }
 
 
-def signals(task_type: Any, kind: str) -> list[Any]:
+def marked_methods(task_type: Any, kind: str) -> list[Any]:
     """The methods that are marked `@vf.KIND`."""
     members = (member for owner in task_type.__mro__ for member in vars(owner).values())
     return [member for member in members if callable(member) and hasattr(member, kind)]
@@ -224,7 +224,7 @@ def uses_runtime(task_type: Any) -> bool:
     return (
         task_type.NEEDS_CONTAINER
         or any(overrides(task_type, v1().Task, name) for name in RUNTIME_STEPS)
-        or any(map(_takes_runtime, signals(task_type, "reward") + signals(task_type, "metric")))
+        or any(map(_takes_runtime, marked_methods(task_type, "reward") + marked_methods(task_type, "metric")))
     )
 
 
@@ -234,7 +234,7 @@ def needs_verifiers(task_type: Any) -> str | None:
         return "steps or graders that use the runtime"
     if overrides(task_type, v1().Task, "toolsets"):
         return "toolsets"
-    if signals(task_type, "stop") or signals(task_type, "intercept"):
+    if marked_methods(task_type, "stop") or marked_methods(task_type, "intercept"):
         return "hooks that stop or rewrite calls"
     return None
 

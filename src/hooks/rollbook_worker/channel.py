@@ -1,4 +1,4 @@
-"""The line to rollbook: one JSON object a line, each way. `worker.rs` has the other end."""
+"""The pipes to rollbook: one JSON object a line, each way. `worker.rs` has the other end."""
 
 from __future__ import annotations
 
@@ -51,11 +51,11 @@ class Channel:
 
 
 class Host:
-    """One call's way to ask things of rollbook, from any thread."""
+    """Sends one call's callbacks to rollbook, the host process, from any thread."""
 
     def __init__(self, channel: Channel, call: int) -> None:
         self._channel, self._call = channel, call
-        self._tickets = itertools.count()
+        self._question_ids = itertools.count()
         self._lock = threading.Lock()
         self._waiting: dict[int, Future[Any]] | None = {}
 
@@ -74,7 +74,7 @@ class Host:
 
     def deliver(self, message: Record) -> None:
         with self._lock:
-            future = (self._waiting or {}).pop(message.ticket, None)
+            future = (self._waiting or {}).pop(message.question_id, None)
         if future and "failure" in message:
             future.set_exception(RollbookError(message.failure))
         elif future:
@@ -95,8 +95,8 @@ class Host:
         with self._lock:
             if self._waiting is None:
                 raise RuntimeError(f"`{method}` was used after the call that it was given to ended")
-            ticket = next(self._tickets)
-            self._waiting[ticket] = future
-        body = {"ticket": ticket, "question": {"method": method, "params": params}}
+            question_id = next(self._question_ids)
+            self._waiting[question_id] = future
+        body = {"question_id": question_id, "question": {"method": method, "params": params}}
         self._channel.send(self._call, "asked", encode(body, f"what `{method}` was given"))
         return future

@@ -1,4 +1,4 @@
-"""What an env in Python is given. `env/python.rs` answers its questions."""
+"""The objects that an env in Python is given. rollbook's `env` module answers their callbacks."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from .scope import Runtime, Trace
 from .values import Record, Refused
 
 
-class Via:
-    """Addresses a `Trace`'s or a `Runtime`'s questions to one of the episode's many."""
+class RoutedHost:
+    """Routes a `Trace`'s or a `Runtime`'s callbacks to one of the episode's traces or runtimes."""
 
     def __init__(self, host: Host, to: str | int) -> None:
         self._host, self._to = host, to
@@ -33,7 +33,7 @@ class EnvTrace(Trace):
     """A trace that the env can score."""
 
     def __init__(self, fields: Record, host: Host) -> None:
-        super().__init__(fields, cast(Host, Via(host, fields.id)))
+        super().__init__(fields, cast(Host, RoutedHost(host, fields.id)))
         self._scores: dict[str, Record] = {}
 
     def record_metric(self, name: str, value: float) -> None:
@@ -54,7 +54,7 @@ class EnvTrace(Trace):
         for score in self._scores.values():
             self._record(**score)
 
-    def _amendment(self) -> Record:
+    def _additions(self) -> Record:
         return Record(id=self.id, scores=list(self._scores.values()), info=self.info)
 
 
@@ -79,7 +79,7 @@ class SharedRuntime(Runtime):
     """Lasts as long as its `async with`."""
 
     def __init__(self, host: Host, request: Record) -> None:
-        super().__init__(cast(Host, Via(host, request.number)))
+        super().__init__(cast(Host, RoutedHost(host, request.number)))
         self._env, self._request = host, request
 
     async def __aenter__(self) -> SharedRuntime:
@@ -100,7 +100,7 @@ class Interaction:
         self._agents, self._request = agents, request
 
     async def __aenter__(self) -> Interaction:
-        self.trace = self._agents._adopt(await self._agents._host.ask("open", self._request))
+        self.trace = self._agents._add_trace(await self._agents._host.ask("open", self._request))
         return self
 
     async def turn(self, message: Any = None) -> Record:
@@ -124,28 +124,28 @@ class Interaction:
 
 
 class Agent:
-    """A rollout is numbered by the call that asks for it, however late it is awaited."""
+    """A role. Its runs are numbered in the order of the calls, however late each is awaited."""
 
     def __init__(self, agents: Agents, role: str) -> None:
         self._agents, self._role, self._ordinals = agents, role, itertools.count()
 
     def run(self, task: Any, *, runtime: SharedRuntime | None = None) -> Awaitable[EnvTrace]:
-        request = self._rollout(task, runtime, masked=False)
+        request = self._run_request(task, runtime, masked=False)
         return cast(
-            Awaitable[EnvTrace], self._agents._host.ask("run", request, self._agents._adopt)
+            Awaitable[EnvTrace], self._agents._host.ask("run", request, self._agents._add_trace)
         )
 
     def interaction(
         self, task: Any = None, *, runtime: SharedRuntime | None = None, mask_prompt: bool = False
     ) -> Interaction:
-        return Interaction(self._agents, self._rollout(task, runtime, mask_prompt))
+        return Interaction(self._agents, self._run_request(task, runtime, mask_prompt))
 
     def provision(self, task: Any = None) -> SharedRuntime:
         number = next(self._agents._runtimes)
         request = Record(role=self._role, task=self._agents._task_of(task), number=number)
         return SharedRuntime(self._agents._host, request)
 
-    def _rollout(self, task: Any, runtime: SharedRuntime | None, masked: bool) -> Record:
+    def _run_request(self, task: Any, runtime: SharedRuntime | None, masked: bool) -> Record:
         return Record(
             role=self._role,
             number=next(self._ordinals),
@@ -172,7 +172,7 @@ class Agents:
             raise AttributeError(f"no role `{role}`; `env.roles` has: {', '.join(self._roles)}")
         return self._roles[role]
 
-    def _adopt(self, fields: Record) -> EnvTrace:
+    def _add_trace(self, fields: Record) -> EnvTrace:
         self._traces.append(EnvTrace(fields, self._host))
         return self._traces[-1]
 
@@ -185,12 +185,12 @@ class Agents:
 
 
 async def enter(task: Record, runtime: Runtime, call: Any = None) -> Any:
-    """Runs one stage of the env. The stages but `run` are its optional neighbours."""
+    """Runs one stage of the env. The other stages are optional functions in `run`'s module."""
     host, run = runtime._host, load(*call.function)
-    neighbours = vars(sys.modules[run.__module__])
+    module_globals = vars(sys.modules[run.__module__])
 
     async def stage(name: str, subject: Any, options: Record) -> Any:
-        function = neighbours.get(name)
+        function = module_globals.get(name)
         if function is None:
             return None
         named = inspect.signature(function).parameters
@@ -202,13 +202,13 @@ async def enter(task: Record, runtime: Runtime, call: Any = None) -> Any:
         agents = Agents(host, task, call.roles)
         await stage("setup", agents, Record())
         await run(task=task, agents=agents, **call.args)
-        return [trace._amendment() for trace in agents._traces]
+        return [trace._additions() for trace in agents._traces]
     episode = Episode(EnvTrace(fields, host) for fields in call.traces)
     if call.stage == "complete":
         verdict = await stage("complete", episode, Record())
         return None if verdict is None else bool(verdict)
     await stage("finalize", episode, call.score)
-    return [trace._amendment() for trace in episode]
+    return [trace._additions() for trace in episode]
 
 
 def _messages(message: Any) -> list[Record]:

@@ -14,13 +14,13 @@ from .values import Record, encode
 class Trace(Mapping[str, Any]):
     """The fields that grow with the conversation are fetched when they are first read."""
 
-    _LONG = ("messages", "transcript", "tool_calls", "replies", "tools")
+    _LAZY = ("messages", "transcript", "tool_calls", "replies", "tools")
 
     def __init__(self, fields: Record, host: Host) -> None:
         self._fields, self._host = fields, host
 
     def __getitem__(self, name: str) -> Any:
-        if name in self._LONG and name not in self._fields:
+        if name in self._LAZY and name not in self._fields:
             self._fields[name] = self._host.wait("trace", name)
         return self._fields[name]
 
@@ -31,10 +31,10 @@ class Trace(Mapping[str, Any]):
         return self[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(dict.fromkeys([*self._fields, *self._LONG]))
+        return iter(dict.fromkeys([*self._fields, *self._LAZY]))
 
     def __len__(self) -> int:
-        return len({*self._fields, *self._LONG})
+        return len({*self._fields, *self._LAZY})
 
     def __repr__(self) -> str:
         return f"Trace({dict(self)!r})"

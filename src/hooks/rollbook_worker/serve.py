@@ -51,14 +51,14 @@ class Worker:
 
     def serve(self) -> None:
         threading.Thread(target=self._listen, daemon=True).start()
-        threading.Thread(target=self._watch, daemon=True).start()
+        threading.Thread(target=self._watch_for_stalls, daemon=True).start()
         while True:
             # `asyncio.run` in a sync hook leaves the thread with no loop.
             asyncio.set_event_loop(self._loop)
             # A turn of the loop costs more than a trivial hook does, so an empty one is not run.
             self._is_looping = bool(asyncio.all_tasks(self._loop))
             if self._is_looping:
-                self._loop.call_soon(self._make_way)
+                self._loop.call_soon(self._stop_loop_for_new_call)
                 self._loop.run_forever()
             self._begin(self._new.get())
 
@@ -75,19 +75,19 @@ class Worker:
             new = self._calls[message.call] = Call(self._channel, message.call, message.request)
             self._new.put(new)
             if self._is_looping:
-                self._loop.call_soon_threadsafe(self._make_way)
+                self._loop.call_soon_threadsafe(self._stop_loop_for_new_call)
         elif call := self._calls.get(message.call):
-            if "ticket" in message:
+            if "question_id" in message:
                 call.host.deliver(message)
             else:
                 call.host.close()
                 self._loop.call_soon_threadsafe(lambda: call.task and call.task.cancel())
 
-    def _make_way(self) -> None:
+    def _stop_loop_for_new_call(self) -> None:
         if not self._new.empty():
             self._loop.stop()
 
-    def _watch(self) -> None:
+    def _watch_for_stalls(self) -> None:
         turned = threading.Event()
         while True:
             time.sleep(1)
@@ -97,8 +97,8 @@ class Worker:
                 if not turned.wait(STALL_SECONDS):
                     running = asyncio.current_task(self._loop)
                     calls = list(self._calls.values())
-                    culprits = (call.number for call in calls if running and call.task is running)
-                    self._channel.send(next(culprits, 0), "stalled")
+                    blockers = (call.number for call in calls if running and call.task is running)
+                    self._channel.send(next(blockers, 0), "stalled")
                     turned.wait()
 
     def _begin(self, call: Call) -> None:
@@ -109,7 +109,7 @@ class Worker:
         if not inspect.isawaitable(value):
             return self._returned(call, value)
         call.task = self._loop.create_task(self._finish(call, value))
-        self._loop.call_soon(self._park, call)
+        self._loop.call_soon(self._report_suspended, call)
 
     def _invoke(self, call: Call) -> Any:
         request = call.request
@@ -134,9 +134,9 @@ class Worker:
         else:
             self._returned(call, value)
 
-    def _park(self, call: Call) -> None:
+    def _report_suspended(self, call: Call) -> None:
         if call.number in self._calls:
-            self._channel.send(call.number, "parked")
+            self._channel.send(call.number, "suspended")
 
     def _returned(self, call: Call, value: Any) -> None:
         try:

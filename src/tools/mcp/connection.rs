@@ -1,4 +1,4 @@
-//! Reaches an MCP server, and ends it.
+//! Starts or connects to an MCP server, and stops it.
 
 use std::collections::HashMap;
 use std::error::Error;
@@ -22,7 +22,7 @@ use tokio_util::io::{ReaderStream, StreamReader};
 use tokio_util::task::AbortOnDropHandle;
 use url::{Host, Url};
 
-use crate::hooks::Tether;
+use crate::hooks::ProcessGroup;
 use crate::provider::http_client_builder;
 use crate::runtime::{self, Command, Exit, Workspace};
 use crate::tools::error::failure;
@@ -43,11 +43,11 @@ pub struct Connection {
 
 enum Process {
     Remote,
-    Host {
+    Local {
         child: tokio::process::Child,
         stderr: watch::Receiver<Vec<u8>>,
         _drain: AbortOnDropHandle<()>,
-        _tether: Box<Tether>,
+        _group: Box<ProcessGroup>,
     },
     Colocated(runtime::Child),
 }
@@ -57,11 +57,11 @@ impl Connection {
         let limit = server.start_timeout;
         match &server.address {
             Address::Http(url, headers) => {
-                Self::greet(http(url, headers)?, Process::Remote, limit).await
+                Self::initialize(http(url, headers)?, Process::Remote, limit).await
             }
-            Address::Host(program) => {
-                let (transport, process) = on_the_host(program)?;
-                Self::greet(transport, process, limit).await
+            Address::Local(program) => {
+                let (transport, process) = spawn_local(program)?;
+                Self::initialize(transport, process, limit).await
             }
             Address::Colocated(program, upload) => {
                 let workspace = workspace.ok_or_else(|| failure("there is no runtime here"))?;
@@ -72,14 +72,14 @@ impl Connection {
                 let command = Command::new(&program.argv).envs(program.variables());
                 let mut child = runtime.spawn(command).await?;
                 let transport = stdio(child.stdout.take(), child.stdin.take())?;
-                Self::greet(transport, Process::Colocated(child), limit).await
+                Self::initialize(transport, Process::Colocated(child), limit).await
             }
         }
     }
 
-    /// The failure of a server that `did` something wrong, with what is known of why.
-    pub async fn lost(&self, did: &str, error: &(dyn Error + Sync + 'static)) -> Failure {
-        self.process.lock().await.explain(did, error).await
+    /// The failure "the server `problem`", with its exit status and stderr if it has any.
+    pub async fn diagnose(&self, problem: &str, error: &(dyn Error + Sync + 'static)) -> Failure {
+        self.process.lock().await.diagnose(problem, error).await
     }
 
     pub async fn close(mut self) {
@@ -87,21 +87,21 @@ impl Connection {
         self.process.get_mut().exit().await;
     }
 
-    async fn greet(
+    async fn initialize(
         transport: impl Transport<RoleClient> + 'static,
         mut process: Process,
         limit: Duration,
     ) -> Result<Self, Failure> {
         let rollbook = Implementation::new("rollbook", env!("CARGO_PKG_VERSION"));
-        let greeting = ClientConfig::new(ClientCapabilities::default(), rollbook).serve(transport);
-        match timeout(limit, Box::pin(greeting)).await {
+        let handshake = ClientConfig::new(ClientCapabilities::default(), rollbook).serve(transport);
+        match timeout(limit, Box::pin(handshake)).await {
             Ok(Ok(service)) => Ok(Self { service, process: Mutex::new(process) }),
-            Ok(Err(error)) => Err(process.explain("did not connect", &error).await),
+            Ok(Err(error)) => Err(process.diagnose("did not connect", &error).await),
             Err(_) => {
                 let late = std::io::Error::other(format!(
                     "it did not answer within {limit:?} (`start_timeout`)"
                 ));
-                Err(process.explain("did not connect", &late).await)
+                Err(process.diagnose("did not connect", &late).await)
             }
         }
     }
@@ -114,9 +114,9 @@ impl Process {
             match self {
                 Self::Remote => None,
                 Self::Colocated(child) => child.wait().await.ok(),
-                Self::Host { child, stderr, .. } => {
+                Self::Local { child, stderr, .. } => {
                     let exit = child.wait().await.ok().map(Exit::from);
-                    // Its last words may still be in the pipe.
+                    // The end of its stderr may still be in the pipe.
                     let _ = timeout(EXIT_TIME / 10, stderr.wait_for(|_| false)).await;
                     exit
                 }
@@ -125,17 +125,17 @@ impl Process {
         timeout(EXIT_TIME, wait).await.ok().flatten()
     }
 
-    async fn explain(&mut self, did: &str, error: &(dyn Error + Sync + 'static)) -> Failure {
+    async fn diagnose(&mut self, problem: &str, error: &(dyn Error + Sync + 'static)) -> Failure {
         let why = self.exit().await.map_or_else(|| root_cause(error), |exit| format!("it {exit}"));
         let log = match self {
             Self::Remote => String::new(),
             Self::Colocated(child) => child.stderr_tail(),
-            Self::Host { stderr, .. } => {
+            Self::Local { stderr, .. } => {
                 String::from_utf8_lossy(&stderr.borrow()).trim().to_owned()
             }
         };
         let log = if log.is_empty() { log } else { format!("; its stderr ends:\n{log}") };
-        failure(format!("the server {did}: {why}{log}"))
+        failure(format!("the server {problem}: {why}{log}"))
     }
 }
 
@@ -150,7 +150,7 @@ fn root_cause(error: &(dyn Error + 'static)) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
-fn on_the_host(
+fn spawn_local(
     program @ Program { argv, folder, .. }: &Program,
 ) -> Result<(impl Transport<RoleClient> + 'static, Process), Failure> {
     let name = &argv[0];
@@ -158,13 +158,13 @@ fn on_the_host(
     let mut command = tokio::process::Command::new(path);
     command.args(&argv[1..]).envs(program.variables()).current_dir(folder.join("."));
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let (mut child, tether) = Tether::spawn(&mut command)
+    let (mut child, group) = ProcessGroup::spawn(&mut command)
         .map_err(|error| failure(format!("cannot start `{name}`: {error}")))?;
     let (tail, stderr) = watch::channel(Vec::new());
     let drain = keep_tail(child.stderr.take(), tail);
     let _drain = AbortOnDropHandle::new(tokio::runtime::Handle::current().spawn(drain));
     let transport = stdio(child.stdout.take(), child.stdin.take())?;
-    Ok((transport, Process::Host { child, stderr, _drain, _tether: Box::new(tether) }))
+    Ok((transport, Process::Local { child, stderr, _drain, _group: Box::new(group) }))
 }
 
 async fn keep_tail(stream: Option<impl AsyncRead + Unpin>, tail: watch::Sender<Vec<u8>>) {

@@ -21,7 +21,7 @@ use super::settings::Server;
 use crate::runtime::Workspace;
 use crate::types::{Failure, Object, Part, ToolSpec};
 
-/// The keys of `_meta` by which a server reads the rollout, and writes its state.
+/// The keys of `_meta` by which a server reads the task and the state, and writes the state.
 const STATE: &str = "rollbook/state";
 const TASK: &str = "rollbook/task";
 const MAX_PAGES: usize = 100;
@@ -42,8 +42,10 @@ impl Client {
         let tools = connection.service.list_all_tools_with_max_pages(MAX_PAGES);
         let tools = match timeout(server.start_timeout, tools).await {
             Ok(Ok(tools)) => tools,
-            Ok(Err(error)) => return Err(connection.lost("did not list its tools", &error).await),
-            Err(late) => return Err(connection.lost("did not list its tools", &late).await),
+            Ok(Err(error)) => {
+                return Err(connection.diagnose("did not list its tools", &error).await);
+            }
+            Err(late) => return Err(connection.diagnose("did not list its tools", &late).await),
         };
         let connection = Mutex::new(Some(Arc::new(connection)));
         let client = Arc::new(Self { server: server.clone(), connection });
@@ -58,8 +60,8 @@ impl Client {
         ToolContext { task, state, .. }: &ToolContext,
     ) -> Result<ToolOutput, Failure> {
         let mut request = CallToolRequestParams::new(name.to_owned()).with_arguments(arguments);
-        let turn = if self.server.sees_state { Some(state.turn().await) } else { None };
-        if turn.is_some() {
+        let state_lock = if self.server.sees_state { Some(state.lock().await) } else { None };
+        if state_lock.is_some() {
             let meta = [(STATE, state.get()), (TASK, task.flattened())];
             let meta = meta.into_iter().map(|(key, value)| (key.to_owned(), value.into()));
             request.meta = Some(RequestMetaObject(MetaObject(meta.collect())));
@@ -68,11 +70,11 @@ impl Client {
         let mut result = match connection.service.call_tool(request).await {
             Ok(result) => result,
             Err(ServiceError::McpError(error)) => return Ok(ToolOutput::error(error.message)),
-            Err(error) => return Err(connection.lost("did not answer", &error).await),
+            Err(error) => return Err(connection.diagnose("did not answer", &error).await),
         };
         match result.meta.take().and_then(|mut meta| meta.0.remove(STATE)) {
-            Some(Value::Object(new)) if turn.is_some() => state.set(new),
-            Some(_) if turn.is_some() => {
+            Some(Value::Object(new)) if state_lock.is_some() => state.set(new),
+            Some(_) if state_lock.is_some() => {
                 return Err(failure(format!("`{STATE}` is not an object")));
             }
             _ => {}
@@ -87,8 +89,8 @@ impl Client {
         }
     }
 
-    /// A shared server that has died is started again, or one death would fail every later episode.
-    /// A rollout's own is not: what it held is gone.
+    /// A shared server that has exited is started again, or every later episode would fail. The
+    /// server of a single agent run is not, because its state is lost.
     async fn connection(&self) -> Result<Arc<Connection>, Failure> {
         let mut slot = self.connection.lock().await;
         match &*slot {

@@ -5,15 +5,17 @@ use std::process::Stdio;
 
 use tokio::process::{Child, Command};
 
-/// Dropping this kills the process and all else in its group. So does rollbook's death by any means.
+/// Dropping this kills the process and all else in its group. So does the end of rollbook, even by
+/// `kill -9`.
 ///
-/// A shell leads the group and waits on a pipe that only rollbook holds. Leaving it to the child to
-/// notice would not do: it may be deep in a C extension. A terminal's Ctrl-C misses the group too.
-pub struct Tether {
+/// A shell leads the group, and kills it when a pipe that only rollbook holds is closed. The child
+/// cannot be trusted to notice that itself: it may be busy in a C extension. A terminal's Ctrl-C
+/// does not reach the group.
+pub struct ProcessGroup {
     _guard: Child,
 }
 
-impl Tether {
+impl ProcessGroup {
     pub fn spawn(command: &mut Command) -> io::Result<(Child, Self)> {
         let guard = Command::new("/bin/sh")
             .args(["-c", "trap '' HUP INT TERM; read _; kill -s KILL 0"])
