@@ -242,7 +242,9 @@ def reward():
         wait_until("the hook runs", || project.path("pids").exists());
         let _ = running.signal(signal);
         // The third leads a group of their own, which a terminal's Ctrl-C does not reach.
-        project.read("pids").split(' ').for_each(wait_for_death);
+        for pid in project.read("pids").split(' ') {
+            wait_for_death(pid);
+        }
     }
 }
 

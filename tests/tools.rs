@@ -100,7 +100,9 @@ def hang(): time.sleep(1000)
     ];
     let results = results(&model);
     assert_eq!(results.len(), expected.len());
-    results.iter().zip(expected).for_each(|(found, part)| assert!(found.contains(part), "{found}"));
+    for (found, part) in results.iter().zip(expected) {
+        assert!(found.contains(part), "{found}");
+    }
 }
 
 const COUNT: &str = "def reward(state): return state.count\n";
@@ -180,7 +182,9 @@ fn a_server_is_per_agent_run_unless_shared_and_ends_with_the_run() {
         project.run(eval(&model)).ok();
         let pids = project.rows("SELECT DISTINCT result FROM tool_calls");
         assert_eq!(pids.as_array().unwrap().len(), servers);
-        pids.as_array().unwrap().iter().for_each(|pid| wait_for_death(pid[0].as_str().unwrap()));
+        for pid in pids.as_array().unwrap() {
+            wait_for_death(pid[0].as_str().unwrap());
+        }
     }
 }
 

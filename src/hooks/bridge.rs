@@ -181,7 +181,10 @@ fn block_on<T>(work: impl Future<Output = T>) -> Result<T, Invalid> {
 }
 
 fn unusable_from(id: &str, Exception { message, traceback, .. }: Exception) -> Invalid {
-    unusable(id, [message].into_iter().chain(traceback).collect::<Vec<_>>().join("\n"))
+    match traceback {
+        Some(traceback) => unusable(id, format!("{message}\n{traceback}")),
+        None => unusable(id, message),
+    }
 }
 
 fn unusable(id: &str, why: impl std::fmt::Display) -> Invalid {

@@ -85,8 +85,9 @@ pub async fn run_call(
                         lease.answer(question_id, &answer);
                     }
                     let may_be_repeated = hints.shared_by.is_some() || earlier.contains(&at);
-                    asked[at].answer = may_be_repeated.then_some(answer);
-                    if !may_be_repeated {
+                    if may_be_repeated {
+                        asked[at].answer = Some(answer);
+                    } else {
                         asked[at].question.params = Value::Null;
                     }
                     lease.set_asking(!answers.is_empty());
@@ -98,7 +99,8 @@ pub async fn run_call(
                 CallEvent::Ended(body) => {
                     return serde_json::from_str(body.get()).map_err(unreadable);
                 }
-                CallEvent::Lost { was_shared: true, .. } if hints.shared_by.take().is_some() => {
+                CallEvent::Lost { was_shared: true, .. } if hints.shared_by.is_some() => {
+                    hints.shared_by = None;
                     break;
                 }
                 CallEvent::Lost { how, .. } => return Err(format!("its Python process {how}")),
@@ -108,7 +110,7 @@ pub async fn run_call(
                 Some(AskedQuestion { answer: Some(answer), .. }) => {
                     lease.answer(question_id, answer)
                 }
-                Some(it) => it.question_id = Some(question_id),
+                Some(unanswered) => unanswered.question_id = Some(question_id),
                 None => {
                     let (at, Question { method, params }) = (asked.len(), question.clone());
                     asked.push(AskedQuestion {
@@ -123,7 +125,9 @@ pub async fn run_call(
             }
             lease.set_asking(!answers.is_empty());
         }
-        asked.iter_mut().for_each(|it| it.question_id = None);
+        for question in &mut asked {
+            question.question_id = None;
+        }
     }
 }
 

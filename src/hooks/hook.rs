@@ -149,15 +149,16 @@ impl Hook {
         let mut signature = Signature::deserialize(described).map_err(|it| self.invalid(it))?;
         if kind == FunctionKind::Hook {
             if let Some(unknown) = signature.required.first() {
-                let advice = nearest(unknown, kind.offers().iter().copied()).map_or_else(
-                    || "a hook can take `task`, `trace`, `state` and `runtime`".to_owned(),
-                    |name| format!("did you mean `{name}`?"),
-                );
+                let advice = match nearest(unknown, kind.offers().iter().copied()) {
+                    Some(name) => format!("did you mean `{name}`?"),
+                    None => "a hook can take `task`, `trace`, `state` and `runtime`".to_owned(),
+                };
                 return Err(self.invalid(format!("it has a parameter `{unknown}`; {advice}")));
             }
             // Not `runtime`: naming that is what makes a run need a sandbox.
-            let implied = ["task", "trace", "state"].into_iter().filter(|_| signature.takes_any);
-            signature.wants.extend(implied.map(str::to_owned));
+            if signature.takes_any {
+                signature.wants.extend(["task", "trace", "state"].map(str::to_owned));
+            }
         }
         if kind == FunctionKind::Env && !(signature.is_async && signature.wants.len() == 2) {
             return Err(
@@ -189,8 +190,10 @@ impl Hook {
         } else {
             String::new()
         };
-        let traceback = traceback.filter(|text| text.contains('\n'));
-        let traceback = traceback.map(|text| format!("\n{text}")).unwrap_or_default();
+        let traceback = match traceback {
+            Some(text) if text.contains('\n') => format!("\n{text}"),
+            _ => String::new(),
+        };
         Err(self.invalid(format!("{message}{advice}{traceback}")))
     }
 

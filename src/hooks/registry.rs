@@ -91,7 +91,9 @@ impl Hooks {
             signature: OnceLock::new(),
             was_quick: false.into(),
         });
-        resolved.hooks.extend(is_needed.then(|| hook.clone()));
+        if is_needed {
+            resolved.hooks.push(hook.clone());
+        }
         Ok(hook)
     }
 
@@ -127,5 +129,6 @@ pub(super) fn split(spec: &str) -> Option<(&str, &str)> {
         |word: &str| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || c == '_');
     let is_dotted = |name: &str| name.split('.').all(is_word);
     let (module, name) = spec.rsplit_once(':')?;
-    ((module.ends_with(".py") || is_dotted(module)) && is_dotted(name)).then_some((module, name))
+    let is_module = module.ends_with(".py") || is_dotted(module);
+    if is_module && is_dotted(name) { Some((module, name)) } else { None }
 }

@@ -169,10 +169,13 @@ fn tool_call(call: &ToolCall) -> Value {
 fn tool_calls(trace: &Trace) -> Value {
     let (mut calls, mut unanswered) = (Vec::new(), HashMap::new());
     for node in &trace.nodes {
-        for call in node.message.tool_calls.iter().filter(|_| node.sampled) {
-            unanswered.insert(call.id.as_str(), calls.len());
-            calls.push(tool_call(call));
-            calls[unanswered[call.id.as_str()]]["result"] = Value::Null;
+        if node.sampled {
+            for call in &node.message.tool_calls {
+                let mut entry = tool_call(call);
+                entry["result"] = Value::Null;
+                unanswered.insert(call.id.as_str(), calls.len());
+                calls.push(entry);
+            }
         }
         if let Some(at) = node.message.tool_call_id.as_deref().and_then(|id| unanswered.remove(id))
         {
@@ -187,8 +190,13 @@ fn transcript_block(message: &Message) -> String {
         (MessageRole::Tool, Some(name)) => format!("[tool {name}]"),
         (role, _) => format!("[{}]", role.as_str()),
     };
-    let text = Some(message.text().into_owned()).filter(|text| !text.is_empty());
-    let calls = message.tool_calls.iter();
-    let calls = calls.map(|call| format!("[tool_call {}({})]", call.name, call.arguments));
-    [header].into_iter().chain(text).chain(calls).collect::<Vec<_>>().join("\n")
+    let mut lines = vec![header];
+    let text = message.text();
+    if !text.is_empty() {
+        lines.push(text.into_owned());
+    }
+    for call in &message.tool_calls {
+        lines.push(format!("[tool_call {}({})]", call.name, call.arguments));
+    }
+    lines.join("\n")
 }

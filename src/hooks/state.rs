@@ -40,7 +40,9 @@ impl State {
 
     pub(super) fn apply(&self, changes: StateChanges) {
         let mut state = self.0.value.lock();
-        changes.removed.iter().for_each(|key| drop(state.shift_remove(key)));
+        for key in &changes.removed {
+            state.shift_remove(key);
+        }
         state.extend(changes.set);
     }
 }

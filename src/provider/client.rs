@@ -120,9 +120,9 @@ impl ClientSettings {
         let from_env = table.table("headers_from_env");
         for name in from_env.names() {
             let header = header_name(&from_env, &name)?;
-            headers.extend(
-                variable(&from_env, &name)?.map(|var| (header, HeaderSource::Variable(var))),
-            );
+            if let Some(var) = variable(&from_env, &name)? {
+                headers.insert(header, HeaderSource::Variable(var));
+            }
         }
         let endpoint = EndpointSettings { api_key_var, headers, ..EndpointSettings::default() };
         Ok(Self { base_url, endpoint, ..Self::default() })

@@ -42,8 +42,9 @@ impl Function {
         context: &ToolContext,
         arguments: Object,
     ) -> Result<ToolOutput, Failure> {
-        if let Some(validation_errors) = self.validation_errors(&arguments.clone().into()) {
-            return Ok(ToolOutput::error(format!("invalid arguments: {validation_errors}")));
+        let errors = self.validation_errors(&arguments.clone().into());
+        if !errors.is_empty() {
+            return Ok(ToolOutput::error(format!("invalid arguments: {}", errors.join("; "))));
         }
         let ToolContext { task, workspace, state } = context;
         let scope = Scope { task, trace: None, workspace: Some(workspace), state };
@@ -54,27 +55,29 @@ impl Function {
         })
     }
 
-    fn validation_errors(&self, arguments: &Value) -> Option<String> {
-        let validation_errors =
-            self.validator.iter_errors(arguments).take(MAX_ERRORS).map(|error| {
-                match error.instance_path().to_string().strip_prefix('/') {
-                    Some(path) => format!("`{path}`: {error}"),
-                    None => error.to_string(),
-                }
+    fn validation_errors(&self, arguments: &Value) -> Vec<String> {
+        let mut errors = Vec::new();
+        for error in self.validator.iter_errors(arguments).take(MAX_ERRORS) {
+            errors.push(match error.instance_path().to_string().strip_prefix('/') {
+                Some(path) => format!("`{path}`: {error}"),
+                None => error.to_string(),
             });
-        validation_errors.reduce(|all, error| format!("{all}; {error}"))
+        }
+        errors
     }
 }
 
 /// Text goes as it is, a list of content parts with a picture as those, and anything else as JSON.
 fn parts(value: Value) -> Vec<Part> {
-    let has_picture = |parts: &Vec<Part>| parts.iter().any(|it| matches!(it, Part::Image { .. }));
-    Vec::deserialize(&value).ok().filter(has_picture).unwrap_or_else(|| {
-        let text = match value {
-            Value::String(text) => text,
-            Value::Null => String::new(),
-            other => other.to_string(),
-        };
-        vec![Part::Text { text }]
-    })
+    if let Ok(parts) = Vec::<Part>::deserialize(&value)
+        && parts.iter().any(|part| matches!(part, Part::Image { .. }))
+    {
+        return parts;
+    }
+    let text = match value {
+        Value::String(text) => text,
+        Value::Null => String::new(),
+        other => other.to_string(),
+    };
+    vec![Part::Text { text }]
 }

@@ -153,10 +153,12 @@ fn command_address(table: &Table) -> Result<Address, Invalid> {
             table.invalid("upload", format!("names {}, which is not there", path.display()))
         );
     }
-    match table.get_or("colocated", false)? {
-        true => Ok(Address::Colocated(program, upload)),
-        false if upload.is_empty() => Ok(Address::Local(program)),
-        false => Err(table.invalid("upload", "needs `colocated = true`")),
+    if table.get_or("colocated", false)? {
+        Ok(Address::Colocated(program, upload))
+    } else if upload.is_empty() {
+        Ok(Address::Local(program))
+    } else {
+        Err(table.invalid("upload", "needs `colocated = true`"))
     }
 }
 
@@ -176,12 +178,14 @@ fn http_address(table: &Table) -> Result<Address, Invalid> {
         let unset = |_| variables.invalid(&name, format!("names `{variable}`, which is not set"));
         headers.insert(name.clone(), Secret::new(std::env::var(&variable).map_err(unset)?));
     }
-    let header = |(name, value): (String, Secret)| {
-        let pair =
-            HeaderName::try_from(&name).ok().zip(HeaderValue::try_from(value.expose().trim()).ok());
-        pair.ok_or_else(|| {
-            table.invalid("headers", format!("has `{name}`, which HTTP cannot send"))
-        })
-    };
-    Ok(Address::Http(url, headers.into_iter().map(header).collect::<Result<_, _>>()?))
+    let mut parsed = HashMap::new();
+    for (name, value) in headers {
+        let (Ok(header), Ok(value)) =
+            (HeaderName::try_from(&name), HeaderValue::try_from(value.expose().trim()))
+        else {
+            return Err(table.invalid("headers", format!("has `{name}`, which HTTP cannot send")));
+        };
+        parsed.insert(header, value);
+    }
+    Ok(Address::Http(url, parsed))
 }

@@ -59,7 +59,7 @@ impl Toolbox {
     /// A tool's own error, a timeout and bad arguments are outputs. Only a server or a worker that
     /// is dead or out of reach is a failure.
     pub async fn call(&self, name: &str, arguments: Object) -> Result<ToolOutput, Failure> {
-        let Some((tool, context)) = self.named.tools.get(name).zip(self.context.as_ref()) else {
+        let (Some(tool), Some(context)) = (self.named.tools.get(name), &self.context) else {
             return Ok(ToolOutput::error(format!("there is no tool `{name}`")));
         };
         let Tool { toolset, spec, backend } = &**tool;
@@ -117,10 +117,10 @@ impl Tool {
         if let Some(only) = &toolset.only {
             let names = || found.iter().map(|(spec, _)| spec.name.as_str());
             if let Some(absent) = only.iter().find(|name| !names().any(|known| known == *name)) {
-                let advice = nearest(absent, names()).map_or_else(
-                    || format!("it has {}", names().collect::<Vec<_>>().join(", ")),
-                    |name| format!("did you mean `{name}`?"),
-                );
+                let advice = match nearest(absent, names()) {
+                    Some(name) => format!("did you mean `{name}`?"),
+                    None => format!("it has {}", names().collect::<Vec<_>>().join(", ")),
+                };
                 return Err(failure(format!("it has no tool `{absent}`; {advice}")));
             }
             found.retain(|(spec, _)| only.contains(&spec.name));

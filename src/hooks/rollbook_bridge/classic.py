@@ -57,7 +57,8 @@ class Classic:
         is_prime_named = find(agent, "runtime.type") == "prime"
         agent = merged(agent, nest("timeout.rollout", None))
         agent = merged(agent, nest("runtime.type", None) if is_prime_named else {})
-        for key in _keys({"id": self._spec.config.get("id"), "agent": agent}, "env"):
+        unused = _keys({"id": self._spec.config.get("id"), "agent": agent}, "env")
+        if key := next(unused, None):
             raise Refused(f"a classic environment runs its own rollout, so it cannot use `{key}`")
         for part in [env, *getattr(env, "envs", ())]:
             kinds = {kind.__name__ for kind in type(part).__mro__}

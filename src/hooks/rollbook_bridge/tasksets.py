@@ -151,8 +151,10 @@ class RunByRollbook(Taskset):
         self._checked.add(type(task))
         graders = [judge.score for judge in task.plugged_judges()]
         graders += task.hooks("metric") + task.hooks("reward") if hasattr(task, "hooks") else []
-        need = "graders that use the runtime" if any(map(_takes_runtime, graders)) else None
-        if need := needs_verifiers(type(task)) or need:
+        need = needs_verifiers(type(task))
+        if not need and any(map(_takes_runtime, graders)):
+            need = "graders that use the runtime"
+        if need:
             raise Refused(f"its tasks have {need}; pass --env.taskset.bridge.player verifiers")
 
     async def score(self, host: Host, task: Record, trace: Record) -> Any:

@@ -66,6 +66,6 @@ def _advice(owner: object, name: str) -> str:
     home = getattr(owner, "__name__", None)
     members = getattr(owner, "__dict__", {}).items()
     own = [k for k, v in members if callable(v) and getattr(v, "__module__", None) == home]
-    for close in difflib.get_close_matches(name, own, n=1):
-        return f"; did you mean `{close}`?"
+    if close := difflib.get_close_matches(name, own, n=1):
+        return f"; did you mean `{close[0]}`?"
     return f"; it defines {', '.join(own)}" if own else ""

@@ -185,7 +185,9 @@ where
     R: AsyncRead + Send + Unpin,
     W: AsyncWrite + Send + Unpin + 'static,
 {
-    let (stdout, stdin) = stdout.zip(stdin).ok_or_else(|| failure("the server has no pipes"))?;
+    let (Some(stdout), Some(stdin)) = (stdout, stdin) else {
+        return Err(failure("the server has no pipes"));
+    };
     // The transport would drop a long line unseen, and leave its call to wait for the timeout.
     let mut line = 0;
     let chunks = ReaderStream::with_capacity(stdout, 64 << 10).map(move |chunk| {

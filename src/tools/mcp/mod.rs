@@ -60,8 +60,8 @@ impl Client {
         ToolContext { task, state, .. }: &ToolContext,
     ) -> Result<ToolOutput, Failure> {
         let mut request = CallToolRequestParams::new(name.to_owned()).with_arguments(arguments);
-        let state_lock = if self.server.sees_state { Some(state.lock().await) } else { None };
-        if state_lock.is_some() {
+        let _state_lock = if self.server.sees_state { Some(state.lock().await) } else { None };
+        if self.server.sees_state {
             let meta = [(STATE, state.get()), (TASK, task.flattened())];
             let meta = meta.into_iter().map(|(key, value)| (key.to_owned(), value.into()));
             request.meta = Some(RequestMetaObject(MetaObject(meta.collect())));
@@ -72,12 +72,12 @@ impl Client {
             Err(ServiceError::McpError(error)) => return Ok(ToolOutput::error(error.message)),
             Err(error) => return Err(connection.diagnose("did not answer", &error).await),
         };
-        match result.meta.take().and_then(|mut meta| meta.0.remove(STATE)) {
-            Some(Value::Object(new)) if state_lock.is_some() => state.set(new),
-            Some(_) if state_lock.is_some() => {
-                return Err(failure(format!("`{STATE}` is not an object")));
+        if self.server.sees_state {
+            match result.meta.take().and_then(|mut meta| meta.0.remove(STATE)) {
+                Some(Value::Object(new)) => state.set(new),
+                Some(_) => return Err(failure(format!("`{STATE}` is not an object"))),
+                None => {}
             }
-            _ => {}
         }
         Ok(output(result))
     }
@@ -115,9 +115,10 @@ fn spec(tool: Tool) -> ToolSpec {
 }
 
 fn output(result: CallToolResult) -> ToolOutput {
-    let structured = result.structured_content.filter(|_| result.content.is_empty());
-    let structured = structured.map(|value| Part::Text { text: value.to_string() });
-    let parts = result.content.into_iter().map(part).chain(structured).collect();
+    let parts = match result.structured_content {
+        Some(value) if result.content.is_empty() => vec![Part::Text { text: value.to_string() }],
+        _ => result.content.into_iter().map(part).collect(),
+    };
     ToolOutput::of_parts(parts, result.is_error.unwrap_or(false))
 }
 
