@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::call::{CallOutcome, Exception, run_call};
 use super::callback::{CallbackHandler, NoCallbacks};
-use super::error::failure;
+use super::error::{WorkerError, failure};
 use super::pool::{CallHints, Pool};
 use crate::config::{Invalid, Table};
 use crate::types::{Failure, Object, Task};
@@ -59,7 +59,7 @@ pub(super) fn probe(python: PathBuf, id: &str, env: &Value) -> Result<Option<Val
             *PROBED.lock() = Some(pool);
             Ok(Some(value))
         }
-        Err(why) if why.starts_with("cannot start") => Ok(None),
+        Err(WorkerError::CannotStart { .. }) => Ok(None),
         Err(why) => Err(unusable(id, why)),
     }
 }
@@ -144,11 +144,13 @@ impl Bridge {
         callbacks: &dyn CallbackHandler,
     ) -> Result<T, Failure> {
         let failed = |why: String| failure(format!("`{}`: {why}", self.id));
-        let CallOutcome { value, raised, .. } =
-            self.send(action, arguments, callbacks).await.map_err(failed)?;
+        let CallOutcome { value, raised, .. } = self
+            .send(action, arguments, callbacks)
+            .await
+            .map_err(|error| failed(error.to_string()))?;
         match raised {
             None => serde_json::from_value(value).map_err(|error| failed(error.to_string())),
-            Some(Exception { message, traceback, failure }) => {
+            Some(Exception { message, traceback, failure, .. }) => {
                 Err(Failure { traceback, ..failure.unwrap_or_else(|| failed(message)) })
             }
         }
@@ -159,7 +161,7 @@ impl Bridge {
         action: &str,
         arguments: Value,
         callbacks: &dyn CallbackHandler,
-    ) -> Result<CallOutcome, String> {
+    ) -> Result<CallOutcome, WorkerError> {
         let request = request(&self.folder, action, &self.spec, arguments);
         Box::pin(run_call(&self.pool, SHARED, &request, callbacks)).await
     }

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::callback::CallbackHandler;
+use super::error::WorkerError;
 use super::pool::{CallEvent, CallHints, Pool};
 use super::state::StateChanges;
 use crate::types::Failure;
@@ -31,6 +32,9 @@ pub struct CallOutcome {
 pub struct Exception {
     pub message: String,
     pub traceback: Option<String>,
+    /// Whether it is a `ModuleNotFoundError`.
+    #[serde(default)]
+    pub is_missing_module: bool,
     /// The failure of a callback, if that is what the exception carried.
     pub failure: Option<Failure>,
 }
@@ -56,7 +60,7 @@ struct AskedQuestion {
     answer: Option<Result<Value, Failure>>,
 }
 
-/// Fails with why the worker gave no outcome.
+/// Sends `request` to a worker, and has `callbacks` answer its questions until it ends.
 ///
 /// A call that loses a shared worker runs once more, alone. A question that it repeats gets the
 /// first try's answer, so that no callback runs twice.
@@ -65,14 +69,15 @@ pub async fn run_call(
     mut hints: CallHints,
     request: &str,
     callbacks: &dyn CallbackHandler,
-) -> Result<CallOutcome, String> {
+) -> Result<CallOutcome, WorkerError> {
+    let cannot_start = |error| WorkerError::CannotStart { python: pool.python.clone(), error };
     let mut asked: Vec<AskedQuestion> = Vec::new();
     let mut answers = FuturesUnordered::<BoxFuture<(usize, Result<Value, Failure>)>>::new();
     loop {
         let mut leasing = pin!(pool.lease(hints, request));
         let mut lease = loop {
             tokio::select! {
-                lease = &mut leasing => break lease.map_err(|error| cannot_start(pool, &error))?,
+                lease = &mut leasing => break lease.map_err(cannot_start)?,
                 Some((at, answer)) = answers.next() => asked[at].answer = Some(answer),
             }
         };
@@ -95,15 +100,17 @@ pub async fn run_call(
                 }
             };
             let AskedEvent { question_id, question } = match event {
-                CallEvent::Asked(body) => serde_json::from_str(body.get()).map_err(unreadable)?,
+                CallEvent::Asked(body) => {
+                    serde_json::from_str(body.get()).map_err(WorkerError::Unreadable)?
+                }
                 CallEvent::Ended(body) => {
-                    return serde_json::from_str(body.get()).map_err(unreadable);
+                    return serde_json::from_str(body.get()).map_err(WorkerError::Unreadable);
                 }
                 CallEvent::Lost { was_shared: true, .. } if hints.shared_by.is_some() => {
                     hints.shared_by = None;
                     break;
                 }
-                CallEvent::Lost { how, .. } => return Err(format!("its Python process {how}")),
+                CallEvent::Lost { loss, .. } => return Err(WorkerError::Lost(loss)),
             };
             let repeated = earlier.iter().position(|&at| asked[at].question == question);
             match repeated.and_then(|at| earlier.remove(at)).map(|at| &mut asked[at]) {
@@ -129,15 +136,4 @@ pub async fn run_call(
             question.question_id = None;
         }
     }
-}
-
-fn cannot_start(pool: &Pool, error: &std::io::Error) -> String {
-    format!(
-        "cannot start `{}`: {error}; install Python 3.9 or later, or name one with --python PATH",
-        pool.python.display()
-    )
-}
-
-fn unreadable(error: serde_json::Error) -> String {
-    format!("it sent a value that cannot be stored: {error}")
 }

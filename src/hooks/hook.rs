@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::call::{CallOutcome, Exception, run_call};
 use super::callback::{CallbackHandler, NoCallbacks};
-use super::error::failure;
+use super::error::{WorkerError, failure};
 use super::pool::{CallHints, Pool};
 use super::scope::Scope;
 use crate::config::{Invalid, Table, nearest};
@@ -120,7 +120,7 @@ impl Hook {
         let hints = CallHints { shared_by, is_quick: self.0.was_quick.load(Relaxed) };
         let outcome = self.send(action, request.into(), hints, callbacks).await;
         let CallOutcome { value, raised, changes, is_quick } =
-            outcome.map_err(|why| self.failed(&why))?;
+            outcome.map_err(|why| self.failed(why))?;
         self.0.was_quick.store(is_quick, Relaxed);
         scope.state.apply(changes);
         Ok(raised.map_or(Ok(value), Err))
@@ -183,8 +183,10 @@ impl Hook {
     ) -> Result<Value, Invalid> {
         let outcome = self.send(action, request, CallHints::default(), callbacks).await;
         let CallOutcome { value, raised, .. } = outcome.map_err(|why| self.invalid(why))?;
-        let Some(Exception { message, traceback, .. }) = raised else { return Ok(value) };
-        let advice = if message.starts_with("ModuleNotFoundError") {
+        let Some(Exception { message, traceback, is_missing_module, .. }) = raised else {
+            return Ok(value);
+        };
+        let advice = if is_missing_module {
             let python = self.0.pool.python.display();
             format!("; install it for `{python}`, or name another Python with --python PATH")
         } else {
@@ -203,7 +205,7 @@ impl Hook {
         mut request: Value,
         hints: CallHints,
         callbacks: &dyn CallbackHandler,
-    ) -> Result<CallOutcome, String> {
+    ) -> Result<CallOutcome, WorkerError> {
         let Function { pool, folder, module, name, .. } = &*self.0;
         request["action"] = action.into();
         request["function"] = json!([folder.to_string_lossy(), module, name]);
@@ -211,11 +213,11 @@ impl Hook {
         Box::pin(run_call(pool, hints, &request.to_string(), callbacks)).await
     }
 
-    fn failure_from(&self, Exception { message, traceback, failure }: Exception) -> Failure {
-        Failure { traceback, ..failure.unwrap_or_else(|| self.failed(&message)) }
+    fn failure_from(&self, Exception { message, traceback, failure, .. }: Exception) -> Failure {
+        Failure { traceback, ..failure.unwrap_or_else(|| self.failed(message)) }
     }
 
-    fn failed(&self, why: &str) -> Failure {
+    fn failed(&self, why: impl std::fmt::Display) -> Failure {
         failure(format!("{self}: {why}"))
     }
 }

@@ -20,6 +20,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::error::{LossCause, WorkerLoss};
 use super::worker::{Event, Process, Report};
 use crate::types::Failure;
 
@@ -84,7 +85,7 @@ pub enum CallEvent {
     Ended(Box<RawValue>),
     /// The worker is gone or stuck. If it was shared, another call may be to blame.
     Lost {
-        how: String,
+        loss: WorkerLoss,
         was_shared: bool,
     },
 }
@@ -190,12 +191,12 @@ impl Pool {
                     pool.on_report(number, report);
                 }
             };
-            let how = tokio::select! {
-                how = process.run(lines, on_report) => how,
-                () = until_hung(&pool, number) => "hung".to_owned(),
+            let loss = tokio::select! {
+                loss = process.run(lines, on_report) => loss,
+                () = until_hung(&pool, number) => LossCause::Hung.into(),
             };
             if let Some(pool) = pool.upgrade() {
-                pool.remove_worker(number, &how);
+                pool.remove_worker(number, &loss);
             }
         };
         let _task = AbortOnDropHandle::new(tokio::runtime::Handle::current().spawn(work));
@@ -215,13 +216,11 @@ impl Pool {
         });
     }
 
-    fn remove_worker(&self, number: u64, how: &str) {
+    fn remove_worker(&self, number: u64, loss: &WorkerLoss) {
         let Some(worker) = self.state.lock().workers.remove(&number) else { return };
         for call_state in worker.calls.values() {
-            call_state.notify(CallEvent::Lost {
-                how: how.to_owned(),
-                was_shared: worker.calls.len() > 1,
-            });
+            call_state
+                .notify(CallEvent::Lost { loss: loss.clone(), was_shared: worker.calls.len() > 1 });
         }
         self.changed.notify_waiters();
     }
@@ -266,7 +265,8 @@ impl Worker {
         let is_known = self.calls.contains_key(&blocker);
         self.shared_by = None;
         for (&call, call_state) in self.calls.iter().filter(|&(&call, _)| call != blocker) {
-            call_state.notify(CallEvent::Lost { how: "stalled".to_owned(), was_shared: true });
+            call_state
+                .notify(CallEvent::Lost { loss: LossCause::Stalled.into(), was_shared: true });
             let _ = self.outbox.send(cancellation(call));
         }
         self.calls.retain(|&call, _| call == blocker || !is_known);
@@ -281,7 +281,7 @@ impl CallState {
 
 impl Lease<'_> {
     pub async fn next_event(&mut self) -> CallEvent {
-        let lost = || CallEvent::Lost { how: "is gone".to_owned(), was_shared: false };
+        let lost = || CallEvent::Lost { loss: LossCause::Gone.into(), was_shared: false };
         self.events.recv().await.unwrap_or_else(lost)
     }
 

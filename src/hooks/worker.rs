@@ -13,6 +13,7 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::timeout;
 
+use super::error::{LossCause, WorkerLoss};
 use super::process_group::ProcessGroup;
 use super::sources::boot_line;
 use crate::runtime::Exit;
@@ -76,9 +77,9 @@ impl Process {
         self,
         outbox: UnboundedReceiver<String>,
         on_report: impl FnMut(Report),
-    ) -> String {
+    ) -> WorkerLoss {
         let Self { mut child, group, pipes: (stdin, stdout, stderr), source } = self;
-        let mut last_line = String::new();
+        let mut last_line = None;
         let (ended, has_ended) = tokio::sync::oneshot::channel();
         let run_protocol = async {
             tokio::select! {
@@ -102,8 +103,7 @@ impl Process {
             }
         };
         let (exit, ()) = tokio::join!(run_protocol, show_stderr);
-        let how = exit.map_or_else(|| "stopped answering".to_owned(), |exit| exit.to_string());
-        if last_line.is_empty() { how } else { format!("{how}, after printing: {last_line}") }
+        WorkerLoss { cause: exit.map_or(LossCause::Unresponsive, LossCause::Exited), last_line }
     }
 }
 
@@ -143,7 +143,7 @@ async fn exchange_lines(
 }
 
 /// Shows what hooks print as notices.
-async fn relay_stderr(stderr: ChildStderr, last_line: &mut String) {
+async fn relay_stderr(stderr: ChildStderr, last_line: &mut Option<String>) {
     static PRINTED: AtomicUsize = AtomicUsize::new(0);
     let mut stderr = BufReader::new(stderr);
     while let Some(bytes) = read_line(&mut stderr, MAX_PRINTED_LINE_BYTES).await {
@@ -161,7 +161,7 @@ async fn relay_stderr(stderr: ChildStderr, last_line: &mut String) {
             }
             _ => {}
         }
-        text.clone_into(last_line);
+        *last_line = Some(text.to_owned());
     }
 }
 

@@ -30,6 +30,18 @@ pub(super) struct NamedTools {
     specs: Vec<ToolSpec>,
 }
 
+/// Two toolsets give the model the same tool name.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "`tools.{first}` and `tools.{second}` both have a tool called `{name}`; rename one, or give \
+     one another `prefix`"
+)]
+pub(super) struct NameClash {
+    first: String,
+    second: String,
+    name: String,
+}
+
 pub(super) struct Tool {
     toolset: Arc<Toolset>,
     /// With the name that the tool's source knows it by.
@@ -78,16 +90,13 @@ impl Toolbox {
 }
 
 impl NamedTools {
-    pub fn new(lists: Vec<Vec<Arc<Tool>>>) -> Result<Self, String> {
+    pub fn new(lists: Vec<Vec<Arc<Tool>>>) -> Result<Self, NameClash> {
         let mut named = Self::default();
         for tool in lists.into_iter().flatten() {
             let name = public_name(&tool.toolset.prefix, &tool.spec.name);
             if let Some(other) = named.tools.insert(name.clone(), tool.clone()) {
-                return Err(format!(
-                    "`tools.{}` and `tools.{}` both have a tool called `{name}`; rename one, or \
-                     give one another `prefix`",
-                    other.toolset.name, tool.toolset.name
-                ));
+                let (first, second) = (other.toolset.name.clone(), tool.toolset.name.clone());
+                return Err(NameClash { first, second, name });
             }
             named.specs.push(ToolSpec { name, ..tool.spec.clone() });
         }

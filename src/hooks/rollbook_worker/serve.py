@@ -169,6 +169,7 @@ def _explain(error: BaseException) -> dict[str, Any]:
     return {
         "message": "".join(lines).strip()[:MAX_ERROR_CHARS],
         "traceback": "".join(report.format()).rstrip()[-MAX_ERROR_CHARS:],
+        "is_missing_module": type(error) is ModuleNotFoundError,
         "failure": error.failure if isinstance(error, RollbookError) else None,
     }
 
