@@ -106,7 +106,8 @@ pub async fn run_call(
                 CallEvent::Ended(body) => {
                     return serde_json::from_str(body.get()).map_err(WorkerError::Unreadable);
                 }
-                CallEvent::Lost { was_shared: true, .. } if hints.shared_by.is_some() => {
+                CallEvent::Lost { was_shared: true, loss } if hints.shared_by.is_some() => {
+                    tracing::debug!(cause = %loss.cause, "retrying a Python call in a worker of its own");
                     hints.shared_by = None;
                     break;
                 }

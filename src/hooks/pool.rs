@@ -183,6 +183,7 @@ impl Pool {
 
     fn start(self: &Arc<Self>, number: u64) -> io::Result<Worker> {
         let process = Process::start(&self.python, self.is_for_bridge)?;
+        tracing::debug!(worker = number, python = %self.python.display(), "started a Python worker");
         let pool = Arc::downgrade(self);
         let (outbox, lines) = unbounded_channel();
         let work = async move {
@@ -212,12 +213,16 @@ impl Pool {
                 worker.with_call(call, |it| it.notify(CallEvent::Ended(body)));
                 worker.calls.remove(&call);
             }
-            Event::Stalled => worker.evict_all_but(call),
+            Event::Stalled => {
+                tracing::debug!(worker = number, "a Python worker's event loop is blocked");
+                worker.evict_all_but(call);
+            }
         });
     }
 
     fn remove_worker(&self, number: u64, loss: &WorkerLoss) {
         let Some(worker) = self.state.lock().workers.remove(&number) else { return };
+        tracing::debug!(worker = number, cause = %loss.cause, calls = worker.calls.len(), "lost a Python worker");
         for call_state in worker.calls.values() {
             call_state
                 .notify(CallEvent::Lost { loss: loss.clone(), was_shared: worker.calls.len() > 1 });

@@ -38,6 +38,8 @@ pub enum Source {
 
 #[derive(Clone)]
 pub struct Server {
+    /// The toolset's name, for the log. The command and the URL may hold secrets.
+    pub toolset: String,
     pub address: Address,
     pub is_shared: bool,
     /// Whether calls carry the agent run's state and task.
@@ -73,8 +75,12 @@ impl Toolset {
         let kinds = ["fn", "command", "url"].map(|key| table.peek(key).is_some());
         let source = match kinds {
             [true, false, false] => Source::Functions(functions(&table, hooks)?),
-            [false, true, false] => Source::Server(Server::new(&table, command_address(&table)?)?),
-            [false, false, true] => Source::Server(Server::new(&table, http_address(&table)?)?),
+            [false, true, false] => {
+                Source::Server(Server::new(&name, &table, command_address(&table)?)?)
+            }
+            [false, false, true] => {
+                Source::Server(Server::new(&name, &table, http_address(&table)?)?)
+            }
             _ => {
                 let problem = "needs exactly one of `fn` (Python functions), `command` (an MCP \
                                server on stdio) and `url` (one over HTTP)";
@@ -110,9 +116,10 @@ impl Toolset {
 }
 
 impl Server {
-    fn new(table: &Table, address: Address) -> Result<Self, Invalid> {
+    fn new(toolset: &str, table: &Table, address: Address) -> Result<Self, Invalid> {
         let start_timeout = table.operational().seconds("start_timeout")?;
         let server = Self {
+            toolset: toolset.to_owned(),
             is_shared: table.get_or("shared", matches!(address, Address::Http(..)))?,
             sees_state: table.get_or("state", false)?,
             start_timeout: start_timeout.unwrap_or(DEFAULT_START_TIMEOUT),

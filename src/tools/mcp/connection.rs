@@ -39,6 +39,7 @@ const EXIT_TIME: Duration = Duration::from_secs(2);
 pub struct Connection {
     pub service: RunningService<RoleClient, ClientConfig>,
     process: Mutex<Process>,
+    toolset: String,
 }
 
 enum Process {
@@ -54,14 +55,14 @@ enum Process {
 
 impl Connection {
     pub async fn open(server: &Server, workspace: Option<&Workspace>) -> Result<Self, Failure> {
-        let limit = server.start_timeout;
+        tracing::debug!(toolset = server.toolset, "starting or connecting to an MCP server");
         match &server.address {
             Address::Http(url, headers) => {
-                Self::initialize(http(url, headers)?, Process::Remote, limit).await
+                Self::initialize(http(url, headers)?, Process::Remote, server).await
             }
             Address::Local(program) => {
                 let (transport, process) = spawn_local(program)?;
-                Self::initialize(transport, process, limit).await
+                Self::initialize(transport, process, server).await
             }
             Address::Colocated(program, upload) => {
                 let workspace = workspace.ok_or_else(|| failure("there is no runtime here"))?;
@@ -72,14 +73,14 @@ impl Connection {
                 let command = Command::new(&program.argv).envs(program.variables());
                 let mut child = runtime.spawn(command).await?;
                 let transport = stdio(child.stdout.take(), child.stdin.take())?;
-                Self::initialize(transport, Process::Colocated(child), limit).await
+                Self::initialize(transport, Process::Colocated(child), server).await
             }
         }
     }
 
     /// The failure "the server `problem`", with its exit status and stderr if it has any.
     pub async fn diagnose(&self, problem: &str, error: &(dyn Error + Sync + 'static)) -> Failure {
-        self.process.lock().await.diagnose(problem, error).await
+        self.process.lock().await.diagnose(&self.toolset, problem, error).await
     }
 
     pub async fn close(mut self) {
@@ -90,18 +91,19 @@ impl Connection {
     async fn initialize(
         transport: impl Transport<RoleClient> + 'static,
         mut process: Process,
-        limit: Duration,
+        server: &Server,
     ) -> Result<Self, Failure> {
+        let (limit, toolset) = (server.start_timeout, server.toolset.clone());
         let rollbook = Implementation::new("rollbook", env!("CARGO_PKG_VERSION"));
         let handshake = ClientConfig::new(ClientCapabilities::default(), rollbook).serve(transport);
         match timeout(limit, Box::pin(handshake)).await {
-            Ok(Ok(service)) => Ok(Self { service, process: Mutex::new(process) }),
-            Ok(Err(error)) => Err(process.diagnose("did not connect", &error).await),
+            Ok(Ok(service)) => Ok(Self { service, process: Mutex::new(process), toolset }),
+            Ok(Err(error)) => Err(process.diagnose(&toolset, "did not connect", &error).await),
             Err(_) => {
                 let late = std::io::Error::other(format!(
                     "it did not answer within {limit:?} (`start_timeout`)"
                 ));
-                Err(process.diagnose("did not connect", &late).await)
+                Err(process.diagnose(&toolset, "did not connect", &late).await)
             }
         }
     }
@@ -125,8 +127,16 @@ impl Process {
         timeout(EXIT_TIME, wait).await.ok().flatten()
     }
 
-    async fn diagnose(&mut self, problem: &str, error: &(dyn Error + Sync + 'static)) -> Failure {
-        let why = self.exit().await.map_or_else(|| root_cause(error), |exit| format!("it {exit}"));
+    async fn diagnose(
+        &mut self,
+        toolset: &str,
+        problem: &str,
+        error: &(dyn Error + Sync + 'static),
+    ) -> Failure {
+        let exit = self.exit().await;
+        // Neither the error's text nor the stderr is logged: both can quote a secret.
+        tracing::debug!(toolset, problem, exit_code = exit.map(Exit::code), "lost an MCP server");
+        let why = exit.map_or_else(|| root_cause(error), |exit| format!("it {exit}"));
         let log = match self {
             Self::Remote => String::new(),
             Self::Colocated(child) => child.stderr_tail(),
