@@ -103,8 +103,8 @@ impl Hook {
             .map_err(|raised| self.failure_from(raised))
     }
 
-    /// Passes `arguments` too, and lets `callbacks` answer the function's questions. The outer failure is
-    /// the worker's, and the inner one the function's own.
+    /// Passes `arguments` too, and lets `callbacks` answer the function's questions. The outer
+    /// failure is the worker's, and the inner one the function's own.
     pub async fn call_with(
         &self,
         scope: &Scope<'_>,
@@ -168,7 +168,7 @@ impl Hook {
         Ok(self.0.signature.get_or_init(|| signature))
     }
 
-    /// An error at the config_key where the config names the function.
+    /// An error at the place where the config names the function.
     pub fn invalid(&self, problem: impl std::fmt::Display) -> Invalid {
         let (table, key) = &self.0.config_key;
         table.invalid(key, format!("cannot use `{self}`: {problem}"))

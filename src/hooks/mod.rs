@@ -1,7 +1,7 @@
 //! Users' Python functions, run in a pool of long-lived workers.
 //!
 //! A worker is the user's own Python running the embedded `rollbook_worker` package. A running
-//! function reaches back into rollbook only through the [`CallbackHandler`] that its call was handed.
+//! function can use rollbook only through the [`CallbackHandler`] that its call was given.
 
 mod bridge;
 mod call;

@@ -1,8 +1,8 @@
 //! Decides which worker takes a call, and when to start or end one.
 //!
-//! A call has a worker to itself for as long as it runs Python, so one that blocks, hangs or crashes
-//! affects no other. Only calls of one async function share a worker, and only once the earlier
-//! ones have reached an `await`. If such a worker is lost, its calls may try again, each alone.
+//! A call has a worker to itself for as long as it runs Python, so one that blocks, hangs or
+//! crashes affects no other. Only calls of one async function share a worker, and only once the
+//! earlier ones have reached an `await`. If such a worker is lost, its calls try again, each alone.
 
 use std::collections::{BTreeMap, HashMap};
 use std::io;

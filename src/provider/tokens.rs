@@ -60,8 +60,8 @@ pub fn check(model: &str, route: Option<&Route>, client: &ClientSettings) -> Res
     Err(Invalid::new(format!("`{model}` cannot give token ids: {problem}")))
 }
 
-/// `body`, rewrite for ids and logprobs. It is never streamed: SGLang and llama.cpp refuse that, and
-/// vLLM's tool parsers lose ids in a stream.
+/// `body`, changed to ask for ids and logprobs. It is never streamed: SGLang and llama.cpp refuse
+/// that, and vLLM's tool parsers lose ids in a stream.
 pub fn request_ids(dialect: Dialect, body: &[u8]) -> Result<Bytes, Fault> {
     if dialect != Dialect::Chat {
         return Err(unsupported(format!("{} gives no token ids", dialect.path())));

@@ -66,11 +66,18 @@ def _exports(found: Any, base: type) -> bool:
 
 def _v1(identifier: str, env: Any) -> Any:
     taskset_type = loaders().taskset_class(identifier)
-    reason, player = _why_verifiers_must_run(identifier, taskset_type, env), find(env, "taskset.bridge.player")
+    reason, player = (
+        _why_verifiers_must_run(identifier, taskset_type, env),
+        find(env, "taskset.bridge.player"),
+    )
     if reason and player == "rollbook":
         raise Refused(f"only verifiers can run it, because {reason}")
     is_run_by_verifiers = reason or player == "verifiers"
-    findings, config = _run_by_verifiers(identifier, env) if is_run_by_verifiers else _run_by_rollbook(identifier, env)
+    findings, config = (
+        _run_by_verifiers(identifier, env)
+        if is_run_by_verifiers
+        else _run_by_rollbook(identifier, env)
+    )
     findings["bridge"].update(api="v1", infinite=taskset_type.INFINITE)
     if reason:
         findings["notices"].insert(0, f"verifiers runs this environment, because {reason}")

@@ -226,7 +226,12 @@ def uses_runtime(task_type: Any) -> bool:
     return (
         task_type.NEEDS_CONTAINER
         or any(overrides(task_type, v1().Task, name) for name in RUNTIME_STEPS)
-        or any(map(_takes_runtime, marked_methods(task_type, "reward") + marked_methods(task_type, "metric")))
+        or any(
+            map(
+                _takes_runtime,
+                marked_methods(task_type, "reward") + marked_methods(task_type, "metric"),
+            )
+        )
     )
 
 

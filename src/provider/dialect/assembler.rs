@@ -20,7 +20,7 @@ pub trait Assembler: Send {
     fn finish(&mut self) -> Result<(Message, Option<FinishReason>), Fault>;
 }
 
-/// A placeholder for an assistant message, in an outside request, that is over the limits of a reply.
+/// A placeholder for an assistant's message in an outside request that is too large to read.
 pub fn unreadable(fault: Fault) -> Message {
     Message::new(MessageRole::Assistant, format!("[{}]", fault.detail))
 }

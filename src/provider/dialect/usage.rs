@@ -76,7 +76,7 @@ impl From<OpenAiUsage> for Usage {
     }
 }
 
-/// Writes `usage` as OpenAI does. `sent` and `written` are the dialect's words for input and output.
+/// Writes `usage` as OpenAI does. `sent` and `written` are its words for input and output.
 pub fn openai_usage(usage: &Usage, sent: &str, written: &str) -> Value {
     let [input, cached, output] = counts(usage);
     let reasoning = usage.reasoning_tokens.unwrap_or(0);
