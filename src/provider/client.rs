@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::dialect::Dialect;
 use super::route::BaseUrl;
-use crate::config::{Invalid, Table};
+use crate::config::{Invalid, Secret, Table};
 
 const MAX_RETRIES: u32 = 5;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -53,7 +53,7 @@ pub enum LimitField {
 /// Where a header's value comes from.
 #[derive(Clone)]
 pub enum HeaderSource {
-    Literal(String),
+    Literal(Secret),
     Variable(String),
 }
 
@@ -110,12 +110,12 @@ impl ClientSettings {
 
         let mut headers = BTreeMap::new();
         for (name, value) in table.secrets("headers")? {
-            let (literals, value) = (table.table("headers"), value.expose());
-            if HeaderValue::from_str(value.trim()).is_err() {
+            let literals = table.table("headers");
+            let value = Secret::new(value.expose().trim().to_owned());
+            if HeaderValue::from_str(value.expose()).is_err() {
                 return Err(literals.invalid(&name, "holds a line break or a control character"));
             }
-            headers
-                .insert(header_name(&literals, &name)?, HeaderSource::Literal(value.trim().into()));
+            headers.insert(header_name(&literals, &name)?, HeaderSource::Literal(value));
         }
         let from_env = table.table("headers_from_env");
         for name in from_env.names() {

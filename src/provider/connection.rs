@@ -77,7 +77,7 @@ impl Credentials {
         }
         for (name, header) in &endpoint.headers {
             let (value, source) = match header {
-                HeaderSource::Literal(value) => (Some(value.clone()), name),
+                HeaderSource::Literal(value) => (Some(value.expose().to_owned()), name),
                 HeaderSource::Variable(var) => (all.variable(var, env), var),
             };
             if let Some(value) = value {
