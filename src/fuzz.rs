@@ -63,7 +63,7 @@ pub fn imports(input: &[u8]) {
     let (_folder, path) = saved("results.json", input);
     for source in import::find(&path).into_iter().flatten() {
         let (sender, _batches) = tokio::sync::mpsc::channel(input.len() + 1);
-        import::Feed::drain(&source, sender);
+        import::read_file(&source, sender);
     }
 }
 

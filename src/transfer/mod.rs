@@ -2,6 +2,7 @@
 
 pub mod export;
 pub mod import;
+pub mod incoming;
 pub mod merge;
 mod python;
 pub mod samples;

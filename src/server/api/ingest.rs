@@ -14,8 +14,9 @@ use crate::server::app::App;
 use crate::server::guard::MayWrite;
 use crate::server::problem::Problem;
 use crate::store::{NewRun, StoreError, Writer, check_run_name};
-use crate::transfer::sink::{Outline, Sink};
-use crate::transfer::verifiers::{Decoder, Line};
+use crate::transfer::incoming::Outline;
+use crate::transfer::sink::Sink;
+use crate::transfer::verifiers::{self, ConfigHints, Line};
 
 #[derive(Serialize)]
 pub struct Receipt {
@@ -56,9 +57,9 @@ async fn store(writer: Writer, outline: Outline, lines: Vec<Line>) -> Result<u64
 }
 
 fn decode(body: &[u8]) -> Result<Vec<Line>, Problem> {
-    let decoder = Decoder::default();
+    let hints = ConfigHints::default();
     let decoded = (1..).zip(records(body)).map(|(number, record)| {
-        decoder.decode(record, number).map_err(|error| {
+        verifiers::decode(record, number, &hints).map_err(|error| {
             Problem::invalid(format!("record {number}: {error}; nothing was stored"))
         })
     });

@@ -2,12 +2,11 @@
 
 use std::fmt::Display;
 use std::io;
+use std::path::Path;
 
 use tokio::sync::mpsc::Sender;
 
-use super::find::{Kind, Source};
-use super::{inspect, lines};
-use crate::transfer::sink::{Entry, Outline};
+use crate::transfer::incoming::{Entry, Outline};
 
 const BATCH_EPISODES: usize = 2048;
 /// A batch takes no more episodes once their JSON was this large.
@@ -32,27 +31,26 @@ pub struct Feed {
 }
 
 impl Feed {
-    /// Reads `source` to its end, or until nobody listens. Returns how many records were bad.
-    pub fn drain(source: &Source, sender: Sender<Batch>) -> u64 {
-        let (file, batch) = (source.path().display().to_string(), Batch::default());
-        let mut feed = Self { file, sender, batch, bytes: 0, episodes: 0, rejected: 0 };
-        let outcome = match source.kind {
-            Kind::Lines => lines::read(source.path(), &mut feed),
-            Kind::InspectJson => inspect::read_json(source.path(), &mut feed),
-            Kind::InspectZip => inspect::read_zip(source.path(), &mut feed),
-        };
-        if feed.flush().is_err() || feed.sender.is_closed() {
-            return feed.rejected;
+    pub fn new(file: &Path, sender: Sender<Batch>) -> Self {
+        let (file, batch) = (file.display().to_string(), Batch::default());
+        Self { file, sender, batch, bytes: 0, episodes: 0, rejected: 0 }
+    }
+
+    /// Sends the last batch and reports how reading ended. Returns how many records were bad.
+    pub fn finish(mut self, outcome: io::Result<()>) -> u64 {
+        if self.flush().is_err() || self.sender.is_closed() {
+            return self.rejected;
         }
         if let Err(error) = outcome {
-            feed.reject("", error);
-        } else if feed.episodes == 0 && feed.rejected == 0 {
-            feed.warn("", "it holds no episodes yet, so no run was made");
+            self.reject("", error);
+        } else if self.episodes == 0 && self.rejected == 0 {
+            self.warn("", "it holds no episodes yet, so no run was made");
         }
-        if let unreported @ 1.. = feed.rejected.saturating_sub(MAX_REPORTED) {
-            feed.warn("", format!("{unreported} more of its records cannot be read"));
+        let unreported = self.rejected.saturating_sub(MAX_REPORTED);
+        if unreported > 0 {
+            self.warn("", format!("{unreported} more of its records cannot be read"));
         }
-        feed.rejected
+        self.rejected
     }
 
     /// The episodes that follow belong to this run.

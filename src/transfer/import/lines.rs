@@ -6,13 +6,12 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::MAX_RECORD_BYTES;
 use super::feed::Feed;
-use super::scan::{open_text, too_large};
+use super::scan::{MAX_RECORD_BYTES, open_text, too_large};
 use crate::store::NewRun;
+use crate::transfer::incoming::Outline;
 use crate::transfer::python;
-use crate::transfer::sink::Outline;
-use crate::transfer::verifiers::{Decoder, Heading, Line, Writer};
+use crate::transfer::verifiers::{self, ConfigHints, Heading, Line, Writer};
 use crate::types::Object;
 
 const MAX_CONFIG_BYTES: u64 = 16 << 20;
@@ -25,7 +24,7 @@ const MIXED: &str = "this episode has another model or taskset than the first, a
 
 pub fn read(path: &Path, feed: &mut Feed) -> io::Result<()> {
     let config = config_beside(path);
-    let decoder = decoder(&config);
+    let hints = config_hints(&config);
     let (mut text, mut line) = (open_text(path)?, Vec::new());
     let (mut run, mut is_mixed, mut ordinal) = (None::<Heading>, false, 0);
     for number in 1_u64.. {
@@ -47,7 +46,7 @@ pub fn read(path: &Path, feed: &mut Feed) -> io::Result<()> {
             continue;
         }
         ordinal += 1;
-        match decoder.decode(json, ordinal) {
+        match verifiers::decode(json, ordinal, &hints) {
             Ok(line) => {
                 match &run {
                     // verifiers' own run ids are not compared, as it takes a new one to resume.
@@ -81,10 +80,10 @@ pub fn read(path: &Path, feed: &mut Feed) -> io::Result<()> {
     Ok(())
 }
 
-fn decoder(config: &Value) -> Decoder {
+fn config_hints(config: &Value) -> ConfigHints {
     let env = &config["env"];
     let done = env["done_marker"].as_str().unwrap_or_default();
-    Decoder {
+    ConfigHints {
         model: config["model"].as_str().map(str::to_owned),
         persona: env["persona"].as_str().map(|persona| persona.replace("{done}", done)),
     }

@@ -14,15 +14,14 @@ use std::path::PathBuf;
 use serde::Serialize;
 use tokio::sync::mpsc;
 
-use self::feed::Batch;
-pub use self::feed::Feed;
+use self::feed::{Batch, Feed};
+use self::find::Kind;
 pub use self::find::{Source, find};
-use super::sink::{Entry, Outline, Sink};
+use super::incoming::{Entry, Outline};
+use super::sink::Sink;
 use crate::config::Invalid;
 use crate::store::{Reader, Run, Status, StoreError, Writer, check_run_name};
 
-/// The size of one episode's JSON, once decompressed.
-const MAX_RECORD_BYTES: usize = 1 << 30;
 const MAX_NAME_CHARS: usize = 180;
 
 /// What one file came to.
@@ -59,7 +58,7 @@ pub async fn import(
 ) -> anyhow::Result<Report> {
     let path = source.path().to_owned();
     let (sender, mut batches) = mpsc::channel(1);
-    let reading = tokio::task::spawn_blocking(move || Feed::drain(&source, sender));
+    let reading = tokio::task::spawn_blocking(move || read_file(&source, sender));
     let (mut runs, mut open) = (Vec::new(), None::<Open>);
     while let Some(Batch { outline, mut entries }) = batches.recv().await {
         if let Some(outline) = outline {
@@ -81,6 +80,18 @@ pub async fn import(
         runs.push(finished.close(writer).await?);
     }
     Ok(Report { runs, rejected: reading.await? })
+}
+
+/// Reads `source` to its end, or until the receiver is dropped. Returns how many records were bad.
+pub fn read_file(source: &Source, sender: mpsc::Sender<Batch>) -> u64 {
+    let path = source.path();
+    let mut feed = Feed::new(path, sender);
+    let outcome = match source.kind {
+        Kind::Lines => lines::read(path, &mut feed),
+        Kind::InspectJson => inspect::read_json(path, &mut feed),
+        Kind::InspectZip => inspect::read_zip(path, &mut feed),
+    };
+    feed.finish(outcome)
 }
 
 struct Open {

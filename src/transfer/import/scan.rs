@@ -7,9 +7,10 @@ use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::MAX_RECORD_BYTES;
 use crate::taskset::data::decompressed;
 
+/// The size of one episode's JSON, once decompressed.
+pub const MAX_RECORD_BYTES: usize = 1 << 30;
 const BUFFER_BYTES: usize = 256 << 10;
 
 /// A file's text as UTF-8: decompressed, and decoded if it starts with a byte-order mark.

@@ -13,40 +13,18 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::placement::{Placer, Plan};
+use super::incoming::{Entry, Outline};
 use super::secrets;
 use crate::config::{Identity, Invalid};
 use crate::store::ingest::CommitMark;
 use crate::store::{
-    Attempt, MAX_ROLLOUTS, NewRun, Run, RunLock, RunSize, Settings, Slot, StoreError, Writer,
+    Attempt, MAX_ROLLOUTS, Run, RunLock, RunSize, Settings, Slot, StoreError, Writer,
     check_run_name,
 };
-use crate::types::{Episode, Failure, Object, Task, Trace};
+use crate::types::Object;
 
 /// The `source` of the runs that rollbook plays itself.
 const PLAYED_HERE: &str = "eval";
-
-/// An episode, with the task that it played.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Entry {
-    pub task: Task,
-    /// Whether `task.idx` is the source's. If so it tells apart tasks of equal content; if not,
-    /// tasks are numbered as they arrive.
-    pub has_idx: bool,
-    /// Where the source numbers its rollouts, from 0.
-    pub rollout: Option<u32>,
-    pub episode: Episode,
-}
-
-/// What the source says of the run as a whole.
-#[derive(Debug, Clone)]
-pub struct Outline {
-    pub run: NewRun,
-    /// How many tasks were to be played, and how many times each.
-    pub tasks: Option<u32>,
-    pub rollouts: Option<u32>,
-    /// Its secrets are not stored. `model` and `sampling` mean what they do in rollbook.
-    pub config: Value,
-}
 
 #[derive(Debug)]
 pub struct Sink {
@@ -181,27 +159,6 @@ impl Sink {
         };
         self.run = self.writer.update_run(&self.run, &size, &self.settings).await?;
         Ok(())
-    }
-}
-
-/// Empties the scores of a trace that failed, as tools score those 0. The values stay as details.
-pub(super) fn void_scores(trace: &mut Trace) {
-    if trace.is_ok() {
-        return;
-    }
-    for score in &mut trace.scores {
-        if let Some(value) = score.value.take() {
-            score.detail.get_or_insert_with(|| json!({"value": value}));
-        }
-    }
-}
-
-/// A failure in another tool's words, which can quote the URL that it called.
-pub(super) fn reported_failure(failure: Failure) -> Failure {
-    Failure {
-        message: secrets::without_credentials(&failure.message),
-        traceback: failure.traceback.as_deref().map(secrets::without_credentials),
-        ..failure
     }
 }
 

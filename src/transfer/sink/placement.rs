@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::Entry;
 use crate::store::ingest::{CommitMark, SlotResult, copy_id};
 use crate::store::{MAX_ROLLOUTS, Reader, Run, Slot, StoreError};
+use crate::transfer::incoming::Entry;
 use crate::types::{Episode, EpisodeId, Task, TaskId, TraceId};
 
 #[derive(Default)]

@@ -1,4 +1,4 @@
-//! What rollbook records and verifiers has no place for. It travels under `info.rollbook`.
+//! What rollbook records of a trace and verifiers has no field for. It goes under `info.rollbook`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,21 +12,6 @@ use crate::types::{Call, FinishReason, Message, Object, Purpose, Score, Task, Us
 pub const KEY: &str = "rollbook";
 /// The key of a trace's `info` that holds its nodes' [`Tokens`], by node.
 pub const TOKENS_KEY: &str = "node_tokens";
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct EpisodeExtras {
-    pub taskset: String,
-    pub env: String,
-    pub model: Option<String>,
-    pub task: Task,
-    pub rollout: u32,
-    pub started_at: f64,
-    pub duration: Option<f64>,
-    /// Counts the calls of rollouts that were retried, too.
-    pub usage: Usage,
-    pub resumed: bool,
-    pub diverged: u32,
-}
 
 /// Messages, calls and scores are repeated here only where verifiers' form of them loses something.
 #[derive(Debug, Default, Serialize, Deserialize)]

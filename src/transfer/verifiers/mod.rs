@@ -4,6 +4,7 @@
 //! both 0.2.2 and 0.4.0; what their schema has no place for travels under `info.rollbook`.
 
 mod extras;
+mod line;
 mod message;
 mod read;
 mod rollout;
@@ -14,94 +15,37 @@ mod write;
 use serde::de::Error as _;
 use serde_json::Value;
 
+pub use self::line::{ConfigHints, Heading, Line, Writer};
 pub(super) use self::message::content_parts;
 pub(super) use self::task::set_prompt;
 pub use self::write::Encoder;
 use super::python;
-use super::sink::Entry;
 use crate::types::{Digest, Object};
 
-/// Reads lines, with what their run's config adds to them.
-#[derive(Debug, Default)]
-pub struct Decoder {
-    /// For the versions whose lines do not name the model.
-    pub model: Option<String>,
-    /// user-sim's template, the only place where 0.2 leaves a task's prompt.
-    pub persona: Option<String>,
-}
-
-#[derive(Debug)]
-pub struct Line {
-    pub entry: Entry,
-    pub heading: Heading,
-}
-
-/// What a line says of its run.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Heading {
-    pub writer: Writer,
-    pub name: Option<String>,
-    pub env: Option<String>,
-    pub taskset: Option<String>,
-    pub model: Option<String>,
-}
-
-impl Heading {
-    /// Whether the two name the same taskset and model, as far as they name any.
-    pub fn agrees_with(&self, other: &Self) -> bool {
-        let pairs = [(&self.taskset, &other.taskset), (&self.model, &other.model)];
-        pairs.into_iter().all(|(a, b)| a.is_none() || b.is_none() || a == b)
-    }
-}
-
-/// The program that wrote a line.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub enum Writer {
-    #[default]
-    Verifiers,
-    /// verifiers 0.1, in a `results.jsonl`.
-    VerifiersV0,
-    /// rollbook, which can export several runs to one file.
-    Rollbook { run_id: String },
-}
-
-impl Writer {
-    /// The `source` of a run. Runs of one source make their task keys in the same way.
-    pub fn source(&self) -> &'static str {
-        match self {
-            Self::Verifiers => "verifiers",
-            Self::VerifiersV0 => "verifiers-0.1",
-            Self::Rollbook { .. } => "rollbook",
+/// Reads an episode, a bare trace or a 0.1 rollout. `ordinal` is the record's place among
+/// those it came with, and tells apart equal records that have neither an id nor a time.
+pub fn decode(json: &[u8], ordinal: u64, hints: &ConfigHints) -> serde_json::Result<Line> {
+    let as_episode = match python::parse::<wire::Episode>(json) {
+        Ok(episode) if episode.traces.is_some() && !episode.id.is_empty() => {
+            return read::episode(episode, hints);
         }
-    }
-}
-
-impl Decoder {
-    /// Reads an episode, a bare trace or a 0.1 rollout. `ordinal` is the record's place among
-    /// those it came with, and tells apart equal records that have neither an id nor a time.
-    pub fn decode(&self, json: &[u8], ordinal: u64) -> serde_json::Result<Line> {
-        let as_episode = match python::parse::<wire::Episode>(json) {
-            Ok(episode) if episode.traces.is_some() && !episode.id.is_empty() => {
-                return read::episode(episode, self);
-            }
-            other => other,
-        };
-        let record: Object = python::parse(json)?;
-        let has = |key| record.get(key).is_some_and(|value| !value.is_null());
-        let id = derived_id(&record, ordinal);
-        if has("nodes") {
-            let traces = Some(vec![python::parse(json)?]);
-            read::episode(wire::Episode { id, traces, ..Default::default() }, self)
-        } else if has("traces") {
-            read::episode(wire::Episode { id, ..as_episode? }, self)
-        } else if has("example_id") && record.contains_key("completion") {
-            rollout::read(record, id, self)
-        } else {
-            Err(serde_json::Error::custom(
-                "this is no episode: it has no `traces`, no `nodes`, and no `example_id` with a \
+        other => other,
+    };
+    let record: Object = python::parse(json)?;
+    let has = |key| record.get(key).is_some_and(|value| !value.is_null());
+    let id = derived_id(&record, ordinal);
+    if has("nodes") {
+        let traces = Some(vec![python::parse(json)?]);
+        read::episode(wire::Episode { id, traces, ..Default::default() }, hints)
+    } else if has("traces") {
+        read::episode(wire::Episode { id, ..as_episode? }, hints)
+    } else if has("example_id") && record.contains_key("completion") {
+        rollout::read(record, id, hints)
+    } else {
+        Err(serde_json::Error::custom(
+            "this is no episode: it has no `traces`, no `nodes`, and no `example_id` with a \
                  `completion`",
-            ))
-        }
+        ))
     }
 }
 

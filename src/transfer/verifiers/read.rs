@@ -9,27 +9,28 @@ use serde::de::Error as _;
 use serde_json::{Error, Result, Value, json};
 
 use super::extras::{self, Tokens, TraceExtras, WholeCall};
-use super::{Decoder, Heading, Line, Writer, task, wire};
+use super::line::{ConfigHints, Heading, Line, Writer};
+use super::{task, wire};
+use crate::transfer::incoming::{Entry, reported_failure, void_scores};
 use crate::transfer::python;
-use crate::transfer::sink::{Entry, reported_failure, void_scores};
 use crate::types::{
     Boundary, Call, Episode, Failure, FinishReason, MessageRole, Node, Object, Purpose, Score,
     Task, Timing, ToolSpec, Trace, Usage, stop,
 };
 
-pub fn episode(mut wire: wire::Episode, decoder: &Decoder) -> Result<Line> {
+pub fn episode(mut wire: wire::Episode, hints: &ConfigHints) -> Result<Line> {
     let wire_traces = wire.traces.take().unwrap_or_default();
     let extras = wire.info.take().and_then(|info| info.rollbook);
     let (task, has_idx) = match &extras {
         Some(extras) => (extras.task.clone(), true),
-        None => task::read(played_task(&wire, &wire_traces, decoder))?,
+        None => task::read(played_task(&wire, &wire_traces, hints))?,
     };
     let ended_at = wire_traces.iter().filter_map(|trace| trace.timing.end()).max();
     let read_trace = |(at, mut wire_trace): (usize, wire::Trace)| {
         if wire_trace.id.is_empty() {
             wire_trace.id = format!("{}-{at}", wire.id);
         }
-        trace(wire_trace, &task, decoder)
+        trace(wire_trace, &task, hints)
     };
     let mut traces: Vec<_> =
         wire_traces.into_iter().enumerate().map(read_trace).collect::<Result<_>>()?;
@@ -95,7 +96,7 @@ fn heading(env: &wire::Env, name: Option<String>, episode: &Episode) -> Heading 
 fn played_task(
     episode: &wire::Episode,
     traces: &[wire::Trace],
-    decoder: &Decoder,
+    hints: &ConfigHints,
 ) -> wire::TaskRef {
     let trainable = traces.iter().filter(|trace| trace.agent.trainable != Some(false));
     let of_traces = trainable.chain(traces).find_map(|trace| trace.task.as_ref());
@@ -104,7 +105,7 @@ fn played_task(
         return wire::TaskRef { key, ..Default::default() };
     };
     let unmask = |trace: &wire::Trace| {
-        let (before, after) = decoder.persona.as_ref()?.split_once("{scenario}")?;
+        let (before, after) = hints.persona.as_ref()?.split_once("{scenario}")?;
         let system_prompt = trace.task.as_ref()?.data.get("system_prompt")?.as_str()?;
         Some(system_prompt.strip_prefix(before)?.strip_suffix(after)?.to_owned())
     };
@@ -116,10 +117,10 @@ fn played_task(
     task
 }
 
-fn trace(mut wire: wire::Trace, played: &Task, decoder: &Decoder) -> Result<Trace> {
+fn trace(mut wire: wire::Trace, played: &Task, hints: &ConfigHints) -> Result<Trace> {
     let mut trace = Trace::new(wire.id.into(), wire.agent.name.as_deref().unwrap_or("agent"));
     trace.trainable = wire.agent.trainable.unwrap_or(true);
-    trace.model = wire.agent.config.model.or(wire.agent.model).or_else(|| decoder.model.clone());
+    trace.model = wire.agent.config.model.or(wire.agent.model).or_else(|| hints.model.clone());
     let first_message = wire.nodes.iter().find_map(|node| python::time(node.timestamp?));
     trace.started_at =
         python::time(wire.timing.start).or(first_message).unwrap_or(trace.started_at);

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Result, Value, json};
 
-use super::{Decoder, Heading, Line, Writer, message, read, task, wire};
+use super::line::{ConfigHints, Heading, Line, Writer};
+use super::{message, read, task, wire};
+use crate::transfer::incoming::{Entry, reported_failure, void_scores};
 use crate::transfer::python::{self, nullable, tokens};
-use crate::transfer::sink::{Entry, reported_failure, void_scores};
 use crate::types::{Digest, Episode, Failure, Message, MessageRole, Node, Object, Task, Trace};
 
 #[derive(Default, Deserialize)]
@@ -44,7 +45,7 @@ struct TokenUsage {
     output_tokens: Option<u64>,
 }
 
-pub fn read(record: Object, id: String, decoder: &Decoder) -> Result<Line> {
+pub fn read(record: Object, id: String, hints: &ConfigHints) -> Result<Line> {
     let mut rollout: Rollout = serde_json::from_value(record.into())?;
     let prompt = message::read_all(rollout.prompt.clone(), MessageRole::User)?;
     let completion = message::read_all(rollout.completion.take(), MessageRole::Assistant)?;
@@ -58,7 +59,7 @@ pub fn read(record: Object, id: String, decoder: &Decoder) -> Result<Line> {
         Node::new(at.checked_sub(1), Arc::new(message), sampled)
     };
     trace.nodes = sent.chain(played).enumerate().map(node).collect();
-    trace.model = decoder.model.clone();
+    trace.model = hints.model.clone();
     let start = rollout.timing["start_time"].as_f64().and_then(python::time);
     trace.started_at = start.unwrap_or(trace.started_at);
     trace.timing = wire::Timing::deserialize(&rollout.timing).unwrap_or_default().stages();

@@ -10,7 +10,8 @@ use serde_json::json;
 
 use super::*;
 use crate::store::{Durability, NewRun, Store};
-use crate::transfer::sink::{Outline, Sink};
+use crate::transfer::incoming::{Entry, Outline};
+use crate::transfer::sink::Sink;
 use crate::transfer::transcripts::{self, Format};
 use crate::types::{
     Boundary, Call, Content, Episode, EpisodeId, Failure, FinishReason, Message, MessageRole, Node,
@@ -194,7 +195,7 @@ proptest! {
     fn export_then_import_keeps_everything(entries in vec(entry(), 1..50)) {
         let (runtime, count) = (tokio::runtime::Runtime::new().unwrap(), entries.len());
         let (original, lines) = runtime.block_on(stored(entries));
-        let decode = |line| Decoder::default().decode(line, 0).unwrap().entry;
+        let decode = |line| decode(line, 0, &ConfigHints::default()).unwrap().entry;
         let decoded = lines.split_inclusive(|&byte| byte == b'\n').map(decode).collect();
         let (imported, _) = runtime.block_on(stored(decoded));
         prop_assert_eq!((original.len(), imported.len()), (count, count));
@@ -211,7 +212,8 @@ fn a_trainers_tokens_are_kept_and_written_back() {
         "token_ids": [5, 6], "mask": [false, true], "logprobs": [-0.25],
     });
     let line = json!({"id": "e", "traces": [{"id": "t", "nodes": [node]}]}).to_string();
-    let Entry { task, episode, .. } = Decoder::default().decode(line.as_bytes(), 0).unwrap().entry;
+    let Entry { task, episode, .. } =
+        decode(line.as_bytes(), 0, &ConfigHints::default()).unwrap().entry;
     let written = json!(Encoder::default().encode(&task, 0, &episode));
     for key in ["token_ids", "mask", "logprobs"] {
         assert_eq!(written["traces"][0]["nodes"][0][key], node[key]);

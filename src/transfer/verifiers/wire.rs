@@ -3,10 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::extras::EpisodeExtras;
 use super::message::Message;
 use crate::transfer::python::{nullable, tokens};
-use crate::types::{Failure, Object};
+use crate::types::{self, Failure, Object, Task};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -37,6 +36,22 @@ pub struct Episode {
 pub struct EpisodeInfo {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollbook: Option<EpisodeExtras>,
+}
+
+/// What rollbook records of an episode and verifiers has no field for.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct EpisodeExtras {
+    pub taskset: String,
+    pub env: String,
+    pub model: Option<String>,
+    pub task: Task,
+    pub rollout: u32,
+    pub started_at: f64,
+    pub duration: Option<f64>,
+    /// Counts the calls of rollouts that were retried, too.
+    pub usage: types::Usage,
+    pub resumed: bool,
+    pub diverged: u32,
 }
 
 /// `[ENV+]TASKSET`, under `id` or, in early 0.2.2, bare.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::extras::{self, EpisodeExtras, Tokens, TraceExtras, WholeCall};
+use super::extras::{self, Tokens, TraceExtras, WholeCall};
 use super::message::Message;
 use super::{read, task, wire};
 use crate::store::{Reader, Run, StoreError};
@@ -41,7 +41,7 @@ impl Encoder {
             "single-agent" => self.taskset.clone(),
             env => format!("{env}+{}", self.taskset),
         };
-        let extras = EpisodeExtras {
+        let extras = wire::EpisodeExtras {
             taskset: self.taskset.clone(),
             env: self.env.clone(),
             model: self.model.clone(),

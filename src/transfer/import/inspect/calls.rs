@@ -10,8 +10,8 @@ use serde_json::value::RawValue;
 
 use super::header::time;
 use super::message::{Attachments, Message};
+use crate::transfer::incoming::reported_failure;
 use crate::transfer::python::{self, nullable, tokens};
-use crate::transfer::sink::reported_failure;
 use crate::types::{Boundary, Call, Failure, FinishReason, Purpose, ToolSpec, Trace, Usage};
 
 /// What every event has. Its other keys mean different things in different kinds.

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::store::NewRun;
+use crate::transfer::incoming::Outline;
 use crate::transfer::python::{self, nullable};
-use crate::transfer::sink::Outline;
 
 #[derive(Deserialize)]
 pub struct Header {

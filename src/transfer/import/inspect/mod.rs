@@ -15,9 +15,8 @@ use zip::ZipArchive;
 
 use self::header::Header;
 pub use self::header::is_spec;
-use super::MAX_RECORD_BYTES;
 use super::feed::Feed;
-use super::scan::{Scanner, open_text, too_large};
+use super::scan::{MAX_RECORD_BYTES, Scanner, open_text, too_large};
 use crate::transfer::python;
 
 /// A log has the first once its run has ended, and the second from the start.

@@ -11,8 +11,8 @@ use super::calls::{self, ModelUsage, Output};
 use super::header::{Header, time};
 use super::message::{Attachments, Message};
 use super::score;
+use crate::transfer::incoming::{Entry, reported_failure, void_scores};
 use crate::transfer::python::{self, nullable};
-use crate::transfer::sink::{Entry, reported_failure, void_scores};
 use crate::transfer::verifiers::set_prompt;
 use crate::types::{self, Digest, Episode, Failure, MessageRole, Node, Object, Task, Trace, stop};
 

@@ -1,0 +1,51 @@
+//! Runs and episodes that were read from another program's output, and are not stored yet.
+
+use serde_json::{Value, json};
+
+use super::secrets;
+use crate::store::NewRun;
+use crate::types::{Episode, Failure, Task, Trace};
+
+/// An episode, with the task that it played.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Entry {
+    pub task: Task,
+    /// Whether `task.idx` is the source's. If so it tells apart tasks of equal content; if not,
+    /// tasks are numbered as they arrive.
+    pub has_idx: bool,
+    /// Where the source numbers its rollouts, from 0.
+    pub rollout: Option<u32>,
+    pub episode: Episode,
+}
+
+/// What the source says of the run as a whole.
+#[derive(Debug, Clone)]
+pub struct Outline {
+    pub run: NewRun,
+    /// How many tasks were to be played, and how many times each.
+    pub tasks: Option<u32>,
+    pub rollouts: Option<u32>,
+    /// Its secrets are not stored. `model` and `sampling` mean what they do in rollbook.
+    pub config: Value,
+}
+
+/// Empties the scores of a trace that failed, as tools score those 0. The values stay as details.
+pub fn void_scores(trace: &mut Trace) {
+    if trace.is_ok() {
+        return;
+    }
+    for score in &mut trace.scores {
+        if let Some(value) = score.value.take() {
+            score.detail.get_or_insert_with(|| json!({"value": value}));
+        }
+    }
+}
+
+/// A failure in another tool's words, which can quote the URL that it called.
+pub fn reported_failure(failure: Failure) -> Failure {
+    Failure {
+        message: secrets::without_credentials(&failure.message),
+        traceback: failure.traceback.as_deref().map(secrets::without_credentials),
+        ..failure
+    }
+}
