@@ -22,7 +22,7 @@ const QUERIES_AT_ONCE: usize = 4;
 const GRACE: Duration = Duration::from_secs(1);
 
 pub struct App {
-    pub guard: Guard,
+    pub guard: Arc<Guard>,
     /// The env that trainers can ask for episodes of.
     pub host: Option<Arc<TrainingServer>>,
     path: PathBuf,
@@ -48,7 +48,7 @@ impl App {
         host: Option<TrainingServer>,
     ) -> Result<Arc<Self>, StoreError> {
         let app = Self {
-            guard,
+            guard: Arc::new(guard),
             host: host.map(Arc::new),
             path: path.to_owned(),
             store: OnceCell::new(),

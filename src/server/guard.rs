@@ -6,16 +6,13 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use axum::extract::{FromRequestParts, Request, State};
+use axum::extract::{Request, State};
 use axum::http::header::{AUTHORIZATION, CACHE_CONTROL, COOKIE};
-use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::Response;
 
-use super::Access;
-use super::app::App;
 use super::problem::Problem;
 use crate::config::Invalid;
 use crate::types::Digest;
@@ -24,6 +21,16 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
     connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 const COOKIE_NAME: &str = "rollbook";
 
+/// Where to listen, and whom to let in.
+#[derive(Debug)]
+pub struct Access {
+    pub host: String,
+    pub port: u16,
+    pub token: Option<String>,
+    /// Names beside `host` that a request's `Host` may give.
+    pub other_names: Vec<String>,
+}
+
 pub struct Guard {
     /// Secrets are compared by their digests, so the time that takes says nothing about them.
     token: Option<Digest>,
@@ -31,10 +38,6 @@ pub struct Guard {
     is_exposed: bool,
     names: Vec<String>,
 }
-
-/// Proof that a request carries the token. Every handler that writes or spends takes one, before
-/// its body.
-pub struct MayWrite;
 
 impl Guard {
     pub fn new(access: Access, address: IpAddr) -> Result<Self, Invalid> {
@@ -65,6 +68,19 @@ impl Guard {
     pub fn cookie_for(&self, token: &str) -> Option<String> {
         let pass = self.pass().filter(|_| self.is_token(token))?;
         Some(format!("{COOKIE_NAME}={pass}; Path=/; HttpOnly; SameSite=Lax"))
+    }
+
+    /// Writing needs the token in a header. The cookie is not enough.
+    pub fn check_write(&self, headers: &HeaderMap) -> Result<(), Problem> {
+        if self.token.is_none() {
+            let message = "this server is read-only; start it with ROLLBOOK_TOKEN set to write";
+            return Err(Problem::new(StatusCode::FORBIDDEN, message));
+        }
+        if !self.has_token(headers) {
+            let message = "writing needs the server's token, as `Authorization: Bearer TOKEN`";
+            return Err(Problem::new(StatusCode::UNAUTHORIZED, message));
+        }
+        Ok(())
     }
 
     fn pass(&self) -> Option<String> {
@@ -100,26 +116,12 @@ impl Guard {
     }
 }
 
-impl FromRequestParts<Arc<App>> for MayWrite {
-    type Rejection = Problem;
-
-    async fn from_request_parts(request: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        if app.guard.token.is_none() {
-            let message = "this server is read-only; start it with ROLLBOOK_TOKEN set to write";
-            return Err(Problem::new(StatusCode::FORBIDDEN, message));
-        }
-        let message = "writing needs the server's token, as `Authorization: Bearer TOKEN`";
-        let refusal = || Problem::new(StatusCode::UNAUTHORIZED, message);
-        app.guard.has_token(&request.headers).then_some(Self).ok_or_else(refusal)
-    }
-}
-
 pub async fn admit_readers(
-    State(app): State<Arc<App>>,
+    State(guard): State<Arc<Guard>>,
     request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    let (guard, headers) = (&app.guard, request.headers());
+    let headers = request.headers();
     if guard.is_exposed && !guard.has_token(headers) && !guard.has_cookie(headers) {
         let message = "this server needs its token; programs send `Authorization: Bearer TOKEN`";
         return Err(Problem::new(StatusCode::UNAUTHORIZED, message));
@@ -128,14 +130,14 @@ pub async fn admit_readers(
 }
 
 pub async fn refuse_other_sites(
-    State(app): State<Arc<App>>,
+    State(guard): State<Arc<Guard>>,
     request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
     let headers = request.headers();
     let header = |name| text(headers, name);
     let host = header("host").unwrap_or_default();
-    if !app.guard.answers_to(host) {
+    if !guard.answers_to(host) {
         let message = format!("this server is not called `{host}`; add that with --allow-host");
         return Err(Problem::new(StatusCode::FORBIDDEN, message));
     }

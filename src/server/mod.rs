@@ -27,22 +27,11 @@ use axum::{Router, middleware};
 use tokio::net::TcpListener;
 
 use self::app::App;
+pub use self::guard::Access;
 use self::guard::Guard;
-use self::problem::Problem;
+use self::problem::{MAX_BODY_BYTES, Problem};
 use crate::config::Invalid;
 use crate::engine::TrainingServer;
-
-const MAX_BODY_BYTES: usize = 64 << 20;
-
-/// Where to listen, and whom to let in.
-#[derive(Debug)]
-pub struct Access {
-    pub host: String,
-    pub port: u16,
-    pub token: Option<String>,
-    /// Names beside `host` that a request's `Host` may give.
-    pub other_names: Vec<String>,
-}
 
 pub struct Server {
     listener: TcpListener,
@@ -94,12 +83,12 @@ fn routes(app: &Arc<App>) -> Router {
         async |uri: Uri| Problem::not_found(format!("there is nothing at {}", uri.path()));
     let private = pages::routes().merge(api::routes()).fallback(unknown);
     private
-        .layer(middleware::from_fn_with_state(app.clone(), guard::admit_readers))
+        .layer(middleware::from_fn_with_state(app.guard.clone(), guard::admit_readers))
         .merge(assets::routes())
         .merge(pages::open_routes())
         .merge(api::open_routes())
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .layer(middleware::from_fn_with_state(app.clone(), guard::refuse_other_sites))
+        .layer(middleware::from_fn_with_state(app.guard.clone(), guard::refuse_other_sites))
         .layer(middleware::from_fn(problem::present))
         .layer(middleware::map_response(guard::confine))
         .with_state(app.clone())

@@ -12,9 +12,11 @@ use axum::middleware::Next;
 use axum::response::{Html, IntoResponse, Response};
 use serde_json::json;
 
-use super::MAX_BODY_BYTES;
 use crate::config::Invalid;
 use crate::store::StoreError;
+
+/// A request with a larger body is refused.
+pub const MAX_BODY_BYTES: usize = 64 << 20;
 
 #[derive(Debug)]
 pub struct Problem {

@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::State;
 use serde::Deserialize;
 
-use super::Paging;
+use super::request::Paging;
 use crate::report::{self, Comparison};
 use crate::server::app::App;
 use crate::server::link::Link;

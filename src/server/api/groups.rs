@@ -12,10 +12,10 @@ use axum::response::IntoResponse;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::request::MayWrite;
 use crate::engine::{EngineError, GroupError, GroupRequest, TrainingServer};
 use crate::gateway::Halt;
 use crate::server::app::App;
-use crate::server::guard::MayWrite;
 use crate::server::problem::Problem;
 use crate::store::{Group, Reader, Run, StoredEpisode};
 use crate::transfer::samples::{self, Sample};

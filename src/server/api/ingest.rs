@@ -10,8 +10,8 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::request::MayWrite;
 use crate::server::app::App;
-use crate::server::guard::MayWrite;
 use crate::server::problem::Problem;
 use crate::store::{NewRun, StoreError, Writer, check_run_name};
 use crate::transfer::incoming::Outline;

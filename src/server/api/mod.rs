@@ -4,6 +4,7 @@ mod compare;
 mod episodes;
 mod groups;
 mod ingest;
+mod request;
 mod runs;
 mod search;
 mod tables;
@@ -13,15 +14,11 @@ use std::sync::Arc;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::{delete, get, post};
 use axum::{Json, Router};
-use serde::Deserialize;
 use serde_json::json;
 
 use super::app::App;
-use super::problem::Problem;
 
 const OPENAPI: &str = include_str!("../../../web/openapi.json");
-const DEFAULT_PAGE: u32 = 100;
-const MAX_PAGE: u32 = 1000;
 
 pub fn routes() -> Router<Arc<App>> {
     Router::new()
@@ -44,31 +41,4 @@ pub fn open_routes() -> Router<Arc<App>> {
     Router::new()
         .route("/api/health", get(Json(health)))
         .route("/api/openapi.json", get(([(CONTENT_TYPE, "application/json")], OPENAPI)))
-}
-
-/// A page starts after a key, so rows that arrive meanwhile neither shift nor repeat any.
-#[derive(Deserialize)]
-struct Paging {
-    after: Option<String>,
-    limit: Option<u32>,
-}
-
-impl Paging {
-    fn limit(&self) -> Result<u32, Problem> {
-        match self.limit.unwrap_or(DEFAULT_PAGE) {
-            limit @ 1..=MAX_PAGE => Ok(limit),
-            _ => Err(Problem::invalid(format!("`limit` must be from 1 to {MAX_PAGE}"))),
-        }
-    }
-
-    fn after<T>(&self, read: impl Fn(&str) -> Option<T>) -> Result<Option<T>, Problem> {
-        let bad = || Problem::invalid("`after` must be the `next` of an earlier page");
-        self.after.as_deref().map(|key| read(key).ok_or_else(bad)).transpose()
-    }
-}
-
-#[derive(Deserialize)]
-struct Scope {
-    run: Option<String>,
-    scoring: Option<u32>,
 }

@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::{Path, State};
 use serde::Serialize;
 
-use super::{Paging, Scope};
+use super::request::{Paging, Scope};
 use crate::report::{self, Summary};
 use crate::server::app::App;
 use crate::server::link::Link;

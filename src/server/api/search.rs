@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::State;
 use serde_json::{Value, json};
 
-use super::Paging;
+use super::request::Paging;
 use crate::server::app::App;
 use crate::server::link::Link;
 use crate::server::pages::search;

@@ -7,8 +7,9 @@ use axum::extract::State;
 
 use super::chart::Scale;
 use super::episode::{extracted, main_trace};
+use super::html::{Page, render};
+use super::mark::Mark;
 use super::transcript::{Transcript, View};
-use super::{Mark, Page, render};
 use crate::report::{self, Comparison, EpisodeReport, Flip, PairBy};
 use crate::server::app::{App, Snapshot};
 use crate::server::figure::{Excerpt, Figure};

@@ -8,8 +8,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::chart::percent;
+use super::html::{Page, render};
+use super::mark::Mark;
 use super::transcript::{Transcript, View};
-use super::{Mark, Page, attachment, listing, render};
+use super::{attachment, listing};
 use crate::report::{self, CallReport, EpisodeReport, TraceReport};
 use crate::server::app::{App, Snapshot};
 use crate::server::figure::{Excerpt, Figure, Moment};

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::Mark;
 use super::chart::{Bar, histogram};
+use super::mark::Mark;
 use crate::server::link::{Link, Pager};
 use crate::store::reporting::TaskLabel;
 use crate::store::{Reader, Run, StoreError};

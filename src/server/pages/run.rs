@@ -9,7 +9,9 @@ use serde_json::Value;
 
 use super::chart::{self, Point, Scale};
 use super::grid::{Grid, Results};
-use super::{Mark, Page, listing, render};
+use super::html::{Page, render};
+use super::listing;
+use super::mark::Mark;
 use crate::report::{self, Groups, Rescoring, Summary};
 use crate::server::app::{App, Snapshot};
 use crate::server::figure::{Excerpt, Figure, Moment};

@@ -7,7 +7,7 @@ use axum::extract::State;
 use serde::Deserialize;
 
 use super::chart::Scale;
-use super::{Page, render};
+use super::html::{Page, render};
 use crate::report::Summary;
 use crate::server::app::App;
 use crate::server::figure::{Excerpt, Figure, Moment};

@@ -7,7 +7,7 @@ use askama::Template;
 use axum::extract::State;
 use serde::Deserialize;
 
-use super::{Page, render};
+use super::html::{Page, render};
 use crate::server::app::App;
 use crate::server::figure::{Excerpt, Figure};
 use crate::server::link::Link;

@@ -8,7 +8,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 
-use super::render;
+use super::html::render;
 use crate::server::app::App;
 use crate::server::figure::{Excerpt, Figure};
 use crate::server::link::{Link, segment};
