@@ -7,12 +7,12 @@ use serde_json::json;
 use super::blocking::interruptible;
 use super::sink;
 use super::text::counted;
-use super::{Context, Exit, Result, output};
+use super::{Context, Error, Exit, Result, output};
 use crate::config::Invalid;
 use crate::store::query::{Cancellation, Selection, Session, VIEWS, View};
 use crate::store::{Reader, Run, Store, StoreError};
 use crate::transfer::export::{self, Format, SampleSource};
-use crate::transfer::transcripts;
+use crate::transfer::{TransferError, transcripts};
 use crate::types::{Digest, EpisodeId};
 
 /// The one view that is not SQL.
@@ -128,6 +128,18 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     .await
 }
 
+impl From<TransferError> for Error {
+    fn from(error: TransferError) -> Self {
+        match error {
+            TransferError::Invalid(error) => error.into(),
+            TransferError::Store(error) => error.into(),
+            TransferError::Io(error) => error.into(),
+            TransferError::WithContext { context, cause } => Self::from(*cause).context(context),
+            other => Self::failed(other),
+        }
+    }
+}
+
 impl Args {
     fn plan(&self, json: bool) -> Result<Plan, Invalid> {
         let path = Some(self.output.clone()).filter(|path| path.as_os_str() != "-");
@@ -221,7 +233,7 @@ fn write_transcripts(
     selection: Selection<'_>,
     format: transcripts::Format,
     sink: &mut dyn Write,
-) -> anyhow::Result<u64> {
+) -> Result<u64, TransferError> {
     let reader = store.reader()?;
     let runs: Result<Vec<_>, _> = selection.runs.iter().map(|name| reader.run(name)).collect();
     let mut sink = BufWriter::new(Watched { sink, cancellation: session.cancellation() });
@@ -239,12 +251,12 @@ fn write_transcripts(
 fn chosen_episodes(
     session: &Session,
     selection: Selection<'_>,
-) -> anyhow::Result<impl Fn(&EpisodeId) -> bool + use<>> {
+) -> Result<impl Fn(&EpisodeId) -> bool + use<>, StoreError> {
     let (mut chosen, is_filtered) = (HashSet::new(), selection.filter.is_some());
     if is_filtered {
         session.select(selection, |name| name == "episode_id")?.for_each(|row| {
             chosen.extend(row.cells().map(|id| Digest::of(export::cell_text(id).as_bytes())));
-            anyhow::Ok(())
+            Ok::<_, StoreError>(())
         })?;
     }
     Ok(move |id: &EpisodeId| !is_filtered || chosen.contains(&Digest::of(id.as_str().as_bytes())))

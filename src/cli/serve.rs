@@ -1,10 +1,10 @@
 use serde_json::json;
 
 use super::arguments::ConfigArgs;
-use super::{Context, Exit, Result, output};
+use super::{Context, Error, Exit, Result, output};
 use crate::config::{Config, Invalid};
 use crate::engine::{self, TrainingServer};
-use crate::server::{Access, Server};
+use crate::server::{Access, ServeError, Server};
 
 /// Read runs in a browser, and serve them over HTTP
 #[derive(Debug, clap::Args)]
@@ -44,6 +44,16 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     output::note(format!("serving {}; press Ctrl-C to stop", context.db().display()));
     server.run_until(context.interrupt.raised()).await?;
     Ok(Exit::Done)
+}
+
+impl From<ServeError> for Error {
+    fn from(error: ServeError) -> Self {
+        match error {
+            ServeError::Invalid(error) => error.into(),
+            ServeError::Store(error) => error.into(),
+            ServeError::Io(error) => error.into(),
+        }
+    }
 }
 
 async fn hosted(args: &Args) -> Result<Option<TrainingServer>> {

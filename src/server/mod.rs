@@ -15,7 +15,7 @@ mod memo;
 mod pages;
 mod problem;
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
@@ -32,11 +32,23 @@ use self::guard::Guard;
 use self::problem::{MAX_BODY_BYTES, Problem};
 use crate::config::Invalid;
 use crate::engine::TrainingServer;
+use crate::store::StoreError;
 
 pub struct Server {
     listener: TcpListener,
     address: SocketAddr,
     app: Arc<App>,
+}
+
+/// Why the server could not start or stop. A request that fails is a [`Problem`].
+#[derive(Debug, thiserror::Error)]
+pub enum ServeError {
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
 }
 
 impl Server {
@@ -45,7 +57,7 @@ impl Server {
         db: &Path,
         access: Access,
         host: Option<TrainingServer>,
-    ) -> anyhow::Result<Self> {
+    ) -> Result<Self, ServeError> {
         let address = resolve(&access).await?;
         let app = App::open(db, Guard::new(access, address.ip())?, host).await?;
         let listener = TcpListener::bind(address).await.map_err(|error| {
@@ -67,7 +79,7 @@ impl Server {
     }
 
     /// Writes that have begun are finished first; reads are cut off.
-    pub async fn run_until(self, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
+    pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<(), ServeError> {
         // Otherwise a download's last packet waits for the client to acknowledge its headers.
         let listener = self.listener.tap_io(|socket| drop(socket.set_nodelay(true)));
         tokio::select! {

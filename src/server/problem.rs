@@ -2,6 +2,7 @@
 //! sentence; [`present`] turns that into JSON under `/api`, and into a page elsewhere.
 
 use std::fmt::Display;
+use std::io;
 
 use askama::Template;
 use axum::Json;
@@ -14,6 +15,7 @@ use serde_json::json;
 
 use crate::config::Invalid;
 use crate::store::StoreError;
+use crate::transfer::TransferError;
 
 /// A request with a larger body is refused.
 pub const MAX_BODY_BYTES: usize = 64 << 20;
@@ -38,8 +40,8 @@ impl Problem {
     }
 
     pub fn internal(error: impl Display) -> Self {
-        tracing::warn!("a request failed: {error:#}");
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}"))
+        tracing::warn!("a request failed: {error}");
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, error)
     }
 
     /// For a look-up, where the user's mistake is to name what is not there.
@@ -52,13 +54,30 @@ impl Problem {
 }
 
 /// The user's mistakes are 400, as they are exit code 2 on the command line.
-impl<E: Into<anyhow::Error>> From<E> for Problem {
-    fn from(error: E) -> Self {
-        let error = error.into();
-        let is_invalid = error.chain().any(|cause| {
-            cause.is::<Invalid>() || matches!(cause.downcast_ref(), Some(StoreError::Invalid(_)))
-        });
-        if is_invalid { Self::invalid(format!("{error:#}")) } else { Self::internal(error) }
+impl From<Invalid> for Problem {
+    fn from(error: Invalid) -> Self {
+        Self::invalid(error)
+    }
+}
+
+impl From<StoreError> for Problem {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Invalid(error) => Self::invalid(error),
+            other => Self::internal(other),
+        }
+    }
+}
+
+impl From<TransferError> for Problem {
+    fn from(error: TransferError) -> Self {
+        if error.is_invalid() { Self::invalid(error) } else { Self::internal(error) }
+    }
+}
+
+impl From<io::Error> for Problem {
+    fn from(error: io::Error) -> Self {
+        Self::internal(error)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Moves results in and out: other tools' logs, and files for notebooks and trainers.
 
+mod error;
 pub mod export;
 pub mod import;
 pub mod incoming;
@@ -10,3 +11,5 @@ mod secrets;
 pub mod sink;
 pub mod transcripts;
 pub mod verifiers;
+
+pub use self::error::TransferError;

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::error::Result;
 use super::verifiers::{Encoder, content_parts};
 use crate::store::{Reader, Run};
 use crate::types::{Episode, EpisodeId, Message, ToolCall, ToolSpec, Trace};
@@ -29,7 +30,7 @@ pub fn write(
     format: Format,
     keep: &dyn Fn(&EpisodeId) -> bool,
     out: &mut dyn Write,
-) -> anyhow::Result<u64> {
+) -> Result<u64> {
     let encoder = Encoder::new(reader, run)?;
     let (mut after, mut lines) = (None, 0);
     loop {

@@ -138,7 +138,7 @@ fn describe(reader: &Reader, run: &Run, group: &Group) -> Result<Vec<u8>, Proble
     let encode = |StoredEpisode { task, attempt, episode, .. }: &StoredEpisode| {
         encoder.encode(task, attempt.slot.rollout, episode)
     };
-    Ok(serde_json::to_vec(&Played {
+    let response = Played {
         run: &run.name,
         step: group.identity.step,
         key: &group.identity.key,
@@ -146,7 +146,8 @@ fn describe(reader: &Reader, run: &Run, group: &Group) -> Result<Vec<u8>, Proble
         rewards: episodes.iter().map(|stored| stored.episode.reward()).collect(),
         samples: samples::of_task(reader, run, &episodes)?.samples,
         episodes: episodes.iter().map(encode).collect(),
-    })?)
+    };
+    serde_json::to_vec(&response).map_err(Problem::internal)
 }
 
 fn problem(refusal: GroupError) -> Problem {

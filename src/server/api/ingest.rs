@@ -34,7 +34,8 @@ pub async fn add(
     body: Bytes,
 ) -> Result<Json<Receipt>, Problem> {
     check_run_name(&run)?;
-    let lines = tokio::task::spawn_blocking(move || decode(&body)).await??;
+    let lines =
+        tokio::task::spawn_blocking(move || decode(&body)).await.map_err(Problem::internal)??;
     let first = lines.first().ok_or_else(|| Problem::invalid("the body holds no episode"))?;
     let (outline, sent) = (outline(&run, first), lines.len() as u64);
     let added = app.write(move |writer| async move {

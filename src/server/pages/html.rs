@@ -8,5 +8,5 @@ use crate::server::problem::Problem;
 pub type Page = Result<Html<String>, Problem>;
 
 pub fn render(page: &impl Template) -> Page {
-    Ok(Html(page.render()?))
+    Ok(Html(page.render().map_err(Problem::internal)?))
 }

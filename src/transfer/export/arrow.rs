@@ -3,7 +3,6 @@
 use std::io::Write;
 use std::sync::{Arc, mpsc};
 
-use anyhow::{Context, anyhow, bail};
 use arrow_array::builder::{
     BinaryBuilder, BooleanBuilder, Float64Builder, Int64Builder, StringBuilder,
     TimestampMicrosecondBuilder,
@@ -15,29 +14,24 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::{Compression, ZstdLevel};
 use parquet::file::properties::WriterProperties;
 
-use super::cell_text;
 use super::spool::{Spool, time};
+use super::text::cell_text;
 use crate::store::query::{Cell, ColumnType, Query, ResultSize, size};
+use crate::transfer::error::{Result, TransferError};
 
 /// A batch is closed once it holds about this much, which keeps it within 32-bit offsets.
 const BATCH_BYTES: usize = 2 << 20;
 const ROW_GROUP_BYTES: usize = 16 << 20;
 
-pub(super) fn write_file(query: Query<'_>, sink: impl Write + Send) -> anyhow::Result<ResultSize> {
+pub(super) fn write_file(query: Query<'_>, sink: impl Write + Send) -> Result<ResultSize> {
     write(query, |schema| Ok(FileWriter::try_new(sink, &schema)?))
 }
 
-pub(super) fn write_stream(
-    query: Query<'_>,
-    sink: impl Write + Send,
-) -> anyhow::Result<ResultSize> {
+pub(super) fn write_stream(query: Query<'_>, sink: impl Write + Send) -> Result<ResultSize> {
     write(query, |schema| Ok(StreamWriter::try_new(sink, &schema)?))
 }
 
-pub(super) fn write_parquet(
-    query: Query<'_>,
-    sink: impl Write + Send,
-) -> anyhow::Result<ResultSize> {
+pub(super) fn write_parquet(query: Query<'_>, sink: impl Write + Send) -> Result<ResultSize> {
     write(query, |schema| Ok(ArrowWriter::try_new(sink, schema, Some(parquet_properties()))?))
 }
 
@@ -51,8 +45,8 @@ pub(super) fn parquet_properties() -> WriterProperties {
 /// A view has its types before its first row. A query's are known only after its last.
 fn write<W: RecordBatchWriter + Send>(
     query: Query<'_>,
-    open: impl FnOnce(SchemaRef) -> anyhow::Result<W>,
-) -> anyhow::Result<ResultSize> {
+    open: impl FnOnce(SchemaRef) -> Result<W>,
+) -> Result<ResultSize> {
     let (columns, cancellation) = (query.columns().to_vec(), query.session().cancellation());
     let names = columns.iter().map(|column| column.name.as_str());
     if query.has_fixed_types() {
@@ -70,9 +64,9 @@ fn write<W: RecordBatchWriter + Send>(
 /// Reads on this thread while another compresses and writes.
 fn encode<W: RecordBatchWriter + Send>(
     columns: Vec<(&str, ColumnType)>,
-    open: impl FnOnce(SchemaRef) -> anyhow::Result<W>,
-    fill: impl FnOnce(&mut Batches) -> anyhow::Result<ResultSize>,
-) -> anyhow::Result<ResultSize> {
+    open: impl FnOnce(SchemaRef) -> Result<W>,
+    fill: impl FnOnce(&mut Batches) -> Result<ResultSize>,
+) -> Result<ResultSize> {
     let fields = columns.iter().map(|&(name, kind)| Field::new(name, data_type(kind), true));
     let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
     let mut writer = open(schema.clone())?;
@@ -85,7 +79,7 @@ fn encode<W: RecordBatchWriter + Send>(
         let filled = fill(&mut batches).and_then(|extent| batches.send().map(|()| extent));
         drop(batches);
         // If writing failed, that is why filling did.
-        writing.join().map_err(|_| anyhow!("the thread that writes the export failed"))??;
+        writing.join().map_err(|_| TransferError::WriterThread)??;
         filled
     })?;
     writer.close()?;
@@ -115,9 +109,10 @@ struct Batches {
 }
 
 impl Batches {
-    fn push(&mut self, cell: Cell<'_>) -> anyhow::Result<()> {
-        let pushed = self.builders[self.next].push(cell);
-        pushed.with_context(|| format!("column `{}`", self.schema.field(self.next).name()))?;
+    fn push(&mut self, cell: Cell<'_>) -> Result<()> {
+        self.builders[self.next].push(cell).map_err(|error| {
+            error.context(format!("column `{}`", self.schema.field(self.next).name()))
+        })?;
         self.bytes += size(cell);
         self.next += 1;
         if self.next == self.builders.len() {
@@ -129,10 +124,11 @@ impl Batches {
         Ok(())
     }
 
-    fn send(&mut self) -> anyhow::Result<()> {
+    fn send(&mut self) -> Result<()> {
         if std::mem::take(&mut self.bytes) > 0 {
             let arrays = self.builders.iter_mut().map(Builder::finish).collect();
-            self.full.send(RecordBatch::try_new(self.schema.clone(), arrays)?)?;
+            let batch = RecordBatch::try_new(self.schema.clone(), arrays)?;
+            self.full.send(batch).map_err(|_| TransferError::WriterThread)?;
         }
         Ok(())
     }
@@ -159,7 +155,7 @@ impl Builder {
         }
     }
 
-    fn push(&mut self, cell: Cell<'_>) -> anyhow::Result<()> {
+    fn push(&mut self, cell: Cell<'_>) -> Result<()> {
         match (self, cell) {
             (Self::Text(column), Cell::Null) => column.append_null(),
             (Self::Integer(column), Cell::Null) => column.append_null(),
@@ -171,7 +167,7 @@ impl Builder {
                 let text = cell_text(cell);
                 // Hex and replacement characters can grow a value past what SQLite itself allows.
                 if text.len() > i32::MAX as usize - 4 * BATCH_BYTES {
-                    bail!("a value of {} bytes is too long for Arrow", text.len());
+                    return Err(TransferError::TooLongForArrow { bytes: text.len() });
                 }
                 column.append_value(text);
             }
@@ -183,7 +179,7 @@ impl Builder {
                 column.append_value(time.as_microsecond());
             }
             (Self::Blob(column), Cell::Blob(bytes)) => column.append_value(bytes),
-            _ => bail!("{:?} is not of its type; run `rollbook check`", cell_text(cell)),
+            _ => return Err(TransferError::WrongType { value: cell_text(cell).into_owned() }),
         }
         Ok(())
     }

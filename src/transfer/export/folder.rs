@@ -4,12 +4,11 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
-
-use super::target::{STAGING_PREFIX, unwritable};
+use super::target::{STAGING_PREFIX, unwritable, write_failed};
 use super::{Format, write};
 use crate::config::Invalid;
 use crate::store::query::{Selection, Session};
+use crate::transfer::error::Result;
 
 const FILE: &str = "part-0.parquet";
 const MAX_NAME_BYTES: usize = 255;
@@ -22,7 +21,7 @@ pub fn write_folder(
     session: &Session,
     selections: &[Selection<'_>],
     folder: &Path,
-) -> anyhow::Result<Vec<u64>> {
+) -> Result<Vec<u64>> {
     let unwritable = |error| unwritable(folder, error);
     if folder.exists() && !folder.is_dir() {
         return Err(unwritable(io::ErrorKind::NotADirectory.into()).into());
@@ -50,8 +49,7 @@ pub fn write_folder(
         }
         counts.push(rows);
     }
-    let published = publish(&staged, &absolute, &partitions);
-    published.with_context(|| format!("cannot write {}", folder.display()))?;
+    publish(&staged, &absolute, &partitions).map_err(|error| write_failed(folder, error))?;
     Ok(counts)
 }
 

@@ -1,6 +1,6 @@
 //! Writes the `samples` view. It is no SQL view, because its rows are unpacked from the calls' tokens.
 
-use std::io::{BufWriter, Write};
+use std::io::Write;
 use std::sync::Arc;
 
 use arrow_array::builder::{BooleanBuilder, ListBuilder};
@@ -13,12 +13,14 @@ use arrow_ipc::writer::{FileWriter, StreamWriter};
 use arrow_schema::ArrowError;
 use parquet::arrow::ArrowWriter;
 
+use super::Format;
 use super::arrow::parquet_properties;
+use super::output::{Output, buffered};
 use super::text::write_value;
-use super::{BUFFER_BYTES, Format, Sink};
 use crate::config::Invalid;
 use crate::store::query::Cancellation;
 use crate::store::{Reader, Run};
+use crate::transfer::error::Result;
 use crate::transfer::samples::{self, Sample};
 use crate::types::EpisodeId;
 
@@ -37,17 +39,13 @@ pub struct SampleSource<'a> {
 pub fn write_samples(
     source: &SampleSource<'_>,
     format: Format,
-    sink: impl Write + Send,
-) -> anyhow::Result<u64> {
-    let mut sink = BufWriter::with_capacity(BUFFER_BYTES, Sink { inner: sink, failure: None });
-    match source.write(format, &mut sink).and_then(|rows| Ok(sink.flush().map(|()| rows)?)) {
-        Ok(rows) => Ok(rows),
-        Err(error) => Err(sink.into_parts().0.failure.map_or(error, Into::into)),
-    }
+    mut sink: impl Write + Send,
+) -> Result<u64> {
+    buffered(&mut sink, |output| source.write(format, output))
 }
 
 impl SampleSource<'_> {
-    fn write(&self, format: Format, sink: &mut (impl Write + Send)) -> anyhow::Result<u64> {
+    fn write(&self, format: Format, sink: &mut Output<'_>) -> Result<u64> {
         let schema = batch(&[])?.schema();
         match format {
             Format::Arrow => self.write_batches(FileWriter::try_new(sink, &schema)?),
@@ -76,7 +74,7 @@ impl SampleSource<'_> {
         }
     }
 
-    fn write_batches(&self, mut writer: impl RecordBatchWriter) -> anyhow::Result<u64> {
+    fn write_batches(&self, mut writer: impl RecordBatchWriter) -> Result<u64> {
         let (mut waiting, mut tokens) = (Vec::new(), 0);
         let rows = self.for_each(|sample| {
             tokens += sample.sequence.token_ids.len();
@@ -92,7 +90,7 @@ impl SampleSource<'_> {
         Ok(rows)
     }
 
-    fn for_each(&self, mut take: impl FnMut(Sample) -> anyhow::Result<()>) -> anyhow::Result<u64> {
+    fn for_each(&self, mut take: impl FnMut(Sample) -> Result<()>) -> Result<u64> {
         let mut rows = 0;
         for run in self.runs {
             let (mut has_tokens, mut without_tokens) = (false, 0);

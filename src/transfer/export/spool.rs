@@ -4,10 +4,10 @@
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 
-use anyhow::Context;
 use jiff::Timestamp;
 
 use crate::store::query::{Cancellation, Cell, ColumnType, Query, ResultSize};
+use crate::transfer::error::{Result, TransferError};
 
 /// Up to here, a float holds every integer.
 const EXACT_IN_FLOAT: u64 = 1 << 53;
@@ -19,19 +19,20 @@ pub struct Spool {
 }
 
 impl Spool {
-    pub fn fill(query: Query<'_>) -> anyhow::Result<(Self, ResultSize)> {
+    pub fn fill(query: Query<'_>) -> Result<(Self, ResultSize)> {
         let mut columns: Vec<_> =
             query.columns().iter().map(|column| Candidates::new(column.kind)).collect();
-        let no_room = || format!("cannot use {}; set TMPDIR", std::env::temp_dir().display());
-        let mut file = BufWriter::new(tempfile::tempfile().with_context(no_room)?);
-        let extent = query.for_each(|row| {
-            row.cells().zip(&mut columns).try_for_each(|(cell, column)| {
+        let mut file = BufWriter::new(tempfile::tempfile().map_err(no_room)?);
+        let size = query.for_each(|row| -> Result<()> {
+            for (cell, column) in row.cells().zip(&mut columns) {
                 column.0.retain(|&kind| holds(kind, cell));
-                write(cell, &mut file).with_context(no_room)
-            })
+                write(cell, &mut file).map_err(no_room)?;
+            }
+            Ok(())
         })?;
-        file.rewind().with_context(no_room)?;
-        Ok((Self { file: file.into_inner()?, rows: extent.rows, columns }, extent))
+        file.rewind().map_err(no_room)?;
+        let file = file.into_inner().map_err(|failed| no_room(failed.into_error()))?;
+        Ok((Self { file, rows: size.rows, columns }, size))
     }
 
     /// For each column, the first type that holds all its values without loss.
@@ -45,9 +46,9 @@ impl Spool {
     /// Hands over every cell, row by row.
     pub fn drain(
         self,
-        mut take: impl FnMut(Cell<'_>) -> anyhow::Result<()>,
+        mut take: impl FnMut(Cell<'_>) -> Result<()>,
         cancellation: &Cancellation,
-    ) -> anyhow::Result<()> {
+    ) -> Result<()> {
         let (mut file, mut buffer) = (BufReader::new(self.file), Vec::new());
         for _ in 0..self.rows {
             cancellation.check()?;
@@ -67,6 +68,11 @@ impl Candidates {
         let inferred = [ColumnType::Integer, ColumnType::Real, ColumnType::Blob];
         Self(expected.into_iter().chain(inferred).collect())
     }
+}
+
+fn no_room(error: io::Error) -> TransferError {
+    let folder = std::env::temp_dir();
+    TransferError::Io(error).context(format!("cannot use {}; set TMPDIR", folder.display()))
 }
 
 fn holds(kind: ColumnType, cell: Cell<'_>) -> bool {

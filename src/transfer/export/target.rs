@@ -5,11 +5,11 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
 use tempfile::NamedTempFile;
 
 use crate::config::Invalid;
 use crate::store::Store;
+use crate::transfer::error::{Result, TransferError};
 
 /// Spark and pyarrow skip names that start with a dot.
 pub(super) const STAGING_PREFIX: &str = ".rollbook-partial-";
@@ -50,11 +50,11 @@ impl StagedFile {
         self.file.path()
     }
 
-    pub fn commit(self) -> anyhow::Result<()> {
+    pub fn commit(self) -> Result<()> {
         let Self { file, destination } = self;
-        let synced = file.as_file().sync_all();
-        let moved = synced.and_then(|()| Ok(file.persist(&destination).map(drop)?));
-        moved.with_context(|| format!("cannot write {}", destination.display()))
+        file.as_file().sync_all().map_err(|error| write_failed(&destination, error))?;
+        file.persist(&destination).map_err(|failed| write_failed(&destination, failed.error))?;
+        Ok(())
     }
 }
 
@@ -62,18 +62,25 @@ impl StagedFile {
 pub fn write_file<T>(
     store: &Store,
     path: &Path,
-    fill: impl FnOnce(&mut File) -> anyhow::Result<T>,
-) -> anyhow::Result<T> {
+    fill: impl FnOnce(&mut File) -> Result<T>,
+) -> Result<T> {
     if path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()) {
         let opened = File::options().write(true).open(path);
         return fill(&mut opened.map_err(|error| unwritable(path, error))?);
     }
     let mut staged = StagedFile::new(store, path)?;
-    let filled = fill(staged.file.as_file_mut());
-    let filled = filled.with_context(|| format!("{} was not written", path.display()))?;
-    staged.commit().map(|()| filled)
+    let filled = fill(staged.file.as_file_mut())
+        .map_err(|error| error.context(format!("{} was not written", path.display())))?;
+    staged.commit()?;
+    Ok(filled)
 }
 
+/// For a path that cannot be opened, which is the user's mistake.
 pub(super) fn unwritable(path: &Path, error: io::Error) -> Invalid {
     Invalid::new(format!("cannot write {}: {error}", path.display()))
+}
+
+/// For a failure after the path was opened.
+pub(super) fn write_failed(path: &Path, error: io::Error) -> TransferError {
+    TransferError::Io(error).context(format!("cannot write {}", path.display()))
 }

@@ -8,18 +8,19 @@ use serde::Serialize;
 use serde_json::ser::{Formatter, Serializer};
 
 use crate::store::query::{Cell, ColumnType, Query, ResultSize, Row};
+use crate::transfer::error::Result;
 
-pub(super) fn write_json(query: Query<'_>, sink: &mut impl Write) -> anyhow::Result<ResultSize> {
+pub(super) fn write_json(query: Query<'_>, sink: &mut impl Write) -> Result<ResultSize> {
     let (object, mut lead) = (Object::of(&query)?, "[\n  ");
-    let extent = query.for_each(|row| {
+    let extent = query.for_each(|row| -> Result<()> {
         sink.write_all(std::mem::replace(&mut lead, ",\n  ").as_bytes())?;
-        anyhow::Ok(object.write(&row, sink)?)
+        Ok(object.write(&row, sink)?)
     })?;
     sink.write_all(if extent.rows == 0 { b"[]\n" } else { b"\n]\n" })?;
     Ok(extent)
 }
 
-pub(super) fn write_jsonl(query: Query<'_>, sink: &mut impl Write) -> anyhow::Result<ResultSize> {
+pub(super) fn write_jsonl(query: Query<'_>, sink: &mut impl Write) -> Result<ResultSize> {
     let object = Object::of(&query)?;
     query.for_each(|row| {
         object.write(&row, sink)?;
@@ -28,7 +29,7 @@ pub(super) fn write_jsonl(query: Query<'_>, sink: &mut impl Write) -> anyhow::Re
 }
 
 /// NULL is an empty field and empty text is `""`, which the `csv` crate cannot tell apart.
-pub(super) fn write_csv(query: Query<'_>, sink: &mut impl Write) -> anyhow::Result<ResultSize> {
+pub(super) fn write_csv(query: Query<'_>, sink: &mut impl Write) -> Result<ResultSize> {
     let booleans = booleans(&query);
     let ends = |at: usize| if at + 1 == booleans.len() { b"\n" } else { b"," };
     for (at, column) in query.columns().iter().enumerate() {

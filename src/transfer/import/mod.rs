@@ -17,6 +17,7 @@ use tokio::sync::mpsc;
 use self::feed::{Batch, Feed};
 use self::find::Kind;
 pub use self::find::{Source, find};
+use super::error::Result;
 use super::incoming::{Entry, Outline};
 use super::sink::Sink;
 use crate::config::Invalid;
@@ -55,7 +56,7 @@ pub async fn import(
     source: Source,
     name: Option<&str>,
     progress: &(dyn Fn(u64) + Sync),
-) -> anyhow::Result<Report> {
+) -> Result<Report> {
     let path = source.path().to_owned();
     let (sender, mut batches) = mpsc::channel(1);
     let reading = tokio::task::spawn_blocking(move || read_file(&source, sender));
