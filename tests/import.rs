@@ -113,6 +113,20 @@ fn each_source_is_a_run_and_a_name_is_never_shared() {
 }
 
 #[test]
+fn a_folder_is_searched_in_name_order_without_hidden_files_or_linked_folders() {
+    let project = Project::new();
+    for file in [".in/b.jsonl", ".in/a/z.jsonl", ".in/.hidden/x.jsonl", "out/linked.jsonl"] {
+        project.write(file, lines([episode(file, 0, 1.0)]));
+    }
+    for (target, link) in [("out", ".in/c"), ("out/linked.jsonl", ".in/d.jsonl")] {
+        std::os::unix::fs::symlink(project.path(target), project.path(link)).unwrap();
+    }
+    let runs = project.run("import .in --json").ok().json();
+    let paths: Value = runs.as_array().unwrap().iter().map(|run| run["path"].clone()).collect();
+    assert_eq!(paths, json!([".in/a/z.jsonl", ".in/b.jsonl", ".in/d.jsonl"]));
+}
+
+#[test]
 fn a_file_that_mixes_models_is_pointed_out() {
     let (project, other) = (Project::new(), lines([episode("b", 0, 1.0)]).replace("org/m", "n"));
     project.write("traces.jsonl", sums(1) + &other);

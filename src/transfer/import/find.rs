@@ -1,15 +1,18 @@
 //! Finds results among a folder's files, and tells their kind by their shape.
 
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
+
+use walkdir::{DirEntry, WalkDir};
 
 use super::inspect;
 use super::scan::{Scanner, open_text};
 use crate::config::Invalid;
 
-/// How many levels of folders are searched.
-const MAX_DEPTH: usize = 32;
+/// How deep a file can lie and be found, where a folder's own files are at 1.
+const MAX_DEPTH: usize = 33;
 /// How many lines may be damaged before one shows what a file is.
 const LINES_TRIED: usize = 20;
 /// In a folder, other files are not opened.
@@ -41,9 +44,9 @@ impl Source {
 /// The file at `path`, or those under it in the order of their names. There is at least one.
 pub fn find(path: &Path) -> Result<Vec<Source>, Invalid> {
     let (mut sources, shown) = (Vec::new(), path.display());
-    let metadata = fs::metadata(path).map_err(unreadable(path))?;
+    let metadata = fs::metadata(path).map_err(|error| unreadable(path, error))?;
     let problem = if metadata.is_dir() {
-        search(path, MAX_DEPTH, &mut sources)?;
+        search(path, &mut sources)?;
         format!("there is nothing to import under {shown}; expected {EXPECTED}")
     } else if metadata.is_file() {
         sources.extend(recognise(path)?);
@@ -54,36 +57,45 @@ pub fn find(path: &Path) -> Result<Vec<Source>, Invalid> {
     if sources.is_empty() { Err(Invalid::new(problem)) } else { Ok(sources) }
 }
 
-fn search(folder: &Path, depth: usize, sources: &mut Vec<Source>) -> Result<(), Invalid> {
-    let entries = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
-    let mut entries = entries.map_err(unreadable(folder))?;
-    entries.sort_by_key(fs::DirEntry::file_name);
-    for entry in entries {
+/// Links to files are read. Links to folders are not followed, as they lead in circles or to a run
+/// that is here too.
+fn search(folder: &Path, sources: &mut Vec<Source>) -> Result<(), Invalid> {
+    let walk = WalkDir::new(folder).min_depth(1).max_depth(MAX_DEPTH).sort_by_file_name();
+    for entry in walk.into_iter().filter_entry(|entry| !is_skipped(entry)) {
+        let entry = entry.map_err(|error| {
+            let path = error.path().unwrap_or(folder);
+            match error.io_error() {
+                Some(cause) => unreadable(path, cause),
+                None => unreadable(path, &error),
+            }
+        })?;
         let path = entry.path();
-        let has_extension = |wanted: &str| path.extension().is_some_and(|found| found == wanted);
-        // Inspect keeps a sharded run's parts beside the log that it merges them into.
-        let is_merged = has_extension("shards") && path.with_extension("eval").exists();
-        if entry.file_name().as_encoded_bytes().starts_with(b".") || is_merged {
-            continue;
-        }
-        // Links to folders are not followed: they lead in circles, or to a run that is here too.
-        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            depth.checked_sub(1).map_or(Ok(()), |depth| search(&path, depth, sources))?;
-        } else if path.is_file() && EXTENSIONS.into_iter().any(has_extension) {
-            sources.extend(recognise(&path)?);
+        if path.is_file() && EXTENSIONS.iter().any(|wanted| has_extension(path, wanted)) {
+            sources.extend(recognise(path)?);
         }
     }
     Ok(())
+}
+
+fn is_skipped(entry: &DirEntry) -> bool {
+    let path = entry.path();
+    // Inspect keeps a sharded run's parts beside the log that it merges them into.
+    let is_merged = has_extension(path, "shards") && path.with_extension("eval").exists();
+    is_merged || entry.file_name().as_encoded_bytes().starts_with(b".")
+}
+
+fn has_extension(path: &Path, wanted: &str) -> bool {
+    path.extension().is_some_and(|found| found == wanted)
 }
 
 fn recognise(path: &Path) -> Result<Option<Source>, Invalid> {
     let mut magic = Vec::new();
     File::open(path)
         .and_then(|file| file.take(2).read_to_end(&mut magic))
-        .map_err(unreadable(path))?;
+        .map_err(|error| unreadable(path, error))?;
     let kind = if magic == b"PK" {
         // A damaged log is left to its reader, which says what is wrong with it.
-        let is_log = path.extension().is_some_and(|extension| extension == "eval");
+        let is_log = has_extension(path, "eval");
         (is_log || inspect::is_zipped_log(path)).then_some(Kind::InspectZip)
     } else {
         // So is a file that verifiers has only just begun.
@@ -135,6 +147,6 @@ fn object_kind(text: impl BufRead) -> io::Result<Option<Kind>> {
     Ok(None)
 }
 
-fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> Invalid {
-    move |error| Invalid::new(format!("cannot read {}: {error}", path.display()))
+fn unreadable(path: &Path, error: impl Display) -> Invalid {
+    Invalid::new(format!("cannot read {}: {error}", path.display()))
 }
