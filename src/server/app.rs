@@ -175,7 +175,7 @@ impl Snapshot<'_> {
         let revisions = runs.iter().map(|run| self.reader.revision(run));
         let scorings: Vec<_> = runs.iter().map(|run| run.scoring.id).collect();
         let question = format!("{scorings:?} {question:?}");
-        self.memo.recall(question, revisions.collect::<Result<_, _>>()?, compute)
+        self.memo.get_or_compute(question, revisions.collect::<Result<_, _>>()?, compute)
     }
 
     fn through(self, run: Run, scoring: Option<u32>) -> Result<Run, Problem> {

@@ -1,79 +1,73 @@
-//! Remembers answers that took a pass over a large run, so that paging and polling do not repeat it.
+//! Caches results that took a pass over a large run, so that paging and polling do not repeat it.
 //!
-//! An answer holds until its runs change. A slow one holds a little longer, which keeps a page that
-//! watches a large live run from taking a processor away from it.
+//! A result is valid until its runs change. A slow one is served a little longer, so that a page
+//! that watches a large live run does not take a processor away from it.
 
 use std::any::{Any, TypeId};
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use indexmap::IndexMap;
-use parking_lot::{Mutex, MutexGuard};
+use lru::LruCache;
+use parking_lot::Mutex;
 
 use crate::types::Digest;
 
-const CAPACITY: usize = 64;
-const WORTH_KEEPING: Duration = Duration::from_millis(5);
-/// An answer that took longer than this may be out of date, by `LAG` times what it took.
+const CAPACITY: NonZeroUsize = NonZeroUsize::new(64).unwrap();
+/// A result that took less than this is not cached.
+const WORTH_CACHING: Duration = Duration::from_millis(5);
+/// A result that took longer than this may be out of date, by `LAG` times what it took.
 const SLOW: Duration = Duration::from_millis(50);
 const LAG: u32 = 10;
 
-/// The most recently used last.
-type Answers = IndexMap<(TypeId, String), Answer>;
+pub struct Memo(Mutex<LruCache<(TypeId, String), Cached>>);
 
-#[derive(Default)]
-pub struct Memo(Mutex<Answers>);
-
-#[derive(Clone)]
-struct Answer {
+struct Cached {
     value: Arc<dyn Any + Send + Sync>,
+    /// Of the runs that it was computed from.
     revisions: Vec<Digest>,
-    found_at: Instant,
+    computed_at: Instant,
     took: Duration,
 }
 
+impl Default for Memo {
+    fn default() -> Self {
+        Self(Mutex::new(LruCache::new(CAPACITY)))
+    }
+}
+
 impl Memo {
-    pub fn recall<T: Send + Sync + 'static, E>(
+    /// Results of different types never share an entry, even under one `key`.
+    pub fn get_or_compute<T: Send + Sync + 'static, E>(
         &self,
-        question: String,
+        key: String,
         revisions: Vec<Digest>,
         compute: impl FnOnce() -> Result<T, E>,
     ) -> Result<Arc<T>, E> {
-        let key = (TypeId::of::<T>(), question);
-        let known = self.answers().get(&key).filter(|answer| answer.holds(&revisions)).cloned();
-        if let Some(answer) = known
-            && let Ok(value) = answer.value.clone().downcast()
+        let key = (TypeId::of::<T>(), key);
+        if let Some(cached) = self.get(&key, &revisions)
+            && let Ok(value) = cached.downcast()
         {
-            self.keep(key, answer);
             return Ok(value);
         }
         let start = Instant::now();
         let value = Arc::new(compute()?);
-        let (found_at, took) = (Instant::now(), start.elapsed());
-        if took >= WORTH_KEEPING {
-            self.keep(key, Answer { value: value.clone(), revisions, found_at, took });
+        let (computed_at, took) = (Instant::now(), start.elapsed());
+        if took >= WORTH_CACHING {
+            self.0.lock().put(key, Cached { value: value.clone(), revisions, computed_at, took });
         }
         Ok(value)
     }
 
-    fn keep(&self, key: (TypeId, String), answer: Answer) {
-        let mut answers = self.answers();
-        answers.shift_remove(&key);
-        answers.insert(key, answer);
-        if answers.len() > CAPACITY {
-            answers.shift_remove_index(0);
-        }
-    }
-
-    fn answers(&self) -> MutexGuard<'_, Answers> {
-        self.0.lock()
-    }
-}
-
-impl Answer {
-    fn holds(&self, revisions: &[Digest]) -> bool {
-        self.revisions == revisions
-            || (self.took > SLOW && self.found_at.elapsed() < self.took * LAG)
+    fn get(
+        &self,
+        key: &(TypeId, String),
+        revisions: &[Digest],
+    ) -> Option<Arc<dyn Any + Send + Sync>> {
+        let mut cache = self.0.lock();
+        let cached = cache.get(key)?;
+        let may_lag = cached.took > SLOW && cached.computed_at.elapsed() < cached.took * LAG;
+        if cached.revisions == revisions || may_lag { Some(cached.value.clone()) } else { None }
     }
 }
 
@@ -82,16 +76,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_slow_answer_outlives_its_revision() {
+    fn only_a_slow_result_outlives_its_revision() {
         let (old, new) = (vec![Digest::of(b"old")], vec![Digest::of(b"new")]);
-        let recall = |took, revisions: &Vec<Digest>| {
-            let (memo, found_at) = (Memo::default(), Instant::now());
-            let answer = Answer { value: Arc::new("kept"), revisions: old.clone(), found_at, took };
-            memo.keep((TypeId::of::<&str>(), "question".into()), answer);
-            *memo.recall("question".into(), revisions.clone(), || Ok::<_, ()>("fresh")).unwrap()
+        let get = |took, revisions: &Vec<Digest>| {
+            let (memo, computed_at) = (Memo::default(), Instant::now());
+            let cached =
+                Cached { value: Arc::new("kept"), revisions: old.clone(), computed_at, took };
+            memo.0.lock().put((TypeId::of::<&str>(), "key".into()), cached);
+            *memo.get_or_compute("key".into(), revisions.clone(), || Ok::<_, ()>("fresh")).unwrap()
         };
-        assert_eq!(recall(SLOW, &old), "kept");
-        assert_eq!(recall(SLOW, &new), "fresh");
-        assert_eq!(recall(Duration::from_secs(3600), &new), "kept");
+        assert_eq!(get(SLOW, &old), "kept");
+        assert_eq!(get(SLOW, &new), "fresh");
+        assert_eq!(get(Duration::from_secs(3600), &new), "kept");
     }
 }
