@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{Mutex, OnceCell, OwnedSemaphorePermit, Semaphore};
+use futures_util::future::BoxFuture;
+use tokio::sync::{Mutex, OnceCell, OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio_util::task::TaskTracker;
 
 use super::guard::Guard;
@@ -77,7 +78,7 @@ impl App {
     ) -> Result<T, Problem> {
         let (app, store) = (self.clone(), self.store().await.map_err(Problem::missing)?);
         let read = move || work(Snapshot { reader: &store.reader()?, memo: &app.memo });
-        holding(turn(&self.reads).await?, read).await
+        run_blocking(acquire(&self.reads).await?, read).await
     }
 
     /// Runs work whose size the user chose. It is cancelled if the client goes away.
@@ -88,9 +89,11 @@ impl App {
     ) -> Result<T, Problem> {
         let store = self.store().await.map_err(Problem::missing)?;
         let _cancel = limits.cancel.clone().drop_guard();
-        let (time, turn) = (limits.time.unwrap_or(Duration::MAX), turn(&self.queries).await?);
-        // SQLite cannot be interrupted inside a function. It keeps its turn, but not the client.
-        let working = holding(turn, move || work(&store, limits));
+        let time = limits.time.unwrap_or(Duration::MAX);
+        let permit = acquire(&self.queries).await?;
+        // SQLite cannot be interrupted inside a function call. The client then gets its error on
+        // time, while the query keeps its permit until it ends.
+        let working = run_blocking(permit, move || work(&store, limits));
         let outcome = tokio::time::timeout(time.saturating_add(GRACE), working).await;
         outcome.unwrap_or_else(|_| Err(Problem::invalid(Cancellation::too_slow(time))))
     }
@@ -124,17 +127,23 @@ impl App {
         }
     }
 
-    async fn store(&self) -> Result<Store, StoreError> {
-        self.store.get_or_try_init(|| Store::open(&self.path)).await.cloned()
+    /// Boxed, as is [`Self::start_writer`], so that the compiler does not go through the database
+    /// library's futures again for every handler.
+    fn store(&self) -> BoxFuture<'_, Result<Store, StoreError>> {
+        Box::pin(
+            async move { self.store.get_or_try_init(|| Store::open(&self.path)).await.cloned() },
+        )
     }
 
-    async fn start_writer(&self) -> Result<Writer, StoreError> {
-        if let Some(store) = self.store.get() {
-            return store.writer(Durability::Full).await;
-        }
-        let (store, writer) = Store::create(&self.path, Durability::Full).await?;
-        self.store.get_or_init(async || store).await;
-        Ok(writer)
+    fn start_writer(&self) -> BoxFuture<'_, Result<Writer, StoreError>> {
+        Box::pin(async move {
+            if let Some(store) = self.store.get() {
+                return store.writer(Durability::Full).await;
+            }
+            let (store, writer) = Store::create(&self.path, Durability::Full).await?;
+            self.store.get_or_init(async || store).await;
+            Ok(writer)
+        })
     }
 }
 
@@ -184,17 +193,22 @@ impl Snapshot<'_> {
     }
 }
 
-async fn turn(turns: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit, Problem> {
-    turns.clone().acquire_owned().await.map_err(Problem::internal)
+async fn acquire(permits: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit, Problem> {
+    permits.clone().acquire_owned().await.map_err(Problem::internal)
 }
 
-async fn holding<T: Send + 'static>(
-    turn: OwnedSemaphorePermit,
+/// Runs `work` on a blocking thread, which holds `permit` even if this future is dropped.
+async fn run_blocking<T: Send + 'static>(
+    permit: OwnedSemaphorePermit,
     work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
 ) -> Result<T, Problem> {
-    let working = tokio::task::spawn_blocking(move || {
-        let _turn = turn;
-        work()
+    let (sender, receiver) = oneshot::channel();
+    // With one type of job, Tokio's task code is compiled once and not for every handler.
+    let job: Box<dyn FnOnce() + Send> = Box::new(move || {
+        let _permit = permit;
+        // Sending fails only if the client has gone away.
+        let _ = sender.send(work());
     });
-    working.await.map_err(Problem::internal)?
+    tokio::task::spawn_blocking(job).await.map_err(Problem::internal)?;
+    receiver.await.map_err(Problem::internal)?
 }
