@@ -54,7 +54,9 @@ fn everywhere(project: &Project, count: u32, command: &str) -> Vec<Outcome> {
 }
 
 fn all_ok(outcomes: Vec<Outcome>) {
-    outcomes.iter().for_each(|outcome| _ = outcome.ok());
+    for outcome in outcomes {
+        outcome.ok();
+    }
 }
 
 /// Fails every call for an odd task until it is mended.

@@ -119,7 +119,9 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
                         let lines = export::write_file(&store, &path, |file| write(file))?;
                         sink::report(lines, "line", &path, json)?;
                     }
-                    None => drop(write(&mut sink::stdout())?),
+                    None => {
+                        write(&mut sink::stdout())?;
+                    }
                 }
             }
         }

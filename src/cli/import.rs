@@ -28,7 +28,9 @@ pub struct Args {
 
 pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let name = args.name.as_deref();
-    name.map(check_run_name).transpose()?;
+    if let Some(name) = name {
+        check_run_name(name)?;
+    }
     let mut sources = Vec::new();
     for path in &args.paths {
         sources.extend(import::find(path)?);
@@ -87,7 +89,9 @@ async fn import_all(
             summarize_and_cache(writer, &run).await?;
         }
         if !context.json {
-            report.runs.iter().try_for_each(|run| output::print(describe(run)))?;
+            for run in &report.runs {
+                output::print(describe(run))?;
+            }
         }
         runs.extend(report.runs);
         rejected += report.rejected;

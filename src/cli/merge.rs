@@ -53,7 +53,9 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     if context.json {
         output::json(&runs)?;
     } else {
-        runs.iter().try_for_each(|run| output::print(describe(run)))?;
+        for run in &runs {
+            output::print(describe(run))?;
+        }
     }
     for Standing { run, missing, .. } in &runs {
         if let Some(missing) = missing {
@@ -93,9 +95,10 @@ async fn standing(writer: &Writer, name: String, merged: &Merged) -> Result<Stan
         Ok((reader.shard_set(run.id)?, reader.scoring_entries(run.id)?, run))
     };
     let (share, scorings, run) = writer.store().read(read).await?;
-    let summary = match merged.has_changed() {
-        true => report::summarize_and_cache(writer, &run).await?,
-        false => writer.store().read(move |reader| report::summary(reader, &run)).await?,
+    let summary = if merged.has_changed() {
+        report::summarize_and_cache(writer, &run).await?
+    } else {
+        writer.store().read(move |reader| report::summary(reader, &run)).await?
     };
     for partial in scorings.iter().filter(|entry| !entry.is_complete) {
         tracing::warn!(

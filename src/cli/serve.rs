@@ -63,7 +63,8 @@ async fn hosted(args: &Args) -> Result<Option<TrainingServer>> {
         let advice = |stray| {
             Invalid::new(format!("{stray}. Without a TASKSET, `serve` takes no config keys"))
         };
-        return Ok(own.finish().map(|()| None).map_err(advice)?);
+        own.finish().map_err(advice)?;
+        return Ok(None);
     }
     if args.token.as_deref().is_none_or(str::is_empty) {
         let problem =

@@ -43,7 +43,9 @@ impl Guard {
     pub fn new(access: Access, address: IpAddr) -> Result<Self, Invalid> {
         let Access { host, token, other_names, .. } = access;
         let token = token.filter(|token| !token.is_empty());
-        if token.iter().flat_map(|token| token.bytes()).any(|byte| !byte.is_ascii_graphic()) {
+        if let Some(token) = &token
+            && !token.bytes().all(|byte| byte.is_ascii_graphic())
+        {
             return Err(Invalid::new("the token must be printable ASCII, without spaces"));
         }
         let is_exposed = !address.is_loopback() || !other_names.is_empty();
@@ -66,7 +68,10 @@ impl Guard {
 
     /// A `Set-Cookie` value that lets a browser read, but not write, if `token` is right.
     pub fn cookie_for(&self, token: &str) -> Option<String> {
-        let pass = self.pass().filter(|_| self.is_token(token))?;
+        if !self.is_token(token) {
+            return None;
+        }
+        let pass = self.pass()?;
         Some(format!("{COOKIE_NAME}={pass}; Path=/; HttpOnly; SameSite=Lax"))
     }
 

@@ -53,7 +53,7 @@ fn as_markdown(text: &str) -> Option<String> {
     }
     let mut page = String::new();
     html::push_html(&mut page, events.into_iter());
-    Some(page).filter(|page| !page.is_empty())
+    if page.is_empty() { None } else { Some(page) }
 }
 
 fn parser(text: &str) -> Parser<'_> {
@@ -123,7 +123,9 @@ fn filled(words: &str, text: &str, formulas: &[Formula]) -> String {
         return escaped(words);
     }
     let pieces = words.split(HOLE).enumerate().map(|(at, piece)| {
-        match piece.parse().ok().filter(|_| at % 2 == 1).and_then(|at: usize| formulas.get(at)) {
+        // Every second piece stood between two placeholders.
+        let number: Option<usize> = if at % 2 == 1 { piece.parse().ok() } else { None };
+        match number.and_then(|number| formulas.get(number)) {
             Some(Formula { mathml: Some(mathml), .. }) => mathml.clone(),
             Some(Formula { source, .. }) => escaped(&text[source.clone()]),
             None => escaped(piece),

@@ -123,7 +123,10 @@ pub async fn present(request: Request, next: Next) -> Response {
         let error = json!({"status": status.as_u16(), "code": code, "message": message});
         return (head, Json(json!({"error": error}))).into_response();
     }
-    let target = uri.path_and_query().filter(|_| method.is_safe()).map_or("/", |at| at.as_str());
+    let target = match uri.path_and_query() {
+        Some(target) if method.is_safe() => target.as_str(),
+        _ => "/",
+    };
     let page = ProblemPage { status, message: &message, target };
     (head, Html(page.render().unwrap_or_default())).into_response()
 }

@@ -42,9 +42,8 @@ impl<'a> Merge<'a> {
 
     /// Merges every run of the file as it stands now. `progress` hears of each few episodes.
     pub async fn add(&mut self, path: &Path, progress: &dyn Fn(u64)) -> Result<(), StoreError> {
-        let (file, identity) = (path.display(), |path: &Path| {
-            path.metadata().map(|found| (found.dev(), found.ino())).ok()
-        });
+        let file = path.display();
+        let identity = |path: &Path| path.metadata().map(|found| (found.dev(), found.ino())).ok();
         if identity(path) == identity(self.writer.store().path()) {
             tracing::info!("{file} is the database that is merged into, and is passed over");
             return Ok(());

@@ -67,7 +67,11 @@ pub fn text(value: Value) -> String {
 
 /// Seconds since 1970, to the millisecond. Zero stands for a time that was never reached.
 pub fn time(seconds: f64) -> Option<Timestamp> {
-    Timestamp::from_millisecond((seconds * 1e3).round() as i64).ok().filter(|_| seconds > 0.0)
+    if seconds > 0.0 {
+        Timestamp::from_millisecond((seconds * 1e3).round() as i64).ok()
+    } else {
+        None
+    }
 }
 
 pub fn seconds(time: Timestamp) -> f64 {
@@ -93,8 +97,12 @@ fn standard(mut json: &[u8]) -> Vec<u8> {
             },
             // A record that ends inside one of the words must still count as cut off.
             (false, _) if NON_FINITE.iter().any(|word| word.starts_with(json)) => break,
-            (false, b'N' | b'I' | b'-') => (NON_FINITE.iter().find(|word| json.starts_with(word)))
-                .map_or((1, None), |word| (word.len(), Some(b"null"))),
+            (false, b'N' | b'I' | b'-') => {
+                match NON_FINITE.iter().find(|word| json.starts_with(word)) {
+                    Some(word) => (word.len(), Some(b"null")),
+                    None => (1, None),
+                }
+            }
             _ => (1, None),
         };
         mended.extend_from_slice(replacement.unwrap_or(&json[..length]));

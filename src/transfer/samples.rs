@@ -101,13 +101,14 @@ fn peers(trace: &Trace) -> (&str, Option<Digest>) {
     (&trace.agent, own_task)
 }
 
+/// `None` if the trace has a turn whose tokens were not recorded.
 fn sequences(trace: &Trace, log: &TokenLog) -> Option<Vec<Sequence>> {
     let turns = trace.calls.iter().filter(|call| call.purpose == Purpose::Agent);
     let mut sequences = Vec::new();
     for call in turns.filter(|call| call.node.is_some()) {
         join(&mut sequences, log.of(call.id?)?);
     }
-    Some(sequences).filter(|sequences| !sequences.is_empty() || trace.turns() == 0)
+    if sequences.is_empty() && trace.turns() > 0 { None } else { Some(sequences) }
 }
 
 /// Adds a turn to the longest sequence that its prompt extends, else starts one with it.

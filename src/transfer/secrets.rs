@@ -23,7 +23,8 @@ static URL_QUERY: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(://[^\s"'?]*)\?
 
 /// Withholds the secrets in a config. Its own `env` is an environment's table, not variables.
 pub fn scrub(config: &mut Value) {
-    for (key, value) in config.as_object_mut().into_iter().flatten() {
+    let Some(table) = config.as_object_mut() else { return };
+    for (key, value) in table {
         if key == "env" { scrub_within(value) } else { scrub_entry(key, value) }
     }
 }
@@ -44,8 +45,16 @@ fn scrub_entry(key: &str, value: &mut Value) {
 
 fn scrub_within(value: &mut Value) {
     match value {
-        Value::Object(table) => table.iter_mut().for_each(|(key, value)| scrub_entry(key, value)),
-        Value::Array(items) => items.iter_mut().for_each(scrub_within),
+        Value::Object(table) => {
+            for (key, value) in table {
+                scrub_entry(key, value);
+            }
+        }
+        Value::Array(items) => {
+            for item in items {
+                scrub_within(item);
+            }
+        }
         Value::String(text) => *text = without_credentials(text),
         _ => {}
     }
@@ -53,8 +62,16 @@ fn scrub_within(value: &mut Value) {
 
 fn withhold(value: &mut Value) {
     match value {
-        Value::Object(table) => table.values_mut().for_each(withhold),
-        Value::Array(items) => items.iter_mut().for_each(withhold),
+        Value::Object(table) => {
+            for item in table.values_mut() {
+                withhold(item);
+            }
+        }
+        Value::Array(items) => {
+            for item in items {
+                withhold(item);
+            }
+        }
         Value::Null | Value::Bool(_) => {}
         _ => *value = NOT_STORED.into(),
     }

@@ -50,11 +50,14 @@ pub fn write(
 }
 
 fn write_lines(out: &mut dyn Write, values: impl IntoIterator<Item: Serialize>) -> io::Result<u64> {
-    values.into_iter().try_fold(0, |lines, value| {
+    let mut lines = 0;
+    for value in values {
         let mut line = serde_json::to_vec(&value)?;
         line.push(b'\n');
-        out.write_all(&line).map(|()| lines + 1)
-    })
+        out.write_all(&line)?;
+        lines += 1;
+    }
+    Ok(lines)
 }
 
 fn conversations(episode: &Episode) -> impl Iterator<Item = Value> {
@@ -72,8 +75,11 @@ fn branches(trace: &Trace) -> impl Iterator<Item = Value> {
         let messages = branch.into_iter().map(|at| {
             let node = &trace.nodes[at];
             let mut message = chat_message(&node.message);
-            if message["role"] == "assistant" && !(node.sampled && learnt.insert(at)) {
-                message["weight"] = 0.into();
+            if message["role"] == "assistant" {
+                let is_trained_on = node.sampled && learnt.insert(at);
+                if !is_trained_on {
+                    message["weight"] = 0.into();
+                }
             }
             message
         });

@@ -34,8 +34,12 @@ pub async fn list(
         let threshold = report::pass_threshold(reader, &run)?;
         let rows = reader.list_episodes_after(&run, threshold, &filter, after, limit + 1)?;
         let episodes = reader.episode_lines(&run, &rows[..rows.len().min(limit as usize)])?;
-        let last = episodes.last().filter(|_| rows.len() > episodes.len());
-        let next = last.map(|line| format!("{}.{}", line.slot.task.0, line.slot.rollout));
+        let next = match episodes.last() {
+            Some(last) if rows.len() > episodes.len() => {
+                Some(format!("{}.{}", last.slot.task.0, last.slot.rollout))
+            }
+            _ => None,
+        };
         Ok(Json(Episodes { episodes, next }))
     })
     .await

@@ -60,13 +60,11 @@ pub async fn page(State(app): State<Arc<App>>, here: Link) -> Page {
         let compare = || report::compare(snapshot.reader, pair, None, MAX_FLIPS);
         let comparison = snapshot.recall(&pair.each_ref(), (), compare)?;
         let flips = Flips::new(&comparison.flips, &here);
-        let ids = flips
-            .all
-            .get(flips.open)
-            .into_iter()
-            .flat_map(|flip| [&flip.episode_a, &flip.episode_b]);
-        let sides = ids.zip(pair).map(|(id, run)| Side::of(snapshot, run, id.as_str()));
-        let sides = sides.collect::<Result<_, _>>()?;
+        let mut sides = Vec::new();
+        if let Some(flip) = flips.all.get(flips.open) {
+            sides.push(Side::of(snapshot, &pair[0], flip.episode_a.as_str())?);
+            sides.push(Side::of(snapshot, &pair[1], flip.episode_b.as_str())?);
+        }
         render(&ComparePage { comparison: Some(&comparison), flips, sides, ..choosing })
     })
     .await

@@ -93,13 +93,15 @@ pub async fn message_text(
         let trace = chosen_trace(&episode, choice.trace.as_ref(), &id)?;
         let node = trace.and_then(|trace| trace.messages.get(view.at?));
         let message = &node.ok_or_else(|| Problem::not_found("there is no such message"))?.message;
-        let reasoning =
-            message.reasoning.iter().map(|text| format!("[reasoning]\n{text}\n\n[reply]\n"));
-        let calls = message
-            .tool_calls
-            .iter()
-            .map(|call| format!("\n\n[{}]\n{}", call.name, call.arguments));
-        Ok(reasoning.chain([message.text().into_owned()]).chain(calls).collect())
+        let mut text = match &message.reasoning {
+            Some(reasoning) => format!("[reasoning]\n{reasoning}\n\n[reply]\n"),
+            None => String::new(),
+        };
+        text.push_str(&message.text());
+        for call in &message.tool_calls {
+            text += &format!("\n\n[{}]\n{}", call.name, call.arguments);
+        }
+        Ok(text)
     })
     .await
 }
@@ -223,11 +225,12 @@ impl<'e> EpisodePage<'e> {
 
 /// The parts of a score's detail, such as a judge's reason, but for the answer that is shown apart.
 fn details(score: &Score) -> Vec<(&str, &Value)> {
-    let parts = match &score.detail {
+    let parts: Vec<_> = match &score.detail {
         Some(Value::Object(parts)) => {
             parts.iter().map(|(name, part)| (name.as_str(), part)).collect()
         }
-        other => Vec::from_iter(other.iter().map(|detail| ("", detail))),
+        Some(detail) => vec![("", detail)],
+        None => Vec::new(),
     };
     let is_told =
         |(name, part): &(&str, &Value)| *name != "extracted" && !part.is_null() && *part != "";

@@ -116,15 +116,17 @@ impl RunPage {
     /// Each filter's value, its label, and its count over the whole run.
     fn outcomes(&self) -> Vec<(&'static str, &'static str, u64)> {
         let Summary { ok, errored, figures, .. } = &self.summary;
-        let all = [
+        let mut all = vec![
             ("", "All", ok + errored),
             ("passed", "Passed", figures.passed),
             ("failed", "Failed", figures.scored - figures.passed),
             ("errored", "Errored", *errored),
             ("truncated", "Truncated", figures.traces.truncated),
         ];
-        let flaky = ("flaky", "Flaky tasks", self.results.flaky as u64);
-        all.into_iter().chain((self.summary.rollouts > 1).then_some(flaky)).collect()
+        if self.summary.rollouts > 1 {
+            all.push(("flaky", "Flaky tasks", self.results.flaky as u64));
+        }
+        all
     }
 
     fn is_live(&self) -> bool {
@@ -171,7 +173,10 @@ fn rescoring(
 ) -> Result<Option<Arc<Rescoring>>, StoreError> {
     let earlier = summary.figures.scorings.iter().rfind(|other| other.number < run.scoring.number);
     let is_wanted = is_asked_for || summary.planned <= COMPARED_UNASKED;
-    let Some(earlier) = earlier.filter(|_| is_wanted) else { return Ok(None) };
+    let Some(earlier) = earlier else { return Ok(None) };
+    if !is_wanted {
+        return Ok(None);
+    }
     let from = report::with_scoring(snapshot.reader, run, earlier.number)?.scoring;
     let changes = || report::rescoring(snapshot.reader, run, from, run.scoring);
     snapshot.recall(&[run], from, changes).map(Some)

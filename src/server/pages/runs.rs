@@ -47,17 +47,15 @@ struct RunsPage {
 
 pub async fn page(State(app): State<Arc<App>>, here: Link) -> Page {
     let Choice { q, sort, reverse } = here.parse()?;
-    let (is_empty, mut runs) = match app.has_database() {
-        false => (true, Vec::new()),
-        true => {
-            let matching = app.read(move |snapshot| {
-                let all = snapshot.reader.runs()?;
-                let summaries =
-                    all.iter().filter(|run| fits(run, &q)).map(|run| snapshot.summary(run));
-                Ok((all.is_empty(), summaries.collect::<Result<_, _>>()?))
-            });
-            matching.await?
-        }
+    let (is_empty, mut runs) = if app.has_database() {
+        let matching = app.read(move |snapshot| {
+            let all = snapshot.reader.runs()?;
+            let summaries = all.iter().filter(|run| fits(run, &q)).map(|run| snapshot.summary(run));
+            Ok((all.is_empty(), summaries.collect::<Result<_, _>>()?))
+        });
+        matching.await?
+    } else {
+        (true, Vec::new())
     };
     runs.retain(|run| ["", run.status.as_str()].contains(&here.get("status")));
     order(&mut runs, sort);

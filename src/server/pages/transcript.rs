@@ -189,7 +189,9 @@ fn tool_bytes(call: &ToolCall, result: Option<&NodeReport>) -> usize {
 /// The messages that nothing follows, the newest last.
 fn leaves(nodes: &[NodeReport]) -> Vec<usize> {
     let mut is_leaf = vec![true; nodes.len()];
-    nodes.iter().filter_map(|node| node.parent).for_each(|parent| is_leaf[parent] = false);
+    for parent in nodes.iter().filter_map(|node| node.parent) {
+        is_leaf[parent] = false;
+    }
     (0..nodes.len()).filter(|&at| is_leaf[at]).collect()
 }
 

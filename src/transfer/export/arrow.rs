@@ -57,7 +57,8 @@ fn write<W: RecordBatchWriter + Send>(
     }
     let (spool, extent) = Spool::fill(query)?;
     encode(names.zip(spool.kinds()).collect(), open, |batches| {
-        spool.drain(|cell| batches.push(cell), cancellation).map(|()| extent)
+        spool.drain(|cell| batches.push(cell), cancellation)?;
+        Ok(extent)
     })
 }
 

@@ -58,10 +58,11 @@ fn publish(staged: &Path, folder: &Path, partitions: &[PathBuf]) -> io::Result<(
         fs::create_dir_all(folder.parent().unwrap_or(folder))?;
         return fs::rename(staged, folder);
     }
-    partitions.iter().try_for_each(|partition| {
+    for partition in partitions {
         fs::create_dir_all(folder.join(partition))?;
-        fs::rename(staged.join(partition).join(FILE), folder.join(partition).join(FILE))
-    })
+        fs::rename(staged.join(partition).join(FILE), folder.join(partition).join(FILE))?;
+    }
+    Ok(())
 }
 
 /// Only ASCII is escaped, because Spark decodes each `%XX` as a character and others as a byte.

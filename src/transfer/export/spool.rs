@@ -102,7 +102,9 @@ fn write(cell: Cell<'_>, file: &mut impl Write) -> io::Result<()> {
         Cell::Text(bytes) => (b't', bytes.len() as u64, bytes),
         Cell::Blob(bytes) => (b'b', bytes.len() as u64, bytes),
     };
-    [&[tag], &word.to_le_bytes()[..], bytes].into_iter().try_for_each(|part| file.write_all(part))
+    file.write_all(&[tag])?;
+    file.write_all(&word.to_le_bytes())?;
+    file.write_all(bytes)
 }
 
 fn read<'b>(file: &mut impl Read, buffer: &'b mut Vec<u8>) -> io::Result<Cell<'b>> {

@@ -164,7 +164,7 @@ fn choose_run(
     let wanted = outline.run.clone();
     let is_alike = |run: &Run| {
         (&run.source, &run.taskset) == (&wanted.source, &wanted.taskset)
-            && run.model.iter().zip(&wanted.model).all(|(ours, theirs)| ours == theirs)
+            && (run.model.is_none() || wanted.model.is_none() || run.model == wanted.model)
     };
     let is_earlier = |run: &Run| is_alike(run) && holders.contains(&run.id);
     // An import that was killed before its first episode leaves an empty run.

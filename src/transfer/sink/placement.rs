@@ -146,8 +146,10 @@ impl<'r> Placer<'r> {
     /// The rollout that the source names, unless an ok episode has it; else the next. An episode
     /// beyond the plan is the source's retry of one that errored, and takes that one's slot.
     fn rollout(&mut self, task: TaskRef, named: Option<u32>) -> Result<u32, StoreError> {
-        let occupant = named.map(|rollout| self.occupant(task, rollout)).transpose()?.flatten();
-        let named = named.filter(|_| occupant.is_none_or(|occupant| !occupant.ok));
+        let named = match named {
+            Some(rollout) if self.occupant(task, rollout)?.is_some_and(|last| last.ok) => None,
+            named => named,
+        };
         let mut vacancies = match (self.vacancies.remove(&task), task) {
             (Some(vacancies), _) => vacancies,
             (None, TaskRef::New(_)) => Vacancies::default(),
@@ -161,8 +163,11 @@ impl<'r> Placer<'r> {
         };
         vacancies.errored.retain(|&rollout| Some(rollout) != named);
         let is_full = self.planned_rollouts.is_some_and(|planned| vacancies.next >= planned);
-        let retried = || is_full.then(|| vacancies.errored.pop()).flatten();
-        let rollout = named.or_else(retried).unwrap_or(vacancies.next);
+        let rollout = match named {
+            Some(rollout) => rollout,
+            None if is_full => vacancies.errored.pop().unwrap_or(vacancies.next),
+            None => vacancies.next,
+        };
         vacancies.next = vacancies.next.max(rollout + 1);
         self.vacancies.insert(task, vacancies);
         Ok(rollout)

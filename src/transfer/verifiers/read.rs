@@ -61,8 +61,9 @@ pub fn episode(mut wire: wire::Episode, hints: &ConfigHints) -> Result<Line> {
         Some(extras) => {
             episode.started_at = python::time(extras.started_at).unwrap_or(started_at);
             episode.duration = extras.duration.and_then(python::duration);
-            (episode.usage, episode.resumed, episode.diverged) =
-                (extras.usage, extras.resumed, extras.diverged);
+            episode.usage = extras.usage;
+            episode.resumed = extras.resumed;
+            episode.diverged = extras.diverged;
             let heading = Heading {
                 writer: Writer::Rollbook { run_id: run.id },
                 name: run.name,
@@ -240,19 +241,25 @@ pub fn scores(rewards: Object, metrics: Object) -> Vec<Score> {
 /// Splits a record's errors into the one that ended it, and those of earlier tries.
 fn failures(errors: Vec<Failure>, is_ok: bool, timed_out: bool) -> (Option<Failure>, Vec<Failure>) {
     let mut errors: Vec<_> = errors.into_iter().map(reported_failure).collect();
-    let last = match (is_ok, timed_out) {
-        (true, _) => None,
-        (false, true) => Some(Failure::new(Boundary::Timeout, "it ran out of time")),
-        (false, false) => errors.pop().or_else(|| {
-            Some(Failure::new(Boundary::Env, "verifiers marked it as not ok, and gave no error"))
-        }),
+    let last = if is_ok {
+        None
+    } else if timed_out {
+        Some(Failure::new(Boundary::Timeout, "it ran out of time"))
+    } else if errors.is_empty() {
+        Some(Failure::new(Boundary::Env, "verifiers marked it as not ok, and gave no error"))
+    } else {
+        errors.pop()
     };
     (last, errors)
 }
 
 fn restore(trace: &mut Trace, extras: TraceExtras) {
-    (trace.truncated, trace.state, trace.task) = (extras.truncated, extras.state, extras.task);
-    trace.info.extend(extras.displaced.map(|value| (extras::KEY.to_owned(), value)));
+    trace.truncated = extras.truncated;
+    trace.state = extras.state;
+    trace.task = extras.task;
+    if let Some(displaced) = extras.displaced {
+        trace.info.insert(extras::KEY.into(), displaced);
+    }
     for (at, message) in extras.messages {
         if let Some(node) = trace.nodes.get_mut(at) {
             node.message = message;
@@ -271,7 +278,9 @@ fn restore(trace: &mut Trace, extras: TraceExtras) {
         trace.calls = calls.into_iter().map(whole).collect();
     }
     for call in &mut trace.calls {
-        call.reply = call.node.map(|node| trace.nodes[node].message.clone()).or(call.reply.take());
+        if let Some(node) = call.node {
+            call.reply = Some(trace.nodes[node].message.clone());
+        }
     }
 }
 
@@ -313,6 +322,6 @@ impl wire::Timing {
 
 impl wire::Span {
     fn length(&self) -> Option<Duration> {
-        python::duration(self.end - self.start).filter(|_| self.start > 0.0)
+        if self.start > 0.0 { python::duration(self.end - self.start) } else { None }
     }
 }

@@ -104,7 +104,9 @@ impl Rollout {
             row: columns.map(|(name, value)| (name.to_owned(), value.clone())).collect(),
             ..Task::default()
         };
-        task.fields.extend(task.row.get("answer").map(|answer| ("answer".into(), answer.clone())));
+        if !self.answer.is_null() {
+            task.fields.insert("answer".into(), self.answer.clone());
+        }
         task::set_prompt(&mut task, prompt);
         // Envs write to `info` as they play, so it cannot be part of the key.
         let content = json!([self.example_id, task.prompt_text(), self.answer]);
@@ -133,7 +135,10 @@ impl Rollout {
     }
 
     fn failure(&self) -> Option<Failure> {
-        let error = Some(&self.error).filter(|error| !error.is_null())?;
+        let error = &self.error;
+        if error.is_null() {
+            return None;
+        }
         let message = error.get("error_chain_repr").unwrap_or(error);
         Some(Failure {
             kind: error["error"].as_str().unwrap_or("Error").to_owned(),

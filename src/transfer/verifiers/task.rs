@@ -55,13 +55,13 @@ pub fn write(task: &Task) -> TaskRef {
     data.extend(task.fields.clone());
     data.retain(|name, value| verifiers_accepts(name, value));
     data.insert("idx".into(), task.idx.into());
-    data.extend(task.prompt.as_ref().map(|prompt| {
+    if let Some(prompt) = &task.prompt {
         let prompt = match prompt {
             Prompt::Text(text) => json!(text),
             Prompt::Messages(all) => json!(all.iter().map(Message::from).collect::<Vec<_>>()),
         };
-        ("prompt".to_owned(), prompt)
-    }));
+        data.insert("prompt".into(), prompt);
+    }
     TaskRef { kind: "Task".into(), data, key: Some(task.key.clone()), hash: None }
 }
 

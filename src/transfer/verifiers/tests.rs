@@ -173,8 +173,12 @@ async fn stored(entries: Vec<Entry>) -> (Vec<Entry>, Vec<u8>) {
     let loaded = reader.episodes_after(sink.run(), None, u32::MAX).unwrap().into_iter();
     let entries = loaded.map(|mut stored| {
         for trace in &mut stored.episode.traces {
-            trace.nodes.iter_mut().for_each(|node| node.stored = None);
-            trace.calls.iter_mut().for_each(|call| call.id = None);
+            for node in &mut trace.nodes {
+                node.stored = None;
+            }
+            for call in &mut trace.calls {
+                call.id = None;
+            }
         }
         let (task, rollout) = ((*stored.task).clone(), Some(stored.attempt.slot.rollout));
         Entry { task, has_idx: true, rollout, episode: stored.episode }

@@ -96,7 +96,9 @@ pub fn add_events(
         let is_scorer = event.kind == "scorer" || event.kind == "scorers";
         match event.event.as_str() {
             "span_begin" if is_scorer || scoring_spans.contains(&event.parent_id) => {
-                scoring_spans.extend(Some(event.id).filter(Value::is_string));
+                if event.id.is_string() {
+                    scoring_spans.insert(event.id);
+                }
             }
             "step" if is_scorer => in_scoring_step = event.action == "begin",
             "model" => {
@@ -104,8 +106,9 @@ pub fn add_events(
                 let purpose = if is_judge { Purpose::Judge } else { Purpose::Agent };
                 let event: ModelEvent = python::parse(json)?;
                 let mut call = event.call(trace, calls.len() as u32, purpose, attachments);
-                if let (Some(reply), Some(choice), false) =
-                    (&call.reply, event.output.choices.first(), is_judge)
+                if !is_judge
+                    && let Some(reply) = &call.reply
+                    && let Some(choice) = event.output.choices.first()
                 {
                     call.node = match &choice.message.id {
                         Some(id) => nodes.remove(id),
@@ -121,10 +124,12 @@ pub fn add_events(
     }
     for call in &mut calls {
         if let Some(node) = call.node.map(|at| &mut trace.nodes[at]) {
-            (node.sampled, call.reply) = (true, Some(node.message.clone()));
+            node.sampled = true;
+            call.reply = Some(node.message.clone());
         }
     }
-    (trace.calls, trace.tools) = (calls, tools.into_values().collect());
+    trace.calls = calls;
+    trace.tools = tools.into_values().collect();
     Ok(())
 }
 

@@ -95,8 +95,11 @@ impl Header {
             created_at: self.created_at(),
         };
         let count = |key: &str| u32::try_from(spec.config[key].as_u64()?).ok();
-        let limited = count("limit").zip(spec.dataset.samples).map(|(limit, all)| limit.min(all));
-        let tasks = spec.dataset.sample_ids.as_ref().map(|ids| ids.count).or(limited);
+        let tasks = match (&spec.dataset.sample_ids, count("limit"), spec.dataset.samples) {
+            (Some(ids), _, _) => Some(ids.count),
+            (None, Some(limit), Some(all)) => Some(limit.min(all)),
+            _ => None,
+        };
         let rollouts = count("epochs");
         let sampling = [&spec.model_generate_config, &self.plan["config"]];
         let sampling = sampling.into_iter().filter_map(Value::as_object).flatten();

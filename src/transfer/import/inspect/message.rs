@@ -40,8 +40,16 @@ impl Attachments {
     pub fn resolve_within(&self, value: &mut Value) {
         match value {
             Value::String(text) => *text = self.resolve(text).to_owned(),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.resolve_within(item)),
-            Value::Object(table) => table.values_mut().for_each(|item| self.resolve_within(item)),
+            Value::Array(items) => {
+                for item in items {
+                    self.resolve_within(item);
+                }
+            }
+            Value::Object(table) => {
+                for item in table.values_mut() {
+                    self.resolve_within(item);
+                }
+            }
             _ => {}
         }
     }
@@ -78,7 +86,9 @@ impl Message {
     pub fn read(&self, attachments: &Attachments) -> types::Message {
         let (mut content, mut thoughts) = (self.content.clone(), Vec::new());
         attachments.resolve_within(&mut content);
-        thoughts.extend(self.reasoning.as_deref().map(|text| attachments.resolve(text).to_owned()));
+        if let Some(reasoning) = &self.reasoning {
+            thoughts.push(attachments.resolve(reasoning).to_owned());
+        }
         let mut content = match content {
             Value::Null => Content::default(),
             Value::Array(parts) => read_parts(&parts, &mut thoughts),
@@ -114,7 +124,10 @@ fn read_parts(parts: &[Value], thoughts: &mut Vec<String>) -> Content {
             "image" => kept.push(Part::Image { url: text("image") }),
             "reasoning" => {
                 let readable = if part["redacted"] == true { "summary" } else { "reasoning" };
-                thoughts.extend(Some(text(readable)).filter(|thought| !thought.is_empty()));
+                let thought = text(readable);
+                if !thought.is_empty() {
+                    thoughts.push(thought);
+                }
             }
             other => kept.push(Part::Text { text: format!("[{other}]") }),
         }

@@ -91,9 +91,11 @@ pub fn read(json: &[u8], header: &Header) -> Result<Entry> {
     trace.error = sample.error.map(Into::into);
     trace.retried = sample.error_retries.into_iter().flatten().map(Into::into).collect();
     trace.state = sample.store.unwrap_or_default();
-    let notes = [("limit", sample.limit), ("invalidation", sample.invalidation)];
-    trace.info =
-        notes.into_iter().filter_map(|(key, note)| Some((key.to_owned(), note?))).collect();
+    for (key, note) in [("limit", sample.limit), ("invalidation", sample.invalidation)] {
+        if let Some(note) = note {
+            trace.info.insert(key.into(), note);
+        }
+    }
     let only = sample.score.map(|score| Object::from_iter([("score".to_owned(), score)]));
     trace.scores = score::read(sample.scores.or(only).unwrap_or_default(), &header.eval.scorers);
     void_scores(&mut trace);
@@ -130,14 +132,20 @@ impl Sample {
         task.row = self.metadata.take().unwrap_or_default();
         task.row.insert("id".into(), self.id.clone());
         task.row.insert("input".into(), json!(task.prompt));
-        let given = [("target", &self.target), ("choices", &self.choices)].into_iter();
-        task.row.extend(given.filter_map(|(name, value)| Some((name.to_owned(), value.clone()?))));
+        for (name, value) in [("target", &self.target), ("choices", &self.choices)] {
+            if let Some(value) = value {
+                task.row.insert(name.into(), value.clone());
+            }
+        }
         let answer = match self.target.clone() {
             Some(Value::Array(mut targets)) if targets.len() <= 1 => targets.pop(),
             target => target,
         };
-        let answer = answer.filter(|answer| answer != "");
-        task.fields.extend(answer.map(|answer| ("answer".to_owned(), answer)));
+        if let Some(answer) = answer
+            && answer != ""
+        {
+            task.fields.insert("answer".into(), answer);
+        }
 
         // A number is usually a position, from 1, which a shuffle gives to another sample.
         task.key = match (self.id.as_u64(), self.id.as_str()) {
