@@ -78,7 +78,7 @@ fn bad_records_are_placed_and_the_others_imported() {
     let outcome = project.run("import a.jsonl");
     outcome.exits(2).says("a.jsonl:1:").says("a.jsonl:4:").says("4 records could not be read");
     outcome.says("a.jsonl:2: node 0 of trace looped-trace has a parent that is not an earlier");
-    outcome.says("a.jsonl:3: this is no episode");
+    outcome.says("a.jsonl:3: this is not an episode");
     assert_eq!(project.value("SELECT count(*) FROM episodes"), 2);
 
     // A last line without its newline is not always a torn one.

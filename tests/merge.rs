@@ -59,16 +59,16 @@ fn all_ok(outcomes: Vec<Outcome>) {
     }
 }
 
-/// Fails every call for an odd task until it is mended.
+/// Fails every call for an odd task until it is fixed.
 fn flaky() -> (MockModel, Arc<AtomicBool>) {
-    let is_mended = Arc::new(AtomicBool::new(false));
-    let seen = is_mended.clone();
+    let is_fixed = Arc::new(AtomicBool::new(false));
+    let seen = is_fixed.clone();
     let model = MockModel::start(move |request| match request.turn() {
         0 => bash(format!("echo {}", request.task())),
         _ if request.task() % 2 == 1 && !seen.load(Ordering::SeqCst) => Reply::error(400, "no"),
         _ => request.solved(),
     });
-    (model, is_mended)
+    (model, is_fixed)
 }
 
 fn with_tools(model: &MockModel) -> String {
@@ -131,10 +131,10 @@ fn shards_in_any_order_read_like_one_run_which_can_grow() {
     assert_eq!(project.run("merge 0.db --json").ok().json()[0]["status"], "finished");
     assert_reads_like(&project, "single.db");
 
-    let bought = model.count();
+    let sent = model.count();
     project.run(format!("eval . {} -s -n 600 --name r", model.flags())).ok();
     project.run("resume r -n 610").ok();
-    assert_eq!(model.count(), bought + 10);
+    assert_eq!(model.count(), sent + 10);
     project.run("merge 0.db 1.db").ok().says("added 0 episodes");
     project.run("resume r -n 610 --db single.db").ok();
     assert_reads_like(&project, "single.db");
@@ -152,13 +152,13 @@ fn empty_shards_and_merges_of_merges_are_fine() {
 
 #[test]
 fn merging_again_picks_up_what_the_shards_have_gained() {
-    let ((model, is_mended), project) = (flaky(), scored_by(8, GRADED));
+    let ((model, is_fixed), project) = (flaky(), scored_by(8, GRADED));
     project.run("eval . -m sim/echo --name earlier").ok();
     project.run("rm earlier --yes").ok();
     everywhere(&project, 2, &format!("{} -r 2", with_tools(&model)));
     project.run("merge 0.db 1.db").ok().says("8 ok and 8 errored of 16");
     project.run("backup old.db --db 0.db").ok();
-    is_mended.store(true, Ordering::SeqCst);
+    is_fixed.store(true, Ordering::SeqCst);
     all_ok(everywhere(&project, 2, "resume r"));
     project.run("merge 1.db 0.db").ok().says("added 8 episodes").says("16 ok and 0 errored");
     project.run("merge old.db").ok().says("added 0 episodes");
@@ -218,10 +218,10 @@ fn a_killed_shards_journal_is_resumed_after_the_merge() {
 
 #[test]
 fn a_run_that_went_on_in_both_files_is_refused_and_the_rest_merged() {
-    let ((model, is_mended), project) = (flaky(), scored_by(2, GRADED));
+    let ((model, is_fixed), project) = (flaky(), scored_by(2, GRADED));
     project.run(format!("{} --name r --db a.db", with_tools(&model))).exits(3);
     project.run("merge a.db").ok();
-    is_mended.store(true, Ordering::SeqCst);
+    is_fixed.store(true, Ordering::SeqCst);
     project.run("resume r").ok();
     project.run("resume r --db a.db").ok();
     project.run("eval . -m sim/echo --name s --db a.db").ok();

@@ -146,7 +146,7 @@ fn every_failure_has_one_shape() {
 }
 
 #[test]
-fn posted_episodes_land_once_and_only_with_the_token() {
+fn posted_episodes_are_stored_once_and_only_with_the_token() {
     let project = Project::new().env("ROLLBOOK_TOKEN", "secret");
     let viewer = Viewer::start(&project, "");
     assert!(viewer.page("/").contains("rollbook eval arithmetic"));

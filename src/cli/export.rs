@@ -41,14 +41,14 @@ pub struct Args {
     view: Option<String>,
     /// The format, where no extension gives it [default on stdout: jsonl]
     #[arg(long)]
-    format: Option<Choice>,
+    format: Option<FormatArg>,
     /// An SQL condition on the view's columns; for transcripts and samples, on those of `episodes`
     #[arg(long = "where", value_name = "CONDITION", allow_hyphen_values = true)]
     filter: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
-enum Choice {
+enum FormatArg {
     Arrow,
     Parquet,
     Jsonl,
@@ -145,7 +145,7 @@ impl From<TransferError> for Error {
 impl Args {
     fn plan(&self, json: bool) -> Result<Plan, Invalid> {
         let path = Some(self.output.clone()).filter(|path| path.as_os_str() != "-");
-        if json && path.is_none() && !matches!(self.format, None | Some(Choice::Json)) {
+        if json && path.is_none() && !matches!(self.format, None | Some(FormatArg::Json)) {
             return Err(sink::two_formats());
         }
         let transcripts = |format, name| {
@@ -157,15 +157,15 @@ impl Args {
             Ok(Plan::Transcripts(format, path.as_ref().map(file)))
         };
         let format = match self.format {
-            Some(Choice::Verifiers) => {
+            Some(FormatArg::Verifiers) => {
                 return transcripts(transcripts::Format::Verifiers, "traces.jsonl");
             }
-            Some(Choice::Chat) => return transcripts(transcripts::Format::Chat, "chat.jsonl"),
-            Some(Choice::Arrow) => Some(Format::Arrow),
-            Some(Choice::Parquet) => Some(Format::Parquet),
-            Some(Choice::Jsonl) => Some(Format::Jsonl),
-            Some(Choice::Json) => Some(Format::Json),
-            Some(Choice::Csv) => Some(Format::Csv),
+            Some(FormatArg::Chat) => return transcripts(transcripts::Format::Chat, "chat.jsonl"),
+            Some(FormatArg::Arrow) => Some(Format::Arrow),
+            Some(FormatArg::Parquet) => Some(Format::Parquet),
+            Some(FormatArg::Jsonl) => Some(Format::Jsonl),
+            Some(FormatArg::Json) => Some(Format::Json),
+            Some(FormatArg::Csv) => Some(Format::Csv),
             None => None,
         };
         let is_samples = self.view.as_deref() == Some(SAMPLES);
@@ -238,7 +238,7 @@ fn write_transcripts(
 ) -> Result<u64, TransferError> {
     let reader = store.reader()?;
     let runs: Result<Vec<_>, _> = selection.runs.iter().map(|name| reader.run(name)).collect();
-    let mut sink = BufWriter::new(Watched { sink, cancellation: session.cancellation() });
+    let mut sink = BufWriter::new(Cancellable { sink, cancellation: session.cancellation() });
     let mut lines = 0;
     for run in runs? {
         let runs = std::slice::from_ref(&run.name);
@@ -265,12 +265,12 @@ fn chosen_episodes(
 }
 
 /// A sink that fails once the export has been cancelled.
-struct Watched<'a> {
+struct Cancellable<'a> {
     sink: &'a mut dyn Write,
     cancellation: &'a Cancellation,
 }
 
-impl Write for Watched<'_> {
+impl Write for Cancellable<'_> {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
         self.cancellation.check().map_err(std::io::Error::other)?;
         self.sink.write(bytes)

@@ -7,7 +7,7 @@ use super::{Context, Error, Exit, Result, output};
 use crate::config::Invalid;
 use crate::report::summarize_and_cache;
 use crate::store::{Durability, Store, Writer, check_run_name};
-use crate::transfer::import::{self, Imported, Source};
+use crate::transfer::import::{self, ImportedRun, SourceFile};
 
 /// Bring in the results of verifiers or Inspect
 ///
@@ -45,7 +45,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         .into());
     }
 
-    // What a dying machine loses of an import is still in its source.
+    // No full sync is needed: whatever a power cut loses can be imported again.
     let (_, writer) = Store::create(context.db(), Durability::Normal).await?;
     let outcome = import_all(context, &writer, sources, name).await;
     let closed = writer.close().await;
@@ -61,7 +61,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     if rejected > 0 {
         let (records, them) = if rejected == 1 { ("record", "it") } else { ("records", "them") };
         return Err(Invalid::new(format!(
-            "{rejected} {records} could not be read; mend {them} and import again, which adds \
+            "{rejected} {records} could not be read; fix {them} and import again, which adds \
              only what is missing"
         ))
         .into());
@@ -73,9 +73,9 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
 async fn import_all(
     context: &Context,
     writer: &Writer,
-    sources: Vec<Source>,
+    sources: Vec<SourceFile>,
     name: Option<&str>,
-) -> Result<(Vec<Imported>, u64)> {
+) -> Result<(Vec<ImportedRun>, u64)> {
     let style = ProgressStyle::with_template("importing: {human_pos} episodes in {elapsed}")
         .map_err(Error::failed)?;
     let (mut runs, mut rejected) = (Vec::new(), 0);
@@ -99,8 +99,8 @@ async fn import_all(
     Ok((runs, rejected))
 }
 
-fn describe(imported: &Imported) -> String {
-    let Imported { run, path, added, present, planned, ok, errored, .. } = imported;
+fn describe(imported: &ImportedRun) -> String {
+    let ImportedRun { run, path, added, present, planned, ok, errored, .. } = imported;
     let added = counted(*added, "episode");
     let present = if *present > 0 { format!(" ({present} already here)") } else { String::new() };
     format!(

@@ -9,7 +9,7 @@ use crate::config::Invalid;
 use crate::report;
 use crate::store::merge::ShardSet;
 use crate::store::{Durability, Reader, Status, Store, Writer};
-use crate::transfer::merge::{Merge, Merged};
+use crate::transfer::merge::{Merge, MergedRun};
 
 /// Join other database files into this one; shards become one run
 ///
@@ -26,7 +26,7 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Standing {
+struct RunReport {
     run: String,
     status: Status,
     files: Vec<String>,
@@ -57,7 +57,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
             output::print(describe(run))?;
         }
     }
-    for Standing { run, missing, .. } in &runs {
+    for RunReport { run, missing, .. } in &runs {
         if let Some(missing) = missing {
             tracing::warn!("run `{run}` is missing {missing}; merge again when you have them");
         }
@@ -69,7 +69,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
 }
 
 /// Returns the runs, and why some were refused.
-async fn merge(writer: &Writer, files: &[PathBuf]) -> Result<(Vec<Standing>, Vec<String>)> {
+async fn merge(writer: &Writer, files: &[PathBuf]) -> Result<(Vec<RunReport>, Vec<String>)> {
     let style = ProgressStyle::with_template("merging {msg}: {human_pos} episodes in {elapsed}")
         .map_err(Error::failed)?;
     let mut merge = Merge::new(writer)?;
@@ -84,17 +84,17 @@ async fn merge(writer: &Writer, files: &[PathBuf]) -> Result<(Vec<Standing>, Vec
     }
     let mut runs = Vec::new();
     for (name, merged) in merge.runs.iter().filter(|(_, merged)| !merged.files.is_empty()) {
-        runs.push(standing(writer, name.clone(), merged).await?);
+        runs.push(run_report(writer, name.clone(), merged).await?);
     }
     Ok((runs, merge.refusals))
 }
 
-async fn standing(writer: &Writer, name: String, merged: &Merged) -> Result<Standing> {
+async fn run_report(writer: &Writer, name: String, merged: &MergedRun) -> Result<RunReport> {
     let read = move |reader: &Reader| {
         let run = reader.run(&name)?;
         Ok((reader.shard_set(run.id)?, reader.scoring_entries(run.id)?, run))
     };
-    let (share, scorings, run) = writer.store().read(read).await?;
+    let (shards, scorings, run) = writer.store().read(read).await?;
     let summary = if merged.has_changed() {
         report::summarize_and_cache(writer, &run).await?
     } else {
@@ -109,7 +109,7 @@ async fn standing(writer: &Writer, name: String, merged: &Merged) -> Result<Stan
             summary.scoring
         );
     }
-    Ok(Standing {
+    Ok(RunReport {
         run: summary.run,
         status: summary.status,
         files: merged.files.clone(),
@@ -117,20 +117,20 @@ async fn standing(writer: &Writer, name: String, merged: &Merged) -> Result<Stan
         planned: summary.planned,
         ok: summary.ok,
         errored: summary.errored,
-        shards: share.as_ref().map(|share| share.count),
-        missing_shards: share.as_ref().map(ShardSet::missing).unwrap_or_default(),
-        missing: share.as_ref().and_then(ShardSet::describe_missing),
+        shards: shards.as_ref().map(|shards| shards.count),
+        missing_shards: shards.as_ref().map(ShardSet::missing).unwrap_or_default(),
+        missing: shards.as_ref().and_then(ShardSet::describe_missing),
     })
 }
 
-fn describe(standing: &Standing) -> String {
-    let Standing { run, files, .. } = standing;
+fn describe(report: &RunReport) -> String {
+    let RunReport { run, files, .. } = report;
     let from = match &files[..] {
         [file] => file.clone(),
         files => counted(files.len() as u64, "file"),
     };
-    let added = counted(standing.added, "episode");
-    let [ok, errored, planned] = [standing.ok, standing.errored, standing.planned].map(count);
+    let added = counted(report.added, "episode");
+    let [ok, errored, planned] = [report.ok, report.errored, report.planned].map(count);
     format!(
         "{run}: added {added} from {from}\n  {ok} ok and {errored} errored of {planned} planned"
     )

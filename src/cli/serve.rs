@@ -13,7 +13,7 @@ Examples:
   rollbook serve
   ROLLBOOK_TOKEN=secret rollbook serve my-taskset -m qwen3 --base-url http://localhost:8000/v1 --client.tokens")]
 pub struct Args {
-    /// A taskset to play for a trainer, under any keys of `eval`; needs a token
+    /// A taskset to run for a trainer, under any keys of `eval`; needs a token
     taskset: Option<String>,
     /// The address to listen on; any but a loopback address needs a token
     #[arg(long, default_value = "127.0.0.1")]
@@ -32,10 +32,10 @@ pub struct Args {
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<Exit> {
-    let env = context.interrupt.unless_raised(hosted(&args)).await?;
+    let training = context.interrupt.unless_raised(training_server(&args)).await?;
     let Args { host, port, token, allow_host, .. } = args;
     let access = Access { host, port, token, other_names: allow_host };
-    let server = Server::bind(context.db(), access, env).await?;
+    let server = Server::bind(context.db(), access, training).await?;
     if context.json {
         output::json(&json!({"url": server.url()}))?;
     } else {
@@ -56,7 +56,7 @@ impl From<ServeError> for Error {
     }
 }
 
-async fn hosted(args: &Args) -> Result<Option<TrainingServer>> {
+async fn training_server(args: &Args) -> Result<Option<TrainingServer>> {
     let layers = args.config.layers(&[])?;
     let own = Config::new(layers.clone());
     if args.taskset.is_none() && own.root().peek("env").is_none() {
@@ -68,7 +68,7 @@ async fn hosted(args: &Args) -> Result<Option<TrainingServer>> {
     }
     if args.token.as_deref().is_none_or(str::is_empty) {
         let problem =
-            "playing episodes for a trainer needs a token; set ROLLBOOK_TOKEN to a secret";
+            "running episodes for a trainer needs a token; set ROLLBOOK_TOKEN to a secret";
         return Err(Invalid::new(problem).into());
     }
     Ok(Some(TrainingServer::new(engine::configure(args.taskset.clone(), layers).await?).await?))

@@ -1,4 +1,4 @@
-//! What every request shares: the database, and turns at using it.
+//! What every request shares: the database, and the limits on how many use it at once.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -17,15 +17,17 @@ use crate::store::query::{Cancellation, Limits};
 use crate::store::reporting::FoundEpisode;
 use crate::store::{Durability, Reader, Run, Store, StoreError, Writer};
 
-/// Users' own queries wait apart from pages, so that slow ones cannot keep a page from loading.
+/// Users' own queries have a limit apart from pages, so that slow ones cannot keep a page from
+/// loading.
 const READS_AT_ONCE: usize = 8;
 const QUERIES_AT_ONCE: usize = 4;
+/// How long past its time limit a query is waited for.
 const GRACE: Duration = Duration::from_secs(1);
 
 pub struct App {
     pub guard: Arc<Guard>,
     /// The env that trainers can ask for episodes of.
-    pub host: Option<Arc<TrainingServer>>,
+    pub training: Option<Arc<TrainingServer>>,
     path: PathBuf,
     store: OnceCell<Store>,
     writer: Mutex<Option<Writer>>,
@@ -35,7 +37,7 @@ pub struct App {
     queries: Arc<Semaphore>,
 }
 
-/// One state of the database, with what is remembered of it.
+/// One state of the database, with the cache of results computed from it.
 #[derive(Clone, Copy)]
 pub struct Snapshot<'a> {
     pub reader: &'a Reader,
@@ -46,11 +48,11 @@ impl App {
     pub async fn open(
         path: &Path,
         guard: Guard,
-        host: Option<TrainingServer>,
+        training: Option<TrainingServer>,
     ) -> Result<Arc<Self>, StoreError> {
         let app = Self {
             guard: Arc::new(guard),
-            host: host.map(Arc::new),
+            training: training.map(Arc::new),
             path: path.to_owned(),
             store: OnceCell::new(),
             writer: Mutex::default(),
@@ -105,10 +107,10 @@ impl App {
     ) -> Result<T, Problem> {
         let app = self.clone();
         let writing = self.writes.spawn(async move {
-            let mut turn = app.writer.lock().await;
-            let writer = match turn.clone() {
+            let mut shared = app.writer.lock().await;
+            let writer = match shared.clone() {
                 Some(writer) => writer,
-                None => turn.insert(app.start_writer().await?).clone(),
+                None => shared.insert(app.start_writer().await?).clone(),
             };
             work(writer).await
         });
@@ -116,8 +118,8 @@ impl App {
     }
 
     pub async fn close(&self) -> Result<(), StoreError> {
-        if let Some(host) = &self.host {
-            host.close().await;
+        if let Some(training) = &self.training {
+            training.close().await;
         }
         self.writes.close();
         self.writes.wait().await;
@@ -151,7 +153,7 @@ impl Snapshot<'_> {
     /// The run that a URL names, read through the scoring that it names or else the current one.
     pub fn run(self, reference: &str, scoring: Option<u32>) -> Result<Run, Problem> {
         let run = self.reader.run(reference).map_err(Problem::missing)?;
-        self.through(run, scoring)
+        self.with_scoring(run, scoring)
     }
 
     /// A log that was imported twice has its ids in two runs, and `within` says which is meant.
@@ -165,29 +167,29 @@ impl Snapshot<'_> {
         let found = report::find_episode(self.reader, id, within.as_ref())?;
         let found =
             found.ok_or_else(|| Problem::not_found(format!("there is no episode `{id}`")))?;
-        Ok((self.through(self.reader.run_by_id(found.run)?, scoring)?, found))
+        Ok((self.with_scoring(self.reader.run_by_id(found.run)?, scoring)?, found))
     }
 
     /// The figures may lag as [`Memo`] says, but the status never does.
     pub fn summary(self, run: &Run) -> Result<Summary, StoreError> {
-        let known = self.recall(&[run], (), || report::summary(self.reader, run))?;
+        let known = self.cached(&[run], (), || report::summary(self.reader, run))?;
         Ok(Summary { status: self.reader.status(run, known.pending), ..Summary::clone(&known) })
     }
 
-    /// The result of `compute`, which must depend only on `runs` and `question`.
-    pub fn recall<T: Send + Sync + 'static>(
+    /// The result of `compute`, which must depend only on `runs` and `key`.
+    pub fn cached<T: Send + Sync + 'static>(
         self,
         runs: &[&Run],
-        question: impl std::fmt::Debug,
+        key: impl std::fmt::Debug,
         compute: impl FnOnce() -> Result<T, StoreError>,
     ) -> Result<Arc<T>, StoreError> {
         let revisions = runs.iter().map(|run| self.reader.revision(run));
         let scorings: Vec<_> = runs.iter().map(|run| run.scoring.id).collect();
-        let question = format!("{scorings:?} {question:?}");
-        self.memo.get_or_compute(question, revisions.collect::<Result<_, _>>()?, compute)
+        let key = format!("{scorings:?} {key:?}");
+        self.memo.get_or_compute(key, revisions.collect::<Result<_, _>>()?, compute)
     }
 
-    fn through(self, run: Run, scoring: Option<u32>) -> Result<Run, Problem> {
+    fn with_scoring(self, run: Run, scoring: Option<u32>) -> Result<Run, Problem> {
         let Some(number) = scoring else { return Ok(run) };
         report::with_scoring(self.reader, &run, number).map_err(Problem::missing)
     }

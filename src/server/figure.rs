@@ -69,11 +69,11 @@ impl<T: Figure> Figure for Option<T> {
     }
 }
 
-pub trait Moment {
+pub trait TimeAgo {
     fn ago(&self) -> String;
 }
 
-impl Moment for Timestamp {
+impl TimeAgo for Timestamp {
     fn ago(&self) -> String {
         match Timestamp::now().duration_since(*self).as_mins() {
             ..1 => "just now".into(),

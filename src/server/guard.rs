@@ -32,7 +32,7 @@ pub struct Access {
 }
 
 pub struct Guard {
-    /// Secrets are compared by their digests, so the time that takes says nothing about them.
+    /// Secrets are compared by their digests, so that timing a comparison reveals nothing.
     token: Option<Digest>,
     /// Whether other machines can reach the server, so that reading needs the token too.
     is_exposed: bool,
@@ -71,8 +71,8 @@ impl Guard {
         if !self.is_token(token) {
             return None;
         }
-        let pass = self.pass()?;
-        Some(format!("{COOKIE_NAME}={pass}; Path=/; HttpOnly; SameSite=Lax"))
+        let value = self.cookie_value()?;
+        Some(format!("{COOKIE_NAME}={value}; Path=/; HttpOnly; SameSite=Lax"))
     }
 
     /// Writing needs the token in a header. The cookie is not enough.
@@ -88,7 +88,7 @@ impl Guard {
         Ok(())
     }
 
-    fn pass(&self) -> Option<String> {
+    fn cookie_value(&self) -> Option<String> {
         self.token.map(|token| token.then(Digest::of(b"read")).to_string())
     }
 
@@ -104,15 +104,16 @@ impl Guard {
     }
 
     fn has_cookie(&self, headers: &HeaderMap) -> bool {
-        let expected =
-            self.pass().map(|pass| Digest::of(format!("{COOKIE_NAME}={pass}").as_bytes()));
+        let expected = self
+            .cookie_value()
+            .map(|value| Digest::of(format!("{COOKIE_NAME}={value}").as_bytes()));
         let lines = headers.get_all(COOKIE).iter().filter_map(|line| line.to_str().ok());
         let mut cookies = lines.flat_map(|line| line.split(';'));
         cookies.any(|cookie| Some(Digest::of(cookie.trim().as_bytes())) == expected)
     }
 
     /// Any port will do, as a tunnel changes it.
-    fn answers_to(&self, host: &str) -> bool {
+    fn accepts_host(&self, host: &str) -> bool {
         let Ok(authority) = host.parse::<Authority>() else { return false };
         match authority.host().trim_matches(['[', ']']).parse::<IpAddr>() {
             Ok(address) => address.is_loopback() || self.is_exposed,
@@ -121,7 +122,7 @@ impl Guard {
     }
 }
 
-pub async fn admit_readers(
+pub async fn require_token_if_exposed(
     State(guard): State<Arc<Guard>>,
     request: Request,
     next: Next,
@@ -142,7 +143,7 @@ pub async fn refuse_other_sites(
     let headers = request.headers();
     let header = |name| text(headers, name);
     let host = header("host").unwrap_or_default();
-    if !guard.answers_to(host) {
+    if !guard.accepts_host(host) {
         let message = format!("this server is not called `{host}`; add that with --allow-host");
         return Err(Problem::new(StatusCode::FORBIDDEN, message));
     }
@@ -159,8 +160,8 @@ pub async fn refuse_other_sites(
     Ok(next.run(request).await)
 }
 
-/// Adds the headers that hold a browser to this server's own scripts, styles and pictures.
-pub async fn confine(mut response: Response) -> Response {
+/// Restricts a browser to this server's own scripts, styles and pictures.
+pub async fn add_security_headers(mut response: Response) -> Response {
     let headers = response.headers_mut();
     for (name, value) in [
         ("content-security-policy", POLICY),
@@ -193,11 +194,11 @@ mod tests {
     fn a_local_server_answers_only_to_local_names() {
         let local = guard("127.0.0.1", None).unwrap();
         for host in ["localhost:9000", "LOCALHOST", "127.0.0.1:7411", "[::1]:7411"] {
-            assert!(local.answers_to(host), "{host}");
+            assert!(local.accepts_host(host), "{host}");
         }
         for host in ["", "example.org", "localhost.example.org", "127.0.0.1.example.org", "0.0.0.0"]
         {
-            assert!(!local.answers_to(host), "{host}");
+            assert!(!local.accepts_host(host), "{host}");
         }
     }
 
@@ -205,7 +206,7 @@ mod tests {
     fn another_address_needs_a_token_that_is_not_empty() {
         assert!(guard("0.0.0.0", None).is_err() && guard("::", Some("")).is_err());
         let exposed = guard("0.0.0.0", Some("secret")).unwrap();
-        assert!(exposed.is_exposed && exposed.answers_to("192.0.2.1:7411"));
-        assert!(!exposed.answers_to("example.org"));
+        assert!(exposed.is_exposed && exposed.accepts_host("192.0.2.1:7411"));
+        assert!(!exposed.accepts_host("example.org"));
     }
 }

@@ -100,8 +100,8 @@ impl<S: Sync> FromRequestParts<S> for Link {
     }
 }
 
-/// Whether a URL spells these two values the same.
-pub fn is_spelt(value: impl Display, chosen: impl Display) -> bool {
+/// Whether the two are equal as text. Templates compare values of different types with it.
+pub fn same_text(value: impl Display, chosen: impl Display) -> bool {
     let (value, chosen) = (value.to_string(), chosen.to_string());
     value == chosen
 }

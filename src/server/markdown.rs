@@ -1,4 +1,4 @@
-//! Sets untrusted text as HTML. Markup in it stays text, and nothing in it is fetched.
+//! Renders untrusted text as HTML. Markup in it stays text, and nothing in it is fetched.
 //!
 //! A grader saw every character, so those that Markdown would swallow by accident are kept: the
 //! stars of `2*3*4`, and the hashes of `#### 18`.
@@ -13,7 +13,7 @@ use super::maths::{self, Formula};
 const MAX_NESTING: usize = 32;
 const MAX_HTML_BYTES: usize = 128 << 10;
 /// A formula's number stands between two of these while the text around it is parsed.
-const HOLE: char = '\u{fffc}';
+const PLACEHOLDER: char = '\u{fffc}';
 
 pub fn render(text: &str) -> String {
     as_markdown(text).filter(|html| html.len() <= MAX_HTML_BYTES).unwrap_or_else(|| verbatim(text))
@@ -31,7 +31,7 @@ pub fn is_web_address(url: &str) -> bool {
 
 fn as_markdown(text: &str) -> Option<String> {
     let formulas = formulas(text);
-    let source = with_holes(text, &formulas);
+    let source = with_placeholders(text, &formulas);
     let (mut events, mut closers) = (Vec::new(), Vec::new());
     for (event, range) in parser(&source).into_offset_iter() {
         match event {
@@ -42,7 +42,7 @@ fn as_markdown(text: &str) -> Option<String> {
             }
             Event::End(_) => events.extend(closers.pop()),
             Event::Text(words) | Event::Html(words) | Event::InlineHtml(words) => {
-                events.push(Event::Html(filled(&words, text, &formulas).into()));
+                events.push(Event::Html(with_formulas(&words, text, &formulas).into()));
             }
             Event::SoftBreak => events.push(Event::HardBreak),
             other => events.push(other),
@@ -99,7 +99,7 @@ fn wrapping<'a>(tag: Tag<'a>, source: &str, range: Range<usize>) -> (Event<'a>, 
 }
 
 fn formulas(text: &str) -> Vec<Formula> {
-    if !text.contains(['$', '\\']) || text.contains(HOLE) {
+    if !text.contains(['$', '\\']) || text.contains(PLACEHOLDER) {
         return Vec::new();
     }
     let code = parser(text).into_offset_iter().filter_map(|(event, range)| {
@@ -108,21 +108,22 @@ fn formulas(text: &str) -> Vec<Formula> {
     maths::formulas(text, &code.collect::<Vec<_>>())
 }
 
-fn with_holes(text: &str, formulas: &[Formula]) -> String {
+fn with_placeholders(text: &str, formulas: &[Formula]) -> String {
     let (mut source, mut from) = (String::new(), 0);
     for (number, formula) in formulas.iter().enumerate() {
-        source += &format!("{}{HOLE}{number}{HOLE}", &text[from..formula.source.start]);
+        source +=
+            &format!("{}{PLACEHOLDER}{number}{PLACEHOLDER}", &text[from..formula.source.start]);
         from = formula.source.end;
     }
     source + &text[from..]
 }
 
-/// `words` as HTML, with the formulas of `text` back in their holes.
-fn filled(words: &str, text: &str, formulas: &[Formula]) -> String {
+/// `words` as HTML, with the formulas of `text` back in place of their placeholders.
+fn with_formulas(words: &str, text: &str, formulas: &[Formula]) -> String {
     if formulas.is_empty() {
         return escaped(words);
     }
-    let pieces = words.split(HOLE).enumerate().map(|(at, piece)| {
+    let pieces = words.split(PLACEHOLDER).enumerate().map(|(at, piece)| {
         // Every second piece stood between two placeholders.
         let number: Option<usize> = if at % 2 == 1 { piece.parse().ok() } else { None };
         match number.and_then(|number| formulas.get(number)) {
@@ -147,7 +148,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn markdown_code_and_maths_are_set() {
+    fn markdown_code_and_maths_are_rendered() {
         let html = render("**Bold** and `$a$`\n\n| a |\n|--:|\n| $x_1$ |\n\n\\[ a_1 * b_2 \\]");
         for part in ["<strong>Bold</strong>", "<code>$a$</code>", "<td><span", "display=\"block\""]
         {

@@ -1,4 +1,4 @@
-//! Finds LaTeX in a model's text, and sets it as MathML.
+//! Finds LaTeX in a model's text, and renders it as MathML.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -43,7 +43,7 @@ static CONVERTER: LazyLock<Option<LatexToMathML>> = LazyLock::new(|| {
 pub struct Formula {
     /// With its delimiters.
     pub source: Range<usize>,
-    /// `None` if it cannot be set.
+    /// `None` if it cannot be rendered.
     pub mathml: Option<String>,
 }
 
@@ -89,20 +89,20 @@ fn convert(latex: &str, display: MathDisplay) -> Option<String> {
     {
         return None;
     }
-    let set = || Some(CONVERTER.as_ref()?.convert_with_local_state(latex, display).ok()?.mathml);
+    let render = || Some(CONVERTER.as_ref()?.convert_with_local_state(latex, display).ok()?.mathml);
     let mathml = std::thread::scope(|scope| {
-        let roomy = std::thread::Builder::new().stack_size(STACK_BYTES);
-        roomy.spawn_scoped(scope, set).ok()?.join().ok()?
+        let builder = std::thread::Builder::new().stack_size(STACK_BYTES);
+        builder.spawn_scoped(scope, render).ok()?.join().ok()?
     })?;
     if MATHML_TAG.replace_all(&mathml, "").contains('<') {
         return None;
     }
     // The page's policy forbids inline styles, so the script applies these. Ids are the page's own.
-    let defused = TAG.replace_all(&mathml, |tag: &Captures<'_>| {
+    let cleaned = TAG.replace_all(&mathml, |tag: &Captures<'_>| {
         ATTRIBUTE.replace_all(&tag[0], "data-$0").into_owned()
     });
     let class = if latex.contains("\\boxed") { "maths boxed" } else { "maths" };
-    Some(format!("<span class=\"{class}\">{defused}</span>"))
+    Some(format!("<span class=\"{class}\">{cleaned}</span>"))
 }
 
 fn pattern(source: &str) -> Regex {
@@ -128,16 +128,16 @@ mod tests {
 
     #[test]
     fn a_formula_brings_no_markup_link_or_style() {
-        let set = |latex| convert(latex, MathDisplay::Block).unwrap_or_default();
-        assert!(set(r"\text{<b>}").contains("&lt;b"));
-        assert!(!set(r"\operatorname{<b>}").contains("<b>"));
-        assert_eq!(set(r"\href{javascript:x}{y}"), "");
-        let styled = set(r"\displaystyle\color{red} x");
+        let render = |latex| convert(latex, MathDisplay::Block).unwrap_or_default();
+        assert!(render(r"\text{<b>}").contains("&lt;b"));
+        assert!(!render(r"\operatorname{<b>}").contains("<b>"));
+        assert_eq!(render(r"\href{javascript:x}{y}"), "");
+        let styled = render(r"\displaystyle\color{red} x");
         assert!(styled.contains(" data-style=") && styled.contains(" displaystyle="), "{styled}");
     }
 
     #[test]
-    fn everyday_formulas_are_set() {
+    fn everyday_formulas_are_rendered() {
         for latex in [
             r"x < y > \frac{1}{2} + \sqrt[3]{\pi} \pm \binom{n}{k}",
             r"\sum_{i=1}^n \hat{x}_i \quad \int_0^1 \sin t \, dt \text{ if } \lim_{n} a",

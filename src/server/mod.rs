@@ -1,7 +1,7 @@
 //! The viewer and the HTTP API: a file for each page and each resource.
 //!
-//! Every request passes the [`guard`], and every failure leaves through [`problem`]. No snapshot of
-//! the database stays open while a client is being written to, so a slow one holds nothing up.
+//! Every request passes the [`guard`], and every failure is formatted by [`problem`]. No snapshot
+//! of the database stays open while a client is being written to, so a slow one blocks nothing.
 
 mod api;
 mod app;
@@ -56,10 +56,10 @@ impl Server {
     pub async fn bind(
         db: &Path,
         access: Access,
-        host: Option<TrainingServer>,
+        training: Option<TrainingServer>,
     ) -> Result<Self, ServeError> {
         let address = resolve(&access).await?;
-        let app = App::open(db, Guard::new(access, address.ip())?, host).await?;
+        let app = App::open(db, Guard::new(access, address.ip())?, training).await?;
         let listener = TcpListener::bind(address).await.map_err(|error| {
             let advice = match error.kind() {
                 ErrorKind::AddrNotAvailable => "--host must be an address of this machine",
@@ -95,14 +95,14 @@ fn routes(app: &Arc<App>) -> Router {
         async |uri: Uri| Problem::not_found(format!("there is nothing at {}", uri.path()));
     let private = pages::routes().merge(api::routes()).fallback(unknown);
     private
-        .layer(middleware::from_fn_with_state(app.guard.clone(), guard::admit_readers))
+        .layer(middleware::from_fn_with_state(app.guard.clone(), guard::require_token_if_exposed))
         .merge(assets::routes())
         .merge(pages::open_routes())
         .merge(api::open_routes())
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(middleware::from_fn_with_state(app.guard.clone(), guard::refuse_other_sites))
-        .layer(middleware::from_fn(problem::present))
-        .layer(middleware::map_response(guard::confine))
+        .layer(middleware::from_fn(problem::format_errors))
+        .layer(middleware::map_response(guard::add_security_headers))
         .with_state(app.clone())
 }
 

@@ -1,5 +1,5 @@
-//! The one shape of failure. Handlers and axum's own extractors answer with a status and a plain
-//! sentence; [`present`] turns that into JSON under `/api`, and into a page elsewhere.
+//! How requests fail. Handlers and axum's own extractors answer with a status and a plain
+//! sentence; [`format_errors`] turns that into JSON under `/api`, and into a page elsewhere.
 
 use std::fmt::Display;
 use std::io;
@@ -96,7 +96,7 @@ struct ProblemPage<'a> {
     target: &'a str,
 }
 
-pub async fn present(request: Request, next: Next) -> Response {
+pub async fn format_errors(request: Request, next: Next) -> Response {
     let (method, uri) = (request.method().clone(), request.uri().clone());
     let response = next.run(request).await;
     let (status, kind) = (response.status(), response.headers().get(CONTENT_TYPE));

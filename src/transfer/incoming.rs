@@ -6,9 +6,9 @@ use super::secrets;
 use crate::store::NewRun;
 use crate::types::{Episode, Failure, Task, Trace};
 
-/// An episode, with the task that it played.
+/// An episode, with its task.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Entry {
+pub struct IncomingEpisode {
     pub task: Task,
     /// Whether `task.idx` is the source's. If so it tells apart tasks of equal content; if not,
     /// tasks are numbered as they arrive.
@@ -20,17 +20,17 @@ pub struct Entry {
 
 /// What the source says of the run as a whole.
 #[derive(Debug, Clone)]
-pub struct Outline {
+pub struct RunOutline {
     pub run: NewRun,
-    /// How many tasks were to be played, and how many times each.
+    /// How many tasks were planned, and how many rollouts of each.
     pub tasks: Option<u32>,
     pub rollouts: Option<u32>,
     /// Its secrets are not stored. `model` and `sampling` mean what they do in rollbook.
     pub config: Value,
 }
 
-/// Empties the scores of a trace that failed, as tools score those 0. The values stay as details.
-pub fn void_scores(trace: &mut Trace) {
+/// Other tools score a failed trace 0, where rollbook gives it no score. The values stay as details.
+pub fn clear_scores_if_failed(trace: &mut Trace) {
     if trace.is_ok() {
         return;
     }
@@ -41,8 +41,8 @@ pub fn void_scores(trace: &mut Trace) {
     }
 }
 
-/// A failure in another tool's words, which can quote the URL that it called.
-pub fn reported_failure(failure: Failure) -> Failure {
+/// Another tool's error can quote the URL that it called, with any secret in it.
+pub fn without_credentials(failure: Failure) -> Failure {
     Failure {
         message: secrets::without_credentials(&failure.message),
         traceback: failure.traceback.as_deref().map(secrets::without_credentials),

@@ -9,18 +9,18 @@ use tokio::task::block_in_place;
 use crate::store::merge::{Incoming, Placement, Source, Target};
 use crate::store::{RunLock, StoreError, Writer};
 
-/// Owns each run that it has met, until it is dropped.
+/// Holds the lock of each run that it has written to, until it is dropped.
 pub struct Merge<'a> {
     writer: &'a Writer,
     target: Target,
     /// By their names in the target.
-    pub runs: IndexMap<String, Merged>,
+    pub runs: IndexMap<String, MergedRun>,
     /// What could not be merged, and why. The rest is merged all the same.
     pub refusals: Vec<String>,
 }
 
 #[derive(Default)]
-pub struct Merged {
+pub struct MergedRun {
     pub files: Vec<String>,
     /// Episodes, counting every attempt.
     pub added: u64,
@@ -28,7 +28,7 @@ pub struct Merged {
     lock: Option<RunLock>,
 }
 
-impl Merged {
+impl MergedRun {
     pub fn has_changed(&self) -> bool {
         self.lock.is_some()
     }
@@ -40,7 +40,7 @@ impl<'a> Merge<'a> {
         Ok(Self { writer, target, runs: IndexMap::new(), refusals: Vec::new() })
     }
 
-    /// Merges every run of the file as it stands now. `progress` hears of each few episodes.
+    /// Merges every run of the file as it stands now. `progress` gets each count of episodes copied.
     pub async fn add(&mut self, path: &Path, progress: &dyn Fn(u64)) -> Result<(), StoreError> {
         let file = path.display();
         let identity = |path: &Path| path.metadata().map(|found| (found.dev(), found.ino())).ok();
@@ -81,10 +81,12 @@ impl<'a> Merge<'a> {
                     self.runs.entry(name).or_default().files.push(file.to_owned());
                     return Ok(());
                 }
-                Placement::Copy(to) if self.runs.get(&to.name).is_some_and(Merged::has_changed) => {
+                Placement::Copy(to)
+                    if self.runs.get(&to.name).is_some_and(MergedRun::has_changed) =>
+                {
                     break to;
                 }
-                // Until it was owned, the run could change.
+                // The run could change until it is locked, so lock it and then decide again.
                 Placement::Copy(to) => {
                     let lock = self.writer.store().own(&to.name).await?;
                     self.writer.clear_for_merge(&to.name).await?;

@@ -21,7 +21,7 @@ pub fn parse<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
         return Err(serde::de::Error::custom(format!("the record has over {MAX_VALUES} values")));
     }
     serde_json::from_slice(json).or_else(|error| {
-        if error.is_syntax() { serde_json::from_slice(&standard(json)) } else { Err(error) }
+        if error.is_syntax() { serde_json::from_slice(&to_standard_json(json)) } else { Err(error) }
     })
 }
 
@@ -82,8 +82,8 @@ pub fn duration(seconds: f64) -> Option<Duration> {
     (0.0..1e10).contains(&seconds).then(|| Duration::from_millis((seconds * 1e3).round() as u64))
 }
 
-fn standard(mut json: &[u8]) -> Vec<u8> {
-    let (mut mended, mut in_string) = (Vec::with_capacity(json.len()), false);
+fn to_standard_json(mut json: &[u8]) -> Vec<u8> {
+    let (mut fixed, mut in_string) = (Vec::with_capacity(json.len()), false);
     while let [first, ..] = json {
         let (length, replacement): (usize, Option<&[u8]>) = match (in_string, first) {
             (_, b'"') => {
@@ -105,10 +105,10 @@ fn standard(mut json: &[u8]) -> Vec<u8> {
             }
             _ => (1, None),
         };
-        mended.extend_from_slice(replacement.unwrap_or(&json[..length]));
+        fixed.extend_from_slice(replacement.unwrap_or(&json[..length]));
         json = &json[length..];
     }
-    mended
+    fixed
 }
 
 /// The UTF-16 unit of a `\uXXXX` at the start of `json`.

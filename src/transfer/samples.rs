@@ -56,7 +56,7 @@ pub fn of_task(
     let mut baselines: HashMap<_, (f64, u32)> = HashMap::new();
     for trace in episodes().flat_map(trainable) {
         if let Some(reward) = trace.reward() {
-            let (mean, count) = baselines.entry(peers(trace)).or_default();
+            let (mean, count) = baselines.entry(baseline_key(trace)).or_default();
             *count += 1;
             // Unlike a sum, this leaves equal rewards an advantage of exactly 0.
             *mean += (reward - *mean) / f64::from(*count);
@@ -70,7 +70,8 @@ pub fn of_task(
                 found.without_tokens += 1;
                 continue;
             };
-            let (mean, group_size) = baselines.get(&peers(trace)).copied().unwrap_or_default();
+            let (mean, group_size) =
+                baselines.get(&baseline_key(trace)).copied().unwrap_or_default();
             found.samples.extend(sequences.into_iter().zip(0..).map(|(sequence, branch)| Sample {
                 run: run.name.clone(),
                 step: GroupIdentity::of(&stored.task).map(|identity| identity.step),
@@ -96,7 +97,7 @@ fn trainable(stored: &StoredEpisode) -> impl Iterator<Item = &Trace> {
 }
 
 /// Traces are comparable if they filled one role on one task, which the env may have made up.
-fn peers(trace: &Trace) -> (&str, Option<Digest>) {
+fn baseline_key(trace: &Trace) -> (&str, Option<Digest>) {
     let own_task = trace.task.as_ref().map(|task| Digest::of_json(task.flattened().into()));
     (&trace.agent, own_task)
 }

@@ -57,18 +57,18 @@ fn a_row_that_the_dataset_repeats_is_two_tasks() {
 
 #[test]
 fn a_prompt_that_user_sim_masked_is_taken_from_the_persona() {
-    let mut played = episode("a", 1, 1.0);
-    played.as_object_mut().unwrap().remove("task");
-    played["traces"][0]["task"]["data"] = json!({"idx": 1, "answer": "2"});
+    let mut record = episode("a", 1, 1.0);
+    record.as_object_mut().unwrap().remove("task");
+    record["traces"][0]["task"]["data"] = json!({"idx": 1, "answer": "2"});
     let user = json!({
         "id": "u", "ok": true, "agent": {"name": "user", "trainable": false},
         "task": {"data": {"idx": 1, "system_prompt": "Ask: One and one? Then say BYE."}},
     });
-    played["traces"].as_array_mut().unwrap().insert(0, user);
+    record["traces"].as_array_mut().unwrap().insert(0, user);
     let project = Project::new();
     let config =
         "model = 'm'\nenv.persona = 'Ask: {scenario} Then say {done}.'\nenv.done_marker = 'BYE'";
-    project.write("config.toml", config).write("traces.jsonl", lines([played]));
+    project.write("config.toml", config).write("traces.jsonl", lines([record]));
     project.run("import .").ok();
     assert_eq!(project.rows("SELECT prompt, answer FROM tasks"), json!([["One and one?", "2"]]));
 }
@@ -133,13 +133,13 @@ fn rollouts_of_version_0_1_have_no_ids_and_are_still_imported_once() {
 fn secrets_do_not_reach_the_file() {
     let client = json!({"base_url": "https://me:PLANTED@host/v1", "headers": {"X-Key": "PLANTED"}});
     let harness = json!({"env": {"DATABASE": "PLANTED"}});
-    let mut played = errored("a", 0);
-    played["traces"][0]["agent"]["config"] = json!({"client": client, "harness": harness});
-    played["traces"][0]["errors"][0]["message"] = json!("401 from https://host/v1?key=PLANTED");
+    let mut record = errored("a", 0);
+    record["traces"][0]["agent"]["config"] = json!({"client": client, "harness": harness});
+    record["traces"][0]["errors"][0]["message"] = json!("401 from https://host/v1?key=PLANTED");
     let config = json!({"model": "m", "client": client, "env": {"agent": {"harness": harness}}});
     let project = Project::new();
     project.write("configs/resolved/eval.json", config.to_string());
-    project.write("traces.jsonl", lines([played])).run("import .").ok();
+    project.write("traces.jsonl", lines([record])).run("import .").ok();
     let bytes = std::fs::read(project.path("rollbook.db")).unwrap();
     let file = String::from_utf8_lossy(&bytes);
     assert!(file.contains("X-Key") && file.contains("401 from") && !file.contains("PLANTED"));

@@ -3,7 +3,7 @@
 const main = document.querySelector("main");
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 
-/** Does to new markup what a page cannot do for itself. */
+/** Prepares new markup, where that takes a script. */
 function enhance(root) {
   // The page's policy forbids the inline styles that MathML comes with, but not setting them here.
   for (const element of all("[data-style]", root)) element.style.cssText = element.dataset.style;
@@ -59,7 +59,7 @@ document.addEventListener("formdata", ({ formData, target }) => {
 /** What each live part last held as it was sent, before anything here or the reader changed it. */
 const sent = new Map(all("[data-live]").map((part) => [part.id, part.innerHTML]));
 
-/** Renews a part, keeping its open folds, its ticks and the focus. Selected text holds it still. */
+/** Updates a part, keeping open details, ticked boxes and the focus; not while text is selected. */
 function renew(part, fresh) {
   const selection = getSelection();
   const isSelected = !selection.isCollapsed && selection.containsNode(part, true);
@@ -94,6 +94,6 @@ async function refresh() {
 enhance(document);
 while (main.dataset.poll) {
   await new Promise((resolve) => setTimeout(resolve, 1000 * main.dataset.poll));
-  // A server that has stopped may come back, so a failure only skips a turn.
+  // A server that has stopped may come back, so a failure only skips one update.
   if (!document.hidden) await refresh().catch(() => {});
 }

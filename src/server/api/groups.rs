@@ -1,4 +1,4 @@
-//! Plays groups of episodes for a trainer, in the env that `serve` was given.
+//! Runs groups of episodes for a trainer, in the env that `serve` was given.
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -26,7 +26,7 @@ const MAX_KEY_BYTES: usize = 200;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Request {
+struct GroupBody {
     task: Option<Object>,
     task_key: Option<String>,
     idx: Option<u64>,
@@ -38,7 +38,7 @@ struct Request {
 }
 
 #[derive(Serialize)]
-struct Played<'a, E> {
+struct GroupResponse<'a, E> {
     run: &'a str,
     step: u32,
     key: &'a str,
@@ -50,71 +50,79 @@ struct Played<'a, E> {
 }
 
 #[derive(Deserialize)]
-pub struct Named {
+pub struct CancelParams {
     name: Option<String>,
 }
 
 pub async fn env(State(app): State<Arc<App>>) -> Result<Json<Value>, Problem> {
-    Ok(Json(host(&app)?.describe()))
+    Ok(Json(training_server(&app)?.describe()))
 }
 
 /// A client that goes away drops this future, which cancels its group.
-pub async fn play(
+pub async fn run(
     _: MayWrite,
     State(app): State<Arc<App>>,
     Path(step): Path<u32>,
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<impl IntoResponse, Problem> {
-    let host = host(&app)?;
-    let Request { task, task_key, idx, model, sampling, num_rollouts: rollouts, name } =
+    let training = training_server(&app)?;
+    let GroupBody { task, task_key, idx, model, sampling, num_rollouts: rollouts, name } =
         serde_json::from_slice(&body)
             .map_err(|error| Problem::invalid(format!("the body: {error}")))?;
-    let task = tokio::task::block_in_place(|| choose(&host, task, task_key, idx))?;
-    let order = GroupRequest { name, step, key: key(&headers)?, task, model, sampling, rollouts };
-    let booker = host.clone();
-    let booked = app.write(move |writer| async move {
-        Ok((booker.store_group(&writer, order).await.map_err(problem)?, writer))
+    let task = tokio::task::block_in_place(|| choose_task(&training, task, task_key, idx))?;
+    let request = GroupRequest {
+        name,
+        step,
+        key: idempotency_key(&headers)?,
+        task,
+        model,
+        sampling,
+        rollouts,
+    };
+    let server = training.clone();
+    let storing = app.write(move |writer| async move {
+        Ok((server.store_group(&writer, request).await.map_err(to_problem)?, writer))
     });
-    let (booking, writer) = booked.await?;
-    host.run_group(&writer, &booking).await.map_err(problem)?;
+    let (stored, writer) = storing.await?;
+    training.run_group(&writer, &stored).await.map_err(to_problem)?;
 
-    let (run, group) = (booking.run.clone(), booking.group.clone());
-    let played = app.read(move |snapshot| describe(snapshot.reader, &run, &group)).await?;
-    Ok(([(CONTENT_TYPE, "application/json")], played))
+    let (run, group) = (stored.run.clone(), stored.group.clone());
+    let response = app.read(move |snapshot| describe(snapshot.reader, &run, &group)).await?;
+    Ok(([(CONTENT_TYPE, "application/json")], response))
 }
 
 pub async fn cancel(
     _: MayWrite,
     State(app): State<Arc<App>>,
     Path((step, key)): Path<(u32, String)>,
-    Query(Named { name }): Query<Named>,
+    Query(CancelParams { name }): Query<CancelParams>,
 ) -> Result<Json<Value>, Problem> {
-    Ok(Json(json!({"cancelled": host(&app)?.cancel(name.as_deref(), step, &key).await})))
+    Ok(Json(json!({"cancelled": training_server(&app)?.cancel(name.as_deref(), step, &key).await})))
 }
 
-fn host(app: &App) -> Result<Arc<TrainingServer>, Problem> {
-    app.host.clone().ok_or_else(|| {
+fn training_server(app: &App) -> Result<Arc<TrainingServer>, Problem> {
+    app.training.clone().ok_or_else(|| {
         Problem::not_found(
             "this server hosts no env; start it as `rollbook serve TASKSET -m MODEL`",
         )
     })
 }
 
-fn choose(
-    host: &TrainingServer,
+fn choose_task(
+    training: &TrainingServer,
     row: Option<Object>,
     key: Option<String>,
     idx: Option<u64>,
 ) -> Result<Task, Problem> {
     let (found, wanted) = match (row, key, idx) {
-        (Some(row), None, None) => return Ok(host.task_of(row)?),
-        (None, Some(key), None) => (host.tasks.get(&key), format!("the key `{key}`")),
-        (None, None, Some(idx)) => (host.task_at(idx), format!("the idx {idx}")),
+        (Some(row), None, None) => return Ok(training.task_of(row)?),
+        (None, Some(key), None) => (training.tasks.get(&key), format!("the key `{key}`")),
+        (None, None, Some(idx)) => (training.task_at(idx), format!("the idx {idx}")),
         _ => return Err(Problem::invalid("give one of `task` (a row), `task_key` and `idx`")),
     };
     found.cloned().ok_or_else(|| {
-        let advice = match host.tasks.len() {
+        let advice = match training.tasks.len() {
             0 => "the taskset has no end, so start the server with -n",
             _ => "/api/env lists them",
         };
@@ -122,7 +130,7 @@ fn choose(
     })
 }
 
-fn key(headers: &HeaderMap) -> Result<String, Problem> {
+fn idempotency_key(headers: &HeaderMap) -> Result<String, Problem> {
     let Some(given) = headers.get("idempotency-key") else {
         return Ok(uuid::Uuid::now_v7().simple().to_string());
     };
@@ -138,7 +146,7 @@ fn describe(reader: &Reader, run: &Run, group: &Group) -> Result<Vec<u8>, Proble
     let encode = |StoredEpisode { task, attempt, episode, .. }: &StoredEpisode| {
         encoder.encode(task, attempt.slot.rollout, episode)
     };
-    let response = Played {
+    let response = GroupResponse {
         run: &run.name,
         step: group.identity.step,
         key: &group.identity.key,
@@ -150,15 +158,15 @@ fn describe(reader: &Reader, run: &Run, group: &Group) -> Result<Vec<u8>, Proble
     serde_json::to_vec(&response).map_err(Problem::internal)
 }
 
-fn problem(refusal: GroupError) -> Problem {
-    let status = match refusal {
+fn to_problem(error: GroupError) -> Problem {
+    let status = match error {
         GroupError::Failed(EngineError::Invalid(_)) => StatusCode::BAD_REQUEST,
-        GroupError::Failed(_) => return Problem::internal(refusal),
+        GroupError::Failed(_) => return Problem::internal(error),
         GroupError::Conflict(_) | GroupError::Cancelled => StatusCode::CONFLICT,
         GroupError::Full => StatusCode::TOO_MANY_REQUESTS,
         GroupError::Halted(Halt::Budget(_)) => StatusCode::PAYMENT_REQUIRED,
         GroupError::Halted(_) => StatusCode::BAD_GATEWAY,
         GroupError::Closing => StatusCode::SERVICE_UNAVAILABLE,
     };
-    Problem::new(status, refusal)
+    Problem::new(status, error)
 }

@@ -1,4 +1,4 @@
-//! Takes in episodes that were played elsewhere, such as by a trainer, in verifiers' format.
+//! Stores episodes that ran elsewhere, such as by a trainer, in verifiers' format.
 
 use std::sync::Arc;
 
@@ -14,9 +14,9 @@ use super::request::MayWrite;
 use crate::server::app::App;
 use crate::server::problem::Problem;
 use crate::store::{NewRun, StoreError, Writer, check_run_name};
-use crate::transfer::incoming::Outline;
-use crate::transfer::sink::Sink;
-use crate::transfer::verifiers::{self, ConfigHints, Line};
+use crate::transfer::incoming::RunOutline;
+use crate::transfer::sink::EpisodeSink;
+use crate::transfer::verifiers::{self, ConfigHints, DecodedLine};
 
 #[derive(Serialize)]
 pub struct Receipt {
@@ -26,7 +26,7 @@ pub struct Receipt {
     present: u64,
 }
 
-/// Starts the run if there is none. One bad record refuses the whole body.
+/// Starts the run if there is none. If one record is bad, the whole body is refused.
 pub async fn add(
     _: MayWrite,
     State(app): State<Arc<App>>,
@@ -48,16 +48,20 @@ pub async fn add(
     Ok(Json(Receipt { run, added, present: sent - added }))
 }
 
-async fn store(writer: Writer, outline: Outline, lines: Vec<Line>) -> Result<u64, StoreError> {
+async fn store(
+    writer: Writer,
+    outline: RunOutline,
+    lines: Vec<DecodedLine>,
+) -> Result<u64, StoreError> {
     let name = outline.run.name.clone();
     let mut sink = match writer.store().read(move |reader| reader.run_named(&name)).await? {
-        Some(run) => Sink::reopen(&writer, &run, &outline).await?,
-        None => Sink::create(&writer, &outline).await?,
+        Some(run) => EpisodeSink::reopen(&writer, &run, &outline).await?,
+        None => EpisodeSink::create(&writer, &outline).await?,
     };
     sink.add(lines.into_iter().map(|line| line.entry).collect()).await
 }
 
-fn decode(body: &[u8]) -> Result<Vec<Line>, Problem> {
+fn decode(body: &[u8]) -> Result<Vec<DecodedLine>, Problem> {
     let hints = ConfigHints::default();
     let decoded = (1..).zip(records(body)).map(|(number, record)| {
         verifiers::decode(record, number, &hints).map_err(|error| {
@@ -79,15 +83,15 @@ fn records(body: &[u8]) -> Vec<&[u8]> {
     }
 }
 
-fn outline(name: &str, Line { entry, heading }: &Line) -> Outline {
+fn outline(name: &str, DecodedLine { entry, run_info }: &DecodedLine) -> RunOutline {
     let run = NewRun {
         uid: None,
         name: name.to_owned(),
-        taskset: heading.taskset.clone().unwrap_or_else(|| "unknown".to_owned()),
-        env: heading.env.clone().unwrap_or_else(|| "single-agent".to_owned()),
-        model: heading.model.clone(),
-        source: heading.writer.source().to_owned(),
+        taskset: run_info.taskset.clone().unwrap_or_else(|| "unknown".to_owned()),
+        env: run_info.env.clone().unwrap_or_else(|| "single-agent".to_owned()),
+        model: run_info.model.clone(),
+        source: run_info.producer.source().to_owned(),
         created_at: entry.episode.started_at,
     };
-    Outline { run, tasks: None, rollouts: None, config: Value::Object(Default::default()) }
+    RunOutline { run, tasks: None, rollouts: None, config: Value::Object(Default::default()) }
 }

@@ -31,7 +31,7 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/api/sql", get(tables::query))
         .route("/api/views/{view}", get(tables::view))
         .route("/api/env", get(groups::env))
-        .route("/api/steps/{step}/groups", post(groups::play))
+        .route("/api/steps/{step}/groups", post(groups::run))
         .route("/api/steps/{step}/groups/{key}", delete(groups::cancel))
 }
 

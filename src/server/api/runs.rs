@@ -41,7 +41,7 @@ pub async fn one(
     here: Link,
 ) -> Result<Json<Summary>, Problem> {
     let Scope { scoring, .. } = here.parse()?;
-    // Never a remembered one: a trainer must read what it has just written.
+    // Never a cached one: a trainer must read what it has just written.
     app.read(move |snapshot| {
         Ok(Json(report::summary(snapshot.reader, &snapshot.run(&run, scoring)?)?))
     })

@@ -37,13 +37,13 @@ enum Tabular {
 }
 
 #[derive(Deserialize)]
-struct Asked {
+struct QueryParams {
     q: String,
     format: Option<Tabular>,
 }
 
 #[derive(Deserialize)]
-struct Rows {
+struct ViewParams {
     run: Option<String>,
     #[serde(rename = "where")]
     filter: Option<String>,
@@ -51,7 +51,7 @@ struct Rows {
 }
 
 pub async fn query(State(app): State<Arc<App>>, here: Link) -> Result<Response, Problem> {
-    let Asked { q, format } = here.parse()?;
+    let QueryParams { q, format } = here.parse()?;
     app.query(limits(), move |store, limits| {
         download(store.session(limits)?.query(&q)?, "query", format.unwrap_or(Tabular::Json))
     })
@@ -64,7 +64,7 @@ pub async fn view(
     here: Link,
 ) -> Result<Response, Problem> {
     let view = View::named(&name).map_err(Problem::not_found)?;
-    let Rows { run, filter, format } = here.parse()?;
+    let ViewParams { run, filter, format } = here.parse()?;
     app.query(limits(), move |store, limits| {
         let runs = match run {
             Some(run) => vec![store.reader()?.run(&run).map_err(Problem::missing)?],

@@ -9,7 +9,7 @@ use super::chart::Scale;
 use super::episode::{extracted, main_trace};
 use super::html::{Page, render};
 use super::mark::Mark;
-use super::transcript::{Transcript, View};
+use super::transcript::{Transcript, TranscriptParams};
 use crate::report::{self, Comparison, EpisodeReport, Flip, PairBy};
 use crate::server::app::{App, Snapshot};
 use crate::server::figure::{Excerpt, Figure};
@@ -58,7 +58,7 @@ pub async fn page(State(app): State<Arc<App>>, here: Link) -> Page {
         let choosing = ComparePage::choosing(&here, names, &runs);
         let Ok(pair) = <&[Run; 2]>::try_from(&runs[..]) else { return render(&choosing) };
         let compare = || report::compare(snapshot.reader, pair, None, MAX_FLIPS);
-        let comparison = snapshot.recall(&pair.each_ref(), (), compare)?;
+        let comparison = snapshot.cached(&pair.each_ref(), (), compare)?;
         let flips = Flips::new(&comparison.flips, &here);
         let mut sides = Vec::new();
         if let Some(flip) = flips.all.get(flips.open) {
@@ -138,7 +138,7 @@ impl Side {
     fn transcript(&self, prefix: &'static str) -> Option<Transcript<'_>> {
         let trace = main_trace(&self.episode)?;
         let mut transcript =
-            Transcript::new(trace, self.link.clone(), &View::default(), SIDE_BYTES);
+            Transcript::new(trace, self.link.clone(), &TranscriptParams::default(), SIDE_BYTES);
         transcript.prefix = prefix;
         Some(transcript)
     }

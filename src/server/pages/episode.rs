@@ -10,11 +10,11 @@ use serde_json::Value;
 use super::chart::percent;
 use super::html::{Page, render};
 use super::mark::Mark;
-use super::transcript::{Transcript, View};
+use super::transcript::{Transcript, TranscriptParams};
 use super::{attachment, listing};
 use crate::report::{self, CallReport, EpisodeReport, TraceReport};
 use crate::server::app::{App, Snapshot};
-use crate::server::figure::{Excerpt, Figure, Moment};
+use crate::server::figure::{Excerpt, Figure, TimeAgo};
 use crate::server::link::Link;
 use crate::server::problem::Problem;
 use crate::store::browse::{EpisodeFilter, EpisodeLine, EpisodeOrder};
@@ -26,7 +26,7 @@ const PAGE_BYTES: usize = 120_000;
 const LISTED: usize = 40;
 
 #[derive(Deserialize)]
-struct Choice {
+struct Params {
     run: Option<String>,
     scoring: Option<u32>,
     trace: Option<TraceId>,
@@ -40,13 +40,13 @@ struct EpisodePage<'e> {
     pass_threshold: f64,
     trace: Option<&'e TraceReport>,
     transcript: Option<Transcript<'e>>,
-    place: Option<Place>,
+    position: Option<ListPosition>,
     /// The rollouts of the same task.
     siblings: Vec<EpisodeLine>,
 }
 
-/// Where the episode stands in the list that led to it.
-struct Place {
+/// The position of the episode in the list that led to it.
+struct ListPosition {
     /// From 0.
     at: usize,
     total: usize,
@@ -55,12 +55,12 @@ struct Place {
 }
 
 pub async fn page(State(app): State<Arc<App>>, Path(id): Path<String>, here: Link) -> Page {
-    let (choice, view): (Choice, View) = (here.parse()?, here.parse()?);
+    let (params, view): (Params, TranscriptParams) = (here.parse()?, here.parse()?);
     app.read(move |snapshot| {
         let reader = snapshot.reader;
-        let (run, found) = snapshot.episode(&id, choice.run.as_deref(), choice.scoring)?;
+        let (run, found) = snapshot.episode(&id, params.run.as_deref(), params.scoring)?;
         let episode = &report::episode(reader, &run, &found)?;
-        let trace = chosen_trace(episode, choice.trace.as_ref(), &id)?;
+        let trace = chosen_trace(episode, params.trace.as_ref(), &id)?;
         let pass_threshold = report::pass_threshold(reader, &run)?;
         let same_task =
             EpisodeFilter { task: Some(episode.task_key.clone()), ..Default::default() };
@@ -69,7 +69,7 @@ pub async fn page(State(app): State<Arc<App>>, Path(id): Path<String>, here: Lin
         siblings.truncate(LISTED);
         render(&EpisodePage {
             transcript: trace.map(|trace| Transcript::new(trace, here.clone(), &view, PAGE_BYTES)),
-            place: place(snapshot, &run, found.slot, &here)?,
+            position: position(snapshot, &run, found.slot, &here)?,
             siblings: reader.episode_lines(&run, &siblings)?,
             here: &here,
             episode,
@@ -86,11 +86,11 @@ pub async fn message_text(
     Path(id): Path<String>,
     here: Link,
 ) -> Result<String, Problem> {
-    let (choice, view): (Choice, View) = (here.parse()?, here.parse()?);
+    let (params, view): (Params, TranscriptParams) = (here.parse()?, here.parse()?);
     app.read(move |snapshot| {
-        let (run, found) = snapshot.episode(&id, choice.run.as_deref(), None)?;
+        let (run, found) = snapshot.episode(&id, params.run.as_deref(), None)?;
         let episode = report::episode(snapshot.reader, &run, &found)?;
-        let trace = chosen_trace(&episode, choice.trace.as_ref(), &id)?;
+        let trace = chosen_trace(&episode, params.trace.as_ref(), &id)?;
         let node = trace.and_then(|trace| trace.messages.get(view.at?));
         let message = &node.ok_or_else(|| Problem::not_found("there is no such message"))?.message;
         let mut text = match &message.reasoning {
@@ -128,12 +128,12 @@ fn chosen_trace<'e>(
     find(id.as_str()).ok_or_else(missing).map(Some)
 }
 
-fn place(
+fn position(
     snapshot: Snapshot<'_>,
     run: &Run,
     slot: Slot,
     here: &Link,
-) -> Result<Option<Place>, Problem> {
+) -> Result<Option<ListPosition>, Problem> {
     let (rows, own) = (listing::of(snapshot, run, here)?, snapshot.reader.episode_at(run, slot)?);
     let Some(at) = rows.iter().position(|&row| Some(row) == own) else { return Ok(None) };
     let id = |at: Option<usize>| {
@@ -141,7 +141,7 @@ fn place(
         let lines = snapshot.reader.episode_lines(run, row.as_slice());
         lines.map(|mut lines| lines.pop().map(|line| line.episode_id))
     };
-    Ok(Some(Place {
+    Ok(Some(ListPosition {
         at,
         total: rows.len(),
         previous: id(at.checked_sub(1))?,
@@ -166,7 +166,7 @@ impl<'e> EpisodePage<'e> {
     /// The page of the list that holds this episode.
     fn back(&self) -> Link {
         let list = Link::run(&self.episode.run).keeping(self.here, &listing::PARAMETERS);
-        match self.place.as_ref().map_or(0, |place| place.at / listing::PAGE_SIZE) {
+        match self.position.as_ref().map_or(0, |position| position.at / listing::PAGE_SIZE) {
             0 => list,
             earlier => list.with("page", earlier + 1),
         }
@@ -223,7 +223,7 @@ impl<'e> EpisodePage<'e> {
     }
 }
 
-/// The parts of a score's detail, such as a judge's reason, but for the answer that is shown apart.
+/// The parts of a score's detail, such as a judge's reason, without the extracted answer.
 fn details(score: &Score) -> Vec<(&str, &Value)> {
     let parts: Vec<_> = match &score.detail {
         Some(Value::Object(parts)) => {
@@ -232,7 +232,7 @@ fn details(score: &Score) -> Vec<(&str, &Value)> {
         Some(detail) => vec![("", detail)],
         None => Vec::new(),
     };
-    let is_told =
+    let is_shown =
         |(name, part): &(&str, &Value)| *name != "extracted" && !part.is_null() && *part != "";
-    parts.into_iter().filter(is_told).take(LISTED).collect()
+    parts.into_iter().filter(is_shown).take(LISTED).collect()
 }

@@ -13,13 +13,14 @@ use crate::types::TaskId;
 /// A page of the grid has at most this many tasks and this many cells.
 const MAX_TASKS: usize = 300;
 const MAX_CELLS: usize = 2400;
-const MAX_ROLLOUTS: usize = 64;
+/// A task's later rollouts are counted, but get no cell.
+const MAX_GRID_ROWS: usize = 64;
 
 /// What one pass over a run's results gives.
 pub struct Results {
     pub histogram: Vec<Bar>,
     pub flaky: usize,
-    /// The flaky ones first, from the most passed to the least; then the rest in order of play.
+    /// The flaky ones first, from the most passed to the least; then the rest in task order.
     tasks: Vec<TaskMarks>,
     marks: Vec<(u32, Mark)>,
 }
@@ -40,7 +41,7 @@ pub struct Grid {
 pub struct Column {
     pub task: TaskLabel,
     pub passed: usize,
-    pub played: usize,
+    pub finished: usize,
     pub cells: Vec<Mark>,
 }
 
@@ -70,7 +71,7 @@ impl Results {
     }
 
     pub fn grid(&self, reader: &Reader, run: &Run, here: &Link) -> Result<Grid, StoreError> {
-        let rollouts = (run.size.rollouts as usize).clamp(1, MAX_ROLLOUTS);
+        let rollouts = (run.size.rollouts as usize).clamp(1, MAX_GRID_ROWS);
         let pager = Pager::new(here, "grid", MAX_TASKS.min(MAX_CELLS / rollouts), self.tasks.len());
         let mut columns = Vec::new();
         for task in &self.tasks[pager.range.clone()] {
@@ -80,8 +81,8 @@ impl Results {
                     *cell = mark;
                 }
             }
-            let (passed, played) = (task.passed, task.marks.len());
-            columns.push(Column { task: reader.task_label(task.id)?, passed, played, cells });
+            let (passed, finished) = (task.passed, task.marks.len());
+            columns.push(Column { task: reader.task_label(task.id)?, passed, finished, cells });
         }
         Ok(Grid { columns, pager, rollouts })
     }

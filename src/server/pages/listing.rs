@@ -26,5 +26,5 @@ pub fn of(snapshot: Snapshot<'_>, run: &Run, here: &Link) -> Result<Arc<Vec<Epis
     let (filter, Sorting { sort }): (EpisodeFilter, _) = (here.parse()?, here.parse()?);
     let reader = snapshot.reader;
     let list = || reader.list_episodes(run, report::pass_threshold(reader, run)?, &filter, sort);
-    Ok(snapshot.recall(&[run], (&filter, sort), list)?)
+    Ok(snapshot.cached(&[run], (&filter, sort), list)?)
 }

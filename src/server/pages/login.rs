@@ -1,4 +1,4 @@
-//! Trades the token for a cookie, so that a browser can read a server that needs one.
+//! Exchanges the token for a cookie, so that a browser can read a server that needs one.
 
 use std::sync::Arc;
 

@@ -14,7 +14,7 @@ use super::listing;
 use super::mark::Mark;
 use crate::report::{self, Groups, Rescoring, Summary};
 use crate::server::app::{App, Snapshot};
-use crate::server::figure::{Excerpt, Figure, Moment};
+use crate::server::figure::{Excerpt, Figure, TimeAgo};
 use crate::server::link::{Link, Pager};
 use crate::store::browse::{EpisodeLine, Unfinished};
 use crate::store::reporting::TaskLabel;
@@ -23,7 +23,7 @@ use crate::store::{Images, Reader, Run, Status, StoreError};
 const LISTED_UNFINISHED: u32 = 12;
 const GROUPS_PER_PAGE: usize = 20;
 /// A run with more episodes than this has its scorings compared only once one is chosen.
-const COMPARED_UNASKED: u64 = 20_000;
+const MAX_COMPARED_BY_DEFAULT: u64 = 20_000;
 const MAX_FIELDS: usize = 200;
 const SORTS: [(&str, &str); 7] = [
     ("", "Task order"),
@@ -36,7 +36,7 @@ const SORTS: [(&str, &str); 7] = [
 ];
 
 #[derive(Deserialize)]
-struct Choice {
+struct Params {
     scoring: Option<u32>,
     by: Option<String>,
 }
@@ -65,9 +65,9 @@ struct Breakdown {
 }
 
 pub async fn page(State(app): State<Arc<App>>, Path(run): Path<String>, here: Link) -> Page {
-    let Choice { scoring, by } = here.parse()?;
+    let Params { scoring, by } = here.parse()?;
     let run = app.read(move |snapshot| snapshot.run(&run, scoring)).await?;
-    // Each of these can take a pass over the run, so they go side by side.
+    // Each of these can take a pass over the run, so they run in parallel.
     let (listed, tallied, filters) = (run.clone(), run.clone(), here.clone());
     let (rows, (summary, results)) = tokio::try_join!(
         app.read(move |snapshot| listing::of(snapshot, &listed, &filters)),
@@ -145,7 +145,7 @@ impl RunPage {
 fn tally(snapshot: Snapshot<'_>, run: &Run) -> Result<(Summary, Arc<Results>), StoreError> {
     let summary = snapshot.summary(run)?;
     let count = || Results::of(snapshot.reader, run, summary.figures.pass_threshold);
-    let results = snapshot.recall(&[run], (), count)?;
+    let results = snapshot.cached(&[run], (), count)?;
     Ok((summary, results))
 }
 
@@ -155,7 +155,7 @@ fn breakdown(
     field: &str,
     here: &Link,
 ) -> Result<Breakdown, StoreError> {
-    let all = snapshot.recall(&[run], field, || report::groups(snapshot.reader, run, field))?;
+    let all = snapshot.cached(&[run], field, || report::groups(snapshot.reader, run, field))?;
     let scale = Scale::of(&Vec::from_iter(all.groups.iter().map(|group| &group.reward.estimate)));
     Ok(Breakdown {
         pager: Pager::new(here, "groups", GROUPS_PER_PAGE, all.groups.len()),
@@ -172,14 +172,14 @@ fn rescoring(
     is_asked_for: bool,
 ) -> Result<Option<Arc<Rescoring>>, StoreError> {
     let earlier = summary.figures.scorings.iter().rfind(|other| other.number < run.scoring.number);
-    let is_wanted = is_asked_for || summary.planned <= COMPARED_UNASKED;
+    let is_wanted = is_asked_for || summary.planned <= MAX_COMPARED_BY_DEFAULT;
     let Some(earlier) = earlier else { return Ok(None) };
     if !is_wanted {
         return Ok(None);
     }
     let from = report::with_scoring(snapshot.reader, run, earlier.number)?.scoring;
     let changes = || report::rescoring(snapshot.reader, run, from, run.scoring);
-    snapshot.recall(&[run], from, changes).map(Some)
+    snapshot.cached(&[run], from, changes).map(Some)
 }
 
 fn unfinished(
@@ -187,7 +187,7 @@ fn unfinished(
     run: &Run,
 ) -> Result<Vec<(Unfinished, TaskLabel)>, StoreError> {
     let reader = snapshot.reader;
-    let found = snapshot.recall(&[run], (), || reader.unfinished(run, LISTED_UNFINISHED))?;
+    let found = snapshot.cached(&[run], (), || reader.unfinished(run, LISTED_UNFINISHED))?;
     found
         .iter()
         .map(|episode| Ok((episode.clone(), reader.task_label(episode.slot.task)?)))

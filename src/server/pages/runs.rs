@@ -10,7 +10,7 @@ use super::chart::Scale;
 use super::html::{Page, render};
 use crate::report::Summary;
 use crate::server::app::App;
-use crate::server::figure::{Excerpt, Figure, Moment};
+use crate::server::figure::{Excerpt, Figure, TimeAgo};
 use crate::server::link::{Link, Pager};
 use crate::store::{Run, Status};
 
@@ -28,7 +28,7 @@ enum Column {
 }
 
 #[derive(Deserialize)]
-struct Choice {
+struct Params {
     #[serde(default)]
     q: String,
     #[serde(default)]
@@ -46,11 +46,12 @@ struct RunsPage {
 }
 
 pub async fn page(State(app): State<Arc<App>>, here: Link) -> Page {
-    let Choice { q, sort, reverse } = here.parse()?;
+    let Params { q, sort, reverse } = here.parse()?;
     let (is_empty, mut runs) = if app.has_database() {
         let matching = app.read(move |snapshot| {
             let all = snapshot.reader.runs()?;
-            let summaries = all.iter().filter(|run| fits(run, &q)).map(|run| snapshot.summary(run));
+            let summaries =
+                all.iter().filter(|run| has_words(run, &q)).map(|run| snapshot.summary(run));
             Ok((all.is_empty(), summaries.collect::<Result<_, _>>()?))
         });
         matching.await?
@@ -75,10 +76,13 @@ impl RunsPage {
         self.here.get("sort") == column || (self.here.get("sort").is_empty() && column == "age")
     }
 
-    /// Choosing a column again turns its order round.
+    /// Choosing a column again reverses its order.
     fn sorted_by(&self, column: &str) -> Link {
-        let turns = self.is_sorted_by(column) && self.here.get("reverse").is_empty();
-        self.here.with("sort", column).with("reverse", if turns { "1" } else { "" }).without("page")
+        let reverses = self.is_sorted_by(column) && self.here.get("reverse").is_empty();
+        self.here
+            .with("sort", column)
+            .with("reverse", if reverses { "1" } else { "" })
+            .without("page")
     }
 
     fn direction(&self, column: &str) -> &'static str {
@@ -88,7 +92,7 @@ impl RunsPage {
 }
 
 /// Whether each word is in the run's name, taskset, model or tags.
-fn fits(run: &Run, words: &str) -> bool {
+fn has_words(run: &Run, words: &str) -> bool {
     let Run { name, taskset, model, tags, .. } = run;
     let text = format!("{name} {taskset} {} {}", model.as_deref().unwrap_or(""), tags.join(" "));
     words.to_lowercase().split_whitespace().all(|word| text.to_lowercase().contains(word))

@@ -17,11 +17,11 @@ use crate::store::search::{Found, Hit, Search, Terms};
 use crate::types::MessageRole;
 
 const PAGE_SIZE: usize = 50;
-/// The first search of a large file spends this on its index, and the next goes on from there.
+/// The first search of a large file may use all of this to build the index; the next continues it.
 const MAX_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Deserialize)]
-pub struct Wanted {
+pub struct SearchParams {
     q: String,
     run: Option<String>,
     role: Option<MessageRole>,
@@ -50,8 +50,13 @@ pub async fn page(State(app): State<Arc<App>>, here: Link) -> Page {
     render(&SearchPage { here, runs: runs.into_iter().map(|run| run.name).collect(), found, page })
 }
 
-pub async fn find(app: &App, wanted: Wanted, skip: usize, limit: usize) -> Result<Found, Problem> {
-    let Wanted { q, run, role, substring } = wanted;
+pub async fn find(
+    app: &App,
+    params: SearchParams,
+    skip: usize,
+    limit: usize,
+) -> Result<Found, Problem> {
+    let SearchParams { q, run, role, substring } = params;
     let terms = if substring.is_some() { Terms::substring(&q) } else { Terms::words(&q) }?;
     app.query(Limits { time: Some(MAX_TIME), ..Limits::default() }, move |store, limits| {
         let run = run.map(|run| store.reader()?.run(&run)).transpose().map_err(Problem::missing)?;

@@ -1,4 +1,4 @@
-//! `/sql`: the user's own query, with the views to ask.
+//! `/sql`: the user's own query, with a list of the views.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -66,12 +66,12 @@ struct SqlPage<'p> {
 
 struct Table {
     columns: Vec<String>,
-    rows: Vec<Vec<Value>>,
+    rows: Vec<Vec<TableCell>>,
     is_cut: bool,
     millis: f64,
 }
 
-struct Value {
+struct TableCell {
     text: String,
     class: &'static str,
     link: Option<Link>,
@@ -96,25 +96,25 @@ impl Table {
         let query = session.query(sql)?;
         let columns: Vec<_> = query.columns().iter().map(|column| column.name.clone()).collect();
         let (mut rows, mut bytes) = (Vec::new(), 0);
-        let extent = query.for_each(|row| {
+        let result_size = query.for_each(|row| {
             if bytes < PAGE_BYTES {
-                let values: Vec<_> = columns.iter().zip(row.cells()).map(Value::of).collect();
-                bytes += values.iter().map(Value::bytes).sum::<usize>();
+                let values: Vec<_> = columns.iter().zip(row.cells()).map(TableCell::of).collect();
+                bytes += values.iter().map(TableCell::bytes).sum::<usize>();
                 rows.push(values);
             }
             Ok::<_, StoreError>(())
         })?;
-        let is_cut = extent.truncated || extent.rows > rows.len() as u64;
+        let is_cut = result_size.truncated || result_size.rows > rows.len() as u64;
         Ok(Self { columns, rows, is_cut, millis: 1e3 * start.elapsed().as_secs_f64() })
     }
 
-    /// A column's heading keeps to the side that its values do.
+    /// Aligns a column's heading with its values.
     fn class(&self, column: usize) -> &'static str {
         if self.rows.iter().any(|row| row[column].class == "number") { "number" } else { "" }
     }
 }
 
-impl Value {
+impl TableCell {
     fn of((column, cell): (&String, Cell<'_>)) -> Self {
         let text = cell_text(cell).brief(MAX_CELL_CHARS);
         let link = match (column.as_str(), cell) {

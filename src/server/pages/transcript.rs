@@ -15,7 +15,7 @@ use crate::types::{Content, MessageRole, Part, ToolCall};
 
 /// A longer text is cut, with a link to the whole of it.
 const MAX_TEXT_CHARS: usize = 30_000;
-/// What a message weighs beyond its text, in bytes of the page.
+/// The bytes of markup around a message's text.
 const MESSAGE_BYTES: usize = 700;
 /// Text with more of either starts folded, unless the model wrote it.
 const FOLD_LINES: usize = 14;
@@ -24,7 +24,7 @@ const LISTED_BRANCHES: usize = 40;
 
 /// Which part of a trace to show, and how.
 #[derive(Default, Deserialize)]
-pub struct View {
+pub struct TranscriptParams {
     /// A message to have on the page. It also picks the newest branch that holds it.
     pub at: Option<usize>,
     /// The last message of the branch.
@@ -68,7 +68,7 @@ struct Text {
     lines: usize,
 }
 
-enum Piece {
+enum ContentPart {
     Text(Text),
     Picture(Link),
     /// A picture that would have to be fetched from elsewhere.
@@ -78,7 +78,12 @@ enum Piece {
 
 impl<'t> Transcript<'t> {
     /// A page holds about `page_bytes`, and at least one message.
-    pub fn new(trace: &'t TraceReport, link: Link, view: &View, page_bytes: usize) -> Self {
+    pub fn new(
+        trace: &'t TraceReport,
+        link: Link,
+        view: &TranscriptParams,
+        page_bytes: usize,
+    ) -> Self {
         let nodes = &trace.messages;
         let leaves = leaves(nodes);
         let leaf = view.branch.filter(|leaf| leaves.contains(leaf));
@@ -112,18 +117,18 @@ impl<'t> Transcript<'t> {
         Self { trace, link, prefix: "m", is_raw: view.raw.is_some(), turns, pager, last, branches }
     }
 
-    fn pieces(&self, node: &NodeReport) -> Vec<Piece> {
+    fn pieces(&self, node: &NodeReport) -> Vec<ContentPart> {
         let text = |text: &str| {
             let is_literal = self.is_raw || node.message.role == MessageRole::Tool;
-            (!text.is_empty()).then(|| Piece::Text(Text::new(text, is_literal)))
+            (!text.is_empty()).then(|| ContentPart::Text(Text::new(text, is_literal)))
         };
         let piece = |part: &Part| match part {
             Part::Text { text: words } => text(words),
             Part::Image { url } if markdown::is_web_address(url) => {
-                Some(Piece::Remote(url.clone()))
+                Some(ContentPart::Remote(url.clone()))
             }
             Part::Image { url } => {
-                Some(attachment::link(url).map_or(Piece::Unshown, Piece::Picture))
+                Some(attachment::link(url).map_or(ContentPart::Unshown, ContentPart::Picture))
             }
         };
         match &node.message.content {

@@ -55,10 +55,10 @@ fn write<W: RecordBatchWriter + Send>(
             query.for_each(|row| row.cells().try_for_each(|cell| batches.push(cell)))
         });
     }
-    let (spool, extent) = Spool::fill(query)?;
+    let (spool, result_size) = Spool::fill(query)?;
     encode(names.zip(spool.kinds()).collect(), open, |batches| {
         spool.drain(|cell| batches.push(cell), cancellation)?;
-        Ok(extent)
+        Ok(result_size)
     })
 }
 
@@ -74,17 +74,18 @@ fn encode<W: RecordBatchWriter + Send>(
     let (full, received) = mpsc::sync_channel(1);
     let builders = columns.iter().map(|&(_, kind)| Builder::new(kind)).collect();
     let mut batches = Batches { schema, builders, next: 0, bytes: 0, full };
-    let extent = std::thread::scope(|threads| {
+    let result_size = std::thread::scope(|threads| {
         let writing =
             threads.spawn(|| received.into_iter().try_for_each(|batch| writer.write(&batch)));
-        let filled = fill(&mut batches).and_then(|extent| batches.send().map(|()| extent));
+        let filled =
+            fill(&mut batches).and_then(|result_size| batches.send().map(|()| result_size));
         drop(batches);
         // If writing failed, that is why filling did.
         writing.join().map_err(|_| TransferError::WriterThread)??;
         filled
     })?;
     writer.close()?;
-    Ok(extent)
+    Ok(result_size)
 }
 
 fn data_type(kind: ColumnType) -> DataType {

@@ -1,4 +1,4 @@
-//! Writes the `samples` view. It is no SQL view, because its rows are unpacked from the calls' tokens.
+//! Writes the `samples` view. It is not an SQL view: its rows are unpacked from the calls' tokens.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -108,7 +108,7 @@ impl SampleSource<'_> {
             let name = &run.name;
             if without_tokens > 0 && !has_tokens {
                 return Err(Invalid::new(format!(
-                    "run `{name}` has no token ids; play it with --client.tokens, or export its \
+                    "run `{name}` has no token ids; run it with --client.tokens, or export its \
                      text with --format chat"
                 ))
                 .into());

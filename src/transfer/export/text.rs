@@ -11,24 +11,25 @@ use crate::store::query::{Cell, ColumnType, Query, ResultSize, Row};
 use crate::transfer::error::Result;
 
 pub(super) fn write_json(query: Query<'_>, sink: &mut impl Write) -> Result<ResultSize> {
-    let (object, mut lead) = (Object::of(&query)?, "[\n  ");
-    let extent = query.for_each(|row| -> Result<()> {
+    let (rows, mut lead) = (RowWriter::of(&query)?, "[\n  ");
+    let result_size = query.for_each(|row| -> Result<()> {
         sink.write_all(std::mem::replace(&mut lead, ",\n  ").as_bytes())?;
-        Ok(object.write(&row, sink)?)
+        Ok(rows.write(&row, sink)?)
     })?;
-    sink.write_all(if extent.rows == 0 { b"[]\n" } else { b"\n]\n" })?;
-    Ok(extent)
+    sink.write_all(if result_size.rows == 0 { b"[]\n" } else { b"\n]\n" })?;
+    Ok(result_size)
 }
 
 pub(super) fn write_jsonl(query: Query<'_>, sink: &mut impl Write) -> Result<ResultSize> {
-    let object = Object::of(&query)?;
+    let rows = RowWriter::of(&query)?;
     query.for_each(|row| {
-        object.write(&row, sink)?;
+        rows.write(&row, sink)?;
         Ok(sink.write_all(b"\n")?)
     })
 }
 
-/// NULL is an empty field and empty text is `""`, which the `csv` crate cannot tell apart.
+/// Written here and not by the `csv` crate, which cannot write NULL as an empty field and empty
+/// text as `""` in one file.
 pub(super) fn write_csv(query: Query<'_>, sink: &mut impl Write) -> Result<ResultSize> {
     let booleans = booleans(&query);
     let ends = |at: usize| if at + 1 == booleans.len() { b"\n" } else { b"," };
@@ -92,13 +93,13 @@ fn is_formula(text: &str) -> bool {
 }
 
 /// The parts of a row's JSON object that every row shares.
-struct Object {
+struct RowWriter {
     /// Each key, with the punctuation around it.
     keys: Vec<Vec<u8>>,
     booleans: Vec<bool>,
 }
 
-impl Object {
+impl RowWriter {
     fn of(query: &Query<'_>) -> io::Result<Self> {
         let mut keys = Vec::new();
         for column in query.columns() {

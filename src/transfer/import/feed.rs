@@ -6,7 +6,7 @@ use std::path::Path;
 
 use tokio::sync::mpsc::Sender;
 
-use crate::transfer::incoming::{Entry, Outline};
+use crate::transfer::incoming::{IncomingEpisode, RunOutline};
 
 const BATCH_EPISODES: usize = 2048;
 /// A batch takes no more episodes once their JSON was this large.
@@ -17,8 +17,8 @@ const MAX_REPORTED: u64 = 20;
 #[derive(Default)]
 pub struct Batch {
     /// Set on the first batch of each run.
-    pub outline: Option<Outline>,
-    pub entries: Vec<Entry>,
+    pub outline: Option<RunOutline>,
+    pub entries: Vec<IncomingEpisode>,
 }
 
 pub struct Feed {
@@ -54,14 +54,14 @@ impl Feed {
     }
 
     /// The episodes that follow belong to this run.
-    pub fn begin(&mut self, outline: Outline) -> io::Result<()> {
+    pub fn begin(&mut self, outline: RunOutline) -> io::Result<()> {
         self.flush()?;
         self.batch.outline = Some(outline);
         Ok(())
     }
 
     /// `bytes` is the size of the entry's JSON.
-    pub fn push(&mut self, entry: Entry, bytes: usize) -> io::Result<()> {
+    pub fn push(&mut self, entry: IncomingEpisode, bytes: usize) -> io::Result<()> {
         self.batch.entries.push(entry);
         self.bytes += bytes;
         self.episodes += 1;

@@ -1,4 +1,4 @@
-//! Finds results among a folder's files, and tells their kind by their shape.
+//! Finds results among a folder's files, and tells their format from their contents.
 
 use std::fmt::Display;
 use std::fs::{self, File};
@@ -22,27 +22,27 @@ const EXPECTED: &str = "verifiers' traces.jsonl or results.jsonl (one episode a 
                         Inspect log (.eval or .json)";
 
 #[derive(Debug)]
-pub struct Source {
+pub struct SourceFile {
     path: PathBuf,
-    pub(super) kind: Kind,
+    pub(super) format: FileFormat,
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Kind {
-    /// verifiers, of any version.
-    Lines,
+pub(super) enum FileFormat {
+    /// The JSON lines of any version.
+    Verifiers,
     InspectJson,
     InspectZip,
 }
 
-impl Source {
+impl SourceFile {
     pub fn path(&self) -> &Path {
         &self.path
     }
 }
 
 /// The file at `path`, or those under it in the order of their names. There is at least one.
-pub fn find(path: &Path) -> Result<Vec<Source>, Invalid> {
+pub fn find(path: &Path) -> Result<Vec<SourceFile>, Invalid> {
     let (mut sources, shown) = (Vec::new(), path.display());
     let metadata = fs::metadata(path).map_err(|error| unreadable(path, error))?;
     let problem = if metadata.is_dir() {
@@ -59,7 +59,7 @@ pub fn find(path: &Path) -> Result<Vec<Source>, Invalid> {
 
 /// Links to files are read. Links to folders are not followed, as they lead in circles or to a run
 /// that is here too.
-fn search(folder: &Path, sources: &mut Vec<Source>) -> Result<(), Invalid> {
+fn search(folder: &Path, sources: &mut Vec<SourceFile>) -> Result<(), Invalid> {
     let walk = WalkDir::new(folder).min_depth(1).max_depth(MAX_DEPTH).sort_by_file_name();
     for entry in walk.into_iter().filter_entry(|entry| !is_skipped(entry)) {
         let entry = entry.map_err(|error| {
@@ -88,26 +88,26 @@ fn has_extension(path: &Path, wanted: &str) -> bool {
     path.extension().is_some_and(|found| found == wanted)
 }
 
-fn recognise(path: &Path) -> Result<Option<Source>, Invalid> {
+fn recognise(path: &Path) -> Result<Option<SourceFile>, Invalid> {
     let mut magic = Vec::new();
     File::open(path)
         .and_then(|file| file.take(2).read_to_end(&mut magic))
         .map_err(|error| unreadable(path, error))?;
-    let kind = if magic == b"PK" {
+    let format = if magic == b"PK" {
         // A damaged log is left to its reader, which says what is wrong with it.
         let is_log = has_extension(path, "eval");
-        (is_log || inspect::is_zipped_log(path)).then_some(Kind::InspectZip)
+        (is_log || inspect::is_zipped_log(path)).then_some(FileFormat::InspectZip)
     } else {
         // So is a file that verifiers has only just begun.
         let is_named = path.ends_with("traces.jsonl");
-        text_kind(path).ok().flatten().or(is_named.then_some(Kind::Lines))
+        text_format(path).ok().flatten().or(is_named.then_some(FileFormat::Verifiers))
     };
-    Ok(kind.map(|kind| Source { path: path.to_owned(), kind }))
+    Ok(format.map(|format| SourceFile { path: path.to_owned(), format }))
 }
 
-fn text_kind(path: &Path) -> io::Result<Option<Kind>> {
-    if let Ok(kind @ Some(_)) = object_kind(open_text(path)?) {
-        return Ok(kind);
+fn text_format(path: &Path) -> io::Result<Option<FileFormat>> {
+    if let Ok(format @ Some(_)) = object_format(open_text(path)?) {
+        return Ok(format);
     }
     let mut text = open_text(path)?;
     for _ in 0..LINES_TRIED {
@@ -115,22 +115,22 @@ fn text_kind(path: &Path) -> io::Result<Option<Kind>> {
         // A line that is indented is part of a larger value.
         let start = text.fill_buf()?.split(|&byte| byte == b'\n').next().unwrap_or_default();
         if start.starts_with(b"{")
-            && matches!(object_kind(BufReader::new(start)), Ok(Some(Kind::Lines)))
+            && matches!(object_format(BufReader::new(start)), Ok(Some(FileFormat::Verifiers)))
         {
-            return Ok(Some(Kind::Lines));
+            return Ok(Some(FileFormat::Verifiers));
         }
     }
     Ok(None)
 }
 
 /// Reads the keys of the first object until they show what it is.
-fn object_kind(text: impl BufRead) -> io::Result<Option<Kind>> {
+fn object_format(text: impl BufRead) -> io::Result<Option<FileFormat>> {
     let mut scanner = Scanner::new(text);
     scanner.expect(b'{')?;
     let (first_line, mut seen) = (scanner.line(), Vec::new());
     while let Some(key) = scanner.key()? {
         if key == "eval" && inspect::is_spec(&scanner.value()?) {
-            return Ok(Some(Kind::InspectJson));
+            return Ok(Some(FileFormat::InspectJson));
         } else if key != "eval" {
             scanner.skip()?;
         }
@@ -141,7 +141,7 @@ fn object_kind(text: impl BufRead) -> io::Result<Option<Kind>> {
         );
         let is_episode = shapes.iter().any(|shape| shape.iter().all(|name| seen.contains(name)));
         if is_episode {
-            return Ok((scanner.line() == first_line).then_some(Kind::Lines));
+            return Ok((scanner.line() == first_line).then_some(FileFormat::Verifiers));
         }
     }
     Ok(None)

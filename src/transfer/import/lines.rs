@@ -9,9 +9,9 @@ use serde_json::Value;
 use super::feed::Feed;
 use super::scan::{MAX_RECORD_BYTES, open_text, too_large};
 use crate::store::NewRun;
-use crate::transfer::incoming::Outline;
+use crate::transfer::incoming::RunOutline;
 use crate::transfer::python;
-use crate::transfer::verifiers::{self, ConfigHints, Heading, Line, Writer};
+use crate::transfer::verifiers::{self, ConfigHints, DecodedLine, Producer, RunInfo};
 use crate::types::Object;
 
 const MAX_CONFIG_BYTES: u64 = 16 << 20;
@@ -26,7 +26,7 @@ pub fn read(path: &Path, feed: &mut Feed) -> io::Result<()> {
     let config = config_beside(path);
     let hints = config_hints(&config);
     let (mut text, mut line) = (open_text(path)?, Vec::new());
-    let (mut run, mut is_mixed, mut ordinal) = (None::<Heading>, false, 0);
+    let (mut run, mut is_mixed, mut ordinal) = (None::<RunInfo>, false, 0);
     for number in 1_u64.. {
         line.clear();
         match text.by_ref().take(MAX_RECORD_BYTES as u64 + 1).read_until(b'\n', &mut line)? {
@@ -50,15 +50,15 @@ pub fn read(path: &Path, feed: &mut Feed) -> io::Result<()> {
             Ok(line) => {
                 match &run {
                     // verifiers' own run ids are not compared, as it takes a new one to resume.
-                    Some(run) if run.writer == line.heading.writer => {
-                        if !is_mixed && !run.agrees_with(&line.heading) {
+                    Some(run) if run.producer == line.run_info.producer => {
+                        if !is_mixed && !run.agrees_with(&line.run_info) {
                             is_mixed = true;
                             feed.warn(format_args!(":{number}"), MIXED);
                         }
                     }
                     _ => {
                         feed.begin(outline(&line, &config))?;
-                        run = Some(line.heading);
+                        run = Some(line.run_info);
                     }
                 }
                 feed.push(line.entry, json.len())?;
@@ -89,10 +89,10 @@ fn config_hints(config: &Value) -> ConfigHints {
     }
 }
 
-fn outline(first: &Line, config: &Value) -> Outline {
-    let Heading { writer, name, env, taskset, model } = first.heading.clone();
+fn outline(first: &DecodedLine, config: &Value) -> RunOutline {
+    let RunInfo { producer, name, env, taskset, model } = first.run_info.clone();
     // A config that lies beside an export belongs to something else.
-    let is_export = matches!(writer, Writer::Rollbook { .. });
+    let is_export = matches!(producer, Producer::Rollbook { .. });
     let config = if is_export { &Value::Null } else { config };
     let find = |keys: &[&str]| {
         keys.iter().find_map(|key| config.pointer(key).filter(|value| !value.is_null()))
@@ -106,14 +106,14 @@ fn outline(first: &Line, config: &Value) -> Outline {
         taskset: taskset.unwrap_or_else(|| "unknown".to_owned()),
         env: env.or_else(|| text(&["/env/id"])).unwrap_or_else(|| "single-agent".to_owned()),
         model: model.or_else(|| text(&["/model"])),
-        source: writer.source().to_owned(),
+        source: producer.source().to_owned(),
         created_at: first.entry.episode.started_at,
     };
     let mut stored = config.as_object().cloned().unwrap_or_default();
     if let Some(sampling) = stored.shift_remove("sampling_args") {
         stored.insert("sampling".into(), sampling);
     }
-    Outline {
+    RunOutline {
         run,
         tasks: count(&["/select/limit", "/num_tasks", "/num_examples"]),
         rollouts: count(&["/num_rollouts", "/rollouts_per_example"]),

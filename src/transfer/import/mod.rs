@@ -1,7 +1,7 @@
 //! Brings the results of verifiers and Inspect into the store.
 //!
-//! A reader turns one file into runs and episodes on a blocking thread, while a [`Sink`] commits
-//! the batch before. A bad record is reported and passed over; the others are imported.
+//! A reader turns one file into runs and episodes on a blocking thread, while an [`EpisodeSink`]
+//! commits the batch before. A bad record is reported and skipped; the others are imported.
 
 mod feed;
 mod find;
@@ -15,27 +15,27 @@ use serde::Serialize;
 use tokio::sync::mpsc;
 
 use self::feed::{Batch, Feed};
-use self::find::Kind;
-pub use self::find::{Source, find};
+use self::find::FileFormat;
+pub use self::find::{SourceFile, find};
 use super::error::Result;
-use super::incoming::{Entry, Outline};
-use super::sink::Sink;
+use super::incoming::{IncomingEpisode, RunOutline};
+use super::sink::EpisodeSink;
 use crate::config::Invalid;
 use crate::store::{Reader, Run, Status, StoreError, Writer, check_run_name};
 
 const MAX_NAME_CHARS: usize = 180;
 
-/// What one file came to.
+/// The result of importing one file.
 #[derive(Debug, Default)]
-pub struct Report {
-    pub runs: Vec<Imported>,
+pub struct ImportReport {
+    pub runs: Vec<ImportedRun>,
     /// How many records could not be read. Each has been reported as a warning.
     pub rejected: u64,
 }
 
 /// A run after an import.
 #[derive(Debug, Serialize)]
-pub struct Imported {
+pub struct ImportedRun {
     pub run: String,
     pub path: String,
     pub source: String,
@@ -53,14 +53,14 @@ pub struct Imported {
 /// episodes, or a new one. `progress` is told how many episodes each commit has dealt with.
 pub async fn import(
     writer: &Writer,
-    source: Source,
+    source: SourceFile,
     name: Option<&str>,
     progress: &(dyn Fn(u64) + Sync),
-) -> Result<Report> {
+) -> Result<ImportReport> {
     let path = source.path().to_owned();
     let (sender, mut batches) = mpsc::channel(1);
     let reading = tokio::task::spawn_blocking(move || read_file(&source, sender));
-    let (mut runs, mut open) = (Vec::new(), None::<Open>);
+    let (mut runs, mut open) = (Vec::new(), None::<OpenRun>);
     while let Some(Batch { outline, mut entries }) = batches.recv().await {
         if let Some(outline) = outline {
             if let Some(finished) = open.take() {
@@ -68,7 +68,7 @@ pub async fn import(
             }
             let sink;
             (sink, entries) = sink_for(writer, outline, entries, name).await?;
-            open = Some(Open { sink, path: path.clone(), seen: 0, added: 0 });
+            open = Some(OpenRun { sink, path: path.clone(), seen: 0, added: 0 });
         }
         if let Some(open) = &mut open {
             let count = entries.len() as u64;
@@ -80,37 +80,37 @@ pub async fn import(
     if let Some(finished) = open {
         runs.push(finished.close(writer).await?);
     }
-    Ok(Report { runs, rejected: reading.await? })
+    Ok(ImportReport { runs, rejected: reading.await? })
 }
 
 /// Reads `source` to its end, or until the receiver is dropped. Returns how many records were bad.
-pub fn read_file(source: &Source, sender: mpsc::Sender<Batch>) -> u64 {
+pub fn read_file(source: &SourceFile, sender: mpsc::Sender<Batch>) -> u64 {
     let path = source.path();
     let mut feed = Feed::new(path, sender);
-    let outcome = match source.kind {
-        Kind::Lines => lines::read(path, &mut feed),
-        Kind::InspectJson => inspect::read_json(path, &mut feed),
-        Kind::InspectZip => inspect::read_zip(path, &mut feed),
+    let outcome = match source.format {
+        FileFormat::Verifiers => lines::read(path, &mut feed),
+        FileFormat::InspectJson => inspect::read_json(path, &mut feed),
+        FileFormat::InspectZip => inspect::read_zip(path, &mut feed),
     };
     feed.finish(outcome)
 }
 
-struct Open {
-    sink: Sink,
+struct OpenRun {
+    sink: EpisodeSink,
     path: PathBuf,
     seen: u64,
     added: u64,
 }
 
-impl Open {
-    async fn close(self, writer: &Writer) -> Result<Imported, StoreError> {
+impl OpenRun {
+    async fn close(self, writer: &Writer) -> Result<ImportedRun, StoreError> {
         let Self { sink, path, seen, added } = self;
         let run = sink.run().clone();
         // While the sink owns the run, it counts as running.
         drop(sink);
         let summarise = move |reader: &Reader| {
             let progress = reader.progress(&run)?;
-            Ok(Imported {
+            Ok(ImportedRun {
                 status: reader.status(&run, progress.pending),
                 run: run.name,
                 path: path.display().to_string(),
@@ -129,10 +129,10 @@ impl Open {
 
 async fn sink_for(
     writer: &Writer,
-    mut outline: Outline,
-    first: Vec<Entry>,
+    mut outline: RunOutline,
+    first: Vec<IncomingEpisode>,
     name: Option<&str>,
-) -> Result<(Sink, Vec<Entry>), StoreError> {
+) -> Result<(EpisodeSink, Vec<IncomingEpisode>), StoreError> {
     let name = name.map(str::to_owned);
     let chosen = writer.store().read(move |reader| {
         let earlier = choose_run(reader, &mut outline, &first, name)?;
@@ -140,33 +140,34 @@ async fn sink_for(
     });
     let (earlier, outline, first) = chosen.await?;
     let sink = match earlier {
-        Some(run) => Sink::reopen(writer, &run, &outline).await?,
-        None => Sink::create(writer, &outline).await?,
+        Some(run) => EpisodeSink::reopen(writer, &run, &outline).await?,
+        None => EpisodeSink::create(writer, &outline).await?,
     };
     Ok((sink, first))
 }
 
 /// The run that an earlier import of this source made; else `outline` is given a free name.
 ///
-/// A source is known by its episodes. Its path would not do, as files are moved and written over;
+/// A source is recognised by its episodes. Its path would not do, as files are moved and written over;
 /// nor would the tool's own run id, which changes when the tool resumes.
 fn choose_run(
     reader: &Reader,
-    outline: &mut Outline,
-    first: &[Entry],
+    outline: &mut RunOutline,
+    first: &[IncomingEpisode],
     name: Option<String>,
 ) -> Result<Option<Run>, StoreError> {
-    let mut holders = Vec::new();
-    for Entry { task, episode, .. } in first {
+    let mut runs_with_episodes = Vec::new();
+    for IncomingEpisode { task, episode, .. } in first {
         let found = reader.runs_with_episode(&episode.id)?.into_iter();
-        holders.extend(found.filter(|(_, key)| key.starts_with(&task.key)).map(|(run, _)| run));
+        runs_with_episodes
+            .extend(found.filter(|(_, key)| key.starts_with(&task.key)).map(|(run, _)| run));
     }
     let wanted = outline.run.clone();
     let is_alike = |run: &Run| {
         (&run.source, &run.taskset) == (&wanted.source, &wanted.taskset)
             && (run.model.is_none() || wanted.model.is_none() || run.model == wanted.model)
     };
-    let is_earlier = |run: &Run| is_alike(run) && holders.contains(&run.id);
+    let is_earlier = |run: &Run| is_alike(run) && runs_with_episodes.contains(&run.id);
     // An import that was killed before its first episode leaves an empty run.
     let is_stub =
         |run: &Run| -> Result<bool, StoreError> { Ok(is_alike(run) && !reader.has_episodes(run)?) };
@@ -185,7 +186,7 @@ fn choose_run(
             }
         };
     }
-    if !holders.is_empty()
+    if !runs_with_episodes.is_empty()
         && let Some(run) = reader.runs()?.into_iter().rfind(is_earlier)
     {
         return Ok(Some(run));
@@ -203,7 +204,7 @@ fn choose_run(
 }
 
 /// The source's own name for the run, else `TASKSET-MODEL`.
-fn default_name(Outline { run, .. }: &Outline) -> String {
+fn default_name(RunOutline { run, .. }: &RunOutline) -> String {
     let parts = [Some(&run.taskset), run.model.as_ref()].into_iter().flatten();
     let parts: Vec<_> = parts.filter_map(|part| part.rsplit('/').next()).collect();
     let shortened = |name: String| name.chars().take(MAX_NAME_CHARS).collect::<String>();

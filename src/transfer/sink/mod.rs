@@ -1,8 +1,8 @@
-//! A run that grows by episodes which were played elsewhere.
+//! Adds episodes that ran elsewhere to a run.
 //!
-//! Each episode lands whole or not at all, and once only, by its id. Between two batches nothing
-//! is known but what is in the store, so memory is flat and a killed sink's work can be finished
-//! by sending everything again.
+//! Each episode is committed whole or not at all, and only once, by its id. No state is kept
+//! between batches outside the store, so memory is flat, and after a kill everything can simply be
+//! sent again.
 
 mod placement;
 
@@ -12,8 +12,8 @@ use futures_util::future::try_join_all;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use self::placement::{Placer, Plan};
-use super::incoming::{Entry, Outline};
+use self::placement::{Placement, Placer};
+use super::incoming::{IncomingEpisode, RunOutline};
 use super::secrets;
 use crate::config::{Identity, Invalid};
 use crate::store::ingest::CommitMark;
@@ -23,11 +23,11 @@ use crate::store::{
 };
 use crate::types::Object;
 
-/// The `source` of the runs that rollbook plays itself.
-const PLAYED_HERE: &str = "eval";
+/// The `source` of the runs that `eval` makes.
+const EVAL_SOURCE: &str = "eval";
 
 #[derive(Debug)]
-pub struct Sink {
+pub struct EpisodeSink {
     writer: Writer,
     run: Run,
     settings: Settings,
@@ -35,13 +35,14 @@ pub struct Sink {
     planned_rollouts: Option<u32>,
     /// How many slots have an episode.
     filled: u64,
+    /// Tells episodes that were stored before the sink was opened from those that it added.
     opened: CommitMark,
     _owner: RunLock,
 }
 
-impl Sink {
+impl EpisodeSink {
     /// Starts the run that `outline` names, which must not exist.
-    pub async fn create(writer: &Writer, outline: &Outline) -> Result<Self, StoreError> {
+    pub async fn create(writer: &Writer, outline: &RunOutline) -> Result<Self, StoreError> {
         let name = outline.run.name.clone();
         check_run_name(&name)?;
         let owner = writer.store().own(&name).await?;
@@ -56,11 +57,15 @@ impl Sink {
         Self::of(writer, run, outline, owner).await
     }
 
-    /// Goes on with a run that a sink started. Of `outline`, only the plan is used.
-    pub async fn reopen(writer: &Writer, run: &Run, outline: &Outline) -> Result<Self, StoreError> {
-        if !Self::can_grow(run) {
+    /// Continues a run that a sink started. Of `outline`, only the planned counts are used.
+    pub async fn reopen(
+        writer: &Writer,
+        run: &Run,
+        outline: &RunOutline,
+    ) -> Result<Self, StoreError> {
+        if !Self::accepts_episodes(run) {
             let name = &run.name;
-            let problem = format!("run `{name}` was played by rollbook; choose another name");
+            let problem = format!("run `{name}` was made by `rollbook eval`; choose another name");
             return Err(Invalid::new(problem).into());
         }
         let (id, owner) = (run.id, writer.store().own(&run.name).await?);
@@ -69,8 +74,8 @@ impl Sink {
         Self::of(writer, run, outline, owner).await
     }
 
-    pub fn can_grow(run: &Run) -> bool {
-        run.source != PLAYED_HERE
+    pub fn accepts_episodes(run: &Run) -> bool {
+        run.source != EVAL_SOURCE
     }
 
     pub fn run(&self) -> &Run {
@@ -80,12 +85,12 @@ impl Sink {
     /// Commits the entries that the run does not hold yet, and returns how many those were. They
     /// share commits, so a long batch is much faster than its entries one by one. After an error,
     /// drop the sink and reopen the run.
-    pub async fn add(&mut self, entries: Vec<Entry>) -> Result<u64, StoreError> {
+    pub async fn add(&mut self, entries: Vec<IncomingEpisode>) -> Result<u64, StoreError> {
         let (run, rollouts, opened) = (self.run.clone(), self.planned_rollouts, self.opened);
         let store = self.writer.store();
-        let plan =
+        let placement =
             store.read(move |reader| Placer::new(reader, run, rollouts, opened).place(entries));
-        let Plan { new_tasks, mut episodes, new_slots, rollouts } = plan.await?;
+        let Placement { new_tasks, mut episodes, new_slots, rollouts } = placement.await?;
         if episodes.is_empty() {
             return Ok(0);
         } else if self.run.scoring.number != 1 {
@@ -97,15 +102,15 @@ impl Sink {
             .into());
         }
 
-        // Tasks join the run before their episodes land, or `trim_tasks` could take both.
+        // Tasks join the run before their episodes commit, or `trim_tasks` could delete both.
         let new_ids = self.writer.add_tasks(self.run.id, self.run.size.tasks, new_tasks).await?;
         self.filled += new_slots;
         self.resize(self.run.size.tasks + new_ids.len() as u64, rollouts).await?;
 
-        // A later attempt at a slot must land after the one that it replaces.
+        // A later attempt at a slot must commit after the one that it replaces.
         episodes.sort_by_key(|placed| placed.attempt);
-        for wave in episodes.chunk_by(|a, b| a.attempt == b.attempt) {
-            let landings = wave.iter().map(|placed| {
+        for same_attempt in episodes.chunk_by(|a, b| a.attempt == b.attempt) {
+            let commits = same_attempt.iter().map(|placed| {
                 let slot = Slot { task: placed.task.id(&new_ids), rollout: placed.rollout };
                 let mut attempt = Attempt::new(self.run.id, slot, placed.attempt);
                 attempt.id = placed.episode.id.clone();
@@ -116,7 +121,7 @@ impl Sink {
                     placed.episode.clone(),
                 )
             });
-            try_join_all(landings).await?;
+            try_join_all(commits).await?;
         }
         Ok(episodes.len() as u64)
     }
@@ -124,7 +129,7 @@ impl Sink {
     async fn of(
         writer: &Writer,
         run: Run,
-        outline: &Outline,
+        outline: &RunOutline,
         owner: RunLock,
     ) -> Result<Self, StoreError> {
         let known = run.clone();
@@ -162,8 +167,8 @@ impl Sink {
     }
 }
 
-/// The run has no layers, since rollbook cannot play another tool's config.
-fn settings(outline: &Outline) -> Settings {
+/// The run has no layers, since rollbook cannot run another tool's config.
+fn settings(outline: &RunOutline) -> Settings {
     let mut config = outline.config.clone();
     secrets::scrub(&mut config);
     let sampling = config["sampling"].as_object().into_iter().flatten();

@@ -5,20 +5,20 @@ use std::sync::Arc;
 
 use crate::store::ingest::{CommitMark, SlotResult, copy_id};
 use crate::store::{MAX_ROLLOUTS, Reader, Run, Slot, StoreError};
-use crate::transfer::incoming::Entry;
+use crate::transfer::incoming::IncomingEpisode;
 use crate::types::{Episode, EpisodeId, Task, TaskId, TraceId};
 
 #[derive(Default)]
-pub struct Plan {
+pub struct Placement {
     pub new_tasks: Vec<Task>,
-    pub episodes: Vec<Placed>,
+    pub episodes: Vec<PlacedEpisode>,
     /// How many of the episodes are the first at their slot.
     pub new_slots: u64,
     /// One more than their highest rollout.
     pub rollouts: u32,
 }
 
-pub struct Placed {
+pub struct PlacedEpisode {
     pub task: TaskRef,
     pub rollout: u32,
     pub attempt: u32,
@@ -28,7 +28,7 @@ pub struct Placed {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum TaskRef {
     Stored(TaskId),
-    /// A position in [`Plan::new_tasks`].
+    /// A position in [`Placement::new_tasks`].
     New(usize),
 }
 
@@ -41,23 +41,23 @@ impl TaskRef {
     }
 }
 
-/// Sees the store, and over it what the batch has been given so far.
+/// Looks things up in the batch placed so far, and then in the store.
 pub struct Placer<'r> {
     reader: &'r Reader,
     run: Run,
     planned_rollouts: Option<u32>,
     opened: CommitMark,
-    plan: Plan,
+    placement: Placement,
     episode_ids: HashSet<EpisodeId>,
     trace_ids: HashSet<TraceId>,
     /// By key, with their `idx`.
     tasks: HashMap<String, (TaskRef, u64)>,
-    vacancies: HashMap<TaskRef, Vacancies>,
-    occupants: HashMap<(TaskRef, u32), SlotResult>,
+    free_rollouts: HashMap<TaskRef, FreeRollouts>,
+    slot_results: HashMap<(TaskRef, u32), SlotResult>,
 }
 
 #[derive(Default)]
-struct Vacancies {
+struct FreeRollouts {
     next: u32,
     /// Slots that had errored before the sink was opened, last first.
     errored: Vec<u32>,
@@ -75,39 +75,44 @@ impl<'r> Placer<'r> {
             run,
             planned_rollouts,
             opened,
-            plan: Plan::default(),
+            placement: Placement::default(),
             episode_ids: HashSet::new(),
             trace_ids: HashSet::new(),
             tasks: HashMap::new(),
-            vacancies: HashMap::new(),
-            occupants: HashMap::new(),
+            free_rollouts: HashMap::new(),
+            slot_results: HashMap::new(),
         }
     }
 
-    pub fn place(mut self, entries: Vec<Entry>) -> Result<Plan, StoreError> {
-        for Entry { task, has_idx, rollout, mut episode } in entries {
-            let holders = self.reader.runs_with_episode(&episode.id)?;
-            let is_held = holders.iter().any(|(run, _)| *run == self.run.id);
-            if is_held || !self.episode_ids.insert(episode.id.clone()) {
+    pub fn place(mut self, entries: Vec<IncomingEpisode>) -> Result<Placement, StoreError> {
+        for IncomingEpisode { task, has_idx, rollout, mut episode } in entries {
+            let runs = self.reader.runs_with_episode(&episode.id)?;
+            let is_stored = runs.iter().any(|(run, _)| *run == self.run.id);
+            if is_stored || !self.episode_ids.insert(episode.id.clone()) {
                 continue;
             }
-            if !holders.is_empty() {
+            if !runs.is_empty() {
                 episode.id = copy_id(&episode.id, self.run.id);
             }
-            self.free_trace_ids(&mut episode)?;
+            self.make_trace_ids_unique(&mut episode)?;
             let task = self.task(task, has_idx)?;
             let rollout = self.rollout(task, rollout.filter(|&rollout| rollout < MAX_ROLLOUTS))?;
-            let attempt = self.occupant(task, rollout)?.map_or(1, |last| last.attempt + 1);
-            self.occupants.insert((task, rollout), SlotResult { attempt, ok: episode.is_ok() });
-            self.plan.new_slots += u64::from(attempt == 1);
-            self.plan.rollouts = self.plan.rollouts.max(rollout + 1);
-            self.plan.episodes.push(Placed { task, rollout, attempt, episode: Arc::new(episode) });
+            let attempt = self.slot_result(task, rollout)?.map_or(1, |last| last.attempt + 1);
+            self.slot_results.insert((task, rollout), SlotResult { attempt, ok: episode.is_ok() });
+            self.placement.new_slots += u64::from(attempt == 1);
+            self.placement.rollouts = self.placement.rollouts.max(rollout + 1);
+            self.placement.episodes.push(PlacedEpisode {
+                task,
+                rollout,
+                attempt,
+                episode: Arc::new(episode),
+            });
         }
-        Ok(self.plan)
+        Ok(self.placement)
     }
 
     /// verifiers' replays repeat their traces' ids, even within one file.
-    fn free_trace_ids(&mut self, episode: &mut Episode) -> Result<(), StoreError> {
+    fn make_trace_ids_unique(&mut self, episode: &mut Episode) -> Result<(), StoreError> {
         for trace in &mut episode.traces {
             let mut copy = Some(copy_id(&trace.id, self.run.id));
             while self.reader.has_trace(&trace.id)? || !self.trace_ids.insert(trace.id.clone()) {
@@ -126,12 +131,12 @@ impl<'r> Placer<'r> {
             // The dataset has the same row twice.
             task.key = format!("{}-{}", task.key, task.idx);
         }
-        let at = self.plan.new_tasks.len();
+        let at = self.placement.new_tasks.len();
         if !has_idx {
             task.idx = self.run.size.tasks + at as u64;
         }
         self.tasks.insert(task.key.clone(), (TaskRef::New(at), task.idx));
-        self.plan.new_tasks.push(task);
+        self.placement.new_tasks.push(task);
         Ok(TaskRef::New(at))
     }
 
@@ -147,34 +152,34 @@ impl<'r> Placer<'r> {
     /// beyond the plan is the source's retry of one that errored, and takes that one's slot.
     fn rollout(&mut self, task: TaskRef, named: Option<u32>) -> Result<u32, StoreError> {
         let named = match named {
-            Some(rollout) if self.occupant(task, rollout)?.is_some_and(|last| last.ok) => None,
+            Some(rollout) if self.slot_result(task, rollout)?.is_some_and(|last| last.ok) => None,
             named => named,
         };
-        let mut vacancies = match (self.vacancies.remove(&task), task) {
-            (Some(vacancies), _) => vacancies,
-            (None, TaskRef::New(_)) => Vacancies::default(),
+        let mut free = match (self.free_rollouts.remove(&task), task) {
+            (Some(free), _) => free,
+            (None, TaskRef::New(_)) => FreeRollouts::default(),
             (None, TaskRef::Stored(id)) => {
                 let planned = self.planned_rollouts.unwrap_or(0);
-                Vacancies {
+                FreeRollouts {
                     next: self.reader.next_rollout(&self.run, id)?,
                     errored: self.reader.errored_rollouts(&self.run, id, planned, self.opened)?,
                 }
             }
         };
-        vacancies.errored.retain(|&rollout| Some(rollout) != named);
-        let is_full = self.planned_rollouts.is_some_and(|planned| vacancies.next >= planned);
+        free.errored.retain(|&rollout| Some(rollout) != named);
+        let is_full = self.planned_rollouts.is_some_and(|planned| free.next >= planned);
         let rollout = match named {
             Some(rollout) => rollout,
-            None if is_full => vacancies.errored.pop().unwrap_or(vacancies.next),
-            None => vacancies.next,
+            None if is_full => free.errored.pop().unwrap_or(free.next),
+            None => free.next,
         };
-        vacancies.next = vacancies.next.max(rollout + 1);
-        self.vacancies.insert(task, vacancies);
+        free.next = free.next.max(rollout + 1);
+        self.free_rollouts.insert(task, free);
         Ok(rollout)
     }
 
-    fn occupant(&self, task: TaskRef, rollout: u32) -> Result<Option<SlotResult>, StoreError> {
-        match (self.occupants.get(&(task, rollout)), task) {
+    fn slot_result(&self, task: TaskRef, rollout: u32) -> Result<Option<SlotResult>, StoreError> {
+        match (self.slot_results.get(&(task, rollout)), task) {
             (None, TaskRef::Stored(task)) => {
                 self.reader.slot_result(&self.run, Slot { task, rollout })
             }

@@ -1,6 +1,6 @@
 //! What one line decodes to, and what decoding needs from outside the line.
 
-use crate::transfer::incoming::Entry;
+use crate::transfer::incoming::IncomingEpisode;
 
 /// What some versions leave out of their lines, and save only in the run's config.
 #[derive(Debug, Default)]
@@ -12,22 +12,22 @@ pub struct ConfigHints {
 }
 
 #[derive(Debug)]
-pub struct Line {
-    pub entry: Entry,
-    pub heading: Heading,
+pub struct DecodedLine {
+    pub entry: IncomingEpisode,
+    pub run_info: RunInfo,
 }
 
-/// What a line says of its run.
+/// What a line says about its run.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Heading {
-    pub writer: Writer,
+pub struct RunInfo {
+    pub producer: Producer,
     pub name: Option<String>,
     pub env: Option<String>,
     pub taskset: Option<String>,
     pub model: Option<String>,
 }
 
-impl Heading {
+impl RunInfo {
     /// Whether the two name the same taskset and model, as far as they name any.
     pub fn agrees_with(&self, other: &Self) -> bool {
         let pairs = [(&self.taskset, &other.taskset), (&self.model, &other.model)];
@@ -37,7 +37,7 @@ impl Heading {
 
 /// The program that wrote a line.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub enum Writer {
+pub enum Producer {
     #[default]
     Verifiers,
     /// verifiers 0.1, in a `results.jsonl`.
@@ -46,7 +46,7 @@ pub enum Writer {
     Rollbook { run_id: String },
 }
 
-impl Writer {
+impl Producer {
     /// The `source` of a run. Runs of one source make their task keys in the same way.
     pub fn source(&self) -> &'static str {
         match self {

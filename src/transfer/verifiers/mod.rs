@@ -15,7 +15,7 @@ mod write;
 use serde::de::Error as _;
 use serde_json::Value;
 
-pub use self::line::{ConfigHints, Heading, Line, Writer};
+pub use self::line::{ConfigHints, DecodedLine, Producer, RunInfo};
 pub(super) use self::message::content_parts;
 pub(super) use self::task::set_prompt;
 pub use self::write::Encoder;
@@ -24,7 +24,7 @@ use crate::types::{Digest, Object};
 
 /// Reads an episode, a bare trace or a 0.1 rollout. `ordinal` is the record's place among
 /// those it came with, and tells apart equal records that have neither an id nor a time.
-pub fn decode(json: &[u8], ordinal: u64, hints: &ConfigHints) -> serde_json::Result<Line> {
+pub fn decode(json: &[u8], ordinal: u64, hints: &ConfigHints) -> serde_json::Result<DecodedLine> {
     let as_episode = match python::parse::<wire::Episode>(json) {
         Ok(episode) if episode.traces.is_some() && !episode.id.is_empty() => {
             return read::episode(episode, hints);
@@ -43,7 +43,7 @@ pub fn decode(json: &[u8], ordinal: u64, hints: &ConfigHints) -> serde_json::Res
         rollout::read(record, id, hints)
     } else {
         Err(serde_json::Error::custom(
-            "this is no episode: it has no `traces`, no `nodes`, and no `example_id` with a \
+            "this is not an episode: it has no `traces`, no `nodes`, and no `example_id` with a \
                  `completion`",
         ))
     }

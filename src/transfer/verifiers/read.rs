@@ -9,21 +9,21 @@ use serde::de::Error as _;
 use serde_json::{Error, Result, Value, json};
 
 use super::extras::{self, Tokens, TraceExtras, WholeCall};
-use super::line::{ConfigHints, Heading, Line, Writer};
+use super::line::{ConfigHints, DecodedLine, Producer, RunInfo};
 use super::{task, wire};
-use crate::transfer::incoming::{Entry, reported_failure, void_scores};
+use crate::transfer::incoming::{IncomingEpisode, clear_scores_if_failed, without_credentials};
 use crate::transfer::python;
 use crate::types::{
     Boundary, Call, Episode, Failure, FinishReason, MessageRole, Node, Object, Purpose, Score,
     Task, Timing, ToolSpec, Trace, Usage, stop,
 };
 
-pub fn episode(mut wire: wire::Episode, hints: &ConfigHints) -> Result<Line> {
+pub fn episode(mut wire: wire::Episode, hints: &ConfigHints) -> Result<DecodedLine> {
     let wire_traces = wire.traces.take().unwrap_or_default();
     let extras = wire.info.take().and_then(|info| info.rollbook);
     let (task, has_idx) = match &extras {
         Some(extras) => (extras.task.clone(), true),
-        None => task::read(played_task(&wire, &wire_traces, hints))?,
+        None => task::read(task_of_episode(&wire, &wire_traces, hints))?,
     };
     let ended_at = wire_traces.iter().filter_map(|trace| trace.timing.end()).max();
     let read_trace = |(at, mut wire_trace): (usize, wire::Trace)| {
@@ -56,36 +56,36 @@ pub fn episode(mut wire: wire::Episode, hints: &ConfigHints) -> Result<Line> {
     };
 
     let run = wire.run.unwrap_or_default();
-    let (heading, rollout) = match extras {
-        None => (heading(&wire.env, run.name, &episode), None),
+    let (run_info, rollout) = match extras {
+        None => (run_info(&wire.env, run.name, &episode), None),
         Some(extras) => {
             episode.started_at = python::time(extras.started_at).unwrap_or(started_at);
             episode.duration = extras.duration.and_then(python::duration);
             episode.usage = extras.usage;
             episode.resumed = extras.resumed;
             episode.diverged = extras.diverged;
-            let heading = Heading {
-                writer: Writer::Rollbook { run_id: run.id },
+            let run_info = RunInfo {
+                producer: Producer::Rollbook { run_id: run.id },
                 name: run.name,
                 env: Some(extras.env),
                 taskset: Some(extras.taskset),
                 model: extras.model,
             };
-            (heading, Some(extras.rollout))
+            (run_info, Some(extras.rollout))
         }
     };
-    Ok(Line { entry: Entry { task, has_idx, rollout, episode }, heading })
+    Ok(DecodedLine { entry: IncomingEpisode { task, has_idx, rollout, episode }, run_info })
 }
 
-fn heading(env: &wire::Env, name: Option<String>, episode: &Episode) -> Heading {
+fn run_info(env: &wire::Env, name: Option<String>, episode: &Episode) -> RunInfo {
     let id = env["id"].as_str().or(env.as_str()).filter(|id| !id.is_empty());
     let (env, taskset) = match id.and_then(|id| id.split_once('+')) {
         Some((env, taskset)) => (Some(env), Some(taskset)),
         None => (None, id),
     };
     let trainable = episode.traces.iter().find(|trace| trace.trainable);
-    Heading {
-        writer: Writer::Verifiers,
+    RunInfo {
+        producer: Producer::Verifiers,
         name,
         env: env.map(str::to_owned),
         taskset: taskset.map(str::to_owned),
@@ -94,7 +94,7 @@ fn heading(env: &wire::Env, name: Option<String>, episode: &Episode) -> Heading 
 }
 
 /// Before 0.4.0 only traces have tasks, and user-sim masks the assistant's prompt.
-fn played_task(
+fn task_of_episode(
     episode: &wire::Episode,
     traces: &[wire::Trace],
     hints: &ConfigHints,
@@ -118,7 +118,7 @@ fn played_task(
     task
 }
 
-fn trace(mut wire: wire::Trace, played: &Task, hints: &ConfigHints) -> Result<Trace> {
+fn trace(mut wire: wire::Trace, episode_task: &Task, hints: &ConfigHints) -> Result<Trace> {
     let mut trace = Trace::new(wire.id.into(), wire.agent.name.as_deref().unwrap_or("agent"));
     trace.trainable = wire.agent.trainable.unwrap_or(true);
     trace.model = wire.agent.config.model.or(wire.agent.model).or_else(|| hints.model.clone());
@@ -151,20 +151,20 @@ fn trace(mut wire: wire::Trace, played: &Task, hints: &ConfigHints) -> Result<Tr
         Some(extras) => restore(&mut trace, extras),
         None => {
             trace.truncated = trace.hit_a_limit();
-            trace.task = own_task(wire.task, played)?;
-            void_scores(&mut trace);
+            trace.task = own_task(wire.task, episode_task)?;
+            clear_scores_if_failed(&mut trace);
         }
     }
     Ok(trace)
 }
 
 /// A trace's task, unless it is the episode's, with or without its prompt.
-fn own_task(reference: Option<wire::TaskRef>, played: &Task) -> Result<Option<Arc<Task>>> {
+fn own_task(reference: Option<wire::TaskRef>, episode_task: &Task) -> Result<Option<Arc<Task>>> {
     let Some(reference) = reference else { return Ok(None) };
     let (task, _) = task::read(reference)?;
-    let is_played = task.row.iter().all(|(name, value)| played.row.get(name) == Some(value))
-        && played.row.keys().all(|name| name == "prompt" || task.row.contains_key(name));
-    Ok((!is_played).then(|| Arc::new(task)))
+    let is_same = task.row.iter().all(|(name, value)| episode_task.row.get(name) == Some(value))
+        && episode_task.row.keys().all(|name| name == "prompt" || task.row.contains_key(name));
+    Ok((!is_same).then(|| Arc::new(task)))
 }
 
 fn add_nodes(trace: &mut Trace, nodes: Vec<wire::Node>) -> Result<()> {
@@ -221,7 +221,7 @@ fn call(trace: &Trace, wire: wire::Call, seq: u32, purpose: Purpose) -> Call {
         finish_reason: wire.finish_reason.as_deref().map(FinishReason::from),
         reply: node.map(|node| trace.nodes[node].message.clone()),
         node,
-        error: wire.error.map(reported_failure),
+        error: wire.error.map(without_credentials),
     }
 }
 
@@ -240,7 +240,7 @@ pub fn scores(rewards: Object, metrics: Object) -> Vec<Score> {
 
 /// Splits a record's errors into the one that ended it, and those of earlier tries.
 fn failures(errors: Vec<Failure>, is_ok: bool, timed_out: bool) -> (Option<Failure>, Vec<Failure>) {
-    let mut errors: Vec<_> = errors.into_iter().map(reported_failure).collect();
+    let mut errors: Vec<_> = errors.into_iter().map(without_credentials).collect();
     let last = if is_ok {
         None
     } else if timed_out {

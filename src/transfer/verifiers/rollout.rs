@@ -5,15 +5,15 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Result, Value, json};
 
-use super::line::{ConfigHints, Heading, Line, Writer};
+use super::line::{ConfigHints, DecodedLine, Producer, RunInfo};
 use super::{message, read, task, wire};
-use crate::transfer::incoming::{Entry, reported_failure, void_scores};
+use crate::transfer::incoming::{IncomingEpisode, clear_scores_if_failed, without_credentials};
 use crate::transfer::python::{self, nullable, tokens};
 use crate::types::{Digest, Episode, Failure, Message, MessageRole, Node, Object, Task, Trace};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Rollout {
+struct RolloutRow {
     example_id: Value,
     prompt: Value,
     completion: Value,
@@ -45,26 +45,26 @@ struct TokenUsage {
     output_tokens: Option<u64>,
 }
 
-pub fn read(record: Object, id: String, hints: &ConfigHints) -> Result<Line> {
-    let mut rollout: Rollout = serde_json::from_value(record.into())?;
+pub fn read(record: Object, id: String, hints: &ConfigHints) -> Result<DecodedLine> {
+    let mut rollout: RolloutRow = serde_json::from_value(record.into())?;
     let prompt = message::read_all(rollout.prompt.clone(), MessageRole::User)?;
     let completion = message::read_all(rollout.completion.take(), MessageRole::Assistant)?;
     let task = rollout.task(prompt.clone());
 
     let mut trace = Trace::new(id.clone().into(), "agent");
     let sent = prompt.into_iter().map(|message| (false, message));
-    let played =
+    let completed =
         completion.into_iter().map(|message| (message.role == MessageRole::Assistant, message));
     let node = |(at, (sampled, message)): (usize, _)| {
         Node::new(at.checked_sub(1), Arc::new(message), sampled)
     };
-    trace.nodes = sent.chain(played).enumerate().map(node).collect();
+    trace.nodes = sent.chain(completed).enumerate().map(node).collect();
     trace.model = hints.model.clone();
     let start = rollout.timing["start_time"].as_f64().and_then(python::time);
     trace.started_at = start.unwrap_or(trace.started_at);
     trace.timing = wire::Timing::deserialize(&rollout.timing).unwrap_or_default().stages();
     trace.calls = read::calls(&trace, rollout.calls(&trace), Vec::new());
-    trace.error = rollout.failure().map(reported_failure);
+    trace.error = rollout.failure().map(without_credentials);
     trace.truncated = rollout.is_truncated;
     trace.stop_condition = rollout.stop_condition;
     trace.tools = rollout.tool_defs.into_iter().map(Into::into).collect();
@@ -73,7 +73,7 @@ pub fn read(record: Object, id: String, hints: &ConfigHints) -> Result<Line> {
     trace.state = rollout.rest;
     let rewards = Object::from_iter([("reward".to_owned(), rollout.reward)]);
     trace.scores = read::scores(rewards, rollout.metrics);
-    void_scores(&mut trace);
+    clear_scores_if_failed(&mut trace);
 
     let episode = Episode {
         id: id.into(),
@@ -85,11 +85,15 @@ pub fn read(record: Object, id: String, hints: &ConfigHints) -> Result<Line> {
         resumed: false,
         diverged: 0,
     };
-    let entry = Entry { task, has_idx: rollout.example_id.is_u64(), rollout: None, episode };
-    Ok(Line { entry, heading: Heading { writer: Writer::VerifiersV0, ..Heading::default() } })
+    let entry =
+        IncomingEpisode { task, has_idx: rollout.example_id.is_u64(), rollout: None, episode };
+    Ok(DecodedLine {
+        entry,
+        run_info: RunInfo { producer: Producer::VerifiersV0, ..RunInfo::default() },
+    })
 }
 
-impl Rollout {
+impl RolloutRow {
     fn task(&self, prompt: Vec<Message>) -> Task {
         let columns = [
             ("example_id", &self.example_id),
@@ -108,7 +112,7 @@ impl Rollout {
             task.fields.insert("answer".into(), self.answer.clone());
         }
         task::set_prompt(&mut task, prompt);
-        // Envs write to `info` as they play, so it cannot be part of the key.
+        // Envs write to `info` as they run, so it cannot be part of the key.
         let content = json!([self.example_id, task.prompt_text(), self.answer]);
         Task { key: Digest::of_json(content).to_string(), ..task }
     }

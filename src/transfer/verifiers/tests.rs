@@ -10,8 +10,8 @@ use serde_json::json;
 
 use super::*;
 use crate::store::{Durability, NewRun, Store};
-use crate::transfer::incoming::{Entry, Outline};
-use crate::transfer::sink::Sink;
+use crate::transfer::incoming::{IncomingEpisode, RunOutline};
+use crate::transfer::sink::EpisodeSink;
 use crate::transfer::transcripts::{self, Format};
 use crate::types::{
     Boundary, Call, Content, Episode, EpisodeId, Failure, FinishReason, Message, MessageRole, Node,
@@ -144,15 +144,15 @@ prop_compose! {
     fn entry()(
         (task, traces, error, usage) in (task(), vec(trace(), 0..3), failure(), usage()),
         (started_at, duration, resumed, diverged) in (time(), millis(), any::<bool>(), 0..3_u32),
-    ) -> Entry {
+    ) -> IncomingEpisode {
         let id = EpisodeId::mint();
         let episode = Episode { id, started_at, duration, traces, error, usage, resumed, diverged };
-        Entry { task, has_idx: true, rollout: None, episode }
+        IncomingEpisode { task, has_idx: true, rollout: None, episode }
     }
 }
 
 /// Stores `entries` in a new file. Returns them as they load from it, and their export.
-async fn stored(entries: Vec<Entry>) -> (Vec<Entry>, Vec<u8>) {
+async fn stored(entries: Vec<IncomingEpisode>) -> (Vec<IncomingEpisode>, Vec<u8>) {
     let folder = tempfile::tempdir().unwrap();
     let (store, writer) =
         Store::create(&folder.path().join("db"), Durability::Normal).await.unwrap();
@@ -165,8 +165,8 @@ async fn stored(entries: Vec<Entry>) -> (Vec<Entry>, Vec<u8>) {
         source: "test".into(),
         created_at: Timestamp::now(),
     };
-    let outline = Outline { run, tasks: None, rollouts: None, config: json!({}) };
-    let mut sink = Sink::create(&writer, &outline).await.unwrap();
+    let outline = RunOutline { run, tasks: None, rollouts: None, config: json!({}) };
+    let mut sink = EpisodeSink::create(&writer, &outline).await.unwrap();
     sink.add(entries).await.unwrap();
     let (reader, mut lines) = (store.reader().unwrap(), Vec::new());
     transcripts::write(&reader, sink.run(), Format::Verifiers, &|_| true, &mut lines).unwrap();
@@ -181,7 +181,7 @@ async fn stored(entries: Vec<Entry>) -> (Vec<Entry>, Vec<u8>) {
             }
         }
         let (task, rollout) = ((*stored.task).clone(), Some(stored.attempt.slot.rollout));
-        Entry { task, has_idx: true, rollout, episode: stored.episode }
+        IncomingEpisode { task, has_idx: true, rollout, episode: stored.episode }
     });
     (entries.collect(), lines)
 }
@@ -216,7 +216,7 @@ fn a_trainers_tokens_are_kept_and_written_back() {
         "token_ids": [5, 6], "mask": [false, true], "logprobs": [-0.25],
     });
     let line = json!({"id": "e", "traces": [{"id": "t", "nodes": [node]}]}).to_string();
-    let Entry { task, episode, .. } =
+    let IncomingEpisode { task, episode, .. } =
         decode(line.as_bytes(), 0, &ConfigHints::default()).unwrap().entry;
     let written = json!(Encoder::default().encode(&task, 0, &episode));
     for key in ["token_ids", "mask", "logprobs"] {

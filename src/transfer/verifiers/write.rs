@@ -66,7 +66,7 @@ impl Encoder {
         }
     }
 
-    fn trace(&self, played: &Task, trace: &Trace) -> wire::Trace {
+    fn trace(&self, episode_task: &Task, trace: &Trace) -> wire::Trace {
         let mut info = trace.info.clone();
         let tokens = info.get(extras::TOKENS_KEY).and_then(|all| BTreeMap::deserialize(all).ok());
         if tokens.is_some() {
@@ -78,7 +78,7 @@ impl Encoder {
             id: trace.id.to_string(),
             verifiers: wire::Release { version: VERSION.into() },
             run: Some(self.run.clone()),
-            task: Some(task::write(trace.task.as_deref().unwrap_or(played))),
+            task: Some(task::write(trace.task.as_deref().unwrap_or(episode_task))),
             agent: self.agent(trace),
             tools: trace.tools.iter().map(Into::into).collect(),
             nodes: nodes(trace, tokens.unwrap_or_default()),

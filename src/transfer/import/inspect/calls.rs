@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::header::time;
 use super::message::{Attachments, Message};
-use crate::transfer::incoming::reported_failure;
+use crate::transfer::incoming::without_credentials;
 use crate::transfer::python::{self, nullable, tokens};
 use crate::types::{Boundary, Call, Failure, FinishReason, Purpose, ToolSpec, Trace, Usage};
 
@@ -139,7 +139,7 @@ pub fn add_remainders(trace: &mut Trace, totals: IndexMap<String, ModelUsage>) {
     for call in &trace.calls {
         *counted.entry(call.model.clone()).or_default() += call.usage;
     }
-    // An event can name a model otherwise than the totals do.
+    // Events and totals can spell a model's name differently, so compare the sums first.
     let all: Usage = totals.values().map(|&usage| Usage::from(usage)).sum();
     if all.total_tokens() <= counted.values().map(Usage::total_tokens).sum() {
         return;
@@ -173,7 +173,7 @@ impl ModelEvent {
             "max_tokens" | "model_length" => FinishReason::Length,
             other => other.into(),
         };
-        // A reply from Inspect's own cache was not bought again.
+        // A reply from Inspect's own cache was not paid for again.
         let usage = self.output.usage.filter(|_| self.cache.as_deref() != Some("read"));
         let failure = |error| Failure::new(Boundary::Provider, attachments.resolve(error));
         Call {
@@ -189,7 +189,7 @@ impl ModelEvent {
                 .map(finish_reason),
             reply: choice.map(|choice| Arc::new(choice.message.read(attachments))),
             node: None,
-            error: self.error.as_deref().map(failure).map(reported_failure),
+            error: self.error.as_deref().map(failure).map(without_credentials),
         }
     }
 }

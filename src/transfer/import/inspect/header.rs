@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::store::NewRun;
-use crate::transfer::incoming::Outline;
+use crate::transfer::incoming::RunOutline;
 use crate::transfer::python::{self, nullable};
 
 #[derive(Deserialize)]
@@ -56,7 +56,7 @@ pub struct Dataset {
     pub sample_ids: Option<SampleIds>,
 }
 
-/// What matters of a list that is as long as the run.
+/// A summary of the list of ids, which is as long as the run and so is not kept.
 #[derive(Default)]
 pub struct SampleIds {
     count: u32,
@@ -83,7 +83,7 @@ impl Header {
         self.eval.created.as_deref().and_then(time).unwrap_or_else(Timestamp::now)
     }
 
-    pub fn outline(&self) -> Outline {
+    pub fn outline(&self) -> RunOutline {
         let spec = &self.eval;
         let run = NewRun {
             uid: None,
@@ -111,7 +111,7 @@ impl Header {
             "eval": spec,
             "plan": self.plan,
         });
-        Outline { run, tasks, rollouts, config }
+        RunOutline { run, tasks, rollouts, config }
     }
 }
 

@@ -11,7 +11,7 @@ use super::calls::{self, ModelUsage, Output};
 use super::header::{Header, time};
 use super::message::{Attachments, Message};
 use super::score;
-use crate::transfer::incoming::{Entry, reported_failure, void_scores};
+use crate::transfer::incoming::{IncomingEpisode, clear_scores_if_failed, without_credentials};
 use crate::transfer::python::{self, nullable};
 use crate::transfer::verifiers::set_prompt;
 use crate::types::{self, Digest, Episode, Failure, MessageRole, Node, Object, Task, Trace, stop};
@@ -60,7 +60,7 @@ struct Error {
     traceback: Option<String>,
 }
 
-pub fn read(json: &[u8], header: &Header) -> Result<Entry> {
+pub fn read(json: &[u8], header: &Header) -> Result<IncomingEpisode> {
     let mut sample: Sample = python::parse(json)?;
     if let Some(Transcript { events, content }) = sample.transcript.take() {
         sample.events.extend(events);
@@ -98,7 +98,7 @@ pub fn read(json: &[u8], header: &Header) -> Result<Entry> {
     }
     let only = sample.score.map(|score| Object::from_iter([("score".to_owned(), score)]));
     trace.scores = score::read(sample.scores.or(only).unwrap_or_default(), &header.eval.scorers);
-    void_scores(&mut trace);
+    clear_scores_if_failed(&mut trace);
 
     let episode = Episode {
         id: id.into(),
@@ -110,7 +110,7 @@ pub fn read(json: &[u8], header: &Header) -> Result<Entry> {
         resumed: false,
         diverged: 0,
     };
-    Ok(Entry { task, has_idx, rollout: sample.epoch.checked_sub(1), episode })
+    Ok(IncomingEpisode { task, has_idx, rollout: sample.epoch.checked_sub(1), episode })
 }
 
 impl Sample {
@@ -195,6 +195,6 @@ impl From<Error> for Failure {
         let class =
             class.filter(|class| !class.is_empty() && class.chars().all(char::is_alphanumeric));
         let kind = class.unwrap_or("Error").to_owned();
-        reported_failure(Self { kind, message, status_code: None, traceback })
+        without_credentials(Self { kind, message, status_code: None, traceback })
     }
 }

@@ -1,4 +1,4 @@
-//! Inspect's scores. Its scorers stand side by side and are never added up, so the first is the
+//! Inspect's scores. Its scorers are independent and are never added up, so the first is the
 //! reward and the others are metrics.
 
 use serde_json::Value;
