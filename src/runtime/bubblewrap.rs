@@ -37,7 +37,8 @@ pub struct Bubblewrap {
     mounts: Vec<String>,
     path: String,
     can_size_tmpfs: bool,
-    /// The kernel's process limit does not apply to root, so root's sandboxes each run as an unused user.
+    /// The kernel's process limit does not apply to root, so each of root's sandboxes runs as an
+    /// otherwise unused user.
     is_root: bool,
     /// Before Linux 5.14 the limit counts all of a user's processes, in a sandbox or not.
     counts_by_namespace: bool,

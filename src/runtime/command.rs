@@ -174,7 +174,8 @@ pub(super) struct Streams {
     pub stderr: Sink,
 }
 
-/// Implements [`Runtime::run`](super::Runtime::run) with `execute`, which runs a command over streams.
+/// Implements [`Runtime::run`](super::Runtime::run) with `execute`, which runs a command over
+/// streams.
 pub(super) async fn run<F: Future<Output = Result<Exit, Failure>>>(
     mut command: Command,
     max_output_bytes: usize,

@@ -209,7 +209,7 @@ impl Runtimes {
         if !spec.policy.is_open() && kind == RuntimeType::Subprocess {
             bail!(
                 "has a network policy, which `subprocess` cannot enforce; leave the \
-                        runtime's `type` unset to use a sandbox"
+                 runtime's `type` unset to use a sandbox"
             );
         }
         match (&spec.network, kind) {

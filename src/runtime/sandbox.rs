@@ -60,7 +60,7 @@ struct SandboxState {
     ended: CancellationToken,
     stderr: Capture,
     relays: Mutex<JoinSet<()>>,
-    /// The port inside for each of the host's that is exposed.
+    /// Maps each exposed port of the host to its port inside the sandbox.
     exposed_ports: tokio::sync::Mutex<HashMap<u16, u16>>,
     _tasks: [AbortOnDropHandle<()>; 2],
 }
@@ -187,7 +187,7 @@ impl Sandbox {
         }
     }
 
-    /// Explains an I/O error by the sandbox's end, if it has ended.
+    /// Turns an I/O error into a failure. If the sandbox has ended, the failure says that instead.
     fn failure_to(&self, verb: &str, what: &str) -> impl FnOnce(io::Error) -> Failure {
         move |error| {
             if self.0.runtime_dir.closing.is_cancelled() {
@@ -335,7 +335,8 @@ impl Runtime for Sandbox {
     }
 }
 
-/// Anyone may connect, as the sandbox's user must. On the host, a private folder above keeps others out.
+/// Any user may connect, because the sandbox's user must be able to. On the host, a private folder
+/// above the socket keeps others out.
 fn listen(runtime_dir: &RuntimeDir, name: &str) -> io::Result<UnixListener> {
     // A socket's path has at most 107 bytes, which a long TMPDIR would use up.
     let dir = File::open(sockets(runtime_dir))?;

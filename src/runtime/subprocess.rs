@@ -120,9 +120,9 @@ impl Subprocess {
         let stderr = self.forward(stderr, streams.stderr, &exited);
         let (exit, ..) = tokio::join!(wait, feed, stdout, stderr);
         if os::test_kill_process_group(pid).is_ok() {
-            self.0
-                .pids
-                .record(processes::all().into_iter().filter(|it| it.group == pid.as_raw_pid()));
+            let left_running =
+                processes::all().into_iter().filter(|it| it.group == pid.as_raw_pid());
+            self.0.pids.record(left_running);
         }
         if runtime_dir.closing.is_cancelled() {
             return Err(stopped());
@@ -151,11 +151,8 @@ impl Subprocess {
         let mut process = tokio::process::Command::new(program);
         process.args(arguments).current_dir(dir).process_group(0);
         process.env_clear().envs(self.0.env.iter().cloned()).envs(command.env.iter().cloned());
-        process.env(MARKER_VARIABLE, marker).stdin(if has_stdin {
-            Stdio::piped()
-        } else {
-            Stdio::null()
-        });
+        process.env(MARKER_VARIABLE, marker);
+        process.stdin(if has_stdin { Stdio::piped() } else { Stdio::null() });
         process.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
     }
 

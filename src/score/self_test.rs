@@ -46,7 +46,7 @@ impl NamedGrader {
         problems: &mut Vec<String>,
     ) -> Result<u32, Failure> {
         let (name, trace) = (&self.name, &Trace::new(TraceId::mint(), "agent"));
-        // The scoring deadline allows for one grading, so the steps before that one have their own limits.
+        // The scoring deadline allows for one grading, so the earlier steps have their own limits.
         let paused = context.clock.paused();
         let limit = TimedStage::Scoring.limit(task);
         let late = |_| task_failure(format!("`{name}` ran for over {limit:?}"));

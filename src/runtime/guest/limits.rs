@@ -1,4 +1,4 @@
-//! Enforces a sandbox's limits by killing only the largest command or process, so that the rest go on.
+//! Enforces a sandbox's limits by killing only the largest command or process.
 
 use std::fs::{self, File};
 use std::io::Write;

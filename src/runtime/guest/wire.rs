@@ -1,8 +1,9 @@
 //! The protocol between rollbook and the guest.
 //!
-//! rollbook listens and the guest connects, so rollbook never opens a path that the sandbox can change.
-//! The first, or main, connection carries the workdir, and the guest exits as soon as it is closed or
-//! written to. Every later one carries one request, and the guest always keeps one open for the next.
+//! rollbook listens and the guest connects, so rollbook never opens a path that the sandbox can
+//! change. The first, or main, connection carries the workdir, and the guest exits as soon as it is
+//! closed or written to. Every later one carries one request, and the guest always keeps one open
+//! for the next.
 
 use std::io::{self, Read, Write};
 

@@ -6,7 +6,7 @@ const MAX_SHOWN: usize = 200;
 #[derive(Debug, Clone, PartialEq)]
 pub struct Verdict {
     pub score: f64,
-    /// The answer that was graded. `None` means that none was found, which is not the same as a wrong one.
+    /// The answer that was graded. `None` means that the reply gave none, right or wrong.
     pub extracted: Option<String>,
 }
 

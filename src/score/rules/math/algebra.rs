@@ -118,7 +118,7 @@ impl Algebra {
         (self.work <= MAX_WORK).then_some(())
     }
 
-    /// Counts the work of the arithmetic that gave `value`; reducing a fraction is quadratic in its length.
+    /// Counts the work of computing `value`: reducing a fraction is quadratic in its length.
     pub fn spend_on(&mut self, value: &BigRational) -> Option<()> {
         let bits = value.numer().bits() + value.denom().bits();
         self.work += bits * bits / 2048;
