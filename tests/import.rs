@@ -87,6 +87,23 @@ fn bad_records_are_placed_and_the_others_imported() {
 }
 
 #[test]
+fn bytes_that_are_not_utf8_spoil_only_their_line() {
+    let (project, mut bytes) = (Project::new(), b"{\"id\": \"caf\xe9 cr\xe8me\"}\n".to_vec());
+    bytes.extend(sums(2).bytes());
+    let outcome = project.write("a.jsonl", bytes).run("import a.jsonl");
+    outcome.exits(2).says("a.jsonl:1: this line is not UTF-8").says("1 record could not be read");
+    assert_eq!(project.value("SELECT count(*) FROM episodes"), 2);
+}
+
+#[test]
+fn a_file_that_ends_inside_a_character_is_only_cut_off() {
+    let (project, mut bytes) = (Project::new(), format!("{}{{\"id\": \"é", sums(1)).into_bytes());
+    bytes.pop();
+    let outcome = project.write("a.jsonl", bytes).run("import a.jsonl");
+    outcome.ok().says("a.jsonl:2: the last line is cut off");
+}
+
+#[test]
 fn what_is_not_results_is_refused_before_a_database_is_made() {
     let project = Project::with_sums(2);
     project.write("notes/expected.json", r#"{"traces": 3, "eval": "x"}"#);

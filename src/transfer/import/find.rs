@@ -1,22 +1,28 @@
 //! Finds results among a folder's files, and tells their format from their contents.
 
+use std::collections::HashSet;
 use std::fmt::Display;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, Read};
 use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
+use super::file::{LenientText, json_scanner};
 use super::inspect;
-use super::scan::{Scanner, open_text};
 use crate::config::Invalid;
 
 /// How deep a file can lie and be found, where a folder's own files are at 1.
 const MAX_DEPTH: usize = 33;
 /// How many lines may be damaged before one shows what a file is.
 const LINES_TRIED: usize = 20;
+/// How much of each of those lines is looked at.
+const LINE_BYTES_TRIED: u64 = 256 << 10;
 /// In a folder, other files are not opened.
 const EXTENSIONS: [&str; 6] = ["jsonl", "ndjson", "json", "eval", "gz", "zst"];
+/// An object with both keys of any pair is an episode of some version of verifiers.
+const EPISODE_KEYS: [[&str; 2]; 4] =
+    [["traces", "env"], ["traces", "ok"], ["nodes", "task"], ["example_id", "completion"]];
 
 const EXPECTED: &str = "verifiers' traces.jsonl or results.jsonl (one episode a line), or an \
                         Inspect log (.eval or .json)";
@@ -105,17 +111,21 @@ fn recognise(path: &Path) -> Result<Option<SourceFile>, Invalid> {
     Ok(format.map(|format| SourceFile { path: path.to_owned(), format }))
 }
 
+/// Malformed bytes are left for the file's reader to report, so they are ignored here.
 fn text_format(path: &Path) -> io::Result<Option<FileFormat>> {
-    if let Ok(format @ Some(_)) = object_format(open_text(path)?) {
-        return Ok(format);
+    if let Ok(Some(format)) = object_format(LenientText::open(path)?) {
+        return Ok(Some(format));
     }
-    let mut text = open_text(path)?;
+    let (mut text, mut line) = (LenientText::open(path)?, Vec::new());
     for _ in 0..LINES_TRIED {
-        text.skip_until(b'\n')?;
+        if !line.ends_with(b"\n") {
+            text.skip_until(b'\n')?;
+        }
+        line.clear();
+        text.by_ref().take(LINE_BYTES_TRIED).read_until(b'\n', &mut line)?;
         // A line that is indented is part of a larger value.
-        let start = text.fill_buf()?.split(|&byte| byte == b'\n').next().unwrap_or_default();
-        if start.starts_with(b"{")
-            && matches!(object_format(BufReader::new(start)), Ok(Some(FileFormat::Verifiers)))
+        if line.starts_with(b"{")
+            && matches!(object_format(line.as_slice()), Ok(Some(FileFormat::Verifiers)))
         {
             return Ok(Some(FileFormat::Verifiers));
         }
@@ -125,22 +135,20 @@ fn text_format(path: &Path) -> io::Result<Option<FileFormat>> {
 
 /// Reads the keys of the first object until they show what it is.
 fn object_format(text: impl BufRead) -> io::Result<Option<FileFormat>> {
-    let mut scanner = Scanner::new(text);
+    let mut scanner = json_scanner(text);
     scanner.expect(b'{')?;
-    let (first_line, mut seen) = (scanner.line(), Vec::new());
+    let (first_line, mut seen) = (scanner.line(), HashSet::new());
     while let Some(key) = scanner.key()? {
-        if key == "eval" && inspect::is_spec(&scanner.value()?) {
-            return Ok(Some(FileFormat::InspectJson));
-        } else if key != "eval" {
+        if key != "eval" {
             scanner.skip()?;
+        } else if inspect::is_spec(scanner.value()?) {
+            return Ok(Some(FileFormat::InspectJson));
         }
-        let shapes =
-            [["traces", "env"], ["traces", "ok"], ["nodes", "task"], ["example_id", "completion"]];
-        seen.extend(
-            shapes.as_flattened().iter().find(|&&name| name == key && !seen.contains(&name)),
-        );
-        let is_episode = shapes.iter().any(|shape| shape.iter().all(|name| seen.contains(name)));
-        if is_episode {
+        if EPISODE_KEYS.as_flattened().contains(&key.as_str()) {
+            seen.insert(key);
+        }
+        if EPISODE_KEYS.iter().any(|pair| pair.iter().all(|key| seen.contains(*key))) {
+            // An episode that is spread over several lines is not in verifiers' format.
             return Ok((scanner.line() == first_line).then_some(FileFormat::Verifiers));
         }
     }

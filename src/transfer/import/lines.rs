@@ -1,13 +1,13 @@
 //! verifiers' output: a line for each episode, with the run's config in a file nearby.
 
-use std::fs::File;
 use std::io::{self, BufRead, ErrorKind, Read};
 use std::path::Path;
 
 use serde_json::Value;
 
 use super::feed::Feed;
-use super::scan::{MAX_RECORD_BYTES, open_text, too_large};
+use super::file::{LenientText, MAX_RECORD_BYTES, SkippedBytes, too_large};
+use crate::input::text::{BYTE_ORDER_MARK, LineEnds, read_file};
 use crate::store::NewRun;
 use crate::transfer::incoming::RunOutline;
 use crate::transfer::python;
@@ -18,27 +18,41 @@ const MAX_CONFIG_BYTES: u64 = 16 << 20;
 /// Where each version saves its config.
 const CONFIGS: [&str; 4] =
     ["configs/resolved/eval.json", "configs/resolved/replay.json", "config.toml", "metadata.json"];
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+const CUT_OFF: &str = "the last line is cut off and was left out; if the file is still being \
+                       written, import it again later";
 const MIXED: &str = "this episode has another model or taskset than the first, and joins the same \
                      run; import files that were joined one by one";
 
 pub fn read(path: &Path, feed: &mut Feed) -> io::Result<()> {
     let config = config_beside(path);
     let hints = config_hints(&config);
-    let (mut text, mut line) = (open_text(path)?, Vec::new());
+    let (mut text, mut line) = (LenientText::open(path)?, Vec::new());
     let (mut run, mut is_mixed, mut ordinal) = (None::<RunInfo>, false, 0);
     for number in 1_u64.. {
         line.clear();
-        match text.by_ref().take(MAX_RECORD_BYTES as u64 + 1).read_until(b'\n', &mut line)? {
-            0 => break,
-            length if length > MAX_RECORD_BYTES => {
-                feed.reject(format_args!(":{number}"), too_large());
-                if !line.ends_with(b"\n") {
-                    text.skip_until(b'\n')?;
-                }
+        let length =
+            text.by_ref().take(MAX_RECORD_BYTES as u64 + 1).read_until(b'\n', &mut line)?;
+        if length > MAX_RECORD_BYTES {
+            feed.reject(format_args!(":{number}"), too_large());
+            if !line.ends_with(b"\n") {
+                text.skip_until(b'\n')?;
+            }
+            text.take_skipped();
+            continue;
+        }
+        match text.take_skipped() {
+            Some(SkippedBytes::Malformed { encoding }) => {
+                // The line still counts, so that fixing it changes no later episode's derived id.
+                ordinal += 1;
+                feed.reject(format_args!(":{number}"), format!("this line is not {encoding}"));
                 continue;
             }
-            _ => {}
+            Some(SkippedBytes::CutOff) => {
+                feed.warn(format_args!(":{number}"), CUT_OFF);
+                break;
+            }
+            None if length == 0 => break,
+            None => {}
         }
         // Files that were joined can each have a mark.
         let json = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&line).trim_ascii_end();
@@ -65,9 +79,7 @@ pub fn read(path: &Path, feed: &mut Feed) -> io::Result<()> {
             }
             Err(error) => {
                 if error.is_eof() && text.fill_buf()?.trim_ascii().is_empty() {
-                    let advice = "the last line is cut off and was left out; if the file is still \
-                                  being written, import it again later";
-                    feed.warn(format_args!(":{number}"), advice);
+                    feed.warn(format_args!(":{number}"), CUT_OFF);
                 } else if error.column() > 0 {
                     let place = format_args!(":{number}:{}", error.column());
                     feed.reject(place, python::problem(&error));
@@ -139,10 +151,7 @@ fn config_beside(episodes: &Path) -> Value {
 }
 
 fn read_config(path: &Path) -> io::Result<Object> {
-    if File::open(path)?.metadata()?.len() > MAX_CONFIG_BYTES {
-        return Err(io::Error::other(format!("it is over {} MiB", MAX_CONFIG_BYTES >> 20)));
-    }
-    let text = io::read_to_string(open_text(path)?.take(MAX_CONFIG_BYTES))?;
+    let text = read_file(path, MAX_CONFIG_BYTES, LineEnds::Kept)?;
     if path.extension().is_some_and(|extension| extension == "toml") {
         // The whole error would quote the line, and any secret on it.
         toml::from_str(&text).map_err(|error| io::Error::other(error.message().to_owned()))

@@ -4,10 +4,10 @@
 //! commits the batch before. A bad record is reported and skipped; the others are imported.
 
 mod feed;
+mod file;
 mod find;
 mod inspect;
 mod lines;
-mod scan;
 
 use std::path::PathBuf;
 
@@ -148,8 +148,8 @@ async fn sink_for(
 
 /// The run that an earlier import of this source made; else `outline` is given a free name.
 ///
-/// A source is recognised by its episodes. Its path would not do, as files are moved and written over;
-/// nor would the tool's own run id, which changes when the tool resumes.
+/// A source is recognised by its episodes. Its path would not do, as files are moved and written
+/// over; nor would the tool's own run id, which changes when the tool resumes.
 fn choose_run(
     reader: &Reader,
     outline: &mut RunOutline,

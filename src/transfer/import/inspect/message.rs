@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::transfer::import::scan::MAX_RECORD_BYTES;
+use crate::transfer::import::file::MAX_RECORD_BYTES;
 use crate::transfer::python::{self, nullable};
 use crate::types::{self, Content, MessageRole, Part, ToolCall};
 

@@ -8,7 +8,7 @@ mod score;
 
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+use std::io::{self, BufReader, ErrorKind, Read};
 use std::path::Path;
 
 use zip::ZipArchive;
@@ -16,7 +16,9 @@ use zip::ZipArchive;
 use self::header::Header;
 pub use self::header::is_spec;
 use super::feed::Feed;
-use super::scan::{MAX_RECORD_BYTES, Scanner, open_text, too_large};
+use super::file::{MAX_RECORD_BYTES, json_scanner, open_text, too_large};
+use crate::input::json::Scanner;
+use crate::input::text::Text;
 use crate::transfer::python;
 
 /// A log has the first once its run has ended, and the second from the start.
@@ -59,9 +61,9 @@ pub fn read_zip(path: &Path, feed: &mut Feed) -> io::Result<()> {
 
 pub fn read_json(path: &Path, feed: &mut Feed) -> io::Result<()> {
     // The header gets a pass of its own, as nothing says that it comes first.
-    let header = json_header(Scanner::new(open_text(path)?))?;
+    let header = json_header(json_scanner(open_text(path)?))?;
     feed.begin(header.outline())?;
-    let mut scanner = Scanner::new(open_text(path)?);
+    let mut scanner = json_scanner(open_text(path)?);
     match json_samples(&mut scanner, &header, feed) {
         Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
             let advice = "the log is cut off here; if it is still being written, import it again";
@@ -72,13 +74,13 @@ pub fn read_json(path: &Path, feed: &mut Feed) -> io::Result<()> {
     }
 }
 
-fn json_header(mut scanner: Scanner<impl BufRead>) -> io::Result<Header> {
+fn json_header(mut scanner: Scanner<Text>) -> io::Result<Header> {
     let (mut spec, mut plan) = (None, None);
     scanner.expect(b'{')?;
     while let Some(key) = scanner.key()? {
         match key.as_str() {
-            "eval" => spec = Some(scanner.value()?),
-            "plan" => plan = Some(scanner.value()?),
+            "eval" => spec = Some(scanner.value()?.to_vec()),
+            "plan" => plan = Some(scanner.value()?.to_vec()),
             "samples" if spec.is_some() => break,
             _ => scanner.skip()?,
         }
@@ -86,17 +88,13 @@ fn json_header(mut scanner: Scanner<impl BufRead>) -> io::Result<Header> {
     Header::of_parts(&spec.unwrap_or_default(), plan.as_deref())
 }
 
-fn json_samples(
-    scanner: &mut Scanner<impl BufRead>,
-    header: &Header,
-    feed: &mut Feed,
-) -> io::Result<()> {
+fn json_samples(scanner: &mut Scanner<Text>, header: &Header, feed: &mut Feed) -> io::Result<()> {
     scanner.expect(b'{')?;
     while let Some(key) = scanner.key()? {
         if key == "samples" && scanner.take(b'[')? {
             while scanner.has_more(b']')? {
                 let line = scanner.line();
-                push_sample(&scanner.value()?, header, format_args!(":{line}"), feed)?;
+                push_sample(scanner.value()?, header, format_args!(":{line}"), feed)?;
             }
             break;
         }

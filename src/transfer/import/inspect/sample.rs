@@ -11,6 +11,7 @@ use super::calls::{self, ModelUsage, Output};
 use super::header::{Header, time};
 use super::message::{Attachments, Message};
 use super::score;
+use crate::transfer::import::file::too_large;
 use crate::transfer::incoming::{IncomingEpisode, clear_scores_if_failed, without_credentials};
 use crate::transfer::python::{self, nullable};
 use crate::transfer::verifiers::set_prompt;
@@ -81,7 +82,7 @@ pub fn read(json: &[u8], header: &Header) -> Result<IncomingEpisode> {
     trace.started_at = started_at.unwrap_or_else(|| header.created_at());
     calls::add_events(&mut trace, &sample.events, &sample.messages, &sample.attachments)?;
     if sample.attachments.are_too_large() {
-        return Err(serde::de::Error::custom(crate::transfer::import::scan::too_large()));
+        return Err(serde::de::Error::custom(too_large()));
     }
     calls::add_remainders(&mut trace, sample.model_usage.take().unwrap_or_default());
     trace.stop_condition = Some(sample.stop_condition());
