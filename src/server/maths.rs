@@ -23,7 +23,7 @@ static FORMULA: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 static TAG: LazyLock<Regex> = LazyLock::new(|| pattern("<[^>]*>"));
-/// The converter writes some names unescaped, so its output is trusted only if these are all it holds.
+/// The converter writes some names unescaped, so only output with just these tags is trusted.
 static MATHML_TAG: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r#"(?x) </? (?: math | m(?: i|n|o|text|space|row|frac|sqrt|root|style|padded|phantom|enclose

@@ -29,7 +29,7 @@ pub struct RunOutline {
     pub config: Value,
 }
 
-/// Other tools score a failed trace 0, where rollbook gives it no score. The values stay as details.
+/// Other tools score a failed trace 0, where rollbook gives it no score. Values stay as details.
 pub fn clear_scores_if_failed(trace: &mut Trace) {
     if trace.is_ok() {
         return;

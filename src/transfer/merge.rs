@@ -40,7 +40,7 @@ impl<'a> Merge<'a> {
         Ok(Self { writer, target, runs: IndexMap::new(), refusals: Vec::new() })
     }
 
-    /// Merges every run of the file as it stands now. `progress` gets each count of episodes copied.
+    /// Merges every run of the file as it stands now. `progress` gets counts of copied episodes.
     pub async fn add(&mut self, path: &Path, progress: &dyn Fn(u64)) -> Result<(), StoreError> {
         let file = path.display();
         let identity = |path: &Path| path.metadata().map(|found| (found.dev(), found.ino())).ok();
