@@ -1,4 +1,4 @@
-"""Times programs against the loopback server that replays GSM8K solutions."""
+"""Times programs against the model server, `server.mjs`."""
 
 from __future__ import annotations
 
@@ -16,8 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-MODEL = "175b_verification"
-TASKS = 1319
+from dataset import MODEL, Dataset
 
 
 @dataclass
@@ -80,9 +79,16 @@ class Server:
 class Bench:
     rollbook: Path
     baselines: Path
-    shared: Path
+    data: Dataset
     scratch: Path
     repeats: int
+    # The folder with the peers' runner, or None to leave the peers out.
+    peers: Path | None
+    peer_repeats: int
+
+    @property
+    def tasks(self) -> int:
+        return len(self.data.questions)
 
     def fresh(self, name: str) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch)) / name
@@ -90,7 +96,7 @@ class Bench:
     def taskset(self) -> Path:
         path = self.scratch / "taskset.toml"
         path.write_text(
-            f"name = 'gsm8k'\ndata.path = '{self.shared / 'data/gsm8k/test.jsonl'}'\n"
+            f"name = 'gsm8k'\ndata.path = '{self.data.tasks_file}'\n"
             "task.prompt = '{{ question }}'\n"
             "task.answer = \"{{ answer | split('####') | last | trim }}\"\n"
             "task.rewards.correct.type = 'numeric'\n"
@@ -98,8 +104,8 @@ class Bench:
         return path
 
     def eval(self, server: Server, db: Path, *flags: object, model: str = MODEL) -> Cost:
-        aim = ["--db", db, "--base-url", server.url, "-m", model]
-        return timed([self.rollbook, "eval", self.taskset(), *aim, *flags])
+        target = ["--db", db, "--base-url", server.url, "-m", model]
+        return timed([self.rollbook, "eval", self.taskset(), *target, *flags])
 
     @contextmanager
     def server(self, latency_ms: int = 0) -> Iterator[Server]:
@@ -107,8 +113,8 @@ class Bench:
             hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
             resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
-        argv = ["node", str(self.shared / "tools/model-server.mjs"), f"--latency-ms={latency_ms}"]
-        argv.append(f"--solutions={self.shared / 'data/gsm8k/solutions.jsonl'}")
+        script = Path(__file__).with_name("server.mjs")
+        argv = ["node", str(script), str(self.data.replies_file), str(latency_ms)]
         with subprocess.Popen(argv, stdout=subprocess.PIPE, preexec_fn=allow_open_files) as node:
             try:
                 assert node.stdout

@@ -8,7 +8,8 @@ import subprocess
 import time
 from pathlib import Path
 
-from measure import MODEL, TASKS, Bench, Cost, Server, get, median, report, timed
+from dataset import MODEL
+from measure import Bench, Cost, Server, get, median, report, timed
 
 ROLLOUTS = 76
 MEAN_PER_TASK = (
@@ -35,7 +36,7 @@ def fill(bench: Bench, server: Server, db: Path, rollouts: int) -> dict[str, Cos
 
 
 def million(bench: Bench) -> None:
-    small, large = TASKS * ROLLOUTS, TASKS * ROLLOUTS * 10
+    small, large = bench.tasks * ROLLOUTS, bench.tasks * ROLLOUTS * 10
     print(f"From {small} to {large} episodes in one file")
     db = bench.fresh("million.db")
     with bench.server() as server:

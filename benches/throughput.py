@@ -1,4 +1,4 @@
-"""The cost of playing episodes, beside the peers' and beside doing the bare work."""
+"""The cost of running episodes, beside the peers' and beside doing the bare work."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ import os
 from functools import partial
 from pathlib import Path
 
-from measure import MODEL, TASKS, Bench, Cost, Server, median, report, timed
+from dataset import MODEL
+from measure import Bench, Cost, Server, median, report, timed
 
 PEERS = ["verifiers-0.1.14", "verifiers-0.2.2.dev60", "verifiers-0.4.0", "inspect-0.3.298"]
 # The program with which each scores a run again, if it can.
@@ -17,21 +18,23 @@ CONCURRENCY = 64
 
 def peer(bench: Bench, name: str, server: Server, model: str, tasks: int, out: Path) -> Cost:
     """At its fastest: verifiers with an in-process harness, and both with no display."""
-    runner = bench.shared / "tools/peers/run"
-    return timed([runner, name, server.url, model, tasks, 1, CONCURRENCY, out])
+    assert bench.peers
+    env = {**os.environ, "GSM8K_FILE": str(bench.data.tasks_file)}
+    return timed([bench.peers / "run", name, server.url, model, tasks, 1, CONCURRENCY, out], env)
 
 
 def peer_replay(bench: Bench, name: str, out: Path) -> Cost:
     """In the environment that the peers' runner gives them: empty, with uploads off."""
+    assert bench.peers
     cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
     home = Path(os.environ.get("PEERS_HOME", cache / "rollbook-peers"))
-    tools, programs = bench.shared / "tools/peers", home / name / "bin"
+    tools, programs = bench.peers, home / name / "bin"
     env = {
         "PATH": f"{programs}:/usr/bin:/bin",
         "HOME": str(home / "home"),
         "PYTHONPATH": str(tools),
         "PYTHONDONTWRITEBYTECODE": "1",
-        "GSM8K_FILE": str(bench.shared / "data/gsm8k/test.jsonl"),
+        "GSM8K_FILE": str(bench.data.tasks_file),
         "LOCAL_API_KEY": "dummy",
         "LOCAL_BASE_URL": "http://127.0.0.1:9/v1",
         "PRIME_RUNS_MODE": "disabled",
@@ -45,8 +48,8 @@ def peer_replay(bench: Bench, name: str, out: Path) -> Cost:
     return timed(["env", "-C", tools, program, "score", *out.glob("*.eval"), *flags], env)
 
 
-def gsm8k(bench: Bench, peer_repeats: int) -> None:
-    print(f"GSM8K, {TASKS} episodes, concurrency {CONCURRENCY}, and their replay")
+def gsm8k(bench: Bench) -> None:
+    print(f"GSM8K, {bench.tasks} episodes, concurrency {CONCURRENCY}, and their replay")
     with bench.server() as server:
 
         def ours(*flags: object) -> Cost:
@@ -57,7 +60,7 @@ def gsm8k(bench: Bench, peer_repeats: int) -> None:
             return peer(bench, name, server, MODEL, tasks, kept[-1])
 
         def show(name: str, whole: Cost, start: Cost) -> None:
-            each = 1000 * (whole.cpu - start.cpu) / (TASKS - 1)
+            each = 1000 * (whole.cpu - start.cpu) / (bench.tasks - 1)
             report(name, whole, f"start-up {start.cpu:.2f} CPU s, then {each:.3f} ms an episode")
 
         ours()  # Warms the server up.
@@ -67,31 +70,32 @@ def gsm8k(bench: Bench, peer_repeats: int) -> None:
         bench.eval(server, db)
         replay = median(bench.repeats, lambda: timed([bench.rollbook, "replay", "--db", db]))
         report("rollbook replay", replay)
-        if not peer_repeats:
+        if not bench.peers:
             return
-        plays, replays = [], []
+        evals, reevals = [], []
         for name in PEERS:
             kept: list[Path] = []
-            start = median(peer_repeats, partial(theirs, name, 1, kept))
-            plays.append(median(peer_repeats, partial(theirs, name, TASKS, kept)))
-            show(name, plays[-1], start)
+            start = median(bench.peer_repeats, partial(theirs, name, 1, kept))
+            evals.append(median(bench.peer_repeats, partial(theirs, name, bench.tasks, kept)))
+            show(name, evals[-1], start)
             if name in REPLAYS:
-                replays.append(median(peer_repeats, partial(peer_replay, bench, name, kept[-1])))
-                report(f"{name} replay", replays[-1])
-    fastest = min(plays, key=lambda cost: cost.cpu)
+                reevals.append(
+                    median(bench.peer_repeats, partial(peer_replay, bench, name, kept[-1]))
+                )
+                report(f"{name} replay", reevals[-1])
+    fastest = min(evals, key=lambda cost: cost.cpu)
     less, share = fastest.cpu / own.cpu, own.megabytes / fastest.megabytes
     report("CPU against the fastest peer", f"{less:.0f}x less", "30x, toward 100x", less >= 30)
     report("memory against it", f"{share:.2f}", "0.25", share <= 0.25)
-    less = min(cost.cpu for cost in replays) / replay.cpu
+    less = min(cost.cpu for cost in reevals) / replay.cpu
     report("replay CPU against the fastest peer", f"{less:.0f}x less", "50x", less >= 50)
 
 
 def sustained(bench: Bench) -> None:
     rollouts = 76
-    episodes = TASKS * rollouts
+    episodes = bench.tasks * rollouts
     print(f"Sustained, {episodes} episodes")
-    rows = (bench.shared / "data/gsm8k/test.jsonl").read_text().rstrip("\n").split("\n")
-    messages = ([{"role": "user", "content": json.loads(row)["question"]}] for row in rows)
+    messages = ([{"role": "user", "content": question}] for question in bench.data.questions)
     bodies = bench.scratch / "bodies.jsonl"
     bodies.write_text("\n".join(json.dumps({"model": MODEL, "messages": m}) for m in messages))
     repeats = min(bench.repeats, 3)
@@ -106,7 +110,7 @@ def sustained(bench: Bench) -> None:
     report("throughput against it", f"{ratio:.2f}x", "0.6x", ratio >= 0.6)
 
 
-def shell(bench: Bench, peer_repeats: int) -> None:
+def shell(bench: Bench) -> None:
     print("100 episodes of 10 bash calls, subprocess runtime")
     agent = ["--env.agent.harness.id=bash", "--env.agent.runtime.type=subprocess"]
     with bench.server() as server:
@@ -120,7 +124,7 @@ def shell(bench: Bench, peer_repeats: int) -> None:
 
         own = median(bench.repeats, ours)
         peers = {
-            name: median(peer_repeats, partial(theirs, name)) for name in PEERS if peer_repeats
+            name: median(bench.peer_repeats, partial(theirs, name)) for name in PEERS if bench.peers
         }
     bare = median(bench.repeats, lambda: timed([bench.baselines, "spawn", 1000, CONCURRENCY]))
     for name, cost in {"rollbook": own, "just the commands": bare, **peers}.items():
@@ -138,8 +142,8 @@ def wide(bench: Bench) -> None:
 
         def ours() -> Cost:
             limited = ["bash", "-c", 'ulimit -Sn 1024; exec "$@"', "-", bench.rollbook]
-            aim = ["--db", bench.fresh("wide.db"), "--base-url", server.url, "-m", MODEL]
-            return timed([*limited, "eval", bench.taskset(), *aim, "-n1250", "-r4", "-c5000"])
+            target = ["--db", bench.fresh("wide.db"), "--base-url", server.url, "-m", MODEL]
+            return timed([*limited, "eval", bench.taskset(), *target, "-n1250", "-r4", "-c5000"])
 
         own = median(min(bench.repeats, 3), ours)
         report("rollbook", own, f"{server.stats()['peakInFlight']} calls in flight at the peak")
@@ -148,11 +152,11 @@ def wide(bench: Bench) -> None:
 
 
 def size(bench: Bench) -> None:
-    print(f"GSM8K at -r 8, {8 * TASKS} episodes")
+    print(f"GSM8K at -r 8, {8 * bench.tasks} episodes")
     db = bench.fresh("size.db")
     with bench.server() as server:
         report("rollbook", bench.eval(server, db, "-r", 8))
-    each = db.stat().st_size / (8 * TASKS)
+    each = db.stat().st_size / (8 * bench.tasks)
     report("bytes an episode, indexes included", f"{each:.0f}", "1,600", each < 1600)
 
 
@@ -177,5 +181,5 @@ def long_episodes(bench: Bench) -> None:
         plain = median(bench.repeats, ours)
         reward = f"--env.taskset.task.rewards.length.fn={hook}:length"
         hooked = median(bench.repeats, partial(ours, reward))
-    added = 1000 * (hooked.cpu - plain.cpu) / (4 * TASKS)
+    added = 1000 * (hooked.cpu - plain.cpu) / (4 * bench.tasks)
     report("CPU that a Python reward adds", f"{added:.2f} ms an episode", "1 ms", added < 1)

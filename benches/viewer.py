@@ -2,8 +2,8 @@
 
 Usage: python3 benches/viewer.py target/release/rollbook [EPISODES]
 
-Each page gets a new server, so `first` is with nothing remembered. Exits with 1 if a page is over
-its budget.
+Each page gets a new server, so `first` is measured with an empty cache. Exits with 1 if a page
+is over its budget.
 """
 
 import json
@@ -45,7 +45,7 @@ def long_episode() -> dict[str, Any]:
 
 
 def fill(rollbook: list[str], folder: Path, episodes: int) -> None:
-    """Plays runs `a` and `b`, and imports the long trace."""
+    """Makes runs `a` and `b`, and imports the long trace."""
     tasks, trace = folder / "sums.jsonl", folder / "traces.jsonl"
     rows = (
         {"question": f"What is {n} + {n % 97}?", "answer": n + n % 97, "level": n % 5}
@@ -53,10 +53,10 @@ def fill(rollbook: list[str], folder: Path, episodes: int) -> None:
     )
     tasks.write_text("".join(json.dumps(row) + "\n" for row in rows))
     trace.write_text(json.dumps(long_episode()) + "\n")
-    play = ["eval", str(tasks), "-r", str(ROLLOUTS), "-c", "4096", "--name"]
+    evaluate = ["eval", str(tasks), "-r", str(ROLLOUTS), "-c", "4096", "--name"]
     for command in (
-        [*play, "a", "-m", "sim/demo"],
-        [*play, "b", "-m", "sim/weak"],
+        [*evaluate, "a", "-m", "sim/demo"],
+        [*evaluate, "b", "-m", "sim/weak"],
         ["import", str(trace), "--name", "long"],
     ):
         subprocess.run([*rollbook, *command], check=True, stdout=subprocess.DEVNULL)
