@@ -204,7 +204,7 @@ fn opencode_takes_tools_and_skills() {
 }
 
 #[test]
-fn claude_code_stays_one_branch_when_it_tidies_a_calls_arguments() {
+fn claude_code_stays_one_branch_when_it_reformats_a_calls_arguments() {
     let edit = json!({"file_path": "/app/a.txt", "old_string": "one", "new_string": "two"});
     let read = ("Read".to_owned(), json!({"file_path": "/app/a.txt"}));
     let steps = vec![CLAUDE.shell("cd /app && echo one > a.txt"), read, ("Edit".to_owned(), edit)];

@@ -47,7 +47,7 @@ fn scores(project: &Project) -> Value {
 }
 
 #[test]
-fn peer_v1_gsm8k_scores_as_published_whoever_plays_and_keeps_its_keys() {
+fn shared_v1_gsm8k_scores_as_published_whichever_tool_runs_it_and_keeps_its_keys() {
     let server = Gsm8kServer::start();
     let keys = V1.map(|release| {
         let project = project(release);
@@ -64,7 +64,7 @@ fn peer_v1_gsm8k_scores_as_published_whoever_plays_and_keeps_its_keys() {
 }
 
 #[test]
-fn peer_classic_gsm8k_scores_as_published_with_and_without_tools() {
+fn shared_classic_gsm8k_scores_as_published_with_and_without_tools() {
     let server = Gsm8kServer::start();
     for release in CLASSIC {
         let project = project(release);
@@ -99,7 +99,7 @@ fn turns_across_a_kill(release: &str, eval: &str, tool_turns: usize) -> Vec<usiz
 }
 
 #[test]
-fn peer_v1_runs_buy_again_only_the_call_in_flight() {
+fn shared_v1_runs_send_again_only_the_unfinished_call() {
     for release in V1 {
         assert_eq!(turns_across_a_kill(release, "gsm8k-local -n 4", 0), [0; 5]);
         let hosted = format!("gsm8k-local -n 1 {INPROC}");
@@ -108,7 +108,7 @@ fn peer_v1_runs_buy_again_only_the_call_in_flight() {
 }
 
 #[test]
-fn peer_classic_runs_buy_again_only_the_call_in_flight() {
+fn shared_classic_runs_send_again_only_the_unfinished_call() {
     for release in CLASSIC {
         assert_eq!(turns_across_a_kill(release, "gsm8k-v0 -n 4", 0), [0; 5]);
         let tools = "gsm8k-v0 -n 1 --env.taskset.args.tools true";
@@ -117,7 +117,7 @@ fn peer_classic_runs_buy_again_only_the_call_in_flight() {
 }
 
 #[test]
-fn peer_v1_taskset_keeps_its_keys_weights_and_metrics() {
+fn shared_v1_taskset_keeps_its_keys_weights_and_metrics() {
     let model = MockModel::start(Request::solved);
     for release in V1 {
         let project = project(release);
@@ -138,7 +138,7 @@ fn peer_v1_taskset_keeps_its_keys_weights_and_metrics() {
 }
 
 #[test]
-fn peer_replay_reweighs_and_keeps_what_a_task_holds_beside_its_data() {
+fn shared_replay_reweighs_and_keeps_what_a_task_holds_beside_its_data() {
     let (model, project) = (MockModel::start(Request::solved), project(V1[0]));
     project
         .run(format!("eval sums-plain {} -n 2 --name a --env.taskset.has-bonus", model.flags()))
@@ -150,7 +150,7 @@ fn peer_replay_reweighs_and_keeps_what_a_task_holds_beside_its_data() {
 }
 
 #[test]
-fn peer_judges_go_through_the_gateway_and_their_failure_is_no_zero() {
+fn shared_judges_go_through_the_gateway_and_their_failure_is_not_a_zero() {
     let cases = [
         (V1[0], "sums-plain --env.taskset.task.is-judged", 2.25),
         (CLASSIC[0], "sums-classic --env.taskset.args.rubric judged", 1.0),
@@ -174,7 +174,7 @@ fn peer_judges_go_through_the_gateway_and_their_failure_is_no_zero() {
 }
 
 #[test]
-fn peer_classic_limit_is_a_scored_stop_and_the_environment_is_torn_down() {
+fn shared_classic_limit_is_a_scored_stop_and_the_environment_is_torn_down() {
     let model = MockModel::start(|_| Reply::tool_calls(&[("add", json!({"a": 1, "b": 2}))]));
     let project = project(CLASSIC[0]);
     project.run(format!("eval sums-classic {} -n 1 --env.agent.max-turns 2", model.flags())).ok();
@@ -185,7 +185,7 @@ fn peer_classic_limit_is_a_scored_stop_and_the_environment_is_torn_down() {
 }
 
 #[test]
-fn peer_own_env_gives_each_role_its_model_and_scores_across_them() {
+fn shared_own_env_gives_each_role_its_model_and_scores_across_them() {
     for release in V1 {
         let model = MockModel::start(|request| match request.model() {
             "critic" => Reply::text("yes"),
@@ -203,7 +203,7 @@ fn peer_own_env_gives_each_role_its_model_and_scores_across_them() {
 }
 
 #[test]
-fn peer_what_cannot_be_honoured_is_refused_before_a_call() {
+fn shared_what_cannot_be_honoured_is_refused_before_a_call() {
     let model = MockModel::start(Request::solved);
     for (release, environment, problem) in [
         (CLASSIC[0], "sums-classic --env.taskset.args.rubric ranked", "against each other"),

@@ -27,9 +27,12 @@ fn a_slurm_array_with_a_shard_killed_and_requeued_merges_to_a_single_run() {
         project.run("eval . -m sim/echo --name r -s --shard 1/4 --dry-run --json").ok().json();
     let stalling = dry["first_tasks"][4]["prompt"].as_str().unwrap().to_owned();
     let killed = project.path("killed");
-    let model = MockModel::start(move |request| match request.prompt() == stalling {
-        true if !killed.exists() => Reply::never(),
-        _ => two_in_three(request),
+    let model = MockModel::start(move |request| {
+        if request.prompt() == stalling && !killed.exists() {
+            Reply::never()
+        } else {
+            two_in_three(request)
+        }
     });
     let address = model.url().replace("http://", "TCP:").replace("/v1", "");
     let mut relay = Command::new("socat");
@@ -45,7 +48,7 @@ fn a_slurm_array_with_a_shard_killed_and_requeued_merges_to_a_single_run() {
     slurm.env_clear().env("PATH", format!("{bin}:/usr/sbin:/usr/bin:/sbin:/bin"));
     let job = stdout_of(slurm.current_dir(project.path("")));
     assert!(job.contains("Restarts=1") && job.contains("JobState=COMPLETED"), "{job}");
-    // Only the call that was in flight, if the shard had come to it, is bought again.
+    // Only the stalled call is sent again, if the shard had reached it.
     assert!((96..=97).contains(&model.count()), "{}", model.count());
 
     let files = [0, 1, 2, 3].map(|index| format!("rollbook.{index}-of-4.db")).join(" ");

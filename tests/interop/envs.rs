@@ -6,7 +6,7 @@ use super::{Gsm8kServer, shared};
 use crate::agents::bash;
 use crate::support::{MockModel, Project, Reply};
 
-/// Plays the first three GSM8K problems, and returns the project with verifiers' totals.
+/// Runs the first three GSM8K problems, and returns the project with verifiers' totals.
 fn same_totals_as_verifiers(case: &str, flags: &str) -> (Project, Value) {
     let (server, project) = (Gsm8kServer::start(), Project::new());
     project.write("taskset.toml", Gsm8kServer::taskset());
@@ -41,14 +41,14 @@ fn same_totals_as_verifiers(case: &str, flags: &str) -> (Project, Value) {
 }
 
 #[test]
-fn best_of_n_gives_the_totals_that_verifiers_gave() {
+fn shared_best_of_n_gives_the_totals_that_verifiers_gave() {
     let (project, expected) = same_totals_as_verifiers("best-of-n", "-m 6b_verification --env.n 3");
     assert_eq!(project.value("SELECT sum(input_tokens) FROM calls"), expected["input_tokens"]);
 }
 
 /// The input tokens differ, since the persona does.
 #[test]
-fn user_sim_gives_the_totals_that_verifiers_gave() {
+fn shared_user_sim_gives_the_totals_that_verifiers_gave() {
     let flags = "-m 175b_verification --env.user.model user-sim";
     let (project, _) = same_totals_as_verifiers("user-sim", flags);
     assert_eq!(project.value("SELECT sum(score) FROM scores WHERE name = 'user_turns'"), 6.0);

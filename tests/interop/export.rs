@@ -50,7 +50,9 @@ answer = {
 fn odd_run_names_come_back_from_a_folder() {
     let project = Project::with_sums(1);
     let names = ["007", "NULL", "a b+c%20", "openai/gpt=5:*?", "é答"];
-    names.iter().for_each(|name| run_sums(&project, name, "", |_| None));
+    for name in names {
+        run_sums(&project, name, "", |_| None);
+    }
     project.run("export --all -o out/").ok();
     let script = r#"
 import duckdb, polars as pl, pyarrow.parquet as pq

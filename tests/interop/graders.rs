@@ -16,7 +16,7 @@ fn rows(path: &str) -> Vec<Value> {
 }
 
 #[test]
-fn replies_that_other_tools_have_misgraded_score_as_they_should() {
+fn shared_replies_that_other_tools_have_misgraded_score_as_they_should() {
     let mut by_grader = BTreeMap::<String, Vec<Value>>::new();
     for case in rows("data/grading-cases.jsonl") {
         by_grader.entry(case["grader"].as_str().unwrap().to_owned()).or_default().push(case);
@@ -33,7 +33,7 @@ fn replies_that_other_tools_have_misgraded_score_as_they_should() {
 }
 
 #[test]
-fn numeric_gives_every_published_gsm8k_verdict() {
+fn shared_numeric_gives_every_published_gsm8k_verdict() {
     let (server, project) = (Gsm8kServer::start(), Project::new());
     project.write("taskset.toml", Gsm8kServer::taskset());
     let solutions = rows("data/gsm8k/solutions.jsonl");

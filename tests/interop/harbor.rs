@@ -41,7 +41,7 @@ fn work_is_scored_and_a_planted_reward_is_not() {
 }
 
 #[test]
-fn a_broken_verifier_is_an_error_and_mending_it_buys_nothing() {
+fn a_broken_verifier_is_an_error_and_fixing_it_calls_no_model() {
     let (project, model) =
         (Project::new(), agent(|_| "touch done; echo 1 >/logs/verifier/reward.txt"));
     add_task(&project, "a", "", "echo no pytest >&2");

@@ -43,7 +43,7 @@ fn importing_everything() -> Project {
 }
 
 #[test]
-fn every_folder_imports_to_its_peers_totals() {
+fn shared_every_folder_imports_to_its_peers_totals() {
     let pattern = shared("data/imports").join("*/*/expected.json");
     let cases: Vec<_> = glob::glob(pattern.to_str().unwrap()).unwrap().flatten().collect();
     assert_eq!(cases.len(), 25);
@@ -60,14 +60,14 @@ fn every_folder_imports_to_its_peers_totals() {
 }
 
 #[test]
-fn every_peer_gives_a_task_the_same_prompt_and_answer() {
+fn shared_every_peer_gives_a_task_the_same_prompt_and_answer() {
     let variety = "SELECT count(DISTINCT run), count(DISTINCT prompt), count(DISTINCT answer)
                    FROM tasks WHERE idx = 1";
     assert_eq!(importing_everything().rows(variety), json!([[25, 1, 1]]));
 }
 
 #[test]
-fn both_versions_of_verifiers_load_an_export() {
+fn shared_both_versions_of_verifiers_load_an_export() {
     let project = importing_everything();
     // Columns with verifiers' own names, and types that it would refuse.
     let row = json!({"question": "1 + 1?", "answer": "2", "id": 7, "timeout": 5, "name": [1]});
@@ -93,7 +93,7 @@ fn both_versions_of_verifiers_load_an_export() {
 }
 
 #[test]
-fn every_config_that_verifiers_saved_is_accepted() {
+fn shared_every_config_that_verifiers_saved_is_accepted() {
     let found =
         ["*/*/config.toml", "*/*/configs/resolved/eval.json"].into_iter().flat_map(|name| {
             glob::glob(shared("data/imports").join(name).to_str().unwrap()).unwrap().flatten()

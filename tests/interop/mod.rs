@@ -1,5 +1,8 @@
 //! Tests that need outside programs or data. `.ci/interop` installs them; a test fails if one is
 //! missing.
+//!
+//! The name of a test that reads the folder `ROLLBOOK_SHARED` starts with `shared_`. Without that
+//! folder, `.ci/interop` leaves those tests out and lists them.
 
 mod agents;
 mod bridge;
@@ -31,7 +34,7 @@ fn folder_named_by(variable: &str) -> PathBuf {
         .into()
 }
 
-/// A file in the folder of other people's data and tools.
+/// A file in the folder of other people's data and tools. Only a test named `shared_*` may call this.
 pub fn shared(path: &str) -> PathBuf {
     let path = folder_named_by("ROLLBOOK_SHARED").join(path);
     assert!(path.exists(), "{} is missing", path.display());

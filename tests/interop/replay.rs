@@ -4,7 +4,7 @@ use super::Gsm8kServer;
 use crate::support::Project;
 
 #[test]
-fn a_replay_without_judges_buys_nothing() {
+fn shared_a_replay_without_judges_calls_no_model() {
     let (server, project) = (Gsm8kServer::start(), Project::new());
     project.write("taskset.toml", Gsm8kServer::taskset());
     project.run(format!("eval . -m 175b_verification --base-url {}", server.url())).ok();

@@ -44,7 +44,7 @@ fn function(prompt: &str, body: &str) -> Reply {
 }
 
 #[test]
-fn humanevals_own_solutions_all_pass_and_empty_bodies_none() {
+fn shared_humanevals_own_solutions_all_pass_and_empty_bodies_none() {
     let (project, solutions) = humaneval();
     let model = MockModel::start(move |request| match request.model() {
         "solved" => function(request.prompt(), &solutions[request.prompt()]),
@@ -60,7 +60,7 @@ fn humanevals_own_solutions_all_pass_and_empty_bodies_none() {
 }
 
 #[test]
-fn a_runaway_program_costs_one_episode() {
+fn shared_a_runaway_program_fails_only_its_own_episode() {
     let (project, solutions) = humaneval();
     let model = MockModel::start(move |request| {
         let body = match request.number {
@@ -80,11 +80,12 @@ fn a_runaway_program_costs_one_episode() {
 fn the_coding_example_tells_right_from_wrong() {
     let project = Project::new();
     project.run("validate functions").ok().says("6 of 6 tasks valid");
-    let model = MockModel::start(|request| match request.prompt().contains("def chunks") {
-        true => {
+    let model = MockModel::start(|request| {
+        if request.prompt().contains("def chunks") {
             function("", "def chunks(xs, n): return [xs[i:i + n] for i in range(0, len(xs), n)]")
+        } else {
+            function("", "raise SystemExit(0)")
         }
-        false => function("", "raise SystemExit(0)"),
     });
     project.run(format!("eval functions {}", model.flags())).ok();
     assert_eq!(project.rows("SELECT task_key FROM episodes WHERE reward = 1"), json!([["chunks"]]));

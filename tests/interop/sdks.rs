@@ -29,7 +29,7 @@ fn the_sdks_accept_the_replies_that_rollbook_writes() {
 }
 
 #[test]
-fn every_dialect_works_against_llama_cpp() {
+fn shared_every_dialect_works_against_llama_cpp() {
     let mut server =
         Running::start(Command::new(shared("tools/local-model/serve")).arg(LLAMA_PORT));
     let origin = format!("http://127.0.0.1:{LLAMA_PORT}");

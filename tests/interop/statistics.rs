@@ -41,7 +41,7 @@ fn intervals_and_tests_agree_with_scipy() {
 }
 
 #[test]
-fn gsm8k_gives_the_published_difference() {
+fn shared_gsm8k_gives_the_published_difference() {
     let (server, project) = (Gsm8kServer::start(), Project::new());
     project.write("gsm8k.toml", Gsm8kServer::taskset());
     for (name, model) in [("a", "175b_finetuning"), ("b", "175b_verification")] {

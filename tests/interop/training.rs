@@ -27,7 +27,7 @@ fn curl(port: u16, path: &str) -> Command {
 }
 
 #[test]
-fn llama_cpps_ids_decode_to_both_turns_with_a_logprob_for_each_sampled_one() {
+fn shared_llama_cpps_ids_decode_to_both_turns_with_a_logprob_for_each_sampled_one() {
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let mut server =
         Running::start(Command::new(shared("tools/local-model/serve")).arg(port.to_string()));
@@ -56,7 +56,9 @@ fn llama_cpps_ids_decode_to_both_turns_with_a_logprob_for_each_sampled_one() {
     for message in messages.as_array().unwrap() {
         let (role, content) = (message[0].as_str().unwrap(), message[1].as_str().unwrap());
         seen += &format!("<|im_start|>{role}\n{content}<|im_end|>\n");
-        written.extend((message[2] == 1).then(|| format!("{content}<|im_end|>")));
+        if message[2] == 1 {
+            written.push(format!("{content}<|im_end|>"));
+        }
     }
     let ends = project.rows("SELECT finish_reason FROM calls ORDER BY seq");
     assert_eq!(ends, json!([["stop"], ["length"]]));

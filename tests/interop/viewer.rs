@@ -13,7 +13,7 @@ const REPLY: &str =
     r"![far](https://example.invalid/a.png) $$\begin{aligned} a &= 1 \end{aligned}$$";
 
 #[test]
-fn a_reader_goes_from_the_runs_to_a_download_and_sees_a_live_run_advance() {
+fn shared_a_reader_goes_from_the_runs_to_a_download_and_sees_a_live_run_advance() {
     let model = MockModel::start(|request| match request.task() {
         task if request.model() == "weak" && task % 2 == 1 => {
             Reply::text(format!("{MARKUP}\n\n{REPLY}\n\nIt is -1."))
