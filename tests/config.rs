@@ -23,7 +23,7 @@ fn project() -> Project {
 }
 
 #[test]
-fn flags_beat_files_and_files_beat_the_taskset() {
+fn flags_override_files_and_files_override_the_taskset() {
     let (model, project) = (MockModel::start(Request::solved), project());
     project.write("a.toml", "num_examples = 1\n[sampling]\ntop_p = 0.2\nseed = 2\nmax_tokens = 2");
     project.write("b.yaml", "sampling:\n  seed: 3\n  max_completion_tokens: 3\n");

@@ -1,4 +1,4 @@
-# Plays one shard of a run in each pod of an indexed Job. A pod that is replaced goes on from its
+# Runs one shard of a run in each pod of an indexed Job. A pod that is replaced resumes from its
 # file. When the Job is complete, run `rollbook merge rollbook.*-of-4.db` on the same volume.
 apiVersion: batch/v1
 kind: Job
@@ -13,7 +13,7 @@ spec:
   podReplacementPolicy: Failed
   podFailurePolicy:
     rules:
-      # Bad usage, config or data, which no retry mends.
+      # Bad usage, config or data, which a retry cannot fix.
       - action: FailJob
         onExitCodes: { containerName: rollbook, operator: In, values: [2] }
   template:

@@ -1,10 +1,10 @@
 #!/bin/bash
-# Plays one shard of a run in each task of a Slurm array. Give it the arguments of `rollbook eval`:
+# Runs one shard of a run in each task of a Slurm array. Give it the arguments of `rollbook eval`:
 #
 #   sbatch --wait slurm.sh gsm8k -m qwen3 --base-url http://gpu-1:8000/v1 --name nightly
 #   rollbook merge rollbook.*-of-4.db
 #
-# A task that is requeued goes on from its file, and buys nothing twice.
+# A task that is requeued resumes from its file, and reuses every stored reply.
 #
 #SBATCH --job-name=rollbook
 #SBATCH --array=0-3
