@@ -21,7 +21,7 @@ impl Agent {
         if !trace.is_ok() && trace.timing.scoring.is_none() {
             return;
         }
-        let caller = ModelCaller::continuing(journal.clone(), trace);
+        let caller = ModelCaller::for_stored(journal.clone(), trace);
         let runtimes = self.verifier.as_ref().map_or(&self.runtimes, |it| &it.runtimes);
         let (workspace, state) = (&runtimes.workspace(task), &State::from(trace.state.clone()));
         let deadline = self.timeouts.start(Stage::Scoring, task);

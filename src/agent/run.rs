@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::lent::Loan;
 use super::timeouts::Stage;
 use super::{Agent, SharedRuntime, artifacts};
-use crate::gateway::{Fate, Journal, ModelCaller, Session, TurnError};
+use crate::gateway::{Journal, ModelCaller, Session, TurnError};
 use crate::harness::Segment;
 use crate::hooks::{Scope, State};
 use crate::runtime::Workspace;
@@ -29,7 +29,6 @@ pub struct AgentRunSpec {
 
 pub struct AgentRun {
     agent: Arc<Agent>,
-    journal: Arc<Journal>,
     task: Arc<Task>,
     /// The task as the harness has it.
     shown: Arc<Task>,
@@ -65,7 +64,6 @@ impl AgentRun {
         let without_prompt = || Arc::new(Task { prompt: None, ..Task::clone(task) });
         Self {
             agent: agent.clone(),
-            journal: journal.clone(),
             task: task.clone(),
             shown: if *masked { without_prompt() } else { task.clone() },
             session,
@@ -99,7 +97,7 @@ impl AgentRun {
         }
         let segment = Segment { task, session, workspace, history, incoming, toolbox, state };
         if let Err(TurnError::Failed(failure)) =
-            session.on_the_clock(agent.harness.run(segment)).await
+            session.within_time_limit(agent.harness.run(segment)).await
         {
             self.fail(failure);
         }
@@ -166,23 +164,22 @@ impl AgentRun {
 
     /// The task's own stages: finalize, scoring and cleanup.
     async fn grade(&self, trace: &mut Trace) {
-        let Self { agent, journal, task, workspace, .. } = self;
-        let goes_on = |trace: &Trace| trace.is_ok() && journal.fate() == Fate::Lands;
-        if goes_on(trace) {
+        let Self { agent, task, workspace, .. } = self;
+        if trace.is_ok() {
             trace.error = self.finalize(trace).await.err();
         }
-        if goes_on(trace) && agent.verifier.is_none() {
+        if trace.is_ok() && agent.verifier.is_none() {
             trace.error = self.score(trace).await.err();
         }
         agent.clean_up(&self.scope(Some(trace))).await;
-        if let Some(verifier) = agent.verifier.as_ref().filter(|_| goes_on(trace)) {
+        if let Some(verifier) = agent.verifier.as_ref().filter(|_| trace.is_ok()) {
             if workspace.boot_time().is_some()
                 && let Ok(runtime) = workspace.runtime().await
             {
                 runtime.stop().await;
             }
             let caller = self.session.caller();
-            trace.error = verifier.score(agent, journal, caller, task, trace).await.err();
+            trace.error = verifier.score(agent, caller, task, trace).await.err();
         }
     }
 

@@ -4,7 +4,7 @@ use super::steps::Steps;
 use super::timeouts::Stage;
 use super::{Agent, artifacts};
 use crate::config::{Invalid, Table};
-use crate::gateway::{Fate, Journal, ModelCaller};
+use crate::gateway::ModelCaller;
 use crate::hooks::{Scope, State};
 use crate::runtime::{Runtimes, Workspace};
 use crate::score::GradingContext;
@@ -46,7 +46,6 @@ impl Verifier {
     pub async fn score(
         &self,
         agent: &Agent,
-        journal: &Journal,
         caller: &ModelCaller,
         task: &Task,
         trace: &mut Trace,
@@ -67,7 +66,7 @@ impl Verifier {
                 .clean_up(&Scope { task, trace: Some(trace), workspace: Some(workspace), state })
                 .await;
             match scored {
-                Err(failure) if tries_left > 0 && journal.fate() == Fate::Lands => {
+                Err(failure) if tries_left > 0 => {
                     tries_left -= 1;
                     trace.scores.clear();
                     trace.retried.push(failure);

@@ -14,7 +14,7 @@ use super::setup::OnResume;
 use super::supervise::{conclude, until_stopped};
 use super::{EngineError, Monitor, RunConfig};
 use crate::agent::Granted;
-use crate::gateway::{Fate, Gateway, Halt, Journal};
+use crate::gateway::{Abort, Gateway, Halt, Journal};
 use crate::store::{Attempt, LastAttempt, PendingTask, Run, RunLock, Slot, StoreError, Writer};
 use crate::types::{Boundary, Episode, Failure, Task};
 
@@ -173,11 +173,10 @@ impl Player {
         let mut journal = self.journal(attempt, is_fresh).await?;
         let mut granted = Granted::default();
         loop {
-            let episode = Arc::new(self.setup.env.play(&task, &journal).await);
-            match journal.fate() {
-                Fate::Suspended => return Ok(None),
-                Fate::Forfeited => {}
-                Fate::Lands => {
+            match self.setup.env.play(&task, &journal).await.map(Arc::new) {
+                Err(Abort::Halted) => return Ok(None),
+                Err(Abort::Diverged) => {}
+                Ok(episode) => {
                     // Its calls are committed, so the next episode need not wait for the disk.
                     drop(permit);
                     let attempt = journal.attempt().clone();

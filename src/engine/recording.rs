@@ -135,10 +135,9 @@ impl Recording {
         script: Script,
         interrupt: impl Future<Output = ()>,
     ) -> Result<ExitStatus, Failure> {
-        let line = self.gateway.line(self.run.model.as_deref()).await?;
+        let line = self.gateway.endpoint(self.run.model.as_deref()).await?;
         let mut child = self.spawn(script, &line)?;
-        let session_for =
-            |request: &InterceptedRequest| self.session(request).map_err(|it| it.to_string());
+        let session_for = |request: &InterceptedRequest| self.session(request);
         let exit = tokio::select! {
             exit = line.observe(&session_for, child.wait()) => exit,
             () = interrupt => None,
@@ -192,7 +191,7 @@ impl Recording {
             let config = Config::new([own].into_iter().chain(self.layers.clone()).collect());
             resolve(&Models::from_config(&config.root())?)
         })?;
-        let seat = self.journal.seat(ROLE, sessions.len() as u32);
+        let seat = self.journal.latest_try(ROLE, sessions.len() as u32);
         let caller = ModelCaller::new(self.journal.clone(), seat);
         let session = Arc::new(Session::new(caller, model, Limits::default(), None, None));
         Ok(sessions.entry(id).or_insert(session).clone())

@@ -9,7 +9,7 @@ use super::marking::ReplayConfig;
 use super::supervise::{conclude, until_stopped};
 use super::{EngineError, Monitor};
 use crate::config::{Invalid, Layer};
-use crate::gateway::{Fate, Gateway, Halt, Journal};
+use crate::gateway::{Gateway, Halt, Journal};
 use crate::store::{
     Progress, Reader, Run, RunLock, Scoring, Settings, Slot, Store, StoreError, StoredEpisode,
     Writer,
@@ -162,12 +162,17 @@ impl Replay {
         setup.template.rerender(task)?;
         let was_ok = stored.episode.is_ok();
         self.monitor.began();
-        setup.env.rescore(&stored.task, &mut stored.episode, &journal, previous_graders).await;
+        let rescoring =
+            setup.env.rescore(&stored.task, &mut stored.episode, &journal, previous_graders);
+        if journal.unless_aborted(rescoring).await.is_err() {
+            self.monitor.ended(None);
+            return Ok(None);
+        }
 
         let failure = stored.episode.failure().filter(|_| was_ok && on_failure == OnFailure::Owe);
-        if journal.fate() != Fate::Lands || failure.is_some() {
+        if failure.is_some() {
             self.monitor.ended(None);
-            return Ok(failure.filter(|_| journal.fate() == Fate::Lands).cloned());
+            return Ok(failure.cloned());
         }
         self.monitor.ended(Some(&stored.episode));
         self.writer().rescore(self.scoring.id, stored).await?;

@@ -4,18 +4,16 @@
 //! timeout cuts, still joins the episode.
 
 use std::collections::BTreeMap;
-use std::future::pending;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use tokio_util::sync::CancellationToken;
 
 use super::{AgentRunBuilder, Troupe, failure};
 use crate::agent::{Agent, AgentRun, SharedRuntime};
-use crate::gateway::{Fate, Journal};
+use crate::gateway::Journal;
 use crate::types::{Failure, Score, Task, Trace, stop};
 
 /// In one episode.
@@ -35,7 +33,6 @@ pub struct Agents {
     asked: Vec<AtomicU32>,
     places: Mutex<BTreeMap<Ticket, Arc<Place>>>,
     permits: Semaphore,
-    over: CancellationToken,
 }
 
 /// A role's position among the env's, and which of that role's rollouts is meant.
@@ -124,7 +121,6 @@ impl Agents {
             asked: troupe.agents.iter().map(|_| AtomicU32::new(0)).collect(),
             places: Mutex::default(),
             permits: Semaphore::new(troupe.max_concurrent as usize),
-            over: CancellationToken::new(),
         }
     }
 
@@ -167,32 +163,16 @@ impl Agents {
         Ok(AgentRunBuilder::new(self, ticket, place))
     }
 
-    /// Runs `work` when `max_concurrent_agents` allows. If the attempt will not land this never
-    /// returns, so that no env can swallow the news and carry on.
+    /// Runs `work` when `max_concurrent_agents` allows.
     pub(super) async fn acting<T>(&self, work: impl Future<Output = T>) -> T {
-        let lands = || self.journal.fate() == Fate::Lands;
-        let permit = self.permits.acquire().await;
-        if lands() {
-            let outcome = work.await;
-            if lands() {
-                return outcome;
-            }
-        }
-        drop(permit);
-        self.over.cancel();
-        pending().await
-    }
-
-    /// Resolves once the attempt will not land and the calls in flight, being paid for, have ended.
-    pub(super) async fn unwound(&self) {
-        self.over.cancelled().await;
-        drop(self.permits.acquire_many(self.troupe.max_concurrent).await);
+        let _permit = self.permits.acquire().await;
+        work.await
     }
 
     /// The traces by role, each role's in the order in which they were asked for. A rollout that is
     /// still open is scored as it stands, or fails with `cut`.
-    pub(super) async fn into_traces(self, cut: Option<&Failure>) -> Vec<Trace> {
-        let places = std::mem::take(&mut *self.places.lock());
+    pub(super) async fn close_all(&self, cut: Option<&Failure>) -> Vec<Trace> {
+        let places = self.places.lock().clone();
         let permits = &self.permits;
         let traces = places.values().map(|place| async move {
             let mut rollout = place.rollout.lock().await;

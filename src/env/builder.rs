@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::agents::{Place, Ticket};
 use super::{Agents, Interaction, failure};
 use crate::agent::{AgentRun, AgentRunSpec, Granted, SharedRuntime};
-use crate::gateway::Fate;
 use crate::types::{Failure, Task, Trace, stop};
 
 /// A rollout that has its role and its number. It joins the episode once it is played.
@@ -85,9 +84,8 @@ impl<'a> AgentRunBuilder<'a> {
 
     /// Waits for the next try, if the role's `retries` grant one.
     pub(super) async fn retry(&mut self, failure: &Failure) -> bool {
-        let failures = Some(failure).filter(|_| self.agents.journal.fate() == Fate::Lands);
         let retries = &self.agents.agent(self.ticket).retries;
-        let Some(wait) = retries.grant(failures, &mut self.granted) else { return false };
+        let Some(wait) = retries.grant([failure], &mut self.granted) else { return false };
         tokio::time::sleep(wait).await;
         self.pass_over(failure);
         true
@@ -116,7 +114,7 @@ impl<'a> AgentRunBuilder<'a> {
 
     fn rollout(&self, brief: &AgentRunSpec) -> AgentRun {
         let (agent, journal) = (self.agents.agent(self.ticket), &self.agents.journal);
-        let mut seat = journal.seat(&agent.role.name, self.ticket.1);
+        let mut seat = journal.latest_try(&agent.role.name, self.ticket.1);
         seat.retry += self.passed;
         AgentRun::new(agent, journal, seat, brief)
     }

@@ -18,7 +18,7 @@ use super::user_sim::UserSim;
 use super::{Agents, Env, failure, is_from_the_journal};
 use crate::agent::{Agent, Retries, RunServices};
 use crate::config::{Invalid, Table};
-use crate::gateway::{Fate, Journal};
+use crate::gateway::{Abort, Journal};
 use crate::score::PreviousGraders;
 use crate::types::{Boundary, Episode, Failure, Score, Task, Trace};
 
@@ -148,20 +148,28 @@ impl ConfiguredEnv {
         if self.troupe.makes_tasks { Ok(()) } else { self.services().scorer.check(task) }
     }
 
-    /// Plays one attempt. Look at the journal's fate before landing what this returns.
-    pub async fn play(&self, task: &Arc<Task>, journal: &Arc<Journal>) -> Episode {
-        let mut episode = self.play_to_a_verdict(task, journal).await;
+    /// Runs one attempt.
+    pub async fn play(&self, task: &Arc<Task>, journal: &Arc<Journal>) -> Result<Episode, Abort> {
+        let mut episode = self.play_to_a_verdict(task, journal).await?;
         self.services().models.secrets().scrub_episode(&mut episode);
-        episode
+        Ok(episode)
     }
 
-    async fn play_to_a_verdict(&self, task: &Arc<Task>, journal: &Arc<Journal>) -> Episode {
+    async fn play_to_a_verdict(
+        &self,
+        task: &Arc<Task>,
+        journal: &Arc<Journal>,
+    ) -> Result<Episode, Abort> {
         let mut afresh = false;
         loop {
-            let mut episode = self.play_once(task, journal, afresh).await;
-            if journal.fate() != Fate::Lands {
-                return episode;
-            }
+            let agents = Agents::new(&self.troupe, task, journal, afresh);
+            let mut episode = match journal.unless_aborted(self.play_once(task, &agents)).await {
+                Ok(episode) => episode,
+                Err(abort) => {
+                    agents.close_all(Some(&failure(abort))).await;
+                    return Err(abort);
+                }
+            };
             let is_old = || episode.resumed && episode.traces.iter().all(is_from_the_journal);
             episode.error = match (self.env.complete(task, &episode).await, episode.failure()) {
                 // The same replies would be turned down for ever.
@@ -175,9 +183,9 @@ impl ConfiguredEnv {
                     Some(Failure::new(Boundary::Abandoned, problem))
                 }
                 (Err(failure), None) => Some(failure),
-                _ => return episode,
+                _ => return Ok(episode),
             };
-            return episode;
+            return Ok(episode);
         }
     }
 
@@ -214,25 +222,22 @@ impl ConfiguredEnv {
         self.services().models.secrets().scrub_episode(episode);
     }
 
-    async fn play_once(&self, task: &Arc<Task>, journal: &Arc<Journal>, afresh: bool) -> Episode {
-        let (start, agents) = (Instant::now(), Agents::new(&self.troupe, task, journal, afresh));
+    async fn play_once(&self, task: &Arc<Task>, agents: &Agents) -> Episode {
+        let (start, journal) = (Instant::now(), &agents.journal);
         let play = async {
-            self.env.setup(task, &agents).await?;
-            self.env.run(task, &agents).await
+            self.env.setup(task, agents).await?;
+            self.env.run(task, agents).await
         };
-        let played = tokio::select! {
-            played = within(self.episode_timeout, "the episode", play) => played,
-            () = agents.unwound() => Err(failure("the attempt will not land")),
-        };
+        let played = within(self.episode_timeout, "the episode", play).await;
         // A replay takes an episode's `TaskError` for a failure of scoring, which it can mend.
         let played = played.map_err(|cause| match cause.kind == Boundary::Task.name() {
             true => Failure { kind: Boundary::Env.name().to_owned(), ..cause },
             false => cause,
         });
-        let mut traces = agents.into_traces(played.as_ref().err()).await;
+        let mut traces = agents.close_all(played.as_ref().err()).await;
         let error = match played {
             Ok(()) if traces.is_empty() => Some(failure("the env ran no agent")),
-            Ok(()) if journal.fate() == Fate::Lands => self.finalize(task, &mut traces).await.err(),
+            Ok(()) => self.finalize(task, &mut traces).await.err(),
             outcome => outcome.err(),
         };
         for trace in traces.iter_mut().filter(|trace| trace.is_ok()) {

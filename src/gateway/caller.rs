@@ -1,20 +1,22 @@
-//! The calls of one trace: each is taken from the journal if it is there, else bought and committed.
+//! The model calls of one trace. Each is taken from the journal if it is there, and otherwise sent
+//! and committed.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::future::OptionFuture;
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, OptionFuture};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::clock::Clock;
-use super::journal::Recorded;
-use super::{Fate, Halt, Journal};
+use super::journal::{Abort, Journal, JournaledReply};
+use super::run::Halt;
 use crate::provider::{ErrorKind, Model, Permit, ProviderError, Request};
-use crate::store::{AgentRunId, CallEntry, JournaledTool, RecentTokens, StoredCallIds};
+use crate::store::{AgentRunId, CallEntry, JournaledTool, RecentTokens, StoreError, StoredCallIds};
 use crate::types::{
     Boundary, Call, Digest, Failure, FinishReason, Message, MessageId, MessageRole, Purpose,
     Tokens, Trace, TraceId, Usage,
@@ -23,10 +25,10 @@ use crate::types::{
 #[derive(Debug)]
 pub struct ModelCaller {
     pub(super) journal: Arc<Journal>,
-    pub(super) seat: AgentRunId,
+    pub(super) agent_run: AgentRunId,
     trace: TraceId,
     calls: Mutex<Vec<Call>>,
-    tips: Mutex<RecentTokens>,
+    recent_tokens: Mutex<RecentTokens>,
 }
 
 pub(super) struct CallRequest<'a> {
@@ -34,16 +36,18 @@ pub(super) struct CallRequest<'a> {
     pub model: &'a Model,
     /// A digest of what is asked.
     pub content: Digest,
+    /// Makes the request's body. It is not called if the journal has the reply.
+    pub encode: &'a (dyn Fn() -> Request + Sync),
     /// The request's new messages, and the stored message that they follow.
     pub parent: Option<MessageId>,
     pub sent: Vec<Arc<Message>>,
-    /// The budget to charge, and to keep waits off.
-    pub clock: Option<&'a Clock>,
-    /// Once this is cancelled, no further exchange starts. One in flight goes on.
-    pub withdrawn: Option<&'a CancellationToken>,
+    /// Is charged with the call's latency, and paused while the call waits to be sent.
+    pub clock: &'a Clock,
+    /// Once this is cancelled, nothing more is sent. A request in flight goes on.
+    pub cancelled: Option<&'a CancellationToken>,
 }
 
-/// A reply that is in the store.
+/// A reply that is committed.
 pub(super) struct StoredReply {
     pub reply: Arc<Message>,
     pub call: Call,
@@ -60,30 +64,20 @@ pub(super) enum CallError {
 }
 
 impl ModelCaller {
-    pub fn new(journal: Arc<Journal>, seat: AgentRunId) -> Self {
-        Self {
-            trace: journal.trace_id(&seat),
-            journal,
-            seat,
-            calls: Mutex::default(),
-            tips: Mutex::default(),
-        }
+    pub fn new(journal: Arc<Journal>, agent_run: AgentRunId) -> Self {
+        let trace = journal.trace_id(&agent_run);
+        Self { journal, agent_run, trace, calls: Mutex::default(), recent_tokens: Mutex::default() }
     }
 
     /// The caller of a stored trace, for the judges of a replay.
-    pub fn continuing(journal: Arc<Journal>, trace: &Trace) -> Self {
-        let seat = AgentRunId { agent: trace.agent.clone(), ordinal: 0, retry: 0 };
-        Self {
-            journal,
-            seat,
-            trace: trace.id.clone(),
-            calls: Mutex::default(),
-            tips: Mutex::default(),
-        }
+    pub fn for_stored(journal: Arc<Journal>, trace: &Trace) -> Self {
+        let agent_run = AgentRunId { agent: trace.agent.clone(), ordinal: 0, retry: 0 };
+        let trace = trace.id.clone();
+        Self { journal, agent_run, trace, calls: Mutex::default(), recent_tokens: Mutex::default() }
     }
 
-    /// Puts one question to a judge, outside any conversation. A recorded reply that `read` cannot
-    /// make sense of has failed before, so the question is put again.
+    /// Puts one question to a judge, outside any conversation. If `read` cannot parse a reply from
+    /// the journal, that reply failed in an earlier attempt, and the question is sent again.
     pub async fn ask<T>(
         &self,
         model: &Model,
@@ -94,15 +88,20 @@ impl ModelCaller {
         let content = Digest::of_fields([self.trace.as_str().as_bytes(), prompt.as_bytes()]);
         let messages = [Arc::new(Message::new(MessageRole::User, prompt))];
         loop {
-            let (purpose, sent, clock) = (Purpose::Judge, messages.to_vec(), Some(clock));
-            let order =
-                CallRequest { purpose, model, content, parent: None, sent, clock, withdrawn: None };
-            let bought = self.obtain(order, || model.request(&messages, &[])).await;
-            let StoredReply { reply, call, reused, .. } = bought.map_err(|error| match error {
-                CallError::ContextOverflow(failure) | CallError::Failed(failure) => failure,
-            })?;
+            let request = CallRequest {
+                purpose: Purpose::Judge,
+                model,
+                content,
+                encode: &|| model.request(&messages, &[]),
+                parent: None,
+                sent: messages.to_vec(),
+                clock,
+                cancelled: None,
+            };
+            let StoredReply { reply, call, reused, .. } =
+                self.call(request).await.map_err(CallError::into_failure)?;
             let was_cut = call.finish_reason == Some(FinishReason::Length);
-            self.keep(call);
+            self.add_to_trace(call);
             match read(&reply.text()) {
                 Ok(verdict) => return Ok(verdict),
                 Err(_) if reused.is_some() => {}
@@ -117,195 +116,202 @@ impl ModelCaller {
         }
     }
 
-    /// A trace with this caller's id, role and calls.
-    pub(super) fn trace(&self) -> Trace {
-        Trace { calls: self.calls(), ..Trace::new(self.trace.clone(), &self.seat.agent) }
-    }
-
     pub fn calls(&self) -> Vec<Call> {
         self.calls.lock().clone()
     }
 
-    /// Lists a call that succeeded; the caller lists failed ones itself.
-    pub(super) fn keep(&self, call: Call) {
+    /// A trace with this caller's id, role and calls.
+    pub(super) fn trace(&self) -> Trace {
+        Trace { calls: self.calls(), ..Trace::new(self.trace.clone(), &self.agent_run.agent) }
+    }
+
+    /// Whoever gets a reply from [`call`](Self::call) adds it. Failed calls are added here.
+    pub(super) fn add_to_trace(&self, call: Call) {
         self.calls.lock().push(call);
     }
 
-    /// `encode` runs only if the call has to be bought.
-    pub(super) async fn obtain(
-        &self,
-        order: CallRequest<'_>,
-        encode: impl FnOnce() -> Request,
-    ) -> Result<StoredReply, CallError> {
-        let key = self.key(&order);
-        if let Some(recorded) = self.journal.reuse(key)
-            && let Some(reply) = recorded.call.reply.clone()
-        {
-            order
-                .clock
-                .zip(recorded.call.latency)
-                .into_iter()
-                .for_each(|(clock, t)| clock.charge(t));
-            let Recorded { call, stored_ids, tools, response, .. } = recorded;
-            return Ok(StoredReply { reply, call, stored_ids, reused: Some(tools), response });
-        }
-        self.buy(&order, key, &encode()).await
-    }
-
-    async fn buy(
-        &self,
-        order: &CallRequest<'_>,
-        key: Digest,
-        request: &Request,
-    ) -> Result<StoredReply, CallError> {
-        let (mut retries, mut backoff) = (0, Duration::ZERO);
-        loop {
-            let permit = self.admit(order, request, backoff).await?;
-            let (mut call, tokens, outcome) = self.exchange(order, request, permit).await;
-            let response = outcome.as_ref().ok().and_then(|(_, response)| response.clone());
-            let stored_ids = self.commit(order, key, &mut call, response, tokens).await?;
-            let error = match outcome {
-                Ok((reply, response)) => {
-                    return Ok(StoredReply { reply, call, stored_ids, reused: None, response });
-                }
-                Err(error) => error,
-            };
-            self.keep(call);
-            match order.model.retry_after(&error, retries) {
-                Some(wait) => (retries, backoff) = (retries + 1, wait),
-                None => return Err(self.give_up(&error)),
+    /// The stored reply to `request`, or else the provider's, after as many retries as the model
+    /// allows. If the run halts, this [aborts](Journal::abort) the attempt and never returns.
+    pub(super) fn call<'a>(
+        &'a self,
+        request: CallRequest<'a>,
+    ) -> BoxFuture<'a, Result<StoredReply, CallError>> {
+        async move {
+            let key = self.key(&request);
+            if let Some(stored) = self.reuse(key, request.clock) {
+                return Ok(stored);
+            }
+            let body = (request.encode)();
+            let (mut retries, mut backoff) = (0, Duration::ZERO);
+            loop {
+                let permit = self.wait_for_permit(&request, &body, backoff).await?;
+                let error = match self.send(&request, key, &body, permit).await {
+                    Ok(Ok(stored)) => return Ok(stored),
+                    Ok(Err(error)) => error,
+                    Err(error) => return self.journal.halt_run(Halt::Store(error)).await,
+                };
+                let Some(wait) = request.model.retry_after(&error, retries) else {
+                    return Err(self.give_up(error).await);
+                };
+                (retries, backoff) = (retries + 1, wait);
             }
         }
+        .boxed()
     }
 
-    /// Waits out the backoff and the rate limits, unless the run halts first.
-    async fn admit(
+    fn reuse(&self, key: Digest, clock: &Clock) -> Option<StoredReply> {
+        let JournaledReply { call, stored_ids, tools, response, .. } = self.journal.reuse(key)?;
+        let reply = call.reply.clone()?;
+        if let Some(latency) = call.latency {
+            clock.charge(latency);
+        }
+        tracing::trace!(model = call.model, "reusing a stored reply");
+        Some(StoredReply { reply, call, stored_ids, reused: Some(tools), response })
+    }
+
+    /// Waits out the backoff and the rate limits.
+    async fn wait_for_permit(
         &self,
-        order: &CallRequest<'_>,
-        request: &Request,
+        request: &CallRequest<'_>,
+        body: &Request,
         backoff: Duration,
     ) -> Result<Permit, CallError> {
-        let _waiting = order.clock.map(Clock::paused);
-        let gateway = &self.journal.gateway;
-        let admission = async {
+        let _paused = request.clock.paused();
+        let (journal, gateway) = (&self.journal, &self.journal.gateway);
+        let permit = async {
             if !backoff.is_zero() {
                 tokio::time::sleep(backoff).await;
             }
-            order.model.admit(request).await
+            request.model.admit(body).await
         };
-        let withdrawn = OptionFuture::from(order.withdrawn.map(CancellationToken::cancelled));
-        let permit = tokio::select! {
+        let cancelled = OptionFuture::from(request.cancelled.map(CancellationToken::cancelled));
+        tokio::select! {
             biased;
-            Some(()) = withdrawn => {
-                return Err(CallError::Failed(Failure::new(Boundary::Harness, "the program has ended")));
+            Some(()) = cancelled => {
+                let failure = Failure::new(Boundary::Harness, "the program has ended");
+                return Err(CallError::Failed(failure));
             }
-            permit = admission => Some(permit),
-            () = gateway.halted() => None,
-        };
-        let is_wanted = || self.journal.fate() == Fate::Lands && gateway.is_open();
-        permit.filter(|_| is_wanted()).ok_or_else(|| CallError::Failed(self.journal.suspend(None)))
+            permit = permit => {
+                if !journal.is_aborted() && gateway.admits_calls() {
+                    return Ok(permit);
+                }
+            }
+            () = gateway.halted() => {}
+        }
+        journal.abort(Abort::Halted).await
     }
 
-    async fn exchange(
+    /// Sends the request once, and commits the call whether or not it succeeded.
+    async fn send(
         &self,
-        order: &CallRequest<'_>,
-        request: &Request,
+        request: &CallRequest<'_>,
+        key: Digest,
+        body: &Request,
         permit: Permit,
-    ) -> (Call, Option<Tokens>, Result<(Arc<Message>, Option<Bytes>), ProviderError>) {
-        let flight = Flight::begin(self, order);
-        let mut sent = order.model.send(request, permit).await;
-        let tokens = sent.as_mut().ok().and_then(|reply| reply.tokens.take());
-        let (usage, finish_reason, outcome) = match sent {
-            Ok(reply) => {
-                (reply.usage, reply.finish_reason, Ok((Arc::new(reply.message), reply.response)))
+    ) -> Result<Result<StoredReply, ProviderError>, StoreError> {
+        let _in_flight = self.journal.in_flight();
+        let open = OpenCall::begin(self, request);
+        let outcome = request.model.send(body, permit).await;
+        let mut call = open.end();
+        match outcome {
+            Ok(answer) => {
+                let (reply, response) = (Arc::new(answer.message), answer.response);
+                call.usage = answer.usage;
+                call.finish_reason = answer.finish_reason;
+                call.reply = Some(reply.clone());
+                let stored_ids =
+                    self.commit(request, key, &mut call, response.clone(), answer.tokens).await?;
+                Ok(Ok(StoredReply { reply, call, stored_ids, reused: None, response }))
             }
-            Err(error) => (error.usage, None, Err(error)),
-        };
-        let call = Call {
-            usage,
-            finish_reason,
-            reply: outcome.as_ref().ok().map(|(reply, _)| reply.clone()),
-            error: outcome.as_ref().err().map(ProviderError::failure),
-            ..flight.end()
-        };
-        (call, tokens, outcome)
+            Err(error) => {
+                call.usage = error.usage;
+                call.error = Some(error.failure());
+                self.commit(request, key, &mut call, None, None).await?;
+                self.add_to_trace(call);
+                Ok(Err(error))
+            }
+        }
     }
 
     async fn commit(
         &self,
-        order: &CallRequest<'_>,
+        request: &CallRequest<'_>,
         key: Digest,
         call: &mut Call,
         response: Option<Bytes>,
         tokens: Option<Tokens>,
-    ) -> Result<StoredCallIds, CallError> {
+    ) -> Result<StoredCallIds, StoreError> {
         let journal = &self.journal;
         journal.charge(call);
         let entry = CallEntry {
             attempt: journal.attempt.clone(),
-            agent_run: self.seat.clone(),
+            agent_run: self.agent_run.clone(),
             trace: self.trace.clone(),
-            scoring: self.scoring(order),
+            scoring: self.scoring(request),
             request: Some(key),
-            parent: order.parent,
-            sent: order.sent.clone(),
+            parent: request.parent,
+            sent: request.sent.clone(),
             call: call.clone(),
             response,
-            tokens: tokens.as_ref().map(|tokens| self.tips.lock().pack(tokens)),
+            tokens: tokens.as_ref().map(|tokens| self.recent_tokens.lock().pack(tokens)),
         };
-        let stored_ids = journal.gateway.writer().record_call(entry).await;
-        let stored_ids = stored_ids
-            .map_err(|error| CallError::Failed(journal.suspend(Some(Halt::Store(error)))))?;
+        let stored_ids = journal.gateway.writer().record_call(entry).await?;
         call.id = Some(stored_ids.call);
         if let Some(tokens) = &tokens {
-            self.tips.lock().add(call.seq, tokens);
+            self.recent_tokens.lock().add(call.seq, tokens);
         }
         Ok(stored_ids)
     }
 
-    fn give_up(&self, error: &ProviderError) -> CallError {
+    async fn give_up(&self, error: ProviderError) -> CallError {
         match error.kind {
             ErrorKind::ContextOverflow => CallError::ContextOverflow(error.failure()),
             ErrorKind::Transient | ErrorKind::Rejected => CallError::Failed(error.failure()),
-            ErrorKind::Fatal => {
-                CallError::Failed(self.journal.suspend(Some(Halt::Provider(error.to_string()))))
-            }
+            ErrorKind::Fatal => self.journal.halt_run(Halt::Provider(error.to_string())).await,
         }
     }
 
-    fn scoring(&self, order: &CallRequest<'_>) -> Option<u32> {
-        (order.purpose == Purpose::Judge).then_some(self.journal.scoring)
+    fn scoring(&self, request: &CallRequest<'_>) -> Option<u32> {
+        (request.purpose == Purpose::Judge).then_some(self.journal.scoring)
     }
 
-    /// The seat is part of the key, so that sibling rollouts never share a reply.
-    fn key(&self, order: &CallRequest<'_>) -> Digest {
-        let numbers = [self.seat.ordinal, self.seat.retry, self.scoring(order).unwrap_or(0)];
-        let names = [&*self.seat.agent, order.purpose.as_str(), order.model.name()];
-        let numbers = numbers.map(u32::to_le_bytes);
-        let fields = names.into_iter().map(str::as_bytes);
-        Digest::of_fields(fields.chain([numbers.as_flattened(), &order.content.0[..]]))
+    /// What a resume finds the call by, so it must never change. It names the agent run, so that
+    /// two runs of one role never share a reply.
+    fn key(&self, request: &CallRequest<'_>) -> Digest {
+        let AgentRunId { agent, ordinal, retry } = &self.agent_run;
+        let numbers = [*ordinal, *retry, self.scoring(request).unwrap_or(0)].map(u32::to_le_bytes);
+        Digest::of_fields([
+            agent.as_bytes(),
+            request.purpose.as_str().as_bytes(),
+            request.model.name().as_bytes(),
+            numbers.as_flattened(),
+            &request.content.0[..],
+        ])
     }
 }
 
-/// An exchange that has begun. If a timeout drops it, the caller lists it as a failed call, which
-/// is stored when its trace lands: the provider may charge for it all the same.
-struct Flight<'a> {
+impl CallError {
+    pub fn into_failure(self) -> Failure {
+        match self {
+            Self::ContextOverflow(failure) | Self::Failed(failure) => failure,
+        }
+    }
+}
+
+/// A request that has been sent. If a timeout drops it, it joins the trace as a failed call, since
+/// the provider may charge for it all the same.
+struct OpenCall<'a> {
     caller: &'a ModelCaller,
-    order: &'a CallRequest<'a>,
+    request: &'a CallRequest<'a>,
     started_at: Timestamp,
     start: Instant,
     has_ended: bool,
 }
 
-impl<'a> Flight<'a> {
-    fn begin(caller: &'a ModelCaller, order: &'a CallRequest<'a>) -> Self {
-        Self {
-            caller,
-            order,
-            started_at: Timestamp::now(),
-            start: Instant::now(),
-            has_ended: false,
-        }
+impl<'a> OpenCall<'a> {
+    fn begin(caller: &'a ModelCaller, request: &'a CallRequest<'a>) -> Self {
+        let (started_at, start) = (Timestamp::now(), Instant::now());
+        Self { caller, request, started_at, start, has_ended: false }
     }
 
     fn end(mut self) -> Call {
@@ -317,8 +323,8 @@ impl<'a> Flight<'a> {
         Call {
             id: None,
             seq: self.caller.journal.next_seq(&self.caller.trace),
-            purpose: self.order.purpose,
-            model: self.order.model.name().to_owned(),
+            purpose: self.request.purpose,
+            model: self.request.model.name().to_owned(),
             started_at: self.started_at,
             latency: Some(self.start.elapsed()),
             usage: Usage::default(),
@@ -330,12 +336,12 @@ impl<'a> Flight<'a> {
     }
 }
 
-impl Drop for Flight<'_> {
+impl Drop for OpenCall<'_> {
     fn drop(&mut self) {
         if !self.has_ended {
             let error =
                 Failure::new(Boundary::Timeout, "the call was given up before its reply came");
-            self.caller.keep(Call { error: Some(error), ..self.call() });
+            self.caller.add_to_trace(Call { error: Some(error), ..self.call() });
         }
     }
 }

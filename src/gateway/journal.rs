@@ -1,14 +1,19 @@
-//! What one attempt at an episode has bought already, and how the attempt stands.
+//! One attempt at an episode: the replies that are stored for it, and whether it was aborted.
+//!
+//! An abort is not a [`Failure`](crate::types::Failure), which a grader or an env could catch and
+//! turn into a score. The call that meets it never returns, and [`Journal::unless_aborted`] drops
+//! the whole attempt and returns the [`Abort`].
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
-use super::{Gateway, Halt, halted};
+use super::run::{Gateway, Halt};
 use crate::store::{AgentRunId, Attempt, Images, JournaledTool, Reader, StoreError, StoredCallIds};
-use crate::types::{Call, Digest, Episode, Failure, Purpose, TraceId, Usage};
+use crate::types::{Call, Digest, Episode, Purpose, TraceId, Usage};
 
 #[derive(Debug)]
 pub struct Journal {
@@ -17,25 +22,29 @@ pub struct Journal {
     /// The number of the scoring that judges' calls serve.
     pub(super) scoring: u32,
     state: Mutex<State>,
+    /// Notified when the attempt is aborted and nothing is in flight.
+    drained: Notify,
 }
 
 #[derive(Debug, Default)]
 struct State {
-    /// The replies not yet reused, by request, in the order in which they were bought.
-    replies: HashMap<Digest, VecDeque<Recorded>>,
-    /// The latest try of each rollout.
+    /// The replies not yet reused, by request, in the order in which they were stored.
+    replies: HashMap<Digest, VecDeque<JournaledReply>>,
+    /// The latest try of each agent run.
     tries: HashMap<(String, u32), (u32, TraceId)>,
     calls_by_trace: HashMap<TraceId, u32>,
-    /// Of the calls that this attempt bought, and those that it reused from earlier ones.
+    /// Of the calls that this attempt sent, and those that it reused from earlier ones.
     usage: Usage,
     resumed: bool,
     diverged: u32,
-    fate: Fate,
+    abort: Option<Abort>,
+    /// Model calls and tool calls whose results are not stored yet.
+    in_flight: u32,
 }
 
 /// A reply from the journal.
 #[derive(Debug)]
-pub(super) struct Recorded {
+pub(super) struct JournaledReply {
     attempt: u32,
     pub call: Call,
     pub stored_ids: StoredCallIds,
@@ -43,21 +52,25 @@ pub(super) struct Recorded {
     pub response: Option<Bytes>,
 }
 
-/// What is to become of an attempt once its env returns.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Fate {
-    #[default]
-    Lands,
-    /// The run halted under it. It stays unfinished, for `resume` to continue.
-    Suspended,
-    /// Playing it again did not rebuild the workspace that the model saw. It starts afresh.
-    Forfeited,
+/// Why an attempt ends with no episode to commit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum Abort {
+    /// The run has [halted](Halt). The attempt stays unfinished, for `resume` to continue.
+    #[error("the run has stopped")]
+    Halted,
+    /// Running its commands again did not rebuild the workspace that the model saw, so the slot
+    /// needs a new attempt.
+    #[error("the workspace could not be rebuilt")]
+    Diverged,
 }
 
+/// Holds an abort back until it is dropped, so that a result which is paid for gets stored.
+pub(super) struct InFlight<'a>(&'a Journal);
+
 impl Journal {
-    /// The journal of an attempt that has bought nothing.
+    /// The journal of an attempt that has no stored calls.
     pub fn fresh(gateway: Gateway, attempt: Arc<Attempt>, scoring: u32) -> Self {
-        Self { gateway, attempt, scoring, state: Mutex::default() }
+        Self { gateway, attempt, scoring, state: Mutex::default(), drained: Notify::new() }
     }
 
     pub async fn load(
@@ -68,11 +81,11 @@ impl Journal {
         let wanted = attempt.clone();
         let state =
             gateway.writer().store().read(move |reader| State::read(reader, &wanted)).await?;
-        Ok(Self { gateway, attempt, scoring, state: Mutex::new(state) })
+        Ok(Self { gateway, attempt, scoring, state: Mutex::new(state), drained: Notify::new() })
     }
 
-    /// The try at which a rollout goes on. The earlier ones failed, and are not played again.
-    pub fn seat(&self, agent: &str, ordinal: u32) -> AgentRunId {
+    /// The try at which an agent run continues. Its earlier tries failed, and are not repeated.
+    pub fn latest_try(&self, agent: &str, ordinal: u32) -> AgentRunId {
         let agent = agent.to_owned();
         let latest =
             self.state.lock().tries.get(&(agent.clone(), ordinal)).map(|(retry, _)| *retry);
@@ -80,9 +93,9 @@ impl Journal {
     }
 
     /// A continued trace keeps its id, so that the calls it reuses still name it.
-    pub(super) fn trace_id(&self, seat: &AgentRunId) -> TraceId {
-        match self.state.lock().tries.get(&(seat.agent.clone(), seat.ordinal)) {
-            Some((retry, trace)) if *retry == seat.retry => trace.clone(),
+    pub(super) fn trace_id(&self, run: &AgentRunId) -> TraceId {
+        match self.state.lock().tries.get(&(run.agent.clone(), run.ordinal)) {
+            Some((retry, trace)) if *retry == run.retry => trace.clone(),
             _ => TraceId::mint(),
         }
     }
@@ -95,7 +108,7 @@ impl Journal {
     }
 
     /// The next reply to this request that has not been reused yet.
-    pub(super) fn reuse(&self, request: Digest) -> Option<Recorded> {
+    pub(super) fn reuse(&self, request: Digest) -> Option<JournaledReply> {
         let mut state = self.state.lock();
         let recorded = state.replies.get_mut(&request)?.pop_front()?;
         state.resumed = true;
@@ -107,30 +120,58 @@ impl Journal {
 
     pub(super) fn charge(&self, call: &Call) {
         self.state.lock().usage += call.usage;
-        self.gateway.charge(&call.model, call.usage, call.error.is_none());
-    }
-
-    /// Leaves the attempt unfinished, and returns the failure with which its layers unwind.
-    pub(super) fn suspend(&self, halt: Option<Halt>) -> Failure {
-        halt.into_iter().for_each(|halt| self.gateway.halt(halt));
-        self.seal(Fate::Suspended);
-        halted()
-    }
-
-    /// The first fate is kept.
-    pub(super) fn seal(&self, fate: Fate) {
-        let mut state = self.state.lock();
-        if state.fate == Fate::Lands {
-            state.fate = fate;
-        }
+        self.gateway.charge(call);
     }
 
     pub(super) fn note_divergence(&self) {
         self.state.lock().diverged += 1;
     }
 
-    pub fn fate(&self) -> Fate {
-        self.state.lock().fate
+    /// Runs `work`, and drops it if the attempt is aborted.
+    pub async fn unless_aborted<T>(&self, work: impl Future<Output = T>) -> Result<T, Abort> {
+        let outcome = tokio::select! {
+            biased;
+            outcome = work => outcome,
+            abort = self.aborted() => return Err(abort),
+        };
+        // A timeout inside `work` may have dropped the call that met the abort.
+        match self.state.lock().abort {
+            Some(abort) => Err(abort),
+            None => Ok(outcome),
+        }
+    }
+
+    /// Resolves once the attempt is aborted and has nothing in flight.
+    pub(super) async fn aborted(&self) -> Abort {
+        loop {
+            let drained = self.drained.notified();
+            if let State { abort: Some(abort), in_flight: 0, .. } = *self.state.lock() {
+                return abort;
+            }
+            drained.await;
+        }
+    }
+
+    pub(super) fn is_aborted(&self) -> bool {
+        self.state.lock().abort.is_some()
+    }
+
+    /// Never returns, so the caller must hold no [`InFlight`]. The first reason is kept.
+    pub(super) async fn abort<Never>(&self, reason: Abort) -> Never {
+        self.state.lock().abort.get_or_insert(reason);
+        self.drained.notify_waiters();
+        std::future::pending().await
+    }
+
+    /// Halts the whole run, and [aborts](Self::abort) this attempt.
+    pub(super) async fn halt_run<Never>(&self, reason: Halt) -> Never {
+        self.gateway.halt(reason);
+        self.abort(Abort::Halted).await
+    }
+
+    pub(super) fn in_flight(&self) -> InFlight<'_> {
+        self.state.lock().in_flight += 1;
+        InFlight(self)
     }
 
     pub fn attempt(&self) -> &Arc<Attempt> {
@@ -146,6 +187,16 @@ impl Journal {
     }
 }
 
+impl Drop for InFlight<'_> {
+    fn drop(&mut self) {
+        let mut state = self.0.state.lock();
+        state.in_flight -= 1;
+        if state.abort.is_some() {
+            self.0.drained.notify_waiters();
+        }
+    }
+}
+
 impl State {
     fn read(reader: &Reader, attempt: &Attempt) -> Result<Self, StoreError> {
         let mut state = Self::default();
@@ -156,19 +207,20 @@ impl State {
             }
             let calls = state.calls_by_trace.entry(entry.trace.clone()).or_default();
             *calls = (*calls).max(call.seq + 1);
-            // A replay's judges know only the trace that they serve, and so does a call given up.
+            // Judges' calls and cancelled calls do not say which try they belong to.
             if call.purpose == Purpose::Agent && entry.request.is_some() {
                 let AgentRunId { agent, ordinal, retry } = entry.agent_run;
                 state.tries.insert((agent, ordinal), (retry, entry.trace));
             }
 
-            let Some((request, reply)) = entry.request.zip(stored_ids.reply) else { continue };
+            let (Some(request), Some(reply)) = (entry.request, stored_ids.reply) else { continue };
             let reply = call.reply.insert(reader.message(reply, Images::Inline)?);
             let has_tools = !reply.tool_calls.is_empty();
             let tools =
                 if has_tools { reader.journaled_tools(stored_ids.call)? } else { Vec::new() };
             let response = reader.journaled_response(stored_ids.call)?;
-            let recorded = Recorded { attempt: entry.attempt, call, stored_ids, tools, response };
+            let recorded =
+                JournaledReply { attempt: entry.attempt, call, stored_ids, tools, response };
             state.replies.entry(request).or_default().push_back(recorded);
         }
         Ok(state)

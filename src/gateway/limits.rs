@@ -1,4 +1,4 @@
-//! Caps on a run and on one rollout. Both are tested before a call, so the call that crosses one
+//! Caps on a run and on one agent run. Both are tested before a call, so the call that crosses one
 //! completes.
 
 use std::num::NonZeroU64;
@@ -25,22 +25,20 @@ impl Budget {
 
     pub fn exceeded_by(&self, spent: Usage) -> Option<String> {
         let (cost, tokens) = (spent.cost.unwrap_or(0.0), spent.total_tokens());
-        let by_cost = self.max_cost.filter(|&cap| cost >= cap).map(|cap| {
-            format!(
+        match (self.max_cost, self.max_tokens) {
+            (Some(cap), _) if cost >= cap => Some(format!(
                 "the run has spent ${cost:.4} and `max_cost` is ${cap}; raise it with --max-cost"
-            )
-        });
-        by_cost.or_else(|| {
-            let cap = self.max_tokens.filter(|&cap| tokens >= cap)?;
-            Some(format!(
+            )),
+            (_, Some(cap)) if tokens >= cap => Some(format!(
                 "the run has used {tokens} tokens and `max_run_tokens` is {cap}; raise it with \
                  --max-run-tokens"
-            ))
-        })
+            )),
+            _ => None,
+        }
     }
 
-    /// A cap that cannot see what a reply cost would let the run spend without limit.
-    pub(super) fn blind_to(&self, model: &str, usage: Usage) -> Option<String> {
+    /// Why a cap cannot count this reply, if it cannot. Ignoring that would let the run spend without limit.
+    pub(super) fn cannot_count(&self, model: &str, usage: Usage) -> Option<String> {
         if self.max_cost.is_some() && usage.cost.is_none() {
             return Some(format!(
                 "`max_cost` cannot be enforced, because the cost of `{model}` is unknown; give \
@@ -56,7 +54,7 @@ impl Budget {
     }
 }
 
-/// What one rollout may use. Reaching a limit is a scored stop, not a failure.
+/// What one agent run may use. Reaching a limit is a scored stop, not a failure.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Limits {
     max_turns: Option<NonZeroU64>,
@@ -65,7 +63,7 @@ pub struct Limits {
     max_total_tokens: Option<NonZeroU64>,
 }
 
-/// What a rollout has used. Each input token counts once, however often it is sent again.
+/// What an agent run has used. Each input token counts once, however often it is sent again.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Used {
     /// Those in flight too, so that parallel calls cannot overshoot.

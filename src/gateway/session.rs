@@ -11,11 +11,10 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::caller::{CallError, CallRequest, StoredReply};
+use super::caller::{CallError, CallRequest, ModelCaller, StoredReply};
 use super::clock::Clock;
 use super::graph::{Graph, Tip};
-use super::limits::Used;
-use super::{Limits, ModelCaller};
+use super::limits::{Limits, Used};
 use crate::provider::{InterceptedRequest, Model};
 use crate::store::JournaledTool;
 use crate::types::{
@@ -25,7 +24,7 @@ use crate::types::{
 /// Why there is no next turn.
 #[derive(Debug, Clone)]
 pub enum TurnError {
-    /// A limit or a stop predicate has ended the rollout, which will be scored as it stands.
+    /// A limit or a stop predicate has ended the agent run, which will be scored as it stands.
     Stopped,
     Failed(Failure),
 }
@@ -36,7 +35,7 @@ impl From<Failure> for TurnError {
     }
 }
 
-/// A task's own reasons to end a rollout, asked before each turn.
+/// A task's own reasons to end an agent run, asked before each turn.
 #[async_trait]
 pub trait StopCheck: Send + Sync {
     /// The name of the first condition that holds.
@@ -64,7 +63,7 @@ pub(super) struct State {
     responses: HashMap<String, usize>,
     metrics: BTreeMap<String, f64>,
     stop: Option<String>,
-    /// The newest recorded tool result whose effect on the rollout's state has been restored.
+    /// The newest recorded tool result whose effect on the agent run's state has been restored.
     pub restored: Option<MessageId>,
 }
 
@@ -107,16 +106,15 @@ impl Session {
     pub(super) async fn relay(
         &self,
         request: &InterceptedRequest,
-        withdrawn: &CancellationToken,
+        cancelled: &CancellationToken,
     ) -> Result<Result<Bytes, CallError>, TurnError> {
         let messages = self.whole_conversation(request);
-        let turn = self.take_turn(&messages, &request.tools, Some((request, withdrawn))).await?;
+        let turn = self.take_turn(&messages, &request.tools, Some((request, cancelled))).await?;
         Ok(turn.map(|Turn { response, node, .. }| {
             let response = response.unwrap_or_default();
-            self.state
-                .lock()
-                .responses
-                .extend(request.reply_format().response_id(&response).zip(Some(node)));
+            if let Some(id) = request.reply_format().response_id(&response) {
+                self.state.lock().responses.insert(id, node);
+            }
             response
         }))
     }
@@ -133,25 +131,31 @@ impl Session {
         {
             return Err(self.stop(&condition));
         }
-        let names = tools.iter().map(|tool| tool.name.as_bytes());
-        let (request, withdrawn) = program.unzip();
-        let settings = request.map_or_else(|| Digest::of_fields(names), |it| it.settings);
-        let order = CallRequest {
+        let (intercepted, cancelled) = program.unzip();
+        let settings = match intercepted {
+            Some(request) => request.settings,
+            None => Digest::of_fields(tools.iter().map(|tool| tool.name.as_bytes())),
+        };
+        let request = CallRequest {
             purpose: Purpose::Agent,
             model: &self.model,
             content: tip.chain.then(settings),
+            encode: &|| match intercepted {
+                Some(request) => self.model.forward(request),
+                None => self.model.request(messages, tools),
+            },
             parent: tip.stored,
             sent,
-            clock: Some(&self.clock),
-            withdrawn,
+            clock: &self.clock,
+            cancelled,
         };
-        let encode = || match request {
-            Some(request) => self.model.forward(request),
-            None => self.model.request(messages, tools),
-        };
-        let bought = self.caller.obtain(order, encode).await;
-        let bought = bought.inspect_err(|_| self.state.lock().used.turns -= 1);
-        Ok(bought.map(|bought| self.close_turn(&tip, messages, bought)))
+        match self.caller.call(request).await {
+            Ok(stored) => Ok(Ok(self.close_turn(&tip, messages, stored))),
+            Err(error) => {
+                self.state.lock().used.turns -= 1;
+                Ok(Err(error))
+            }
+        }
     }
 
     /// Adds a metric to the trace, or replaces the one of that name.
@@ -163,9 +167,9 @@ impl Session {
         &self.model
     }
 
-    /// Tells this rollout from the others of its episode, and is the same on a resume.
+    /// Tells this agent run from the others of its episode, and is the same on a resume.
     pub(crate) fn name(&self) -> String {
-        format!("{}-{}", self.caller.seat.agent, self.caller.seat.ordinal)
+        format!("{}-{}", self.caller.agent_run.agent, self.caller.agent_run.ordinal)
     }
 
     pub(crate) fn last_reply(&self) -> Option<Arc<Message>> {
@@ -177,8 +181,8 @@ impl Session {
         self.state.lock().stop.clone()
     }
 
-    /// Runs `work` on the agent's time budget, and stops the rollout if that runs out.
-    pub(crate) async fn on_the_clock(
+    /// Runs `work` on the agent's time budget, and stops the agent if that runs out.
+    pub(crate) async fn within_time_limit(
         &self,
         work: impl Future<Output = Result<(), TurnError>>,
     ) -> Result<(), TurnError> {
@@ -260,8 +264,8 @@ impl Session {
         Ok((tip, sent))
     }
 
-    fn close_turn(&self, tip: &Tip, request: &[Arc<Message>], bought: StoredReply) -> Turn {
-        let StoredReply { reply, mut call, stored_ids, reused, response } = bought;
+    fn close_turn(&self, tip: &Tip, request: &[Arc<Message>], stored: StoredReply) -> Turn {
+        let StoredReply { reply, mut call, stored_ids, reused, response } = stored;
         let mut state = self.state.lock();
         state.graph.mark_stored(&tip.unstored, &stored_ids.sent);
         let node = state.graph.add_reply(tip, reply.clone(), stored_ids.reply);
@@ -278,17 +282,17 @@ impl Session {
         state.context.insert(node, context_tokens);
 
         call.node = Some(node);
-        self.caller.keep(call);
+        self.caller.add_to_trace(call);
         let recorded = reused.unwrap_or_default();
         Turn { reply, context_tokens, call: stored_ids.call, recorded, node, response }
     }
 
-    /// What a failed call means for a rollout that ends on it.
+    /// What a failed call means for an agent run that ends on it.
     pub(super) fn give_up(&self, error: CallError) -> TurnError {
-        let has_spoken = !self.state.lock().context.is_empty();
+        let has_replied = !self.state.lock().context.is_empty();
         match error {
-            CallError::ContextOverflow(_) if has_spoken => self.stop(stop::CONTEXT_LENGTH),
-            CallError::ContextOverflow(failure) | CallError::Failed(failure) => failure.into(),
+            CallError::ContextOverflow(_) if has_replied => self.stop(stop::CONTEXT_LENGTH),
+            error => error.into_failure().into(),
         }
     }
 }

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use serde_json::Value;
 
@@ -87,7 +88,7 @@ impl Chat {
         let mut answers = Vec::new();
         for group in calls.chunk_by(|a, b| a.2 == ToolOnResume::Skip && b.2 == ToolOnResume::Skip) {
             let running = group.iter().map(|&(call, position, on_resume)| {
-                let tool = self.call(segment, call, tools);
+                let tool = self.call(segment, call, tools).boxed();
                 segment.session.answer(turn, position, on_resume, segment.state, tool)
             });
             for answer in join_all(running).await {

@@ -81,9 +81,9 @@ impl<'a> Exchange<'a> {
         let role = params["role"].as_str().unwrap_or_default();
         let ticket = self.agents.reserve(role)?;
         let (journal, model) = (&self.agents.journal, self.agents.agent(ticket).model());
-        let caller = ModelCaller::new(journal.clone(), journal.seat(role, ticket.1));
+        let caller = ModelCaller::new(journal.clone(), journal.latest_try(role, ticket.1));
         let session = Session::new(caller, model.clone(), self.env.roles[ticket.0].1, None, None);
-        let line = session.line().await?;
+        let line = session.endpoint().await?;
         let (refusal, judge_failure) = Default::default();
         let guest = Arc::new(Guest { ticket, session, refusal, judge_failure });
 

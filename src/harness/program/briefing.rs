@@ -43,12 +43,12 @@ impl Briefing {
     pub async fn new(
         runtime: &dyn Runtime,
         session: &Session,
-        line: &ProxyEndpoint,
+        endpoint: &ProxyEndpoint,
         conversation: &[Arc<Message>],
         tools: &Mcp<'_>,
     ) -> Result<Self, Failure> {
         let (origin, secret) =
-            (runtime.expose_host_port(line.port()).await?, line.secret().to_owned());
+            (runtime.expose_host_port(endpoint.port()).await?, endpoint.secret().to_owned());
         let headers = json!({"Authorization": format!("Bearer {secret}")});
         let server = json!({"type": "http", "url": format!("{origin}/mcp"), "headers": headers});
         Ok(Self {
@@ -56,7 +56,7 @@ impl Briefing {
             model: session.model().name().to_owned(),
             mcp: tools.tools().next().map(|_| server),
             conversation: conversation.to_vec(),
-            addresses: line.variables(&origin),
+            addresses: endpoint.variables(&origin),
             origin,
             secret,
         })

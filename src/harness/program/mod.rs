@@ -66,11 +66,11 @@ impl Harness for Program {
         let system = system.map(|text| Message::new(MessageRole::System, text));
         history.extend(system.into_iter().chain(incoming).map(Arc::new));
 
-        let (line, tools) =
-            (session.line().await?, Mcp { toolbox, disabled: &self.disabled_tools });
-        let briefing = Briefing::new(runtime, session, &line, history, &tools).await?;
+        let (endpoint, tools) =
+            (session.endpoint().await?, Mcp { toolbox, disabled: &self.disabled_tools });
+        let briefing = Briefing::new(runtime, session, &endpoint, history, &tools).await?;
         let command = self.prepare(runtime, &briefing).await?;
-        let outcome = line.serve(session, Some(&tools), runtime.run(command)).await;
+        let outcome = endpoint.serve(session, Some(&tools), runtime.run(command)).await;
         history.extend(session.last_reply());
 
         let reported = report_metrics(runtime, session, &briefing.metrics_file()).await;

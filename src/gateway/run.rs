@@ -1,0 +1,100 @@
+//! What all the calls of a run share: the store, the budget, and whether calls may still be sent.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+use tokio_util::sync::CancellationToken;
+
+use super::intercept::ProxyServer;
+use super::limits::Budget;
+use crate::store::{StoreError, Writer};
+use crate::types::{Call, Usage};
+
+/// Why a run stopped sending calls. Its unfinished episodes stay in the journal, for `resume`.
+#[derive(Debug, thiserror::Error)]
+pub enum Halt {
+    /// No call can succeed: a bad key, an unknown model, an unreachable endpoint or a spent quota.
+    #[error("{0}")]
+    Provider(String),
+    #[error("{0}")]
+    Budget(String),
+    #[error(transparent)]
+    Store(StoreError),
+}
+
+#[derive(Debug, Clone)]
+pub struct Gateway(Arc<GatewayState>);
+
+#[derive(Debug)]
+struct GatewayState {
+    writer: Writer,
+    budget: Budget,
+    spent: Mutex<Usage>,
+    halt: Mutex<Option<Halt>>,
+    halted: CancellationToken,
+    server: OnceCell<ProxyServer>,
+}
+
+impl Gateway {
+    /// `spent` is what the run has used so far, which counts against the budget.
+    pub fn new(writer: Writer, budget: Budget, spent: Usage) -> Self {
+        let (halt, halted) = (Mutex::default(), CancellationToken::new());
+        let (spent, server) = (Mutex::new(spent), OnceCell::new());
+        Self(Arc::new(GatewayState { writer, budget, spent, halt, halted, server }))
+    }
+
+    pub fn writer(&self) -> &Writer {
+        &self.0.writer
+    }
+
+    pub fn spent(&self) -> Usage {
+        *self.0.spent.lock()
+    }
+
+    /// Refuses every later call. Calls in flight are paid for, so they finish and are journaled.
+    /// The first reason is kept, unless the store then fails.
+    pub fn halt(&self, reason: Halt) {
+        let mut halt = self.0.halt.lock();
+        if halt.is_none() || matches!(reason, Halt::Store(_)) {
+            tracing::debug!(%reason, "run halted");
+            *halt = Some(reason);
+        }
+        self.0.halted.cancel();
+    }
+
+    pub async fn halted(&self) {
+        self.0.halted.cancelled().await;
+    }
+
+    /// Whether the calls in flight can be expected to succeed, and so are worth waiting for.
+    pub fn is_healthy(&self) -> bool {
+        matches!(*self.0.halt.lock(), None | Some(Halt::Budget(_)))
+    }
+
+    pub fn take_halt(&self) -> Option<Halt> {
+        self.0.halt.lock().take()
+    }
+
+    /// Halts the run if its budget is spent.
+    pub(super) fn admits_calls(&self) -> bool {
+        if let Some(reason) = self.0.budget.exceeded_by(self.spent()) {
+            self.halt(Halt::Budget(reason));
+        }
+        !self.0.halted.is_cancelled()
+    }
+
+    pub(super) fn charge(&self, call: &Call) {
+        *self.0.spent.lock() += call.usage;
+        if call.error.is_none()
+            && let Some(reason) = self.0.budget.cannot_count(&call.model, call.usage)
+        {
+            self.halt(Halt::Budget(reason));
+        }
+    }
+
+    /// Starts on first use.
+    pub(super) async fn proxy_server(&self) -> std::io::Result<&ProxyServer> {
+        self.0.server.get_or_try_init(ProxyServer::start).await
+    }
+}
