@@ -7,10 +7,11 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
 
+use crate::config::Invalid;
 use crate::runtime::{Runtime, Workspace};
 use crate::types::{Boundary, Failure, Task, Trace};
 
-/// For all of a rollout's artifacts together.
+/// For all of an agent run's artifacts together.
 const MAX_BYTES: usize = 32 << 20;
 /// Kept if it exists, without being declared.
 const CONVENTIONAL: &str = "/logs/artifacts";
@@ -20,7 +21,7 @@ const EMPTY_ARCHIVE_BYTES: usize = 3 * 512;
 
 #[derive(Deserialize)]
 #[serde(untagged)]
-pub enum Declared {
+pub enum Artifact {
     Path(String),
     Filtered {
         source: String,
@@ -29,39 +30,45 @@ pub enum Declared {
     },
 }
 
-pub fn declared(task: &Task) -> Result<Vec<Declared>, String> {
+pub fn declared(task: &Task) -> Result<Vec<Artifact>, Invalid> {
     let Some(list) = task.fields.get("artifacts") else { return Ok(Vec::new()) };
-    Vec::deserialize(list)
-        .map_err(|_| "`artifacts` must list paths, or tables of `source` and `exclude`".to_owned())
+    Vec::deserialize(list).map_err(|_| {
+        Invalid::new("`artifacts` must list paths, or tables of `source` and `exclude`")
+    })
 }
 
 pub async fn collect(
     task: &Task,
     workspace: &Workspace,
 ) -> Result<BTreeMap<String, String>, Failure> {
-    let failure = |problem| Failure::new(Boundary::Task, problem);
-    let (declared, mut kept) = (declared(task).map_err(failure)?, BTreeMap::new());
+    let declared = declared(task).map_err(|problem| Failure::new(Boundary::Task, problem))?;
+    let mut kept = BTreeMap::new();
     if declared.is_empty() && workspace.boot_time().is_none() {
         return Ok(kept);
     }
     let (runtime, mut room) = (workspace.runtime().await?, MAX_BYTES);
     for artifact in declared {
         let (path, exclude) = match artifact {
-            Declared::Path(path) => (path, Vec::new()),
-            Declared::Filtered { source, exclude } => (source, exclude),
+            Artifact::Path(path) => (path, Vec::new()),
+            Artifact::Filtered { source, exclude } => (source, exclude),
         };
         // In full, so that even `.` is archived under a name.
         let place = Path::new(runtime.workdir()).join(&path);
         let archive = runtime.archive(&place.to_string_lossy(), &exclude, room).await?;
-        let archive = archive.ok_or_else(|| failure(format!("the artifact {path} is missing")))?;
+        let archive = archive.ok_or_else(|| {
+            Failure::new(Boundary::Task, format!("the artifact {path} is missing"))
+        })?;
         room = room.saturating_sub(archive.len());
         kept.insert(path, to_url(&archive));
     }
     let overlaps = |path: &String| CONVENTIONAL.starts_with(path) || path.starts_with(CONVENTIONAL);
     if runtime.is_isolated() && !kept.keys().any(overlaps) {
         let archive = runtime.archive(CONVENTIONAL, &[], room).await?;
-        let archive = archive.filter(|archive| archive.len() > EMPTY_ARCHIVE_BYTES);
-        kept.extend(archive.map(|archive| (CONVENTIONAL.to_owned(), to_url(&archive))));
+        if let Some(archive) = archive
+            && archive.len() > EMPTY_ARCHIVE_BYTES
+        {
+            kept.insert(CONVENTIONAL.to_owned(), to_url(&archive));
+        }
     }
     Ok(kept)
 }

@@ -1,4 +1,4 @@
-//! When a failed rollout or episode is played again from the start.
+//! When a failed agent run or episode is run again from the start.
 
 use std::time::Duration;
 
@@ -6,7 +6,10 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::config::{Invalid, Table};
+use crate::provider::backoff;
 use crate::types::Failure;
+
+const FIRST_DELAY: Duration = Duration::from_millis(500);
 
 #[derive(Debug, Default)]
 pub struct Retries {
@@ -23,9 +26,9 @@ struct Rule {
     max_retries: u32,
 }
 
-/// How many retries each rule has granted to one rollout or episode.
+/// How many retries each rule has allowed one agent run or episode.
 #[derive(Debug, Default)]
-pub struct Granted(Vec<u32>);
+pub struct RetriesUsed(Vec<u32>);
 
 impl Retries {
     /// Takes both of verifiers' forms: `include` and `exclude`, and ordered `rules`.
@@ -45,20 +48,18 @@ impl Retries {
     }
 
     /// Spends a retry on the first of `failures` that has one left, and says how long to wait.
-    pub fn grant<'a>(
+    pub fn next_delay<'a>(
         &self,
         failures: impl IntoIterator<Item = &'a Failure>,
-        granted: &mut Granted,
+        used: &mut RetriesUsed,
     ) -> Option<Duration> {
-        granted.0.resize(self.rules.len(), 0);
+        used.0.resize(self.rules.len(), 0);
         let deciding = |failure| self.rules.iter().position(|rule| rule.matches(failure));
         let mut deciding = failures.into_iter().filter_map(deciding);
-        let rule = deciding.find(|&rule| granted.0[rule] < self.rules[rule].max_retries)?;
-        let earlier: u32 = granted.0.iter().sum();
-        granted.0[rule] += 1;
-        let seconds = (0.5 * 2f64.powi(earlier.min(6) as i32)).min(30.0);
-        let jitter = f64::from(uuid::Uuid::new_v4().as_bytes()[0]) / 256.0;
-        Some(Duration::from_secs_f64(seconds * (0.5 + jitter)))
+        let rule = deciding.find(|&rule| used.0[rule] < self.rules[rule].max_retries)?;
+        let earlier: u32 = used.0.iter().sum();
+        used.0[rule] += 1;
+        Some(backoff(FIRST_DELAY, earlier).mul_f64(0.5 + fastrand::f64()))
     }
 }
 
@@ -95,10 +96,10 @@ mod tests {
     use super::*;
     use crate::types::Boundary;
 
-    fn retries_granted(config: Value, failure: &Failure) -> usize {
-        let (retries, mut granted) =
-            (Retries::from_config(&Table::of(config)).unwrap(), Granted::default());
-        std::iter::from_fn(|| retries.grant([failure], &mut granted)).count()
+    fn retries_allowed(config: Value, failure: &Failure) -> usize {
+        let (retries, mut used) =
+            (Retries::from_config(&Table::of(config)).unwrap(), RetriesUsed::default());
+        std::iter::from_fn(|| retries.next_delay([failure], &mut used)).count()
     }
 
     #[test]
@@ -110,13 +111,13 @@ mod tests {
             {"status_code": ["5xx"], "message": "^over", "max_retries": 3},
             {"type": "ProviderError", "max_retries": 9},
         ]});
-        assert_eq!(retries_granted(rules.clone(), &busy), 3);
-        assert_eq!(retries_granted(rules, &crash), 1);
+        assert_eq!(retries_allowed(rules.clone(), &busy), 3);
+        assert_eq!(retries_allowed(rules, &crash), 1);
         let included = json!({"max_retries": 2, "include": ["ProviderError"]});
-        assert_eq!(retries_granted(included.clone(), &busy), 2);
-        assert_eq!(retries_granted(included, &crash), 0);
+        assert_eq!(retries_allowed(included.clone(), &busy), 2);
+        assert_eq!(retries_allowed(included, &crash), 0);
         assert_eq!(
-            retries_granted(json!({"max_retries": 2, "exclude": ["HarnessError"]}), &crash),
+            retries_allowed(json!({"max_retries": 2, "exclude": ["HarnessError"]}), &crash),
             0
         );
     }

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU64;
 
-/// A part in an env. The user chooses who plays it in the config table `env.NAME`.
+/// A role in an env. The user chooses the agent that fills it in the config table `env.NAME`.
 #[derive(Debug, Clone)]
 pub struct Role {
     pub(crate) name: String,
@@ -16,6 +16,8 @@ pub struct Role {
     pub(crate) runs_commands: bool,
     /// Whether its scores mean nothing until the env's `finalize` has amended them.
     pub(crate) provisional: bool,
+    /// Whether it is scored in the runtime that `env.verifier` describes, and not in its own.
+    pub(crate) has_verifier: bool,
 }
 
 impl Role {
@@ -30,6 +32,7 @@ impl Role {
             runtime_like: None,
             runs_commands: false,
             provisional: false,
+            has_verifier: false,
         }
     }
 

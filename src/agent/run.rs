@@ -1,20 +1,24 @@
-//! The stages of one rollout: boot, setup, agent, finalize and scoring. The first failure is
+//! The stages of one agent run: boot, setup, agent, finalize and scoring. The first failure is
 //! recorded and the later stages are skipped; cleanup runs whatever happened.
 //!
-//! Every stage borrows the rollout, so one that is cancelled can still be closed.
+//! Every stage borrows the run, so one that is cancelled can still be closed.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::lent::Loan;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
+use super::artifacts;
+use super::configured::Agent;
+use super::scoring::WorkArea;
+use super::shared_runtime::{Borrow, SharedRuntime};
 use super::timeouts::Stage;
-use super::{Agent, SharedRuntime, artifacts};
-use crate::gateway::{Journal, ModelCaller, Session, TurnError};
+use super::verifier::Verifier;
+use crate::gateway::{ModelCaller, Session, TurnError};
 use crate::harness::Segment;
-use crate::hooks::{Scope, State};
-use crate::runtime::Workspace;
-use crate::score::GradingContext;
-use crate::store::AgentRunId;
+use crate::hooks::State;
+use crate::provider::Model;
 use crate::tools::Toolbox;
 use crate::types::{Boundary, Failure, Message, Task, Trace, stop};
 
@@ -33,9 +37,10 @@ pub struct AgentRun {
     /// The task as the harness has it.
     shown: Arc<Task>,
     session: Session,
-    workspace: Workspace,
-    loan: Option<Loan>,
-    state: State,
+    area: WorkArea,
+    /// Where the task's `cleanup` has yet to run: the agent's area, and later a verifier's.
+    to_clean: Option<WorkArea>,
+    borrow: Option<Borrow>,
     toolbox: Toolbox,
     history: Vec<Arc<Message>>,
     setup_time: Option<Duration>,
@@ -45,31 +50,31 @@ pub struct AgentRun {
 impl AgentRun {
     pub fn new(
         agent: &Arc<Agent>,
-        journal: &Arc<Journal>,
-        seat: AgentRunId,
-        brief: &AgentRunSpec,
+        model: &Model,
+        caller: ModelCaller,
+        spec: &AgentRunSpec,
     ) -> Self {
-        let AgentRunSpec { task, masked, borrowed } = brief;
-        let lent = borrowed.as_ref().map(|runtime| runtime.workspace.clone());
-        let workspace = lent.unwrap_or_else(|| agent.runtimes.workspace(task));
-        let state = State::default();
-        let stops = agent.services.stops.watching(task, &workspace, &state);
-        let session = Session::new(
-            ModelCaller::new(journal.clone(), seat),
-            agent.model.clone(),
-            agent.limits,
-            agent.timeouts.limit(Stage::Agent, task),
-            stops.filter(|_| agent.role.graded),
-        );
+        let AgentRunSpec { task, masked, borrowed } = spec;
+        let workspace = match borrowed {
+            Some(runtime) => runtime.workspace.clone(),
+            None => agent.runtimes.workspace(task),
+        };
+        let area = WorkArea { workspace, state: State::default() };
+        let (stops, to_clean) = if agent.role.graded {
+            (agent.services.stops.check(task, &area.workspace, &area.state), Some(area.clone()))
+        } else {
+            (None, None)
+        };
+        let time_limit = agent.timeouts.limit(Stage::Agent, task);
         let without_prompt = || Arc::new(Task { prompt: None, ..Task::clone(task) });
         Self {
             agent: agent.clone(),
             task: task.clone(),
             shown: if *masked { without_prompt() } else { task.clone() },
-            session,
-            workspace,
-            loan: borrowed.as_ref().map(SharedRuntime::lend),
-            state,
+            session: Session::new(caller, model.clone(), agent.limits, time_limit, stops),
+            area,
+            to_clean,
+            borrow: borrowed.as_ref().map(SharedRuntime::borrow),
             toolbox: Toolbox::default(),
             history: Vec::new(),
             setup_time: None,
@@ -78,10 +83,13 @@ impl AgentRun {
     }
 
     /// Boots and sets up.
-    pub async fn open(&mut self) {
-        if let Err(failure) = Box::pin(self.set_up()).await {
-            self.fail(failure);
+    pub fn open(&mut self) -> BoxFuture<'_, ()> {
+        async move {
+            if let Err(failure) = self.set_up().await {
+                self.fail(failure);
+            }
         }
+        .boxed()
     }
 
     /// The prompt that the agent may see.
@@ -90,15 +98,15 @@ impl AgentRun {
     }
 
     /// Gives the agent `incoming`, and lets it work until it has nothing more to do.
-    pub async fn speak(&mut self, incoming: Vec<Message>) {
-        let Self { agent, shown: task, session, workspace, state, toolbox, history, .. } = self;
+    pub async fn respond(&mut self, incoming: Vec<Message>) {
+        let Self { agent, shown: task, session, area, toolbox, history, .. } = self;
         if session.is_stopped() {
             return;
         }
+        let WorkArea { workspace, state } = area;
         let segment = Segment { task, session, workspace, history, incoming, toolbox, state };
-        if let Err(TurnError::Failed(failure)) =
-            session.within_time_limit(agent.harness.run(segment)).await
-        {
+        let outcome = session.within_time_limit(agent.harness.run(segment)).await;
+        if let Err(TurnError::Failed(failure)) = outcome {
             self.fail(failure);
         }
     }
@@ -106,28 +114,35 @@ impl AgentRun {
     /// The trace so far.
     pub fn trace(&self) -> Trace {
         let mut trace = self.session.trace();
-        (trace.timing.boot, trace.timing.setup) = (self.workspace.boot_time(), self.setup_time);
-        (trace.state, trace.error) = (self.state.get(), self.failure.clone());
+        trace.timing.boot = self.area.workspace.boot_time();
+        trace.timing.setup = self.setup_time;
+        trace.state = self.area.state.get();
+        trace.error = self.failure.clone();
         trace.trainable = self.agent.role.trainable;
-        trace.info.extend(self.loan.as_ref().map(|_| ("borrowed_runtime".into(), true.into())));
+        if self.borrow.is_some() {
+            trace.info.insert("borrowed_runtime".into(), true.into());
+        }
         trace
     }
 
     /// Stops with `condition`, unless it has stopped already, and scores.
-    pub async fn close(&mut self, condition: &str) -> Trace {
+    pub fn close(&mut self, condition: &str) -> BoxFuture<'_, Trace> {
         if self.setup_time.is_none() {
-            self.fail(Failure::new(Boundary::Env, "the env dropped the rollout during its setup"));
+            self.fail(Failure::new(Boundary::Env, "the env dropped the agent during its setup"));
         }
         self.session.stop(condition);
         self.toolbox = Toolbox::default();
-        // Taken first: a runtime that only a grader starts is no part of what the agent did.
-        let mut trace = self.trace();
-        if self.agent.role.graded {
-            Box::pin(self.grade(&mut trace)).await;
+        async move {
+            // Taken first: a runtime that only a grader starts is no part of what the agent did.
+            let mut trace = self.trace();
+            if self.agent.role.graded {
+                self.grade(&mut trace).await;
+            }
+            trace.state = self.area.state.get();
+            trace.calls = self.session.caller().calls();
+            trace
         }
-        trace.state = self.state.get();
-        trace.calls = self.session.caller().calls();
-        trace
+        .boxed()
     }
 
     pub fn fail(&mut self, failure: Failure) {
@@ -136,24 +151,24 @@ impl AgentRun {
     }
 
     async fn set_up(&mut self) -> Result<(), Failure> {
-        let Self { agent, task, workspace, state, loan, .. } = &*self;
-        let services = Some(&agent.services).filter(|_| agent.role.graded);
-        if agent.harness.needs_runtime() || services.is_some_and(|it| it.setup.needs_runtime()) {
+        let Self { agent, task, area, borrow, .. } = &*self;
+        let WorkArea { workspace, state } = area;
+        let (services, is_graded) = (&agent.services, agent.role.graded);
+        if agent.harness.needs_runtime() || (is_graded && services.setup.needs_runtime()) {
             workspace.runtime().await?;
         }
         let deadline = agent.timeouts.start(Stage::Setup, task);
         let setup = deadline.run(async {
-            if loan.as_ref().is_none_or(Loan::is_alone) {
+            if borrow.as_ref().is_none_or(Borrow::is_the_only_one) {
                 workspace.open_network().await?;
             }
-            if let Some(services) = services {
-                services.setup.run(&self.scope(None)).await?;
+            if !is_graded {
+                agent.harness.setup(workspace).await?;
+                return Ok(Toolbox::default());
             }
+            services.setup.run(&area.scope(task, None)).await?;
             agent.harness.setup(workspace).await?;
-            match services {
-                Some(services) => services.toolsets.open(task, workspace, state).await,
-                None => Ok(Toolbox::default()),
-            }
+            services.toolsets.open(task, workspace, state).await
         });
         let toolbox = setup.await;
         workspace.restrict_network().await?;
@@ -163,61 +178,75 @@ impl AgentRun {
     }
 
     /// The task's own stages: finalize, scoring and cleanup.
-    async fn grade(&self, trace: &mut Trace) {
-        let Self { agent, task, workspace, .. } = self;
+    async fn grade(&mut self, trace: &mut Trace) {
+        let agent = self.agent.clone();
         if trace.is_ok() {
             trace.error = self.finalize(trace).await.err();
         }
         if trace.is_ok() && agent.verifier.is_none() {
-            trace.error = self.score(trace).await.err();
+            let scored = agent.score(self.session.caller(), &self.task, trace, &self.area).await;
+            trace.error = scored.err();
         }
-        agent.clean_up(&self.scope(Some(trace))).await;
-        if let Some(verifier) = agent.verifier.as_ref().filter(|_| trace.is_ok()) {
-            if workspace.boot_time().is_some()
-                && let Ok(runtime) = workspace.runtime().await
-            {
-                runtime.stop().await;
-            }
-            let caller = self.session.caller();
-            trace.error = verifier.score(agent, caller, task, trace).await.err();
+        self.clean_up(trace).await;
+        if trace.is_ok()
+            && let Some(verifier) = &agent.verifier
+        {
+            trace.error = self.score_in_verifier(verifier, trace).boxed().await.err();
         }
     }
 
     async fn finalize(&self, trace: &mut Trace) -> Result<(), Failure> {
-        let Self { agent, task, workspace, state, .. } = self;
+        let Self { agent, task, area, .. } = self;
         let deadline = agent.timeouts.start(Stage::Finalize, task);
         let finalize = deadline.run(async {
-            agent.services.finalize.run(&self.scope(Some(trace))).await?;
-            artifacts::collect(task, workspace).await
+            agent.services.finalize.run(&area.scope(task, Some(trace))).await?;
+            artifacts::collect(task, &area.workspace).await
         });
         let artifacts = finalize.await;
         trace.timing.finalize = Some(deadline.clock.spent());
-        (trace.artifacts, trace.state) = (artifacts?, state.get());
+        trace.artifacts = artifacts?;
+        trace.state = area.state.get();
         Ok(())
     }
 
-    async fn score(&self, trace: &mut Trace) -> Result<(), Failure> {
-        let Self { agent, task, workspace, state, .. } = self;
-        let deadline = agent.timeouts.start(Stage::Scoring, task);
-        let (caller, clock) = (Some(self.session.caller()), &deadline.clock);
-        let context =
-            GradingContext { workspace, state, caller, clock, exclusive: Default::default() };
-        let scored = deadline.run(agent.services.scorer.score(task, trace, &context)).await;
-        trace.timing.scoring = Some(clock.spent());
-        scored
-    }
-
-    fn scope<'s>(&'s self, trace: Option<&'s Trace>) -> Scope<'s> {
-        Scope { task: &self.task, trace, workspace: Some(&self.workspace), state: &self.state }
-    }
-}
-
-impl Agent {
-    /// The result stands whatever happens here.
-    pub(super) async fn clean_up(&self, scope: &Scope<'_>) {
-        let deadline = self.timeouts.start(Stage::Finalize, scope.task);
-        if let Err(failure) = deadline.run(self.services.cleanup.run(scope)).await {
-            tracing::warn!("the cleanup of task {} failed: {}", scope.task.key, failure.message);
+    /// Stops the agent's runtime. Each try gets a new one, and the trace as the agent left it.
+    async fn score_in_verifier(
+        &mut self,
+        verifier: &Verifier,
+        trace: &mut Trace,
+    ) -> Result<(), Failure> {
+        if self.area.workspace.boot_time().is_some()
+            && let Ok(runtime) = self.area.workspace.runtime().await
+        {
+            runtime.stop().await;
         }
+        let mut retries_left = verifier.retries;
+        loop {
+            let Self { agent, task, session, to_clean, .. } = self;
+            let area = to_clean.insert(agent.scoring_area(task, trace));
+            // Marks scoring as reached, so that a replay tries it again even if this fails.
+            trace.timing.scoring = Some(Duration::ZERO);
+            let mut scored = agent.prepare_verifier(verifier, task, trace, area).await;
+            if scored.is_ok() {
+                scored = agent.score(session.caller(), task, trace, area).await;
+            }
+            self.clean_up(trace).await;
+            match scored {
+                Err(failure) if retries_left > 0 => {
+                    tracing::debug!(error = failure.kind, "retrying the verifier");
+                    retries_left -= 1;
+                    trace.scores.clear();
+                    trace.retried.push(failure);
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn clean_up(&mut self, trace: &Trace) {
+        if let Some(area) = &self.to_clean {
+            self.agent.clean_up(&area.scope(&self.task, Some(trace))).await;
+        }
+        self.to_clean = None;
     }
 }

@@ -1,4 +1,4 @@
-//! What all the agents of a run have in common.
+//! What all the agents of a run share: models, hooks, graders, tools and the steps of its tasks.
 
 use tokio::sync::OnceCell;
 
@@ -45,7 +45,7 @@ impl RunServices {
         })
     }
 
-    /// Finds what is missing before a call is bought, and starts the shared tools. It can be called
+    /// Finds what is missing before a call is sent, and starts the shared tools. It can be called
     /// again.
     pub async fn start(&self) -> Result<(), Invalid> {
         self.models.check_keys()?;

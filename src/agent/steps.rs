@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use futures_util::FutureExt;
 use serde_json::Value;
 
 use crate::config::{Invalid, Table};
@@ -60,7 +61,7 @@ impl Steps {
     /// Stops at the first hook that raises or command that does not exit with 0.
     pub async fn run(&self, scope: &Scope<'_>) -> Result<(), Failure> {
         for step in &self.0 {
-            if let Outcome::Exited(problem) = step.run(scope).await? {
+            if let StepOutcome::Exited(problem) = step.run(scope).boxed().await? {
                 return Err(Failure::new(Boundary::Task, problem));
             }
         }
@@ -68,19 +69,19 @@ impl Steps {
     }
 
     /// Runs the steps as checks, and describes the first that does not hold.
-    pub async fn first_objection(&self, scope: &Scope<'_>) -> Result<Option<String>, Failure> {
+    pub async fn first_problem(&self, scope: &Scope<'_>) -> Result<Option<String>, Failure> {
         for step in &self.0 {
             match step.run(scope).await? {
-                Outcome::Done => {}
-                Outcome::False => return Ok(Some(format!("`{}` returned False", step.name))),
-                Outcome::Exited(problem) => return Ok(Some(problem)),
+                StepOutcome::Done => {}
+                StepOutcome::False => return Ok(Some(format!("`{}` returned False", step.name))),
+                StepOutcome::Exited(problem) => return Ok(Some(problem)),
             }
         }
         Ok(None)
     }
 }
 
-enum Outcome {
+enum StepOutcome {
     Done,
     False,
     Exited(String),
@@ -107,15 +108,21 @@ impl Step {
         Ok(Self { name, priority: table.get_or("priority", 0)?, action })
     }
 
-    async fn run(&self, scope: &Scope<'_>) -> Result<Outcome, Failure> {
+    async fn run(&self, scope: &Scope<'_>) -> Result<StepOutcome, Failure> {
         match (&self.action, scope.workspace) {
-            (Action::Hook(hook), _) => {
-                Ok(if hook.call(scope).await? == false { Outcome::False } else { Outcome::Done })
-            }
+            (Action::Hook(hook), _) => Ok(if hook.call(scope).await? == false {
+                StepOutcome::False
+            } else {
+                StepOutcome::Done
+            }),
             (Action::Command(command), Some(workspace)) => {
                 let output = workspace.runtime().await?.run(command.clone()).await?;
                 let problem = || format!("`{}` {}: {}", self.name, output.exit, output.tail(2000));
-                Ok(if output.exit.success() { Outcome::Done } else { Outcome::Exited(problem()) })
+                Ok(if output.exit.success() {
+                    StepOutcome::Done
+                } else {
+                    StepOutcome::Exited(problem())
+                })
             }
             (Action::Command(_), None) => {
                 Err(Failure::new(Boundary::Task, format!("`{}` needs a runtime", self.name)))

@@ -1,4 +1,4 @@
-//! A task's stop predicates: Python functions that can end a rollout before any turn.
+//! A task's stop predicates: Python functions that can end an agent run before any turn.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -29,20 +29,22 @@ impl Stops {
         Ok(Self(ranked.into_iter().map(|((_, name), hook)| (name, hook)).collect()))
     }
 
-    /// The predicates as one rollout's session asks them; `None` if there are none.
-    pub fn watching(
+    /// The predicates as one agent run's session asks them; `None` if there are none.
+    pub fn check(
         &self,
         task: &Arc<Task>,
         workspace: &Workspace,
         state: &State,
     ) -> Option<Box<dyn StopCheck>> {
+        if self.0.is_empty() {
+            return None;
+        }
         let (task, workspace, state) = (task.clone(), workspace.clone(), state.clone());
-        (!self.0.is_empty())
-            .then(|| Box::new(Watch { stops: self.clone(), task, workspace, state }) as _)
+        Some(Box::new(BoundStops { stops: self.clone(), task, workspace, state }))
     }
 }
 
-struct Watch {
+struct BoundStops {
     stops: Stops,
     task: Arc<Task>,
     workspace: Workspace,
@@ -50,7 +52,7 @@ struct Watch {
 }
 
 #[async_trait]
-impl StopCheck for Watch {
+impl StopCheck for BoundStops {
     async fn condition(&self, mut so_far: Trace) -> Result<Option<String>, Failure> {
         let Self { stops, task, workspace, state } = self;
         so_far.state = state.get();
@@ -64,7 +66,7 @@ impl StopCheck for Watch {
     }
 }
 
-/// As Python has it.
+/// By Python's rules.
 fn is_truthy(value: &Value) -> bool {
     match value {
         Value::Null => false,

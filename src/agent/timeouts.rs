@@ -1,6 +1,9 @@
-//! The deadlines of a rollout's stages: the agent's if it sets one, else the task's, else ours.
+//! The deadlines of an agent run's stages: the agent's if it sets one, else the task's, else ours.
 
 use std::time::Duration;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use crate::config::{Invalid, Table};
 use crate::gateway::Clock;
@@ -17,7 +20,6 @@ pub enum Stage {
 impl Stage {
     const ALL: [Self; 4] = [Self::Setup, Self::Agent, Self::Finalize, Self::Scoring];
 
-    /// Its key in a task's `timeout` table.
     fn name(self) -> &'static str {
         ["setup", "agent", "finalize", "scoring"][self as usize]
     }
@@ -34,30 +36,76 @@ impl Stage {
 }
 
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Timeouts {
-    /// By stage. `Some(None)` lifts the limit.
-    set: [Option<Option<Duration>>; 4],
+enum Timeout {
+    /// The task's, or else the stage's own.
+    #[default]
+    Default,
+    After(Duration),
+    Unlimited,
+}
+
+/// By stage.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Timeouts([Timeout; 4]);
+
+/// A task's `timeout` field, in seconds.
+#[derive(Default, Deserialize)]
+struct TaskTimeouts {
+    setup: Option<Seconds>,
+    agent: Option<Seconds>,
+    finalize: Option<Seconds>,
+    scoring: Option<Seconds>,
+}
+
+/// A value that is not a number counts as unset, and leaves the other stages' alone.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Seconds {
+    Number(f64),
+    Other(IgnoredAny),
+}
+
+impl TaskTimeouts {
+    fn of(task: &Task) -> Self {
+        let field = task.fields.get("timeout").filter(|field| field.is_object());
+        field.and_then(|field| Self::deserialize(field).ok()).unwrap_or_default()
+    }
+
+    fn limit(self, stage: Stage) -> Option<Duration> {
+        let seconds = match stage {
+            Stage::Setup => self.setup,
+            Stage::Agent => self.agent,
+            Stage::Finalize => self.finalize,
+            Stage::Scoring => self.scoring,
+        };
+        let Some(Seconds::Number(seconds)) = seconds else { return None };
+        Duration::try_from_secs_f64(seconds).ok()
+    }
 }
 
 impl Timeouts {
     pub fn from_config(table: &Table) -> Result<Self, Invalid> {
         let mut timeouts = Self::default();
         for stage in Stage::ALL {
-            // Only the agent's budget ends in a score; the others end in an error and a retry.
+            // Only the agent's limit ends in a score; the others end in an error and a retry.
             let table = if let Stage::Agent = stage { table.clone() } else { table.operational() };
-            let limit = table.seconds(stage.key())?;
-            timeouts.set[stage as usize] =
-                limit.map(Some).or(table.is_none(stage.key()).then_some(None));
+            timeouts.0[stage as usize] = match table.seconds(stage.key())? {
+                Some(duration) => Timeout::After(duration),
+                None if table.is_none(stage.key()) => Timeout::Unlimited,
+                None => Timeout::Default,
+            };
         }
         Ok(timeouts)
     }
 
     pub fn limit(&self, stage: Stage, task: &Task) -> Option<Duration> {
-        self.set[stage as usize].unwrap_or_else(|| {
-            let seconds = task.fields.get("timeout").and_then(|table| table[stage.name()].as_f64());
-            let limit = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-            limit.or(Some(stage.default_limit()))
-        })
+        match self.0[stage as usize] {
+            Timeout::After(duration) => Some(duration),
+            Timeout::Unlimited => None,
+            Timeout::Default => {
+                Some(TaskTimeouts::of(task).limit(stage).unwrap_or(stage.default_limit()))
+            }
+        }
     }
 
     pub fn start(&self, stage: Stage, task: &Task) -> Deadline {
@@ -66,7 +114,7 @@ impl Timeouts {
     }
 }
 
-/// The time that one stage of one rollout has left.
+/// The time that one stage of one agent run has left.
 pub struct Deadline {
     stage: Stage,
     limit: Option<Duration>,

@@ -3,17 +3,16 @@
 
 use serde::Serialize;
 
-use super::Agent;
+use super::configured::Agent;
+use super::scoring::{WorkArea, grading_context};
 use super::timeouts::Stage;
-use crate::hooks::{Scope, State};
-use crate::runtime::Workspace;
-use crate::score::GradingContext;
+use crate::hooks::State;
 use crate::types::{Failure, Task};
 
 /// From the best to the worst.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+pub enum Validity {
     Valid,
     /// It sets up, but has no gold check and no grader that knows a perfect reply.
     Unchecked,
@@ -22,63 +21,63 @@ pub enum Verdict {
 }
 
 #[derive(Debug, Clone, Serialize)]
-pub struct Finding {
+pub struct TaskCheck {
     pub task_key: String,
     pub idx: u64,
-    pub verdict: Verdict,
+    pub verdict: Validity,
     pub problems: Vec<String>,
 }
 
 impl Agent {
-    pub async fn validate(&self, task: &Task) -> Finding {
-        let (verdict, problems) = match self.examine(task).await {
-            Ok((problems, _)) if !problems.is_empty() => (Verdict::Invalid, problems),
-            Ok((_, 0)) => (Verdict::Unchecked, Vec::new()),
-            Ok(_) => (Verdict::Valid, Vec::new()),
-            Err(failure) => (Verdict::Error, vec![failure.to_string()]),
+    pub async fn validate(&self, task: &Task) -> TaskCheck {
+        let (verdict, problems) = match self.run_checks(task).await {
+            Ok((problems, _)) if !problems.is_empty() => (Validity::Invalid, problems),
+            Ok((_, 0)) => (Validity::Unchecked, Vec::new()),
+            Ok(_) => (Validity::Valid, Vec::new()),
+            Err(failure) => (Validity::Error, vec![failure.to_string()]),
         };
-        Finding { task_key: task.key.clone(), idx: task.idx, verdict, problems }
+        TaskCheck { task_key: task.key.clone(), idx: task.idx, verdict, problems }
     }
 
     /// The problems found, and how many checks were made. Each kind has a runtime of its own, so
     /// that the gold solution cannot make an empty reply pass.
-    async fn examine(&self, task: &Task) -> Result<(Vec<String>, u32), Failure> {
+    async fn run_checks(&self, task: &Task) -> Result<(Vec<String>, u32), Failure> {
         let (services, deadline) = (&self.services, self.timeouts.start(Stage::Scoring, task));
-        let self_test = async |workspace: &Workspace, state: &State| {
-            let (clock, exclusive) = (&deadline.clock, Default::default());
-            let context = GradingContext { workspace, state, caller: None, clock, exclusive };
+        let self_test = async |area: &WorkArea| {
+            let context = grading_context(area, None, &deadline.clock);
             deadline.run(services.scorer.self_test(task, &context)).await
         };
-        let (mut problems, mut checks) = self.once_set_up(task, self_test).await?;
+        let (mut problems, mut checks) = self.after_setup(task, self_test).await?;
         if !services.validate.is_empty() {
-            let gold = async |workspace: &Workspace, state: &State| {
-                let scope = Scope { task, trace: None, workspace: Some(workspace), state };
-                deadline.run(services.validate.first_objection(&scope)).await
+            let gold = async |area: &WorkArea| {
+                deadline.run(services.validate.first_problem(&area.scope(task, None))).await
             };
-            problems.extend(self.once_set_up(task, gold).await?);
+            problems.extend(self.after_setup(task, gold).await?);
             checks += 1;
         }
         Ok((problems, checks))
     }
 
-    async fn once_set_up<T>(
+    async fn after_setup<T>(
         &self,
         task: &Task,
-        check: impl AsyncFnOnce(&Workspace, &State) -> Result<T, Failure>,
+        check: impl AsyncFnOnce(&WorkArea) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let (workspace, state) = (&self.runtimes.workspace(task), &State::default());
-        let scope = Scope { task, trace: None, workspace: Some(workspace), state };
+        let area = WorkArea { workspace: self.runtimes.workspace(task), state: State::default() };
+        let (workspace, scope) = (&area.workspace, area.scope(task, None));
         let outcome = async {
             if self.harness.needs_runtime() {
                 workspace.runtime().await?;
             }
             self.timeouts.start(Stage::Setup, task).run(self.services.setup.run(&scope)).await?;
             workspace.restrict_network().await?;
-            check(workspace, state).await
+            check(&area).await
         };
         let outcome = outcome.await;
         let deadline = self.timeouts.start(Stage::Finalize, task);
         let cleanup = deadline.run(self.services.cleanup.run(&scope)).await;
-        outcome.and_then(|checked| cleanup.map(|()| checked))
+        let checked = outcome?;
+        cleanup?;
+        Ok(checked)
     }
 }

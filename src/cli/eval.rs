@@ -82,7 +82,7 @@ fn preview(context: &Context, setup: &RunConfig, mut plan: Plan) -> Result<()> {
     }
     let (size, mut tasks) = (plan.size(setup), plan.next_chunk()?);
     tasks.truncate(TASKS_SHOWN);
-    let (taskset, model) = (setup.taskset.name(), setup.env.model());
+    let (taskset, model) = (setup.taskset.name(), setup.model_name());
     if context.json {
         let describe = |task: &Task| {
             json!({"task_key": task.key, "idx": task.idx, "prompt": task.prompt_text(),

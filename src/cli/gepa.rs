@@ -94,7 +94,7 @@ fn headline(problem: &Problem) -> String {
     let Problem { name, setup, train, val, test, .. } = problem;
     format!(
         "Search {name}: {} on {}, with {} training, {} validation and {} test tasks, in up to {}",
-        text::model(setup.env.model()),
+        text::model(setup.model_name()),
         setup.taskset.name(),
         train.len(),
         val.len(),

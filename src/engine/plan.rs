@@ -128,7 +128,7 @@ fn digest_of(task: &Task) -> Digest {
     Digest::of(&serde_json::to_vec(&seen).unwrap_or_default())
 }
 
-pub(super) fn unfit(task: &Task, problem: &str) -> Invalid {
+pub(super) fn unfit(task: &Task, problem: &Invalid) -> Invalid {
     let prompt = task.prompt_text().unwrap_or_default();
     let start: String = prompt.chars().take(60).collect();
     let start = if start.is_empty() { String::new() } else { format!(" ({start:?})") };

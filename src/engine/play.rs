@@ -13,7 +13,7 @@ use super::plan::unfit;
 use super::setup::OnResume;
 use super::supervise::{conclude, until_stopped};
 use super::{EngineError, Monitor, RunConfig};
-use crate::agent::Granted;
+use crate::agent::RetriesUsed;
 use crate::gateway::{Abort, Gateway, Halt, Journal};
 use crate::store::{Attempt, LastAttempt, PendingTask, Run, RunLock, Slot, StoreError, Writer};
 use crate::types::{Boundary, Episode, Failure, Task};
@@ -171,9 +171,15 @@ impl Player {
     ) -> Result<Option<Arc<Episode>>, StoreError> {
         let (attempt, is_fresh) = self.next_attempt(slot, last);
         let mut journal = self.journal(attempt, is_fresh).await?;
-        let mut granted = Granted::default();
+        let mut granted = RetriesUsed::default();
         loop {
-            match self.setup.env.play(&task, &journal).await.map(Arc::new) {
+            match self
+                .setup
+                .env
+                .run_episode(&self.setup.models, &task, &journal)
+                .await
+                .map(Arc::new)
+            {
                 Err(Abort::Halted) => return Ok(None),
                 Err(Abort::Diverged) => {}
                 Ok(episode) => {
@@ -186,7 +192,8 @@ impl Player {
                         .await?;
                     let of_traces = episode.traces.iter().filter_map(|trace| trace.error.as_ref());
                     let failures = episode.error.iter().chain(of_traces);
-                    let Some(wait) = self.setup.env.retries.grant(failures, &mut granted) else {
+                    let Some(wait) = self.setup.env.retries.next_delay(failures, &mut granted)
+                    else {
                         return Ok(Some(episode));
                     };
                     tokio::time::sleep(wait).await;

@@ -164,7 +164,7 @@ impl Replay {
         self.monitor.began();
         let rescoring =
             setup.env.rescore(&stored.task, &mut stored.episode, &journal, previous_graders);
-        if journal.unless_aborted(rescoring).await.is_err() {
+        if rescoring.await.is_err() {
             self.monitor.ended(None);
             return Ok(None);
         }

@@ -11,6 +11,7 @@ use crate::agent::RunServices;
 use crate::config::{Config, Invalid, Layer, Table};
 use crate::env::ConfiguredEnv;
 use crate::gateway::Budget;
+use crate::provider::Model;
 use crate::store::{Durability, MAX_ROLLOUTS, Settings, check_run_name};
 use crate::taskset::{self, Selection, TaskTemplate, Taskset};
 
@@ -40,6 +41,7 @@ pub struct RunConfig {
     pub template: TaskTemplate,
     pub selection: Selection,
     pub env: ConfiguredEnv,
+    pub models: Arc<[Model]>,
     pub rollouts: u32,
     pub max_concurrent: usize,
     pub max_attempts: u32,
@@ -115,6 +117,7 @@ impl RunConfig {
         let name: Option<String> = operational.get("name")?;
         name.as_deref().map(check_run_name).transpose()?;
         let setup = Self {
+            models: env.resolve_models(&root.table("env"))?,
             name,
             taskset,
             template: TaskTemplate::from_config(&table)?,
@@ -130,6 +133,10 @@ impl RunConfig {
         };
         config.finish()?;
         Ok(Arc::new(setup))
+    }
+
+    pub fn model_name(&self) -> Option<&str> {
+        self.models.first().map(Model::name)
     }
 
     /// What the run keeps of this.

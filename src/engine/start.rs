@@ -236,7 +236,7 @@ pub(super) fn describe(name: String, setup: &RunConfig) -> NewRun {
         name,
         taskset: setup.taskset.name().to_owned(),
         env: setup.env.id().to_owned(),
-        model: setup.env.model().map(str::to_owned),
+        model: setup.model_name().map(str::to_owned),
         source: "eval".to_owned(),
         created_at: Timestamp::now(),
     }
@@ -244,7 +244,7 @@ pub(super) fn describe(name: String, setup: &RunConfig) -> NewRun {
 
 /// `gsm8k-gpt-5-mini-3f9a1c`: it says what the run is, and needs no quoting.
 fn invent_name(setup: &RunConfig) -> String {
-    let model = setup.env.model().and_then(|model| model.rsplit('/').next()).unwrap_or_default();
+    let model = setup.model_name().and_then(|model| model.rsplit('/').next()).unwrap_or_default();
     let unique = uuid::Uuid::new_v4().simple().to_string();
     let is_plain = |c: char| c.is_alphanumeric() || matches!(c, '.' | '_');
     let words =

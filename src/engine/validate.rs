@@ -6,7 +6,7 @@ use futures_util::{StreamExt, stream};
 use serde::Serialize;
 
 use super::{EngineError, Plan, RunConfig};
-use crate::agent::{Finding, Verdict};
+use crate::agent::{TaskCheck, Validity};
 
 /// Beyond this, faulty tasks are only counted.
 const FINDINGS_KEPT: usize = 1000;
@@ -20,7 +20,7 @@ pub struct Validation {
     pub invalid: u64,
     pub errors: u64,
     /// The tasks that are invalid or could not be checked, in order.
-    pub findings: Vec<Finding>,
+    pub findings: Vec<TaskCheck>,
 }
 
 pub async fn validate(setup: &Arc<RunConfig>) -> Result<Validation, EngineError> {
@@ -28,7 +28,7 @@ pub async fn validate(setup: &Arc<RunConfig>) -> Result<Validation, EngineError>
     setup.env.services().start_without_models().await?;
     let taskset = setup.taskset.name().to_owned();
     let mut report = Validation { taskset, tasks: plan.tasks, ..Validation::default() };
-    let Some(agent) = setup.env.lead() else { return Ok(report) };
+    let Some(agent) = setup.env.first_agent() else { return Ok(report) };
     loop {
         let tasks = plan.next_chunk()?;
         if tasks.is_empty() {
@@ -43,14 +43,14 @@ pub async fn validate(setup: &Arc<RunConfig>) -> Result<Validation, EngineError>
 }
 
 impl Validation {
-    fn add(&mut self, finding: Finding) {
+    fn add(&mut self, finding: TaskCheck) {
         *match finding.verdict {
-            Verdict::Valid => &mut self.valid,
-            Verdict::Unchecked => &mut self.unchecked,
-            Verdict::Invalid => &mut self.invalid,
-            Verdict::Error => &mut self.errors,
+            Validity::Valid => &mut self.valid,
+            Validity::Unchecked => &mut self.unchecked,
+            Validity::Invalid => &mut self.invalid,
+            Validity::Error => &mut self.errors,
         } += 1;
-        if finding.verdict >= Verdict::Invalid && self.findings.len() < FINDINGS_KEPT {
+        if finding.verdict >= Validity::Invalid && self.findings.len() < FINDINGS_KEPT {
             self.findings.push(finding);
         }
     }

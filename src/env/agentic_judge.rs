@@ -5,8 +5,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::{AgentRunBuilder, Agents, Env, Role, failure, is_from_the_journal, needs_a_prompt};
-use crate::agent::{SharedRuntime, restore_artifacts};
+use super::agents::{Agents, RunHandle};
+use super::failure;
+use super::interface::{Env, require_prompt};
+use crate::agent::{AgentRunSpec, Role, SharedRuntime, restore_artifacts};
 use crate::config::{Invalid, Table};
 use crate::runtime::Command;
 use crate::score::Criteria;
@@ -48,13 +50,16 @@ impl AgenticJudge {
     async fn judge(
         &self,
         agents: &Agents,
-        judge: &mut AgentRunBuilder<'_>,
+        judge: &RunHandle,
         task: &Task,
         solver: &Trace,
         shared: Option<&SharedRuntime>,
     ) -> Result<Trace, Failure> {
-        let lent = shared.cloned().map_or_else(|| agents.provision("judge", task), Ok)?;
-        let runtime = lent.workspace.runtime().await?;
+        let judges_runtime = match shared {
+            Some(shared) => shared.clone(),
+            None => agents.provision("judge", task)?,
+        };
+        let runtime = judges_runtime.workspace.runtime().await?;
         if shared.is_none() {
             restore_artifacts(solver, runtime).await?;
         }
@@ -67,11 +72,14 @@ impl AgenticJudge {
             let problem = format!("cannot clear {verdict}: {}", cleared.tail(500));
             return Err(Failure::new(Boundary::Sandbox, problem));
         }
-        runtime.write(&record, format!("{:#}", record_of(task, solver)).as_bytes()).await?;
+        runtime.write(&record, format!("{:#}", transcript_file(task, solver)).as_bytes()).await?;
 
         let prompt = Some(Prompt::Text(self.prompt(task, &verdict, &record)));
-        let brief = Task { key: task.key.clone(), idx: task.idx, prompt, ..Task::default() };
-        let mut trace = judge.try_in(&lent, &Arc::new(brief)).await?;
+        let task = Task { key: task.key.clone(), idx: task.idx, prompt, ..Task::default() };
+        let borrowed = Some(judges_runtime.clone());
+        let spec = AgentRunSpec { task: Arc::new(task), masked: false, borrowed };
+        agents.assign(judge, &spec)?;
+        let mut trace = agents.run_to_end(judge, &spec).await?;
         if trace.is_ok() {
             let written = runtime.read(&verdict, MAX_VERDICT_BYTES).await;
             match written.and_then(|bytes| self.read(bytes, &verdict)) {
@@ -85,14 +93,16 @@ impl AgenticJudge {
 
     fn prompt(&self, task: &Task, verdict: &str, record: &str) -> String {
         let asked = task.prompt_text().unwrap_or_default();
-        let policy = match self.policy.contains("{prompt}") {
-            true => self.policy.replace("{prompt}", &asked),
-            false => format!("{}\n\n<task>\n{asked}\n</task>", self.policy),
+        let policy = if self.policy.contains("{prompt}") {
+            self.policy.replace("{prompt}", &asked)
+        } else {
+            format!("{}\n\n<task>\n{asked}\n</task>", self.policy)
         };
         let hint = self.hint.as_ref().map(|hint| format!("Hints:\n{hint}\n\n")).unwrap_or_default();
-        let place = match self.shares_runtime {
-            true => "You are in the agent's own workspace, as it left it.",
-            false => "You are in a new workspace, which holds the files that the task had it keep.",
+        let place = if self.shares_runtime {
+            "You are in the agent's own workspace, as it left it."
+        } else {
+            "You are in a new workspace, which holds the files that the task had it keep."
         };
         let criteria = &self.criteria;
         let form = r#"{"verdicts": [{"name": "CRITERION", "reason": "WHY", "verdict": "CHOICE"}]}"#;
@@ -143,8 +153,8 @@ impl Env for AgenticJudge {
         ]
     }
 
-    fn check(&self, task: &Task) -> Result<(), String> {
-        needs_a_prompt(task)
+    fn check(&self, task: &Task) -> Result<(), Invalid> {
+        require_prompt(task)
     }
 
     async fn run(&self, task: &Arc<Task>, agents: &Agents) -> Result<(), Failure> {
@@ -156,17 +166,17 @@ impl Env for AgenticJudge {
         if !solver.is_ok() {
             return Ok(());
         }
-        let mut judge = agents.cast("judge")?;
+        let judge = agents.reserve("judge")?;
         loop {
-            let trace = self.judge(agents, &mut judge, task, &solver, shared.as_ref()).await?;
+            let trace = self.judge(agents, &judge, task, &solver, shared.as_ref()).await?;
             let Some(failure) = &trace.error else { return Ok(()) };
-            // These replies gave no verdict before, so a resume must not stop at them.
-            if failure.kind == Boundary::Env.name()
+            // The stored replies gave no verdict before and never will, so call the judge again.
+            if failure.boundary() == Some(Boundary::Env)
                 && trace.turns() > 0
-                && is_from_the_journal(&trace)
+                && trace.reused_every_reply()
             {
-                judge.pass_over(failure);
-            } else if !judge.retry(failure).await {
+                agents.discard_try(&judge, failure);
+            } else if !agents.retry(&judge, failure).await {
                 return Ok(());
             }
         }
@@ -180,7 +190,11 @@ impl Env for AgenticJudge {
             *weight *= self.task_weight;
         }
         match self.scores(judges.first()) {
-            Ok(scores) => scores.into_iter().for_each(|score| solver.record(score)),
+            Ok(scores) => {
+                for score in scores {
+                    solver.record(score);
+                }
+            }
             Err(failure) => solver.error = Some(failure),
         }
         Ok(())
@@ -196,7 +210,7 @@ fn text_or_file(table: &Table, key: &str) -> Result<Option<String>, Invalid> {
 }
 
 /// It holds no id and no time, so that the judge of a resumed episode reads the same file.
-fn record_of(task: &Task, solver: &Trace) -> Value {
+fn transcript_file(task: &Task, solver: &Trace) -> Value {
     let messages: Vec<_> = solver.nodes.iter().map(|node| &node.message).collect();
     json!({"task": task.flattened(), "stop_condition": solver.stop_condition, "messages": messages})
 }

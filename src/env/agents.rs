@@ -1,94 +1,86 @@
-//! An env's handle on its agents, for one episode.
+//! The agents of one episode, and every agent run that the env starts.
 //!
-//! The rollouts live here and not in the env's futures, so that one which the env drops, or a
-//! timeout cuts, still joins the episode.
+//! The runs live here and not in the env's futures, so that one which the env drops, or a timeout
+//! cuts short, still joins the episode.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use futures_util::future::join_all;
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use super::{AgentRunBuilder, Troupe, failure};
-use crate::agent::{Agent, AgentRun, SharedRuntime};
-use crate::gateway::Journal;
-use crate::types::{Failure, Score, Task, Trace, stop};
+use super::failure;
+use crate::agent::{Agent, AgentRun, AgentRunSpec, RetriesUsed, SharedRuntime};
+use crate::config::Invalid;
+use crate::gateway::{Journal, ModelCaller};
+use crate::provider::Model;
+use crate::types::{Failure, Message, Score, Task, Trace, stop};
 
 /// In one episode.
 pub const MAX_AGENT_RUNS: u32 = 10_000;
 
 /// The agents of one episode, by role.
 ///
-/// Once the run halts, for a spent budget or a bad key, no method here returns: the env's future is
-/// dropped, and a resume plays it again from the start with the replies that were bought.
+/// Once the run halts, for a spent budget or a bad key, the env's future is dropped. A resume runs
+/// it again from the start, with the replies that were stored.
 pub struct Agents {
-    pub(super) troupe: Arc<Troupe>,
-    pub(super) task: Arc<Task>,
-    pub(super) journal: Arc<Journal>,
-    /// Whether every rollout passes over the try that the journal has.
-    pub(super) afresh: bool,
-    /// How many rollouts of each role the env has asked for.
+    inputs: EpisodeInputs,
+    /// By role, how many agent runs the env has asked for.
     asked: Vec<AtomicU32>,
-    places: Mutex<BTreeMap<Ticket, Arc<Place>>>,
+    /// By role and number.
+    runs: Mutex<BTreeMap<(usize, u32), RunHandle>>,
     permits: Semaphore,
 }
 
-/// A role's position among the env's, and which of that role's rollouts is meant.
-pub(super) type Ticket = (usize, u32);
+pub(super) struct EpisodeInputs {
+    /// These two are by role.
+    pub agents: Arc<[Arc<Agent>]>,
+    pub models: Arc<[Model]>,
+    pub task: Arc<Task>,
+    pub journal: Arc<Journal>,
+    pub max_concurrent: u32,
+    pub env_makes_tasks: bool,
+    pub stored_replies: StoredReplies,
+}
 
-#[derive(Default)]
-pub(super) struct Place {
-    pub rollout: tokio::sync::Mutex<Option<AgentRun>>,
-    pub standing: Mutex<Standing>,
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum StoredReplies {
+    Reuse,
+    /// Call the model again.
+    Ignore,
+}
+
+/// Names one agent run, through all its tries, to the [`Agents`] that own it.
+#[derive(Clone)]
+pub(super) struct RunHandle(Arc<RunSlot>);
+
+struct RunSlot {
+    role: usize,
+    number: u32,
+    /// The try that is under way.
+    open: tokio::sync::Mutex<Option<AgentRun>>,
+    history: Mutex<History>,
 }
 
 #[derive(Default)]
-pub(super) struct Standing {
-    /// The latest that has closed.
-    pub trace: Option<Trace>,
+struct History {
+    /// Of the latest try that has closed.
+    trace: Option<Trace>,
     /// Set where it is not the episode's own.
-    pub task: Option<Arc<Task>>,
-    pub retried: Vec<Failure>,
-}
-
-impl Place {
-    /// Closes the rollout, if one is open, and lets go of its runtime.
-    pub async fn close(&self, rollout: &mut Option<AgentRun>, condition: &str) -> Option<Trace> {
-        let mut trace = rollout.as_mut()?.close(condition).await;
-        *rollout = None;
-        let mut standing = self.standing.lock();
-        trace.task = standing.task.clone();
-        trace.retried.splice(..0, standing.retried.clone());
-        Some(standing.trace.insert(trace).clone())
-    }
+    task: Option<Arc<Task>>,
+    /// Why each earlier try was given up.
+    retried: Vec<Failure>,
+    retries_used: RetriesUsed,
 }
 
 impl Agents {
-    /// Takes the next rollout of `role`, to be played with the methods of [`AgentRunBuilder`].
-    ///
-    /// A resume finds a rollout's replies by its role and its number, which this call fixes. So ask
-    /// for each role's rollouts in the same order every time, whichever of them ends first.
-    pub fn cast(&self, role: &str) -> Result<AgentRunBuilder<'_>, Failure> {
-        let at = self.position(role)?;
-        self.casting((at, self.asked[at].fetch_add(1, Ordering::Relaxed)))
-    }
-
-    /// Short for [`cast`](Self::cast) and [`AgentRunBuilder::run`].
-    pub fn run<'a>(
-        &'a self,
-        role: &str,
-        task: &'a Arc<Task>,
-    ) -> impl Future<Output = Result<Trace, Failure>> + Send + use<'a> {
-        let casting = self.cast(role);
-        async move { casting?.run(task).await }
-    }
-
-    /// A runtime like the one that `role` would have for `task`, for rollouts to
-    /// [borrow](AgentRunBuilder::borrowing).
+    /// A runtime like the one that `role` would have for `task`, for agents to
+    /// [borrow](super::AgentRunBuilder::borrowing).
     pub fn provision(&self, role: &str, task: &Task) -> Result<SharedRuntime, Failure> {
-        Ok(self.troupe.agents[self.position(role)?].provision(task))
+        Ok(self.inputs.agents[self.position(role)?].provision(task))
     }
 
     /// Gives `score` to a trace that these agents have returned, in place of any of that name. A
@@ -98,91 +90,234 @@ impl Agents {
         self.amend(trace.id.as_str(), |trace| trace.record(score));
     }
 
-    pub(crate) fn amend(&self, id: &str, change: impl FnOnce(&mut Trace)) {
-        for place in self.places.lock().values() {
-            let mut standing = place.standing.lock();
-            if let Some(kept) = standing.trace.as_mut().filter(|kept| kept.id.as_str() == id) {
-                return change(kept);
+    pub(super) fn new(inputs: EpisodeInputs) -> Self {
+        Self {
+            asked: inputs.agents.iter().map(|_| AtomicU32::new(0)).collect(),
+            runs: Mutex::default(),
+            permits: Semaphore::new(inputs.max_concurrent as usize),
+            inputs,
+        }
+    }
+
+    /// The episode's own task.
+    pub(super) fn task(&self) -> &Arc<Task> {
+        &self.inputs.task
+    }
+
+    /// Takes the next agent run of `role`.
+    pub(super) fn reserve(&self, role: &str) -> Result<RunHandle, Failure> {
+        let number = self.asked[self.position(role)?].fetch_add(1, Ordering::Relaxed);
+        self.reserve_numbered(role, number)
+    }
+
+    /// For an env that numbers its agent runs itself.
+    pub(super) fn reserve_numbered(&self, role: &str, number: u32) -> Result<RunHandle, Failure> {
+        let (role, mut runs) = (self.position(role)?, self.runs.lock());
+        if runs.len() >= MAX_AGENT_RUNS as usize {
+            return Err(failure(format!(
+                "an episode can have at most {MAX_AGENT_RUNS} agent runs"
+            )));
+        }
+        if runs.contains_key(&(role, number)) {
+            let problem = "the env was run again, and asked for other agent runs than before";
+            return Err(failure(problem));
+        }
+        let slot = RunSlot { role, number, open: None.into(), history: Mutex::default() };
+        Ok(runs.entry((role, number)).or_insert(RunHandle(Arc::new(slot))).clone())
+    }
+
+    /// Checks what could not be checked when the run was planned, and notes the agent's task.
+    pub(super) fn assign(&self, run: &RunHandle, spec: &AgentRunSpec) -> Result<(), Failure> {
+        let (agent, task) = (self.agent(run), &spec.task);
+        let is_episodes_own = Arc::ptr_eq(task, self.task()) || task == self.task();
+        if !is_episodes_own || self.inputs.env_makes_tasks {
+            let unfit = |problem: Invalid| {
+                let role = &agent.role.name;
+                failure(format!("`{role}` cannot run the task that it was given: {problem}"))
+            };
+            agent.check(task).map_err(unfit)?;
+            agent.check_graders(task).map_err(unfit)?;
+        }
+        if let Some(runtime) = &spec.borrowed {
+            agent.may_borrow(runtime, task)?;
+        }
+        run.0.history.lock().task = (!is_episodes_own).then(|| task.clone());
+        Ok(())
+    }
+
+    /// Takes an agent from its prompt to its scores. Unless its runtime is borrowed, it is tried
+    /// again for as long as it fails and its role's `retries` allow.
+    pub(super) fn run_to_end<'a>(
+        &'a self,
+        run: &'a RunHandle,
+        spec: &'a AgentRunSpec,
+    ) -> BoxFuture<'a, Result<Trace, Failure>> {
+        async move {
+            if spec.masked || spec.task.prompt.is_none() {
+                let role = &self.agent(run).role.name;
+                return Err(failure(format!(
+                    "`{role}` has no prompt to run; give its task one, or speak first in an \
+                     interaction"
+                )));
+            }
+            let _permit = self.permits.acquire().await;
+            loop {
+                let mut open = run.0.open.lock().await;
+                let agent_run = open.insert(self.new_try(run, spec));
+                agent_run.open().await;
+                agent_run.respond(agent_run.prompt()).await;
+                let trace = agent_run.close(stop::AGENT_COMPLETED).await;
+                let trace = run.end_try(&mut open, trace);
+                match &trace.error {
+                    Some(error) if spec.borrowed.is_none() && self.retry(run, error).await => {}
+                    _ => return Ok(trace),
+                }
+            }
+        }
+        .boxed()
+    }
+
+    /// Sets an agent up. Returns its trace so far, and the prompt that it may see.
+    pub(super) fn open<'a>(
+        &'a self,
+        run: &'a RunHandle,
+        spec: &'a AgentRunSpec,
+    ) -> BoxFuture<'a, Result<(Trace, Vec<Message>), Failure>> {
+        async move {
+            let _permit = self.permits.acquire().await;
+            let mut open = run.0.open.lock().await;
+            let agent_run = open.insert(self.new_try(run, spec));
+            agent_run.open().await;
+            let trace = agent_run.trace();
+            let Some(error) = trace.error else { return Ok((trace, agent_run.prompt())) };
+            let trace = agent_run.close(stop::ERROR).await;
+            run.end_try(&mut open, trace);
+            Err(error)
+        }
+        .boxed()
+    }
+
+    /// Gives an [open](Self::open) agent `incoming`. Returns its trace once it has answered.
+    pub(super) fn respond<'a>(
+        &'a self,
+        run: &'a RunHandle,
+        incoming: Vec<Message>,
+    ) -> BoxFuture<'a, Result<Trace, Failure>> {
+        async move {
+            let _permit = self.permits.acquire().await;
+            let mut open = run.0.open.lock().await;
+            let agent_run = open.as_mut().ok_or_else(|| failure("the interaction has closed"))?;
+            agent_run.respond(incoming).await;
+            Ok(agent_run.trace())
+        }
+        .boxed()
+    }
+
+    /// Scores an open agent as it stands, or fails it with `error`. `None` if it is not open.
+    pub(super) fn close<'a>(
+        &'a self,
+        run: &'a RunHandle,
+        error: Option<&'a Failure>,
+    ) -> BoxFuture<'a, Option<Trace>> {
+        async move {
+            let _permit = self.permits.acquire().await;
+            let mut open = run.0.open.lock().await;
+            let agent_run = open.as_mut()?;
+            if let Some(error) = error {
+                agent_run.fail(error.clone());
+            }
+            let trace = agent_run.close(stop::USER_CLOSED).await;
+            Some(run.end_try(&mut open, trace))
+        }
+        .boxed()
+    }
+
+    /// [Closes](Self::close) the runs that are open, and takes the traces: by role, each role's in
+    /// the order in which they were asked for.
+    pub(super) async fn close_all(&self, error: Option<&Failure>) -> Vec<Trace> {
+        let runs: Vec<_> = self.runs.lock().values().cloned().collect();
+        join_all(runs.iter().map(|run| self.close(run, error))).await;
+        runs.iter().filter_map(|run| run.0.history.lock().trace.take()).collect()
+    }
+
+    /// If the role's `retries` allow another try after `error`, waits for it and returns true.
+    pub(super) async fn retry(&self, run: &RunHandle, error: &Failure) -> bool {
+        let Agent { role, retries, .. } = &**self.agent(run);
+        let delay = retries.next_delay([error], &mut run.0.history.lock().retries_used);
+        let Some(delay) = delay else { return false };
+        tracing::debug!(role = role.name, error = error.kind, ?delay, "retrying the agent");
+        tokio::time::sleep(delay).await;
+        self.discard_try(run, error);
+        true
+    }
+
+    /// Makes the next try a new one, which reuses no reply of the last.
+    pub(super) fn discard_try(&self, run: &RunHandle, error: &Failure) {
+        run.0.history.lock().retried.push(error.clone());
+    }
+
+    /// Changes the trace that has this id.
+    pub(super) fn amend(&self, id: &str, change: impl FnOnce(&mut Trace)) {
+        for run in self.runs.lock().values() {
+            if let Some(trace) = &mut run.0.history.lock().trace
+                && trace.id.as_str() == id
+            {
+                return change(trace);
             }
         }
     }
 
-    pub(super) fn new(
-        troupe: &Arc<Troupe>,
-        task: &Arc<Task>,
-        journal: &Arc<Journal>,
-        afresh: bool,
-    ) -> Self {
-        Self {
-            troupe: troupe.clone(),
-            task: task.clone(),
-            journal: journal.clone(),
-            afresh,
-            asked: troupe.agents.iter().map(|_| AtomicU32::new(0)).collect(),
-            places: Mutex::default(),
-            permits: Semaphore::new(troupe.max_concurrent as usize),
-        }
+    /// Runs `work`, which runs agents elsewhere, when `max_concurrent_agents` allows.
+    pub(super) async fn run_elsewhere<T>(&self, work: impl Future<Output = T>) -> T {
+        let _permit = self.permits.acquire().await;
+        work.await
     }
 
-    /// Numbers the next rollout of `role`, for an env that plays it elsewhere.
-    pub(super) fn reserve(&self, role: &str) -> Result<Ticket, Failure> {
-        let at = self.position(role)?;
-        let ticket = (at, self.asked[at].fetch_add(1, Ordering::Relaxed));
-        self.casting(ticket).map(|_| ticket)
+    /// The model of an agent that runs elsewhere, and the way to call it.
+    pub(super) fn model_for(&self, run: &RunHandle) -> (&Model, ModelCaller) {
+        (&self.inputs.models[run.0.role], self.caller(run, 0))
     }
 
-    /// Has the trace of a [reserved](Self::reserve) rollout join the episode.
-    pub(super) fn admit(&self, ticket: Ticket, trace: Trace) {
-        if let Some(place) = self.places.lock().get(&ticket) {
-            place.standing.lock().trace = Some(trace);
-        }
+    /// Has the trace of an agent that ran elsewhere join the episode.
+    pub(super) fn add_trace(&self, run: &RunHandle, trace: Trace) {
+        run.0.history.lock().trace = Some(trace);
     }
 
-    pub(super) fn position(&self, role: &str) -> Result<usize, Failure> {
-        let names = || self.troupe.agents.iter().map(|agent| agent.role.name.as_str());
+    fn new_try(&self, run: &RunHandle, spec: &AgentRunSpec) -> AgentRun {
+        let ignored = u32::from(self.inputs.stored_replies == StoredReplies::Ignore);
+        let discarded = run.0.history.lock().retried.len() as u32;
+        let model = &self.inputs.models[run.0.role];
+        AgentRun::new(self.agent(run), model, self.caller(run, ignored + discarded), spec)
+    }
+
+    /// The caller of the try that comes `later` tries after the latest in the journal.
+    fn caller(&self, run: &RunHandle, later: u32) -> ModelCaller {
+        let journal = &self.inputs.journal;
+        let mut id = journal.latest_try(&self.agent(run).role.name, run.0.number);
+        id.retry += later;
+        ModelCaller::new(journal.clone(), id)
+    }
+
+    fn agent(&self, run: &RunHandle) -> &Arc<Agent> {
+        &self.inputs.agents[run.0.role]
+    }
+
+    fn position(&self, role: &str) -> Result<usize, Failure> {
+        let names = || self.inputs.agents.iter().map(|agent| agent.role.name.as_str());
         names().position(|name| name == role).ok_or_else(|| {
             let known = names().collect::<Vec<_>>().join(", ");
             failure(format!("there is no role `{role}`; the roles are: {known}"))
         })
     }
+}
 
-    pub(super) fn agent(&self, (role, _): Ticket) -> &Arc<Agent> {
-        &self.troupe.agents[role]
-    }
-
-    pub(super) fn casting(&self, ticket: Ticket) -> Result<AgentRunBuilder<'_>, Failure> {
-        let mut places = self.places.lock();
-        if places.len() >= MAX_AGENT_RUNS as usize {
-            return Err(failure(format!("an episode can have at most {MAX_AGENT_RUNS} rollouts")));
-        }
-        let place = Arc::new(Place::default());
-        if places.contains_key(&ticket) {
-            return Err(failure("the env was run again, and asked for other rollouts than before"));
-        }
-        places.insert(ticket, place.clone());
-        Ok(AgentRunBuilder::new(self, ticket, place))
-    }
-
-    /// Runs `work` when `max_concurrent_agents` allows.
-    pub(super) async fn acting<T>(&self, work: impl Future<Output = T>) -> T {
-        let _permit = self.permits.acquire().await;
-        work.await
-    }
-
-    /// The traces by role, each role's in the order in which they were asked for. A rollout that is
-    /// still open is scored as it stands, or fails with `cut`.
-    pub(super) async fn close_all(&self, cut: Option<&Failure>) -> Vec<Trace> {
-        let places = self.places.lock().clone();
-        let permits = &self.permits;
-        let traces = places.values().map(|place| async move {
-            let mut rollout = place.rollout.lock().await;
-            if let Some(open) = rollout.as_mut() {
-                cut.into_iter().for_each(|failure| open.fail(failure.clone()));
-                let _permit = permits.acquire().await;
-                Box::pin(place.close(&mut rollout, stop::USER_CLOSED)).await;
-            }
-            place.standing.lock().trace.take()
-        });
-        join_all(traces).await.into_iter().flatten().collect()
+impl RunHandle {
+    /// Lets go of the try that gave `trace`, and of its runtime, and keeps the trace.
+    fn end_try(&self, open: &mut Option<AgentRun>, mut trace: Trace) -> Trace {
+        *open = None;
+        let mut history = self.0.history.lock();
+        trace.task = history.task.clone();
+        trace.retried.splice(..0, history.retried.clone());
+        history.trace.insert(trace).clone()
     }
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures_util::future::try_join_all;
 
-use super::agents::MAX_AGENT_RUNS;
-use super::{Agents, Env, Role, needs_a_prompt};
+use super::agents::{Agents, MAX_AGENT_RUNS};
+use super::interface::{Env, require_prompt};
+use crate::agent::Role;
 use crate::config::{Invalid, Table};
 use crate::types::{Failure, Score, Task, Trace};
 
@@ -31,8 +32,8 @@ impl Env for BestOfN {
         vec![Role::trainable("agent")]
     }
 
-    fn check(&self, task: &Task) -> Result<(), String> {
-        needs_a_prompt(task)
+    fn check(&self, task: &Task) -> Result<(), Invalid> {
+        require_prompt(task)
     }
 
     async fn run(&self, task: &Arc<Task>, agents: &Agents) -> Result<(), Failure> {

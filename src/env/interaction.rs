@@ -1,16 +1,16 @@
-//! A rollout that stays open, with the env as its user.
+//! An agent run that stays open, with the env as its user.
 
 use std::sync::Arc;
 
-use super::agents::Place;
-use super::{Agents, failure};
-use crate::types::{Content, Failure, Message, MessageRole, Trace, stop};
+use super::agents::{Agents, RunHandle};
+use super::failure;
+use crate::types::{Content, Failure, Message, MessageRole, Trace};
 
 /// An agent that the env speaks to turn by turn. If it is dropped, it is closed when the env's
 /// [`run`](super::Env::run) ends.
 pub struct Interaction<'a> {
     agents: &'a Agents,
-    place: Arc<Place>,
+    run: RunHandle,
     trace: Trace,
     /// The task's prompt, until the agent has been given it.
     prompt: Vec<Message>,
@@ -56,14 +56,8 @@ impl<'a> Interaction<'a> {
             (false, true) => std::mem::take(&mut self.prompt),
             (true, false) => messages,
         };
-        let spoken = async {
-            let mut slot = self.place.rollout.lock().await;
-            let rollout = slot.as_mut().ok_or_else(|| failure("the interaction has closed"))?;
-            rollout.speak(incoming).await;
-            Ok::<_, Failure>(rollout.trace())
-        };
         let known = self.trace.nodes.len();
-        self.trace = self.agents.acting(spoken).await?;
+        self.trace = self.agents.respond(&self.run, incoming).await?;
 
         let new = self.trace.nodes[known..].iter().skip_while(|node| !node.sampled);
         let new = new.filter(|node| node.sampled || node.message.role == MessageRole::Tool);
@@ -80,31 +74,20 @@ impl<'a> Interaction<'a> {
     /// Ends the conversation and scores it. Unless the agent had stopped, its stop condition is
     /// `user_closed`.
     pub async fn close(self) -> Trace {
-        self.end(None).await
+        self.agents.close(&self.run, None).await.unwrap_or(self.trace)
     }
 
     /// Ends the conversation unscored, as one that went wrong.
     pub async fn fail(self, failure: Failure) -> Trace {
-        self.end(Some(failure)).await
+        self.agents.close(&self.run, Some(&failure)).await.unwrap_or(self.trace)
     }
 
     pub(super) fn new(
         agents: &'a Agents,
-        place: Arc<Place>,
+        run: RunHandle,
         trace: Trace,
         prompt: Vec<Message>,
     ) -> Self {
-        Self { agents, place, trace, prompt, is_terminated: false }
-    }
-
-    async fn end(self, failure: Option<Failure>) -> Trace {
-        let closed = async {
-            let mut slot = self.place.rollout.lock().await;
-            if let Some((rollout, failure)) = slot.as_mut().zip(failure) {
-                rollout.fail(failure);
-            }
-            self.place.close(&mut slot, stop::USER_CLOSED).await
-        };
-        self.agents.acting(closed).await.unwrap_or(self.trace)
+        Self { agents, run, trace, prompt, is_terminated: false }
     }
 }

@@ -4,19 +4,24 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{Agents, Env, Role, needs_a_prompt};
+use super::agents::Agents;
+use super::interface::{Env, require_prompt};
+use crate::agent::Role;
+use crate::config::Invalid;
 use crate::types::{Failure, Task};
 
-pub struct SingleAgent;
+pub struct SingleAgent {
+    pub has_verifier: bool,
+}
 
 #[async_trait]
 impl Env for SingleAgent {
     fn roles(&self) -> Vec<Role> {
-        vec![Role::trainable("agent")]
+        vec![Role { has_verifier: self.has_verifier, ..Role::trainable("agent") }]
     }
 
-    fn check(&self, task: &Task) -> Result<(), String> {
-        needs_a_prompt(task)
+    fn check(&self, task: &Task) -> Result<(), Invalid> {
+        require_prompt(task)
     }
 
     async fn run(&self, task: &Arc<Task>, agents: &Agents) -> Result<(), Failure> {

@@ -1,10 +1,12 @@
-//! A model plays the user. It alone knows the task, and the assistant has to draw it out.
+//! A model acts as the user. It alone knows the task, and the assistant has to draw it out.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{Agents, Env, Role, needs_a_prompt};
+use super::agents::Agents;
+use super::interface::{Env, require_prompt};
+use crate::agent::Role;
 use crate::config::{Invalid, Table};
 use crate::types::{Failure, Object, Score, Task, Trace};
 
@@ -50,8 +52,8 @@ impl Env for UserSim {
         vec![Role::trainable("assistant"), Role::supporting("user").max_turns(8)]
     }
 
-    fn check(&self, task: &Task) -> Result<(), String> {
-        needs_a_prompt(task)
+    fn check(&self, task: &Task) -> Result<(), Invalid> {
+        require_prompt(task)
     }
 
     async fn run(&self, task: &Arc<Task>, agents: &Agents) -> Result<(), Failure> {

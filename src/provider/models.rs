@@ -76,6 +76,16 @@ impl Models {
         self.resolve_for(Purpose::Agent, table, &self.0.sampling)
     }
 
+    /// Reads and checks the keys that [`resolve`](Self::resolve) does, and needs no model.
+    pub fn check_role(&self, table: &Table) -> Result<(), Invalid> {
+        model_name(table)?;
+        ClientSettings::read(table)?;
+        ClientSettings::read_address(table)?;
+        Sampling::read(table)?;
+        Prices::read(table)?;
+        Ok(())
+    }
+
     /// The run's sampling is part of what is being measured, so a judge does not inherit it.
     pub fn resolve_judge(&self, table: &Table) -> Result<Model, Invalid> {
         self.resolve_for(Purpose::Judge, table, &Sampling::default())

@@ -1,4 +1,5 @@
-//! What agents did: a trace is one agent's graph of messages, and an episode is one play's traces.
+//! What agents did: a trace is one agent's graph of messages, and an episode is the traces of one
+//! attempt at a task.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -45,7 +46,7 @@ pub struct Episode {
     pub traces: Vec<Trace>,
     /// A failure of the env itself, as against one of its traces.
     pub error: Option<Failure>,
-    /// Of every call behind this episode: agents' and judges', bought now or reused.
+    /// Of every call behind this episode: agents' and judges', sent now or reused.
     pub(crate) usage: Usage,
     /// Whether the episode was continued from the journal.
     pub resumed: bool,
@@ -101,7 +102,7 @@ pub struct Trace {
     pub retried: Vec<Failure>,
     pub(crate) started_at: Timestamp,
     pub(crate) timing: Timing,
-    /// What the rollout's tools and hooks shared.
+    /// What the agent run's tools and hooks shared.
     pub state: Object,
     /// Files kept from the runtime, by path: each a tar archive, as a `data:` URL.
     pub(crate) artifacts: BTreeMap<String, String>,
@@ -141,6 +142,20 @@ impl Trace {
     pub fn reward(&self) -> Option<f64> {
         let sum = self.scores.iter().filter_map(Score::weighted).reduce(|sum, term| sum + term);
         sum.filter(|_| self.is_ok())
+    }
+
+    /// Adds `score`, in place of any of the same name.
+    pub fn record(&mut self, score: Score) {
+        match self.scores.iter_mut().find(|old| old.name == score.name) {
+            Some(old) => *old = score,
+            None => self.scores.push(score),
+        }
+    }
+
+    /// Whether all of the agent's replies were stored before this trace began.
+    pub(crate) fn reused_every_reply(&self) -> bool {
+        let mut turns = self.calls.iter().filter(|call| call.node.is_some());
+        turns.all(|call| call.started_at < self.started_at)
     }
 
     pub fn turns(&self) -> usize {
@@ -243,7 +258,7 @@ impl Score {
     }
 }
 
-/// How long each stage of a rollout took; `None` for a stage that was not reached or not needed.
+/// How long each stage of an agent run took; `None` for a stage that was not reached or not needed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Timing {
     pub boot: Option<Duration>,

@@ -125,7 +125,7 @@ impl TrainingServer {
         let Self { setup, name, tasks, .. } = self;
         json!({
             "name": name, "taskset": setup.taskset.name(), "env": setup.env.id(),
-            "model": setup.env.model(), "num_rollouts": setup.rollouts,
+            "model": setup.model_name(), "num_rollouts": setup.rollouts,
             "max_concurrent": setup.max_concurrent,
             "idx": tasks.values().map(|task| task.idx).collect::<Vec<_>>(),
         })
@@ -137,7 +137,7 @@ impl TrainingServer {
 
     /// The task that the taskset's templates make of a trainer's own row.
     pub fn task_of(&self, row: Object) -> Result<Task, Invalid> {
-        let task = self.setup.template.render_row(row);
+        let task = self.setup.template.render_row(row).map_err(Invalid::new);
         let checked = task.and_then(|task| self.setup.env.check(&task).map(|()| task));
         checked.map_err(|problem| Invalid::new(format!("`task` cannot be used: {problem}")))
     }

@@ -1,7 +1,7 @@
-//! An episode that verifiers plays in the bridge's worker. Each rollout there has a session here,
+//! An episode that verifiers runs in the bridge's worker. Each agent run there has a session here,
 //! so its calls are limited, journaled and recorded like any others; only its scores come back.
 
-mod exchange;
+mod callbacks;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,8 +10,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde::Deserialize;
 
-use self::exchange::{Exchange, Guest};
-use super::{Agents, Env, failure};
+use self::callbacks::{BridgedRun, Callbacks};
+use super::agents::Agents;
+use super::failure;
+use super::interface::Env;
 use crate::agent::{Role, RunServices};
 use crate::config::{Invalid, Table};
 use crate::gateway::{Limits, TurnError};
@@ -19,7 +21,7 @@ use crate::hooks::{Bridge, BridgeDriver};
 use crate::score::{BridgedJudge, BridgedScore};
 use crate::types::{Failure, Object, Prompt, Score, Task, Timing, Trace, stop};
 
-/// The keys of `[task]` that only a rollout of rollbook's acts on.
+/// The keys of `[task]` that only rollbook's own agents act on.
 const OWN_STEPS: [&str; 7] =
     ["rewards", "metrics", "judges", "stops", "setup", "finalize", "cleanup"];
 
@@ -28,19 +30,19 @@ pub struct Bridged {
     judge: BridgedJudge,
     roles: Vec<(String, Limits)>,
     /// A key that is set and would do nothing. A replay may still add graders.
-    idle_key: Option<String>,
+    unused_key: Option<String>,
 }
 
 #[derive(Deserialize)]
-struct Played {
-    traces: Vec<Outcome>,
+struct EpisodeResult {
+    traces: Vec<RunResult>,
     error: Option<Failure>,
 }
 
-/// How a rollout ended, as verifiers saw it.
+/// How an agent run ended, as verifiers saw it.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Outcome {
+struct RunResult {
     rollout: usize,
     trainable: Option<bool>,
     scores: Vec<BridgedScore>,
@@ -54,7 +56,7 @@ struct Outcome {
 }
 
 impl Bridged {
-    /// The env and its id, if verifiers plays the run's taskset. `table` is `env`.
+    /// The env and its id, if verifiers runs the run's taskset. `table` is `env`.
     pub fn from_config(
         table: &Table,
         services: &RunServices,
@@ -68,10 +70,10 @@ impl Bridged {
         let taskset = table.table("taskset");
         let step = OWN_STEPS.into_iter().find(|key| taskset.table("task").peek(key).is_some());
         let tools = taskset.peek("tools").map(|_| "tools".to_owned());
-        let idle_key = step.map(|key| format!("task.{key}")).or(tools);
+        let unused_key = step.map(|key| format!("task.{key}")).or(tools);
         let id = bridge.setting("id").as_str().unwrap_or("verifiers").to_owned();
         let judge = BridgedJudge::from_config(&bridge, &services.models)?;
-        Ok(Some((id, Self { bridge, judge, roles, idle_key })))
+        Ok(Some((id, Self { bridge, judge, roles, unused_key })))
     }
 }
 
@@ -84,39 +86,38 @@ impl Env for Bridged {
         roles.map(|role| if is_classic { role } else { role.ungraded() }).collect()
     }
 
-    fn check(&self, _: &Task) -> Result<(), String> {
-        self.idle_key.as_ref().map_or(Ok(()), |key| {
-            Err(format!(
-                "verifiers plays it, so `env.taskset.{key}` would do nothing; remove that key \
+    fn check(&self, _: &Task) -> Result<(), Invalid> {
+        let Some(key) = &self.unused_key else { return Ok(()) };
+        Err(Invalid::new(format!(
+            "verifiers runs it, so `env.taskset.{key}` would do nothing; remove that key \
                  (`rollbook replay` can add graders afterwards)"
-            ))
-        })
+        )))
     }
 
     async fn run(&self, task: &Arc<Task>, agents: &Agents) -> Result<(), Failure> {
-        let (exchange, lines) = Exchange::new(self, agents);
-        let Played { traces, error } = agents.acting(exchange.play(task, lines)).await?;
-        for outcome in traces {
-            let guest = exchange.guest(outcome.rollout);
-            let guest =
-                guest.ok_or_else(|| failure("verifiers gave a trace that it never began"))?;
-            agents.admit(guest.ticket, outcome.into_trace(&guest, task));
+        let (callbacks, endpoints) = Callbacks::new(&self.bridge, &self.judge, &self.roles, agents);
+        let EpisodeResult { traces, error } =
+            agents.run_elsewhere(callbacks.run_episode(task, endpoints)).await?;
+        for result in traces {
+            let run = callbacks.agent_run(result.rollout);
+            let run = run.ok_or_else(|| failure("verifiers gave a trace that it never began"))?;
+            agents.add_trace(&run.handle, result.into_trace(&run, task));
         }
         error.map_or(Ok(()), Err)
     }
 }
 
-impl Outcome {
-    fn into_trace(self, guest: &Guest, own: &Task) -> Trace {
-        let mut trace = guest.session.trace();
+impl RunResult {
+    fn into_trace(self, run: &BridgedRun, own: &Task) -> Trace {
+        let mut trace = run.session.trace();
         // What the gateway refused is the cause of whatever verifiers went on to report.
-        trace.error = match guest.refusal.get() {
+        trace.error = match run.error.get() {
             Some(TurnError::Failed(failure)) => Some(failure.clone()),
-            _ => guest.judge_failure.get().cloned().or(self.error),
+            _ => run.judge_failure.get().cloned().or(self.error),
         };
         let usual = if trace.is_ok() { stop::AGENT_COMPLETED } else { stop::ERROR };
-        let theirs = self.stop_condition.filter(|_| trace.is_ok());
-        trace.stop_condition = trace.stop_condition.or(theirs).or(Some(usual.to_owned()));
+        let theirs = if trace.is_ok() { self.stop_condition } else { None };
+        trace.stop_condition.get_or_insert_with(|| theirs.unwrap_or_else(|| usual.to_owned()));
         trace.truncated = self.truncated || trace.hit_a_limit();
         if trace.is_ok() {
             let score = |BridgedScore { name, value, weight }| Score {
@@ -131,8 +132,8 @@ impl Outcome {
             setup: time("setup"),
             agent: time("agent"),
             finalize: time("finalize"),
-            // A replay mends a failed trace that got this far, and it cannot run these graders.
-            scoring: time("scoring").filter(|_| trace.is_ok()),
+            // A replay would clear the error of a trace that got this far, yet cannot score it.
+            scoring: if trace.is_ok() { time("scoring") } else { None },
         };
         trace.task = self.task.map(|row| {
             let prompt = row.get("prompt").and_then(|prompt| Prompt::deserialize(prompt).ok());

@@ -78,7 +78,7 @@ class Classic:
                 raise Refused(f"its rubric has a judge; {judges.NO_JUDGE}")
 
     async def run_episode(self, host: Host, task: Record) -> Any:
-        endpoint = await host.ask("open", {"role": "agent", "play": uuid.uuid4().hex})
+        endpoint = await host.ask("open", {"role": "agent", "execution": uuid.uuid4().hex})
         judges.route_to(host, endpoint.rollout)
         called: dict[str, float] = {}
         _called.set(called)

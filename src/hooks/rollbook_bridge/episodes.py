@@ -147,7 +147,7 @@ def _redirect_rollouts() -> None:
         trace = rollout.trace
         if not (run := _episode_runs.get(trace.id)):
             raise Refused("it made an agent that fills none of its roles, and so has no model")
-        endpoint = await run.host.ask("open", {"role": trace.agent.name, "play": run.id})
+        endpoint = await run.host.ask("open", {"role": trace.agent.name, "execution": run.id})
         run.rollouts[trace.id] = endpoint.rollout
         # Copies share one pool of connections, which is slow to make.
         client = _clients[trace.id] = copy.copy(_client())

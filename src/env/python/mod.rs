@@ -1,6 +1,6 @@
 //! An env written in Python. `rollbook_worker/env.py` asks the questions that are answered here.
 
-mod stage;
+mod callbacks;
 
 use std::sync::Arc;
 
@@ -8,8 +8,10 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use self::stage::{Stage, parse};
-use super::{Agents, Env, Role};
+use self::callbacks::{Callbacks, parse};
+use super::agents::Agents;
+use super::interface::Env;
+use crate::agent::Role;
 use crate::config::{Invalid, Table};
 use crate::hooks::{EnvHook, Hooks};
 use crate::types::{Episode, Failure, Object, Score, Task, Trace};
@@ -26,12 +28,12 @@ pub struct PythonEnv {
 #[derive(Deserialize)]
 struct Amendment {
     id: String,
-    scores: Vec<Recorded>,
+    scores: Vec<RecordedScore>,
     info: Object,
 }
 
 #[derive(Deserialize)]
-struct Recorded {
+struct RecordedScore {
     name: String,
     value: f64,
     weight: Option<f64>,
@@ -65,12 +67,17 @@ impl PythonEnv {
         Ok(())
     }
 
-    async fn review(&self, stage: &str, task: &Task, traces: &[Trace]) -> Result<Value, Failure> {
-        let host = Stage::new(task, None);
-        let traces: Vec<_> = traces.iter().map(|trace| host.show(trace.clone())).collect();
+    async fn call_on_traces(
+        &self,
+        stage: &str,
+        task: &Task,
+        traces: &[Trace],
+    ) -> Result<Value, Failure> {
+        let callbacks = Callbacks::new(task, None);
+        let traces: Vec<_> = traces.iter().map(|trace| callbacks.show(trace.clone())).collect();
         let call =
             json!({"stage": stage, "traces": traces, "args": self.args, "score": self.score});
-        self.hook.call(task, call, &host).await
+        self.hook.call(task, call, &callbacks).await
     }
 }
 
@@ -85,10 +92,10 @@ impl Env for PythonEnv {
     }
 
     async fn run(&self, task: &Arc<Task>, agents: &Agents) -> Result<(), Failure> {
-        let host = Stage::new(task, Some(agents));
+        let callbacks = Callbacks::new(task, Some(agents));
         let call = json!({"stage": "run", "roles": self.roles, "args": self.args});
-        let amendments: Vec<Amendment> = parse(self.hook.call(task, call, &host).await?)?;
-        host.close_interactions().await;
+        let amendments: Vec<Amendment> = parse(self.hook.call(task, call, &callbacks).await?)?;
+        callbacks.close_interactions().await;
         for amendment in amendments {
             agents.amend(&amendment.id.clone(), |trace| amendment.apply(trace));
         }
@@ -96,24 +103,27 @@ impl Env for PythonEnv {
     }
 
     async fn finalize(&self, task: &Task, traces: &mut [Trace]) -> Result<(), Failure> {
-        let amendments: Vec<Amendment> = parse(self.review("finalize", task, traces).await?)?;
-        amendments.into_iter().zip(traces).for_each(|(amendment, trace)| amendment.apply(trace));
+        let amendments: Vec<Amendment> =
+            parse(self.call_on_traces("finalize", task, traces).await?)?;
+        for (amendment, trace) in amendments.into_iter().zip(traces) {
+            amendment.apply(trace);
+        }
         Ok(())
     }
 
     async fn complete(&self, task: &Task, episode: &Episode) -> Result<bool, Failure> {
-        // Python sees the traces alone, so a failure of the env itself is not its to accept.
+        // Python sees the traces alone, so a failure of the env itself is never complete.
         if episode.error.is_some() {
             return Ok(false);
         }
-        let verdict = self.review("complete", task, &episode.traces).await?;
+        let verdict = self.call_on_traces("complete", task, &episode.traces).await?;
         Ok(verdict.as_bool().unwrap_or(episode.is_ok()))
     }
 }
 
 impl Amendment {
     fn apply(self, trace: &mut Trace) {
-        for Recorded { name, value, weight } in self.scores {
+        for RecordedScore { name, value, weight } in self.scores {
             trace.record(Score { weight, ..Score::metric(name, value) });
         }
         trace.info.extend(self.info);

@@ -1,4 +1,5 @@
-//! One call of an env in Python: the traces, interactions and runtimes that it holds by name.
+//! Answers one call of an env in Python, and keeps the traces, interactions and runtimes that it
+//! refers to by id.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,21 +15,21 @@ use crate::env::{AgentRunBuilder, Agents, Interaction, Reply, failure};
 use crate::hooks::{CallbackHandler, EnvHook, Scope, State};
 use crate::types::{Failure, Message, Object, Task, Trace};
 
-type Open<'a> = Arc<tokio::sync::Mutex<Option<Interaction<'a>>>>;
+type OpenInteraction<'a> = Arc<tokio::sync::Mutex<Option<Interaction<'a>>>>;
 
-pub struct Stage<'a> {
+pub struct Callbacks<'a> {
     task: &'a Task,
     /// Only `run` has them.
     agents: Option<&'a Agents>,
     /// These two are by the trace's id.
     traces: Mutex<HashMap<String, Arc<Trace>>>,
-    interactions: Mutex<HashMap<String, Open<'a>>>,
+    interactions: Mutex<HashMap<String, OpenInteraction<'a>>>,
     runtimes: Mutex<HashMap<u32, SharedRuntime>>,
 }
 
-/// For a rollout or a runtime, which Python has numbered.
+/// For an agent run or a runtime, which Python has numbered.
 #[derive(Deserialize)]
-struct Request {
+struct AgentRequest {
     role: String,
     number: u32,
     task: Object,
@@ -38,16 +39,16 @@ struct Request {
 }
 
 #[async_trait]
-impl CallbackHandler for Stage<'_> {
+impl CallbackHandler for Callbacks<'_> {
     async fn answer(&self, method: &str, params: Value) -> Result<Value, Failure> {
         match method {
             "run" => {
-                let (casting, task) = self.cast(parse(params)?)?;
-                Ok(self.show(casting.run(&task).await?))
+                let (builder, task) = self.builder(parse(params)?)?;
+                Ok(self.show(builder.run(&task).await?))
             }
             "open" => {
-                let (casting, task) = self.cast(parse(params)?)?;
-                let interaction = casting.interact(&task).await?;
+                let (builder, task) = self.builder(parse(params)?)?;
+                let interaction = builder.interact(&task).await?;
                 let trace = interaction.trace().clone();
                 let open = Arc::new(Some(interaction).into());
                 self.interactions.lock().insert(trace.id.as_str().to_owned(), open);
@@ -56,7 +57,7 @@ impl CallbackHandler for Stage<'_> {
             "turn" => self.turn(parse(params)?).await,
             "close" => self.close(parse(params)?).await,
             "provision" => {
-                let Request { role, number, task, .. } = parse(params)?;
+                let AgentRequest { role, number, task, .. } = parse(params)?;
                 let runtime = self.agents()?.provision(&role, &*self.task_of(task)?)?;
                 self.runtimes.lock().insert(number, runtime);
                 Ok(Value::Null)
@@ -71,7 +72,7 @@ impl CallbackHandler for Stage<'_> {
     }
 }
 
-impl<'a> Stage<'a> {
+impl<'a> Callbacks<'a> {
     pub fn new(task: &'a Task, agents: Option<&'a Agents>) -> Self {
         let (traces, interactions, runtimes) = Default::default();
         Self { task, agents, traces, interactions, runtimes }
@@ -94,13 +95,14 @@ impl<'a> Stage<'a> {
         }
     }
 
-    fn cast(&self, request: Request) -> Result<(AgentRunBuilder<'a>, Arc<Task>), Failure> {
+    fn builder(&self, request: AgentRequest) -> Result<(AgentRunBuilder<'a>, Arc<Task>), Failure> {
         let agents = self.agents()?;
-        let mut casting = agents.casting((agents.position(&request.role)?, request.number))?;
+        let mut builder =
+            AgentRunBuilder::new(agents, agents.reserve_numbered(&request.role, request.number)?);
         if let Some(number) = request.runtime {
-            casting = casting.borrowing(&self.runtime(number)?);
+            builder = builder.borrowing(&self.runtime(number)?);
         }
-        Ok((if request.masked { casting.masked() } else { casting }, self.task_of(request.task)?))
+        Ok((if request.masked { builder.masked() } else { builder }, self.task_of(request.task)?))
     }
 
     async fn turn(&self, (id, messages): (String, Vec<Message>)) -> Result<Value, Failure> {
@@ -141,7 +143,7 @@ impl<'a> Stage<'a> {
 
     /// The reverse of [`Task::flattened`]. What is unchanged of the episode's row stays a column.
     fn task_of(&self, mut entries: Object) -> Result<Arc<Task>, Failure> {
-        let own = &self.agents()?.task;
+        let own = self.agents()?.task();
         if entries == own.flattened() {
             return Ok(own.clone());
         }
@@ -157,7 +159,7 @@ impl<'a> Stage<'a> {
         self.agents.ok_or_else(|| failure("agents can be used only in `run`"))
     }
 
-    fn interaction(&self, id: &str) -> Result<Open<'a>, Failure> {
+    fn interaction(&self, id: &str) -> Result<OpenInteraction<'a>, Failure> {
         self.interactions.lock().get(id).cloned().ok_or_else(closed)
     }
 

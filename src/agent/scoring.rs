@@ -1,0 +1,114 @@
+//! The stages that follow an agent's work: preparing a verifier, scoring and cleanup.
+
+use std::sync::Arc;
+
+use super::artifacts;
+use super::configured::Agent;
+use super::timeouts::Stage;
+use super::verifier::Verifier;
+use crate::gateway::{Abort, Clock, Journal, ModelCaller};
+use crate::hooks::{Scope, State};
+use crate::runtime::Workspace;
+use crate::score::{GradingContext, PreviousGraders};
+use crate::types::{Failure, Task, Trace};
+
+/// A runtime, and the state that the tools and hooks which use it share.
+#[derive(Clone)]
+pub(super) struct WorkArea {
+    pub workspace: Workspace,
+    pub state: State,
+}
+
+impl WorkArea {
+    pub fn scope<'a>(&'a self, task: &'a Task, trace: Option<&'a Trace>) -> Scope<'a> {
+        Scope { task, trace, workspace: Some(&self.workspace), state: &self.state }
+    }
+}
+
+impl Agent {
+    /// Scores a stored trace again. A trace that failed before its scoring is left alone.
+    pub async fn rescore(
+        &self,
+        journal: &Arc<Journal>,
+        task: &Task,
+        trace: &mut Trace,
+        previous: &PreviousGraders,
+    ) -> Result<(), Abort> {
+        if !trace.is_ok() && trace.timing.scoring.is_none() {
+            return Ok(());
+        }
+        let caller = ModelCaller::for_stored(journal.clone(), trace);
+        let area = self.scoring_area(task, trace);
+        let deadline = self.timeouts.start(Stage::Scoring, task);
+        let context = grading_context(&area, Some(&caller), &deadline.clock);
+        trace.error = None;
+        let scoring = async {
+            if let Some(verifier) = &self.verifier {
+                self.prepare_verifier(verifier, task, trace, &area).await?;
+                // The graders never saw the agent's runtime, so they lose nothing by its absence.
+                trace.timing.boot = None;
+            }
+            area.workspace.restrict_network().await?;
+            deadline.run(self.services.scorer.rescore(task, trace, &context, previous)).await
+        };
+        let outcome = journal.unless_aborted(scoring).await;
+        let outcome = outcome.map(|scored| trace.error = scored.err());
+        if self.verifier.is_some() {
+            self.clean_up(&area.scope(task, Some(trace))).await;
+        }
+        outcome
+    }
+
+    /// A new runtime to score `trace` in, with the state that the agent left.
+    pub(super) fn scoring_area(&self, task: &Task, trace: &Trace) -> WorkArea {
+        let runtimes = self.verifier.as_ref().map_or(&self.runtimes, |it| &it.runtimes);
+        WorkArea { workspace: runtimes.workspace(task), state: trace.state.clone().into() }
+    }
+
+    pub(super) async fn prepare_verifier(
+        &self,
+        verifier: &Verifier,
+        task: &Task,
+        trace: &Trace,
+        area: &WorkArea,
+    ) -> Result<(), Failure> {
+        let runtime = area.workspace.runtime().await?;
+        let prepare = async {
+            self.services.setup.run(&area.scope(task, None)).await?;
+            artifacts::restore(trace, runtime).await?;
+            verifier.staging.run(&area.scope(task, Some(trace))).await?;
+            area.workspace.restrict_network().await
+        };
+        self.timeouts.start(Stage::Setup, task).run(prepare).await
+    }
+
+    pub(super) async fn score(
+        &self,
+        caller: &ModelCaller,
+        task: &Task,
+        trace: &mut Trace,
+        area: &WorkArea,
+    ) -> Result<(), Failure> {
+        let deadline = self.timeouts.start(Stage::Scoring, task);
+        let context = grading_context(area, Some(caller), &deadline.clock);
+        let scored = deadline.run(self.services.scorer.score(task, trace, &context)).await;
+        trace.timing.scoring = Some(deadline.clock.spent());
+        scored
+    }
+
+    /// The result stands whatever happens here.
+    pub(super) async fn clean_up(&self, scope: &Scope<'_>) {
+        let deadline = self.timeouts.start(Stage::Finalize, scope.task);
+        if let Err(failure) = deadline.run(self.services.cleanup.run(scope)).await {
+            tracing::warn!("the cleanup of task {} failed: {}", scope.task.key, failure.message);
+        }
+    }
+}
+
+pub(super) fn grading_context<'a>(
+    WorkArea { workspace, state }: &'a WorkArea,
+    caller: Option<&'a ModelCaller>,
+    clock: &'a Clock,
+) -> GradingContext<'a> {
+    GradingContext { workspace, state, caller, clock, exclusive: Default::default() }
+}
