@@ -84,7 +84,7 @@ impl Agent {
     /// Says why the graders could not score this agent on `task`.
     pub fn check_graders(&self, task: &Task) -> Result<(), Invalid> {
         if self.role.graded {
-            self.services.scorer.check(task).map_err(Invalid::new)?;
+            self.services.scorer.check(task)?;
         }
         Ok(())
     }

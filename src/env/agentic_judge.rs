@@ -118,7 +118,7 @@ impl AgenticJudge {
         let unusable = |why: String| failure(format!("its {path} cannot be used: {why}"));
         let verdict: Value =
             serde_json::from_slice(&bytes).map_err(|it| unusable(it.to_string()))?;
-        self.criteria.read_verdicts(&verdict.to_string()).map_err(unusable)?;
+        self.criteria.read_verdicts(&verdict.to_string()).map_err(|it| unusable(it.to_string()))?;
         Ok(verdict)
     }
 

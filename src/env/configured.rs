@@ -108,7 +108,7 @@ impl ConfiguredEnv {
             agent.check(task)?;
         }
         if !self.env.makes_tasks() {
-            self.services.scorer.check(task).map_err(Invalid::new)?;
+            self.services.scorer.check(task)?;
         }
         Ok(())
     }

@@ -44,6 +44,19 @@ pub struct CriterionVerdict {
     detail: Value,
 }
 
+/// Why a judge's verdicts cannot be read.
+#[derive(Debug, thiserror::Error)]
+pub enum BadVerdicts {
+    #[error("it holds no JSON object with a list of `verdicts`")]
+    NoList,
+    #[error("it has {verdicts} verdicts for {criteria} criteria")]
+    Count { verdicts: usize, criteria: usize },
+    #[error("it has no verdict on `{0}`")]
+    Missing(String),
+    #[error("its verdict on `{criterion}`, {verdict}, is not a choice")]
+    NotAChoice { criterion: String, verdict: String },
+}
+
 impl Criteria {
     /// Reads `criteria`, or the TOML or JSON file at `file_key`, and then `weights`.
     pub fn from_config(table: &Table, file_key: &str) -> Result<Option<Self>, Invalid> {
@@ -101,19 +114,19 @@ impl Criteria {
     }
 
     /// Reads the first JSON object in `text` that has `verdicts`: exactly one for each criterion.
-    pub fn read_verdicts(&self, text: &str) -> Result<Vec<CriterionVerdict>, String> {
+    pub fn read_verdicts(&self, text: &str) -> Result<Vec<CriterionVerdict>, BadVerdicts> {
         let openings = text.match_indices('{').take(MAX_OPENINGS);
         let mut objects = openings.filter_map(|(at, _)| {
             serde_json::Deserializer::from_str(&text[at..]).into_iter::<Value>().next()?.ok()
         });
         let given = objects.find_map(|mut object| object.get_mut("verdicts").map(Value::take));
         let Some(Value::Array(given)) = given else {
-            return Err("it holds no JSON object with a list of `verdicts`".to_owned());
+            return Err(BadVerdicts::NoList);
         };
         let verdicts = self.0.iter().map(|criterion| criterion.verdict_among(&given));
         let verdicts = verdicts.collect::<Result<Vec<_>, _>>()?;
         if given.len() != verdicts.len() {
-            return Err(format!("it has {} verdicts for {} criteria", given.len(), verdicts.len()));
+            return Err(BadVerdicts::Count { verdicts: given.len(), criteria: verdicts.len() });
         }
         Ok(verdicts)
     }
@@ -131,16 +144,18 @@ impl Criteria {
 }
 
 impl Criterion {
-    fn verdict_among(&self, given: &[Value]) -> Result<CriterionVerdict, String> {
+    fn verdict_among(&self, given: &[Value]) -> Result<CriterionVerdict, BadVerdicts> {
         let Self { name, weight, choices, .. } = self;
         let entry = given.iter().find(|entry| entry["name"] == **name);
-        let entry = entry.ok_or_else(|| format!("it has no verdict on `{name}`"))?;
+        let entry = entry.ok_or_else(|| BadVerdicts::Missing(name.clone()))?;
         let word = &entry["verdict"];
         let written = word.as_str().map_or_else(|| word.to_string(), |word| word.trim().to_owned());
         let index =
             choices.iter().position(|choice| choice.to_lowercase() == written.to_lowercase());
-        let index =
-            index.ok_or_else(|| format!("its verdict on `{name}`, {word}, is not a choice"))?;
+        let index = index.ok_or_else(|| BadVerdicts::NotAChoice {
+            criterion: name.clone(),
+            verdict: word.to_string(),
+        })?;
         Ok(CriterionVerdict {
             name: name.clone(),
             weight: *weight,

@@ -37,10 +37,12 @@ impl Scorer {
         Ok(())
     }
 
-    pub fn check(&self, task: &Task) -> Result<(), String> {
-        self.graders.iter().try_for_each(|named| {
-            named.grader.check(task).map_err(|problem| format!("`{}`: {problem}", named.name))
-        })
+    /// Says why some grader cannot grade this task, before any model is called.
+    pub fn check(&self, task: &Task) -> Result<(), Invalid> {
+        for NamedGrader { name, grader, .. } in &self.graders {
+            grader.check(task).map_err(|problem| Invalid::new(format!("`{name}`: {problem}")))?;
+        }
+        Ok(())
     }
 
     pub fn needs_runtime(&self) -> bool {
