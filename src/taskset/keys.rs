@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::columns::quoted;
+use crate::config::Invalid;
 use crate::types::{Digest, Object};
 
 /// The keys given so far. Each is kept as 64 bits of its hash, so a million take about 14 MB.
@@ -28,16 +29,16 @@ impl TaskKeys {
 
     /// Checks a key that the `key` template gave. A repeat is refused, not numbered, since
     /// the number would depend on the order of the rows.
-    pub fn check_unique(&mut self, key: String) -> Result<String, String> {
+    pub fn check_unique(&mut self, key: String) -> Result<String, Invalid> {
         if key.trim().is_empty() {
-            Err("`task.key` is empty for this row".to_owned())
+            Err(Invalid::new("`task.key` is empty for this row"))
         } else if self.seen.insert(low_bits(Digest::of(key.as_bytes()))) {
             Ok(key)
         } else {
-            Err(format!(
+            Err(Invalid::new(format!(
                 "an earlier row also has the key {}; make `task.key` unique, or leave it unset",
                 quoted(&key)
-            ))
+            )))
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Pictures for prompts. A file is inlined, so that the stored task no longer needs it.
 
+use std::fmt::Display;
 use std::io::Read;
 use std::path::Path;
 
@@ -8,6 +9,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
 use super::columns::quoted;
+use crate::config::Invalid;
 
 const MAX_PICTURE_BYTES: u64 = 64 << 20;
 const EXTENSIONS: [&str; 11] =
@@ -32,33 +34,37 @@ pub fn is_picture(value: &Value) -> bool {
 }
 
 /// The URL of a picture given as a URL, a path, `{url}` or Hugging Face's `{bytes, path}`.
-pub fn url(picture: &Value, folders: &Folders<'_>) -> Result<String, String> {
+pub fn url(picture: &Value, folders: &Folders<'_>) -> Result<String, Invalid> {
     if let Some(encoded) = picture["bytes"].as_str() {
         let bytes = BASE64_STANDARD.decode(encoded);
-        let bytes = bytes.map_err(|_| "the picture's `bytes` are not base64")?;
-        return inline(&bytes).map_err(|why| format!("the picture in this row {why}"));
+        let bytes = bytes.map_err(|_| Invalid::new("the picture's `bytes` are not base64"))?;
+        return inline(&bytes, "in this row");
     }
     let named = [picture, &picture["url"], &picture["path"]].into_iter().find_map(Value::as_str);
     let Some(name) = named.map(str::trim) else {
         let found = quoted(&picture.to_string());
-        return Err(format!("a picture is a URL, a path or `{{bytes, path}}`, not {found}"));
+        return Err(Invalid::new(format!(
+            "a picture is a URL, a path or `{{bytes, path}}`, not {found}"
+        )));
     };
     if is_url(name) {
         return Ok(name.to_owned());
     }
     let paths = folders.data.into_iter().chain([folders.taskset]).map(|folder| folder.join(name));
     let Some(path) = paths.into_iter().find(|path| path.is_file()) else {
-        return Err(format!(
+        return Err(Invalid::new(format!(
             "the picture {} is neither beside the data file nor in {}",
             quoted(name),
             folders.taskset.display()
-        ));
+        )));
     };
     let mut bytes = Vec::new();
     std::fs::File::open(&path)
         .and_then(|file| file.take(MAX_PICTURE_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(|error| format!("cannot read the picture {}: {error}", path.display()))?;
-    inline(&bytes).map_err(|why| format!("the picture {} {why}", path.display()))
+        .map_err(|error| {
+            Invalid::new(format!("cannot read the picture {}: {error}", path.display()))
+        })?;
+    inline(&bytes, path.display())
 }
 
 fn is_url(text: &str) -> bool {
@@ -70,16 +76,17 @@ fn is_url(text: &str) -> bool {
 
 /// A `data:` URL. The type is taken from the content, not the name, so that someone else's taskset
 /// cannot send a private file to a model by calling it a picture.
-fn inline(bytes: &[u8]) -> Result<String, String> {
+fn inline(bytes: &[u8], which: impl Display) -> Result<String, Invalid> {
+    let refuse = |problem: &str| Err(Invalid::new(format!("the picture {which} {problem}")));
     if bytes.len() as u64 > MAX_PICTURE_BYTES {
-        return Err(format!("is larger than {} MiB", MAX_PICTURE_BYTES >> 20));
+        return refuse(&format!("is larger than {} MiB", MAX_PICTURE_BYTES >> 20));
     }
     let kind = match bytes {
         [0x89, b'P', b'N', b'G', ..] => "png",
         [0xff, 0xd8, 0xff, ..] => "jpeg",
         [b'G', b'I', b'F', b'8', ..] => "gif",
         [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "webp",
-        _ => return Err("is not PNG, JPEG, GIF or WebP; convert it to one of those".to_owned()),
+        _ => return refuse("is not PNG, JPEG, GIF or WebP; convert it to one of those"),
     };
     Ok(format!("data:image/{kind};base64,{}", BASE64_STANDARD.encode(bytes)))
 }

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::columns::{listed, quoted};
 use super::picture::{self, Folders};
+use crate::config::Invalid;
 use crate::types::{Content, Message, MessageRole, Part, Prompt, ToolCall};
 
 /// `pictures` go before the text of the last user message.
@@ -12,32 +13,37 @@ pub fn build(
     prompt: Option<Value>,
     pictures: Vec<Value>,
     folders: &Folders<'_>,
-) -> Result<Option<Prompt>, String> {
+) -> Result<Option<Prompt>, Invalid> {
     let pictures = flatten(pictures).filter(|picture| !is_blank(picture));
     let pictures =
         pictures.map(|picture| Ok(Part::Image { url: picture::url(&picture, folders)? }));
-    let mut parts = pictures.collect::<Result<Vec<_>, String>>()?;
+    let mut parts = pictures.collect::<Result<Vec<_>, Invalid>>()?;
     let mut messages = match prompt {
         None if parts.is_empty() => return Ok(None),
         Some(prompt) if is_blank(&prompt) && parts.is_empty() => {
-            return Err("the prompt is empty; fill this row in or remove it".to_owned());
+            return Err(Invalid::new("the prompt is empty; fill this row in or remove it"));
         }
         Some(Value::Array(items)) => {
             let read = |(item, number)| {
                 message(&item, folders)
-                    .map_err(|why| format!("message {number} of the prompt: {why}"))
+                    .map_err(|why| Invalid::new(format!("message {number} of the prompt: {why}")))
             };
             flatten(items).zip(1..).map(read).collect::<Result<_, _>>()?
         }
         Some(one @ Value::Object(_)) => {
-            vec![message(&one, folders).map_err(|why| format!("the prompt is not text: {why}"))?]
+            vec![
+                message(&one, folders)
+                    .map_err(|why| Invalid::new(format!("the prompt is not text: {why}")))?,
+            ]
         }
         other if parts.is_empty() => return Ok(other.map(|it| Prompt::Text(text(&it)))),
         other => vec![Message::new(MessageRole::User, text(&other.unwrap_or_default()))],
     };
     if !parts.is_empty() {
         let last = messages.iter_mut().rfind(|message| message.role == MessageRole::User);
-        let last = last.ok_or("the prompt has no user message to attach its pictures to")?;
+        let last = last.ok_or_else(|| {
+            Invalid::new("the prompt has no user message to attach its pictures to")
+        })?;
         match std::mem::take(&mut last.content) {
             Content::Text(text) if text.is_empty() => {}
             Content::Text(text) => parts.push(Part::Text { text }),
@@ -48,24 +54,27 @@ pub fn build(
     Ok(Some(Prompt::Messages(messages)))
 }
 
-pub fn role(message: &Value) -> Result<MessageRole, String> {
+pub fn role(message: &Value) -> Result<MessageRole, Invalid> {
     let Some(role) = member(message, &["role", "from"]) else {
         let found = match message {
             Value::Object(table) => format!("the keys {}", listed(table.keys())),
             other => quoted(&text(other)),
         };
-        return Err(format!("expected a `role` and a `content`, found {found}"));
+        return Err(Invalid::new(format!("expected a `role` and a `content`, found {found}")));
     };
     match text(role).to_lowercase().as_str() {
         "system" | "developer" => Ok(MessageRole::System),
         "user" | "human" => Ok(MessageRole::User),
         "assistant" | "gpt" => Ok(MessageRole::Assistant),
         "tool" => Ok(MessageRole::Tool),
-        other => Err(format!("the role {} is not system, user, assistant or tool", quoted(other))),
+        other => Err(Invalid::new(format!(
+            "the role {} is not system, user, assistant or tool",
+            quoted(other)
+        ))),
     }
 }
 
-fn message(value: &Value, folders: &Folders<'_>) -> Result<Message, String> {
+fn message(value: &Value, folders: &Folders<'_>) -> Result<Message, Invalid> {
     let mut message = Message::new(role(value)?, "");
     let calls = value["tool_calls"].as_array().into_iter().flatten();
     message.tool_calls = calls.map(tool_call).collect::<Result<_, _>>()?;
@@ -78,13 +87,13 @@ fn message(value: &Value, folders: &Folders<'_>) -> Result<Message, String> {
             Content::Parts(parts.iter().map(|it| part(it, folders)).collect::<Result<_, _>>()?)
         }
         Some(other) => text(other).into(),
-        None if message.tool_calls.is_empty() => return Err("it has no `content`".to_owned()),
+        None if message.tool_calls.is_empty() => return Err(Invalid::new("it has no `content`")),
         None => Content::default(),
     };
     Ok(message)
 }
 
-fn part(value: &Value, folders: &Folders<'_>) -> Result<Part, String> {
+fn part(value: &Value, folders: &Folders<'_>) -> Result<Part, Invalid> {
     if let Some(text) = value.as_str() {
         return Ok(Part::Text { text: text.to_owned() });
     }
@@ -96,14 +105,19 @@ fn part(value: &Value, folders: &Folders<'_>) -> Result<Part, String> {
         (Some("image" | "image_url" | "input_image") | None, _, Some(picture)) => {
             Ok(Part::Image { url: picture::url(picture, folders)? })
         }
-        _ => Err(format!("the part {} is neither text nor a picture", quoted(&value.to_string()))),
+        _ => Err(Invalid::new(format!(
+            "the part {} is neither text nor a picture",
+            quoted(&value.to_string())
+        ))),
     }
 }
 
-fn tool_call(value: &Value) -> Result<ToolCall, String> {
+fn tool_call(value: &Value) -> Result<ToolCall, Invalid> {
     let function = member(value, &["function"]).unwrap_or(value);
     let required = |table, name| {
-        member(table, &[name]).map(text).ok_or_else(|| format!("a tool call has no `{name}`"))
+        member(table, &[name])
+            .map(text)
+            .ok_or_else(|| Invalid::new(format!("a tool call has no `{name}`")))
     };
     Ok(ToolCall {
         id: required(value, "id")?,

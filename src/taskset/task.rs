@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::keys::TaskKeys;
 use super::picture::{self, Folders};
-use super::{Template, prompt};
+use super::prompt;
+use super::template::{Template, TemplateError};
 use crate::config::{Invalid, Table};
 use crate::types::{Object, Task};
 
@@ -96,18 +97,19 @@ impl TaskTemplate {
     }
 
     /// The task of a row that comes from no file.
-    pub fn render_row(&self, row: Object) -> Result<Task, String> {
+    pub fn render_row(&self, row: Object) -> Result<Task, Invalid> {
         self.render(row, 0, None, &mut TaskKeys::default())
     }
 
-    /// `data_folder` is the folder of the file that held `row`.
+    /// `data_folder` is the folder of the file that held `row`. The caller adds the row's location
+    /// to an error.
     pub(super) fn render(
         &self,
         row: Object,
         idx: u64,
         data_folder: Option<&Path>,
         keys: &mut TaskKeys,
-    ) -> Result<Task, String> {
+    ) -> Result<Task, Invalid> {
         let render = |field: &Option<Field>| match field {
             Some(field) => field.render(&row),
             None => Ok(None),
@@ -119,7 +121,7 @@ impl TaskTemplate {
                 fields.insert("system_prompt".into(), text.into());
             }
             None | Some(Value::Null) => {}
-            Some(_) => return Err("`task.system_prompt` must give text".to_owned()),
+            Some(_) => return Err(Invalid::new("`task.system_prompt` must give text")),
         }
         let pictures = picture.into_iter().chain(render(&self.images)?).collect();
         let folders = Folders { data: data_folder, taskset: &self.folder };
@@ -134,7 +136,7 @@ impl TaskTemplate {
 
     /// The fields, and `image` if it is a picture. Its field is then null, so that neither it nor a
     /// column of that name is taken for a container image.
-    fn render_fields(&self, row: &Object) -> Result<(Object, Option<Value>), String> {
+    fn render_fields(&self, row: &Object) -> Result<(Object, Option<Value>), Invalid> {
         let mut fields = Object::new();
         for field in &self.fields {
             if let Some(value) = field.render(row)? {
@@ -179,7 +181,7 @@ impl Field {
     }
 
     /// `None` only for a default column that the row does not have.
-    fn render(&self, row: &Object) -> Result<Option<Value>, String> {
+    fn render(&self, row: &Object) -> Result<Option<Value>, Invalid> {
         if matches!(self.value, ValueTemplate::Column(name) if !row.contains_key(name)) {
             return Ok(None);
         }
@@ -187,12 +189,15 @@ impl Field {
             (&self.value, self.name.as_str())
             && let Some(column) = template.column_without_braces(row)
         {
-            return Err(format!(
+            return Err(Invalid::new(format!(
                 "`task.{}` is the same for every task; write `{{{{ {column} }}}}` for that column",
                 self.name
-            ));
+            )));
         }
-        self.value.render(row).map(Some).map_err(|why| format!("`task.{}` {why}", self.name))
+        self.value
+            .render(row)
+            .map(Some)
+            .map_err(|why| Invalid::new(format!("`task.{}` {why}", self.name)))
     }
 }
 
@@ -211,8 +216,9 @@ enum ValueTemplate {
 }
 
 impl ValueTemplate {
-    fn parse(value: Value, field_type: FieldType) -> Result<Self, String> {
-        let member = |(name, value)| Ok::<_, String>((name, Self::parse(value, field_type)?));
+    fn parse(value: Value, field_type: FieldType) -> Result<Self, TemplateError> {
+        let member =
+            |(name, value)| Ok::<_, TemplateError>((name, Self::parse(value, field_type)?));
         Ok(match (value, field_type) {
             (Value::String(source), FieldType::Text) => Self::Text(Template::parse(&source)?),
             (Value::String(source), _) => Self::Typed(Template::parse(&source)?),
@@ -228,7 +234,7 @@ impl ValueTemplate {
         })
     }
 
-    fn render(&self, row: &Object) -> Result<Value, String> {
+    fn render(&self, row: &Object) -> Result<Value, TemplateError> {
         match self {
             Self::Fixed(value) => Ok(value.clone()),
             Self::Column(name) => Ok(row.get(*name).cloned().unwrap_or_default()),
@@ -259,7 +265,7 @@ mod tests {
         TaskTemplate::from_config(&Table::of(json!({"task": task}))).unwrap()
     }
 
-    fn render(task: Value, row: Value) -> Result<Task, String> {
+    fn render(task: Value, row: Value) -> Result<Task, Invalid> {
         template(task).render(row.as_object().unwrap().clone(), 0, None, &mut TaskKeys::default())
     }
 
@@ -281,7 +287,10 @@ mod tests {
         for task in [json!({"prompt": "Q: {question}"}), json!({"prompt": "Hi", "answer": "gold"})]
         {
             assert!(
-                render(task, row()).unwrap_err().contains("the same for every task; write `{{")
+                render(task, row())
+                    .unwrap_err()
+                    .to_string()
+                    .contains("the same for every task; write `{{")
             );
         }
         assert!(render(json!({"prompt": r"Say \boxed{gold}", "answer": "So."}), row()).is_ok());

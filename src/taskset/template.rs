@@ -30,6 +30,25 @@ const RESULT: &str = "_result";
 #[derive(Clone)]
 pub struct Template(Arc<Compiled>);
 
+/// Each message is the rest of a sentence that starts with the key that held the template.
+#[derive(Debug, thiserror::Error)]
+pub enum TemplateError {
+    #[error("is not a valid template: {}", describe(.0))]
+    Syntax(minijinja::Error),
+    #[error("has an expression of over {MAX_TERMS} terms; split it up")]
+    TooManyTerms,
+    #[error("takes more than {MAX_STEPS} steps; do the work in `data.fn` instead")]
+    TooManySteps,
+    #[error("gives over {} MiB", MAX_OUTPUT_BYTES >> 20)]
+    TooLarge,
+    #[error("uses `{name}`, which is not a column{hint}; the columns found are {columns}")]
+    MissingColumn { name: String, hint: String, columns: String },
+    #[error("fails with {cause}, in {template}; the columns found are {columns}")]
+    Render { cause: String, template: String, columns: String },
+    #[error(transparent)]
+    NotText(#[from] std::string::FromUtf8Error),
+}
+
 struct Compiled {
     source: String,
     /// Holds [`TEXT`] and, if the source is a lone expression, [`EXPRESSION`].
@@ -46,37 +65,33 @@ impl Template {
         table.get(name)?.map(parse).transpose()
     }
 
-    /// The error is the rest of a sentence that starts with the key that held `source`.
-    pub fn parse(source: &str) -> Result<Self, String> {
+    pub fn parse(source: &str) -> Result<Self, TemplateError> {
         let names_in_tags = names_in_tags(source)?;
         let mut environment = BASE.clone();
         let compiled = environment.add_template_owned(TEXT, source.to_owned());
         let text = compiled.and_then(|()| environment.get_template(TEXT));
-        let text =
-            text.map_err(|error| format!("is not a valid template: {}", describe(&error)))?;
+        let text = text.map_err(TemplateError::Syntax)?;
         let variables: BTreeSet<_> = text.undeclared_variables(false).into_iter().collect();
         let names = &variables | &names_in_tags;
         if let Some(expression) = lone_expression(source) {
             let capture = format!("{{% set {RESULT} = ({expression}) %}}");
-            environment
-                .add_template_owned(EXPRESSION, capture)
-                .map_err(|error| describe(&error))?;
+            environment.add_template_owned(EXPRESSION, capture).map_err(TemplateError::Syntax)?;
         }
         Ok(Self(Arc::new(Compiled { source: source.into(), environment, variables, names })))
     }
 
     /// Null is rendered as nothing, like an empty cell.
-    pub fn text(&self, context: &Object) -> Result<String, String> {
+    pub fn text(&self, context: &Object) -> Result<String, TemplateError> {
         let mut output = LimitedOutput(Vec::new());
         let template = self.0.environment.get_template(TEXT);
         template
             .and_then(|text| text.render_captured_to(self.scope(context), &mut output).map(drop))
             .map_err(|error| self.exdescribe(&error, context))?;
-        String::from_utf8(output.0).map_err(|error| error.to_string())
+        Ok(String::from_utf8(output.0)?)
     }
 
     /// As [`Template::text`], except that a lone `{{ expression }}` keeps its type.
-    pub fn value(&self, context: &Object) -> Result<Value, String> {
+    pub fn value(&self, context: &Object) -> Result<Value, TemplateError> {
         let Ok(capture) = self.0.environment.get_template(EXPRESSION) else {
             return self.text(context).map(Value::from);
         };
@@ -119,7 +134,7 @@ impl Template {
         Jinja::from_pairs(bound)
     }
 
-    fn exdescribe(&self, error: &minijinja::Error, context: &Object) -> String {
+    fn exdescribe(&self, error: &minijinja::Error, context: &Object) -> TemplateError {
         let columns = || context.keys().map(String::as_str);
         let is_missing = |name: &&String| {
             let is_global = *name == ROW || BASE.globals().any(|(global, _)| global == *name);
@@ -127,22 +142,22 @@ impl Template {
         };
         let missing = self.0.variables.iter().find(is_missing);
         match (error.kind(), missing) {
-            (ErrorKind::OutOfFuel, _) => {
-                format!("takes more than {MAX_STEPS} steps; do the work in `data.fn` instead")
-            }
-            (ErrorKind::WriteFailure, _) => format!("gives over {} MiB", MAX_OUTPUT_BYTES >> 20),
+            (ErrorKind::OutOfFuel, _) => TemplateError::TooManySteps,
+            (ErrorKind::WriteFailure, _) => TemplateError::TooLarge,
             (ErrorKind::UndefinedError | ErrorKind::InvalidOperation, Some(name)) => {
                 let hint =
                     nearest(name, columns()).map(|close| format!(" (did you mean `{close}`?)"));
-                let (hint, found) = (hint.unwrap_or_default(), listed(columns()));
-                format!("uses `{name}`, which is not a column{hint}; the columns found are {found}")
+                TemplateError::MissingColumn {
+                    name: name.clone(),
+                    hint: hint.unwrap_or_default(),
+                    columns: listed(columns()),
+                }
             }
-            _ => format!(
-                "fails with {}, in {}; the columns found are {}",
-                describe(error),
-                quoted(&self.0.source),
-                listed(columns())
-            ),
+            _ => TemplateError::Render {
+                cause: describe(error),
+                template: quoted(&self.0.source),
+                columns: listed(columns()),
+            },
         }
     }
 }
@@ -181,7 +196,7 @@ fn lookup<'a>(context: &'a Object, variable: &str) -> Option<&'a Value> {
 }
 
 /// Every word inside a tag that is not in quotes, an attribute or a filter.
-fn names_in_tags(source: &str) -> Result<BTreeSet<String>, String> {
+fn names_in_tags(source: &str) -> Result<BTreeSet<String>, TemplateError> {
     static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         let string = r#""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"#;
         let word = r"[a-zA-Z0-9_[^\x00-\x7f]]+";
@@ -198,7 +213,7 @@ fn names_in_tags(source: &str) -> Result<BTreeSet<String>, String> {
         if tag.split(',').any(|part| token.find_iter(part).nth(MAX_TERMS).is_some())
             || token.find_iter(tag).filter(is_link).nth(MAX_TERMS).is_some()
         {
-            return Err(format!("has an expression of over {MAX_TERMS} terms; split it up"));
+            return Err(TemplateError::TooManyTerms);
         }
         names
             .extend(token.captures_iter(tag).filter_map(|it| Some(it.get(1)?.as_str().to_owned())));
@@ -241,7 +256,7 @@ mod tests {
 
     use super::*;
 
-    fn value(source: &str) -> Result<Value, String> {
+    fn value(source: &str) -> Result<Value, TemplateError> {
         let row = json!({"Question Text": "<a> & {{ b }}", "tags": ["x", 2], "n": 7, "hint": null,
                          "p@1": "007", "reply": "See:\n```py\nold\n```\n```python\nnew()\n```\nok"});
         Template::parse(source)?.value(row.as_object().unwrap())
@@ -283,7 +298,7 @@ mod tests {
         for source in
             ["{{ tag }}", "a {{ tag }}", "{{ tag | trim }}", "{{ [tag] }}", "{{ tag + 1 }}"]
         {
-            let error = value(source).unwrap_err();
+            let error = value(source).unwrap_err().to_string();
             assert!(
                 error.contains("`tag`, which is not a column (did you mean `tags`?)"),
                 "{error}"
@@ -296,6 +311,6 @@ mod tests {
     #[test]
     fn an_endless_template_runs_out_of_steps() {
         let source = "{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}";
-        assert!(value(source).unwrap_err().contains("steps"));
+        assert!(value(source).unwrap_err().to_string().contains("steps"));
     }
 }
