@@ -16,5 +16,3 @@ mod table;
 pub use files::{Files, is_glob, neighbour};
 pub use hub::Hub;
 pub use options::{Options, stem};
-
-pub use crate::input::compression::decompressed;
