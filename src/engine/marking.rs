@@ -49,7 +49,7 @@ impl ReplayConfig {
         } else {
             settings.layers.layers.remove(0);
             let scoring = own.grafted(&SCORING_KEYS, &layers.layers).layers;
-            let theirs = Layer::derived(&run.source, stored.config.clone());
+            let theirs = Layer::derived(run.source.as_str(), stored.config.clone());
             settings.config = Config::new([theirs].into_iter().chain(scoring).collect()).shown();
         }
         let previous_graders = match own.layers.is_empty() {
@@ -73,7 +73,7 @@ impl ReplayConfig {
 /// An imported run has no agent or data of rollbook's, and a replay calls on neither.
 fn stand_ins(run: &Run) -> Layer {
     let env = json!({"agent": {"model": "sim/echo"}, "taskset": {"data": {"path": "none"}}});
-    Layer::derived(&run.source, json!({"model": run.model, "env": env}))
+    Layer::derived(run.source.as_str(), json!({"model": run.model, "env": env}))
 }
 
 fn grader_names(config: &Config) -> Result<std::collections::HashSet<String>, Invalid> {

@@ -21,7 +21,7 @@ use crate::provider::{
     Dialect, InterceptedRequest, Model, Models, is_simulated, sdk_client_config,
 };
 use crate::store::{
-    Attempt, Durability, NewRun, Run, RunLock, RunSize, Settings, Slot, Store, Writer,
+    Attempt, Durability, NewRun, Run, RunLock, RunSize, RunSource, Settings, Slot, Store, Writer,
     check_run_name,
 };
 use crate::types::{Boundary, Episode, Failure, Prompt, Task, Trace, Usage, stop};
@@ -81,7 +81,7 @@ impl Recording {
             taskset: Path::new(program).file_name().unwrap_or_default().display().to_string(),
             env: "record".to_owned(),
             model: imposed.as_ref().map(|model| model.name().to_owned()),
-            source: "record".to_owned(),
+            source: RunSource::Record,
             created_at: Timestamp::now(),
         };
         let id = writer.begin_run(&new).await?;

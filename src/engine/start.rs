@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{EngineError, Plan, RunConfig, Runner, plan};
 use crate::config::{Config, Difference, Invalid, Layer};
 use crate::store::merge::ShardSet;
-use crate::store::{NewRun, Reader, Run, RunSize, Settings, Store, Writer};
+use crate::store::{NewRun, Reader, Run, RunSize, RunSource, Settings, Store, Writer};
 
 /// The keys that `resume` may raise.
 const GROWABLE: [&str; 2] = ["select.limit", "num_rollouts"];
@@ -237,7 +237,7 @@ pub(super) fn describe(name: String, setup: &RunConfig) -> NewRun {
         taskset: setup.taskset.name().to_owned(),
         env: setup.env.id().to_owned(),
         model: setup.model_name().map(str::to_owned),
-        source: "eval".to_owned(),
+        source: RunSource::Eval,
         created_at: Timestamp::now(),
     }
 }

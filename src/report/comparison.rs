@@ -82,7 +82,7 @@ pub fn compare(
         difference,
         config_differences: runs
             .iter()
-            .all(|run| run.source == "eval")
+            .all(|run| run.source.is_eval())
             .then_some(config_differences),
         flips: listed,
     })

@@ -12,7 +12,7 @@ use super::spend::Spend;
 use super::threshold::pass_threshold;
 use super::traces::Traces;
 use crate::store::reporting::{ErrorCount, ScoringEntry, TaskResults};
-use crate::store::{Reader, Run, Status, StoreError, Writer};
+use crate::store::{Reader, Run, RunSource, Status, StoreError, Writer};
 
 /// Raise it whenever a cached figure is added, removed or computed differently. Every summary that
 /// was cached under another version is then computed again.
@@ -39,7 +39,7 @@ pub struct Summary {
     pub model: Option<String>,
     /// Whether the model is one of the built-in simulated ones.
     pub simulated: bool,
-    pub source: String,
+    pub source: RunSource,
     pub created_at: Timestamp,
     pub tags: Vec<String>,
     pub rollouts: u32,

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::RunSource;
 use crate::config::Invalid;
 use crate::types::{RunId, ScoringId};
 
@@ -16,7 +17,7 @@ pub struct Run {
     pub taskset: String,
     pub env: String,
     pub model: Option<String>,
-    pub source: String,
+    pub source: RunSource,
     pub created_at: Timestamp,
     pub size: RunSize,
     pub tags: Vec<String>,
@@ -74,8 +75,7 @@ pub struct NewRun {
     pub taskset: String,
     pub env: String,
     pub model: Option<String>,
-    /// `eval`, or the tool whose output was imported.
-    pub source: String,
+    pub source: RunSource,
     pub created_at: Timestamp,
 }
 

@@ -76,14 +76,9 @@ fn heading(summary: &Summary) -> Sheet {
     sheet.add("run", format!("{}  ({})", summary.run, text::list([Some(status.into()), scoring])));
     sheet.add("model", text::model(summary.model.as_deref()));
     sheet.add("taskset", format!("{}, {}", text::name(&summary.taskset), size(summary)));
-    sheet.add(
-        "imported",
-        if summary.source == "eval" {
-            String::new()
-        } else {
-            format!("from {}", text::name(&summary.source))
-        },
-    );
+    if !summary.source.is_eval() {
+        sheet.add("imported", format!("from {}", text::name(summary.source.as_str())));
+    }
     sheet.add("tags", text::list(summary.tags.iter().map(|tag| Some(text::name(tag)))));
     sheet.gap();
     sheet.add("scored", scored(summary));
@@ -303,6 +298,6 @@ fn resume(context: &Context, summary: &Summary) -> Option<String> {
         let merge = context.suggest(&["merge", "FILE"]);
         return Some(format!("{merge}  ({} missing)", text::counted(missing, "shard")));
     }
-    let can_resume = summary.status == Status::Incomplete && summary.source == "eval";
+    let can_resume = summary.status == Status::Incomplete && summary.source.is_eval();
     can_resume.then(|| context.suggest(&["resume", &summary.run]))
 }

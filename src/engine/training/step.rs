@@ -10,11 +10,8 @@ use super::GroupError;
 use crate::config::Identity;
 use crate::engine::start::{describe, describe_change};
 use crate::engine::{RunConfig, plan};
-use crate::store::{Group, GroupIdentity, NewRun, Reader, Run, RunLock, Writer};
+use crate::store::{Group, GroupIdentity, NewRun, Reader, Run, RunLock, RunSource, Writer};
 use crate::types::{Digest, Task};
-
-/// The `source` of a step's run.
-const SOURCE: &str = "serve";
 
 pub struct Step {
     pub setup: Arc<RunConfig>,
@@ -50,7 +47,7 @@ impl Step {
         let (lock, wanted) = (writer.store().own(name).await?, name.to_owned());
         let mut roll = Roll::default();
         if let Some(run) = writer.store().read(move |reader| reader.run_named(&wanted)).await? {
-            if run.source != SOURCE {
+            if run.source != RunSource::Serve {
                 let problem = format!("run `{name}` is not a training step; choose another `name`");
                 return Err(GroupError::Conflict(problem));
             }
@@ -105,7 +102,7 @@ impl Step {
         let id = match &roll.run {
             Some(run) => run.id,
             None => {
-                let source = SOURCE.to_owned();
+                let source = RunSource::Serve;
                 writer
                     .begin_run(&NewRun { source, ..describe(self.name.clone(), &self.setup) })
                     .await?

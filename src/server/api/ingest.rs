@@ -90,7 +90,7 @@ fn outline(name: &str, DecodedLine { entry, run_info }: &DecodedLine) -> RunOutl
         taskset: run_info.taskset.clone().unwrap_or_else(|| "unknown".to_owned()),
         env: run_info.env.clone().unwrap_or_else(|| "single-agent".to_owned()),
         model: run_info.model.clone(),
-        source: run_info.producer.source().to_owned(),
+        source: run_info.producer.source(),
         created_at: entry.episode.started_at,
     };
     RunOutline { run, tasks: None, rollouts: None, config: Value::Object(Default::default()) }

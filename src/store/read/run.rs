@@ -114,7 +114,7 @@ impl Reader {
                 taskset: row.get()?,
                 env: row.get()?,
                 model: row.get()?,
-                source: row.get()?,
+                source: row.text()?.unwrap_or_default().into(),
                 created_at: row.time()?,
                 size: RunSize {
                     tasks: row.count()?,

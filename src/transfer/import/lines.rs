@@ -118,7 +118,7 @@ fn outline(first: &DecodedLine, config: &Value) -> RunOutline {
         taskset: taskset.unwrap_or_else(|| "unknown".to_owned()),
         env: env.or_else(|| text(&["/env/id"])).unwrap_or_else(|| "single-agent".to_owned()),
         model: model.or_else(|| text(&["/model"])),
-        source: producer.source().to_owned(),
+        source: producer.source(),
         created_at: first.entry.episode.started_at,
     };
     let mut stored = config.as_object().cloned().unwrap_or_default();

@@ -21,7 +21,7 @@ use super::error::Result;
 use super::incoming::{IncomingEpisode, RunOutline};
 use super::sink::EpisodeSink;
 use crate::config::Invalid;
-use crate::store::{Reader, Run, Status, StoreError, Writer, check_run_name};
+use crate::store::{Reader, Run, RunSource, Status, StoreError, Writer, check_run_name};
 
 const MAX_NAME_CHARS: usize = 180;
 
@@ -38,7 +38,7 @@ pub struct ImportReport {
 pub struct ImportedRun {
     pub run: String,
     pub path: String,
-    pub source: String,
+    pub source: RunSource,
     pub status: Status,
     /// How many of the file's episodes were new, and how many the run already had.
     pub added: u64,

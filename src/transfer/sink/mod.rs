@@ -23,9 +23,6 @@ use crate::store::{
 };
 use crate::types::Object;
 
-/// The `source` of the runs that `eval` makes.
-const EVAL_SOURCE: &str = "eval";
-
 #[derive(Debug)]
 pub struct EpisodeSink {
     writer: Writer,
@@ -75,7 +72,7 @@ impl EpisodeSink {
     }
 
     pub fn accepts_episodes(run: &Run) -> bool {
-        run.source != EVAL_SOURCE
+        !run.source.is_eval()
     }
 
     pub fn run(&self) -> &Run {

@@ -1,5 +1,6 @@
 //! What one line decodes to, and what decoding needs from outside the line.
 
+use crate::store::RunSource;
 use crate::transfer::incoming::IncomingEpisode;
 
 /// What some versions leave out of their lines, and save only in the run's config.
@@ -48,11 +49,12 @@ pub enum Producer {
 
 impl Producer {
     /// The `source` of a run. Runs of one source make their task keys in the same way.
-    pub fn source(&self) -> &'static str {
-        match self {
+    pub fn source(&self) -> RunSource {
+        let tool = match self {
             Self::Verifiers => "verifiers",
             Self::VerifiersV0 => "verifiers-0.1",
             Self::Rollbook { .. } => "rollbook",
-        }
+        };
+        RunSource::Imported(tool.to_owned())
     }
 }

@@ -8,7 +8,7 @@ use serde::de::{Deserializer, IgnoredAny, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::store::NewRun;
+use crate::store::{NewRun, RunSource};
 use crate::transfer::incoming::RunOutline;
 use crate::transfer::python::{self, nullable};
 
@@ -91,7 +91,7 @@ impl Header {
             taskset: spec.task.clone(),
             env: "single-agent".to_owned(),
             model: Some(spec.model.clone()),
-            source: "inspect".to_owned(),
+            source: RunSource::Imported("inspect".to_owned()),
             created_at: self.created_at(),
         };
         let count = |key: &str| u32::try_from(spec.config[key].as_u64()?).ok();
