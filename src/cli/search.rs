@@ -68,7 +68,8 @@ fn print(hit: &Hit) -> io::Result<()> {
     let reward = hit
         .reward
         .map_or("no reward".into(), |reward| format!("reward {}", (reward * 1e4).round() / 1e4));
-    let part = if hit.part == "content" { String::new() } else { format!(" {}", hit.part) };
+    let part =
+        if hit.part.is_content() { String::new() } else { format!(" {}", hit.part.as_str()) };
     let (run, role) = (&hit.run, hit.role.as_str());
     output::print(format!(
         "{run}  {}  {reward}  {role}{part}, message {}",

@@ -4,13 +4,36 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
+use serde::Serialize;
 
 use crate::store::read::columns::Columns;
 use crate::store::{Reader, StoreError};
 use crate::types::{MessageRole, RunId};
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MessagePart {
+    Content,
+    ToolCall,
+    Reasoning,
+}
+
 /// The searchable text of a message, by part.
-type Parts = Vec<(&'static str, String)>;
+type Parts = Vec<(MessagePart, String)>;
+
+impl MessagePart {
+    pub fn is_content(self) -> bool {
+        self == Self::Content
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Content => "content",
+            Self::ToolCall => "tool_call",
+            Self::Reasoning => "reasoning",
+        }
+    }
+}
 
 impl Reader {
     /// A message's run, role and text, if it exists and is `wanted`.
@@ -26,13 +49,15 @@ impl Reader {
             if !wanted(run, role) {
                 return Ok(None);
             }
-            let mut parts = vec![("content", row.get()?)];
+            let mut parts = vec![(MessagePart::Content, row.get()?)];
             if role == MessageRole::Assistant {
                 let sql = "SELECT name || ' ' || arguments FROM tool_call WHERE message = ?";
-                let call = |text: String| ("tool_call", unescaped(&text).into_owned());
+                let call = |text: String| (MessagePart::ToolCall, unescaped(&text).into_owned());
                 parts.extend(self.all(sql, [message], |row| Ok(call(row.get(0)?)))?);
             }
-            parts.extend(row.get::<Option<String>>()?.map(|text| ("reasoning", text)));
+            if let Some(reasoning) = row.get::<Option<String>>()? {
+                parts.push((MessagePart::Reasoning, reasoning));
+            }
             Ok(Some((run, role, parts)))
         });
         Ok(found?.flatten())

@@ -11,6 +11,7 @@ use std::ops::ControlFlow;
 
 use serde::Serialize;
 
+pub use message::MessagePart;
 pub use terms::{Snippet, Terms};
 
 use self::index::{Index, Occurrence};
@@ -52,8 +53,8 @@ pub struct Hit {
     pub idx: u32,
     pub role: MessageRole,
     pub reward: Option<f64>,
-    /// Which part of the message the snippet is from: `content`, `tool_call` or `reasoning`.
-    pub part: &'static str,
+    /// Which part of the message the snippet is from.
+    pub part: MessagePart,
     #[serde(flatten)]
     pub snippet: Snippet,
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use regex::{Regex, RegexBuilder};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
+use super::MessagePart;
 use crate::config::Invalid;
 
 const MAX_SEARCH_CHARS: usize = 1000;
@@ -79,8 +80,8 @@ impl Terms {
     /// If the parts have all the terms between them: the first part that has one, and its passage.
     pub(super) fn snippet(
         &self,
-        parts: &[(&'static str, String)],
-    ) -> Option<(&'static str, Snippet)> {
+        parts: &[(MessagePart, String)],
+    ) -> Option<(MessagePart, Snippet)> {
         let is_present = |term: &Term| parts.iter().any(|(_, text)| term.find(text, 0).is_some());
         if !self.0.iter().all(is_present) {
             return None;
@@ -224,7 +225,8 @@ mod tests {
     use super::*;
 
     fn marked(search: &str, text: &str) -> Option<String> {
-        let (_, snippet) = Terms::words(search).unwrap().snippet(&[("content", text.into())])?;
+        let (_, snippet) =
+            Terms::words(search).unwrap().snippet(&[(MessagePart::Content, text.into())])?;
         let mark = |(text, is_match)| if is_match { format!("[{text}]") } else { text };
         Some(snippet.pieces.into_iter().map(mark).collect())
     }
