@@ -1,7 +1,7 @@
 //! Language-model evals and RL environments, kept in one SQLite file.
 //!
 //! Most evals need only the `rollbook` program. This library is for a [`Taskset`], a [`Grader`] or an
-//! [`Env`] written in Rust: an [`Eval`] plays them into a database that the program can read.
+//! [`Env`] written in Rust: an [`Eval`] runs them into a database that the program can read.
 //!
 //! ```no_run
 //! use rollbook::{Eval, Invalid, Task, Tasks, Taskset};

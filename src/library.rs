@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 
 use crate::agent::RunServices;
 use crate::config::{Config, Invalid, Layer};
-use crate::engine::{self, EngineError, PROGRAM_KEY, Plan, RunConfig};
+use crate::engine::{self, EngineError, PROGRAM_KEY, RunConfig};
 use crate::env::{ConfiguredEnv, Env};
+use crate::provider::Models;
 use crate::report;
 use crate::score::Grader;
 use crate::taskset::{Tasks, Taskset};
@@ -34,7 +35,7 @@ pub struct Outcome {
     pub ok: u64,
     /// The episodes whose latest attempt failed.
     pub errored: u64,
-    /// The episodes that running the same eval again, under the same name, would play.
+    /// The episodes that running the same eval again, under the same name, would run.
     pub owed: u64,
     /// The mean over tasks of each task's mean reward; `None` if no episode has one.
     pub reward: Option<f64>,
@@ -46,7 +47,7 @@ pub struct Outcome {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// A key or a task is at fault, and the message says how to mend it.
+    /// A key or a task is at fault, and the message says how to fix it.
     #[error(transparent)]
     Invalid(#[from] Invalid),
     /// The database, the machine or rollbook itself failed.
@@ -68,7 +69,7 @@ impl Eval {
         self
     }
 
-    /// Has `env` play the tasks, in place of the built-in one that `env.id` names.
+    /// Has `env` run the tasks, in place of the built-in one that `env.id` names.
     pub fn env(self, name: impl Into<String>, env: impl Env + 'static) -> Self {
         Self { env: Some((name.into(), Box::new(env))), ..self }
     }
@@ -90,7 +91,7 @@ impl Eval {
         self
     }
 
-    /// Plays the eval into the database at `db`, which is created if need be. If a run of its `name`
+    /// Runs the eval into the database at `db`, which is created if need be. If a run of its `name`
     /// is there, with the same keys and tasks, that run is resumed. Dropping the future is as safe
     /// as a kill.
     ///
@@ -98,14 +99,15 @@ impl Eval {
     ///
     /// Outside a multi-threaded Tokio runtime.
     pub async fn run(self, db: impl AsRef<Path>) -> Result<Outcome, Error> {
-        let setup = self.into_setup()?;
-        play(db.as_ref(), setup).await.map_err(|error| match error {
+        let run_config = self.into_config()?;
+        run(db.as_ref(), run_config).await.map_err(|error| match error {
             EngineError::Invalid(invalid) => Error::Invalid(invalid),
+            EngineError::NameTaken { .. } => Error::Invalid(Invalid::new(error)),
             other => Error::Failed(other.into()),
         })
     }
 
-    fn into_setup(self) -> Result<Arc<RunConfig>, Invalid> {
+    fn into_config(self) -> Result<RunConfig, Invalid> {
         let Self { taskset, env, graders, keys } = self;
         let weights: Value = graders
             .iter()
@@ -117,15 +119,16 @@ impl Eval {
         let (root, table) = (config.root(), config.root().table("env"));
         root.get::<Value>(PROGRAM_KEY)?;
 
-        let mut services = RunServices::from_config(&root, &table.table("taskset"))?;
+        let mut services =
+            RunServices::from_config(&root, &table.table("taskset"), Models::from_config(&root)?)?;
         for (name, weight, grader) in graders {
             services.scorer.add(name, weight, grader)?;
         }
-        let cast = match env {
+        let env = match env {
             Some((name, env)) => ConfiguredEnv::new(name, env, &table, services)?,
             None => ConfiguredEnv::from_config(&table, services)?,
         };
-        RunConfig::new(config, Box::new(Numbered(taskset)), cast)
+        RunConfig::from_parts(config, Box::new(Numbered(taskset)), env)
     }
 }
 
@@ -145,10 +148,10 @@ impl Task {
     }
 }
 
-async fn play(db: &Path, setup: Arc<RunConfig>) -> Result<Outcome, EngineError> {
-    let plan = Plan::make(&setup).await?;
-    let runner = engine::start(db, setup, plan).await?;
-    let halt = runner.play(std::future::pending()).await?;
+async fn run(db: &Path, config: RunConfig) -> Result<Outcome, EngineError> {
+    let plan = config.plan(None).await?;
+    let runner = engine::start(db, Arc::new(config), plan).await?;
+    let halt = runner.run_pending(std::future::pending()).await?;
     let writer = runner.writer().clone();
     let summary = report::summarize_and_cache(&writer, runner.run()).await?;
     drop(runner);
@@ -183,8 +186,9 @@ impl Taskset for Numbered {
         let mut keys = HashSet::new();
         Ok(Box::new(self.0.tasks()?.zip(0..).map(move |(task, idx)| {
             let task = Task { idx, ..task? };
-            let repeated = || Invalid::new(format!("two tasks have the key `{}`", task.key));
-            keys.insert(task.key.clone()).then_some(()).ok_or_else(repeated)?;
+            if !keys.insert(task.key.clone()) {
+                return Err(Invalid::new(format!("two tasks have the key `{}`", task.key)));
+            }
             Ok(task)
         })))
     }

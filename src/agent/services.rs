@@ -26,10 +26,9 @@ pub struct RunServices {
 }
 
 impl RunServices {
-    pub fn from_config(root: &Table, taskset: &Table) -> Result<Self, Invalid> {
+    pub fn from_config(root: &Table, taskset: &Table, models: Models) -> Result<Self, Invalid> {
         let (task, hooks) = (taskset.table("task"), Hooks::from_config(root)?);
         let steps = |name| Steps::from_config(&task, name, &hooks);
-        let models = Models::from_config(root)?;
         Ok(Self {
             scorer: Scorer::from_config(&task, GraderServices { models: &models, hooks: &hooks })?,
             toolsets: Toolsets::from_config(&taskset.table("tools"), &hooks)?,

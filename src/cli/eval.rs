@@ -1,8 +1,10 @@
+use std::sync::Arc;
+
 use serde_json::json;
 
 use super::arguments::ConfigArgs;
-use super::play;
-use super::{Context, Error, Exit, Result, output};
+use super::running;
+use super::{Context, Exit, Result, output};
 use crate::config::Invalid;
 use crate::engine::{self, Plan, RunConfig, Shard};
 use crate::types::Task;
@@ -25,11 +27,11 @@ pub struct Args {
     name: Option<String>,
     #[command(flatten)]
     config: ConfigArgs,
-    /// Play share I of N, counting from 0, into rollbook.I-of-N.db; `auto` or `auto/N` asks Slurm
+    /// Run shard I of N, counting from 0, into rollbook.I-of-N.db; `auto` or `auto/N` asks Slurm
     /// or Kubernetes. Join the files with `merge`
     #[arg(long, value_name = "I/N")]
     shard: Option<String>,
-    /// Check the config and the data, show the first task, and buy nothing
+    /// Check the config and the data, show the first task, and call no model
     #[arg(long, alias = "dry_run")]
     dry_run: bool,
     /// Exit with 4 if the mean reward is below this
@@ -43,46 +45,45 @@ pub struct Args {
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<Exit> {
-    let layers = args.config.layers(&[("name", args.name.as_deref())])?;
+    let own = [("name", args.name.as_deref()), ("dry_run", args.dry_run.then_some("true"))];
+    let layers = args.config.layers(&own)?;
     let shard = args.shard.map(|text| Shard::parse(&text, |name| std::env::var(name).ok()));
     let shard = shard.transpose()?;
     let db = context.db.clone().or_else(|| Some(shard?.file_name().into()));
     let context = &Context { db, ..context.clone() };
-    let prepare = async {
-        if let Some(run) = &args.resume {
-            return Ok::<_, Error>(Some(
-                engine::resume(&context.store().await?, run, layers).await?,
-            ));
-        }
-        let config = engine::configure(args.taskset, layers).await?;
-        let is_dry = config.root().operational().get("dry_run")?.unwrap_or(args.dry_run);
-        let setup = RunConfig::from_config(config)?;
-        if shard.is_some() && setup.name.is_none() {
-            let problem = "--shard needs --name, by which `merge` knows the shards of one run";
-            return Err(Invalid::new(problem).into());
-        }
-        let plan = Plan::for_shard(&setup, shard).await?;
-        if is_dry || args.dry_run {
-            return preview(context, &setup, plan).map(|()| None);
-        }
-        if let Some(shard) = shard {
-            output::note(format!("Shard {shard}, in {}", context.db().display()));
-        }
-        Ok(Some(engine::start(context.db(), setup, plan).await?))
-    };
-    match context.interrupt.unless_raised(prepare).await? {
-        Some(runner) => play::play(context, runner, args.min_reward).await,
-        None => Ok(Exit::Done),
+    let interrupt = &context.interrupt;
+    if let Some(run) = &args.resume {
+        let store = context.store().await?;
+        let runner = interrupt.unless_raised(engine::resume(&store, run, layers)).await?;
+        return running::run_pending(context, runner, args.min_reward).await;
     }
+
+    let keys = interrupt.unless_raised(engine::configure(args.taskset, layers)).await?;
+    let config = RunConfig::from_keys(keys)?;
+    if shard.is_some() && config.options.name.is_none() {
+        let problem = "--shard needs --name, by which `merge` knows the shards of one run";
+        return Err(Invalid::new(problem).into());
+    }
+    let plan = interrupt.unless_raised(config.plan(shard)).await?;
+    if config.options.is_dry_run {
+        preview(context, &config, plan)?;
+        return Ok(Exit::Done);
+    }
+    if let Some(shard) = shard {
+        output::note(format!("Shard {shard}, in {}", context.db().display()));
+    }
+    let starting = engine::start(context.db(), Arc::new(config), plan);
+    let runner = interrupt.unless_raised(starting).await?;
+    running::run_pending(context, runner, args.min_reward).await
 }
 
-fn preview(context: &Context, setup: &RunConfig, mut plan: Plan) -> Result<()> {
-    if let Err(problem) = setup.env.services().models.check_keys() {
+fn preview(context: &Context, config: &RunConfig, mut plan: Plan) -> Result<()> {
+    if let Err(problem) = config.env.services().models.check_keys() {
         tracing::warn!("{problem}");
     }
-    let (size, mut tasks) = (plan.size(setup), plan.next_chunk()?);
+    let (size, mut tasks) = (plan.size(&config.options), plan.next_chunk()?);
     tasks.truncate(TASKS_SHOWN);
-    let (taskset, model) = (setup.taskset.name(), setup.model_name());
+    let (taskset, model) = (config.taskset_name(), config.model_name());
     if context.json {
         let describe = |task: &Task| {
             json!({"task_key": task.key, "idx": task.idx, "prompt": task.prompt_text(),
@@ -90,11 +91,11 @@ fn preview(context: &Context, setup: &RunConfig, mut plan: Plan) -> Result<()> {
         };
         return Ok(output::json(&json!({
             "dry_run": true, "taskset": taskset, "model": model, "tasks": size.tasks,
-            "rollouts": size.rollouts, "planned": size.planned, "config": setup.config.shown(),
+            "rollouts": size.rollouts, "planned": size.planned, "config": config.keys.shown(),
             "first_tasks": tasks.iter().map(describe).collect::<Vec<_>>(),
         }))?);
     }
-    output::print(play::headline(taskset, model, &size))?;
+    output::print(running::headline(taskset, model, &size))?;
     for task in tasks.iter().take(1) {
         output::print("\nThe first task:")?;
         let system = task.system_prompt().map(Into::into);
@@ -104,5 +105,5 @@ fn preview(context: &Context, setup: &RunConfig, mut plan: Plan) -> Result<()> {
             output::print(format!("  {label}  {}", text.replace('\n', "\n          ")))?;
         }
     }
-    Ok(output::print("\nThis was a dry run: nothing was bought or stored.")?)
+    Ok(output::print("\nThis was a dry run: no model was called, and nothing was stored.")?)
 }

@@ -83,6 +83,7 @@ impl From<EngineError> for Error {
     fn from(error: EngineError) -> Self {
         match error {
             EngineError::Invalid(error) => error.into(),
+            EngineError::NameTaken { .. } => Self::Invalid(error.to_string()),
             EngineError::Store(error) => error.into(),
             _ => Self::failed(error),
         }
@@ -101,24 +102,5 @@ impl From<io::Error> for Error {
 impl From<serde_json::Error> for Error {
     fn from(error: serde_json::Error) -> Self {
         io::Error::from(error).into()
-    }
-}
-
-impl From<anyhow::Error> for Error {
-    fn from(error: anyhow::Error) -> Self {
-        let message = format!("{error:#}");
-        for cause in error.chain() {
-            let io = cause.downcast_ref::<io::Error>();
-            match cause.downcast_ref::<StoreError>() {
-                Some(StoreError::Sqlite { .. }) => return Self::Sqlite(message),
-                Some(StoreError::Invalid(_)) => return Self::Invalid(message),
-                _ if cause.is::<Invalid>() => return Self::Invalid(message),
-                _ if io.is_some_and(|io| io.kind() == io::ErrorKind::BrokenPipe) => {
-                    return Self::ClosedPipe;
-                }
-                _ => {}
-            }
-        }
-        Self::Failed(message)
     }
 }

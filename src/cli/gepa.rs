@@ -7,9 +7,9 @@ use super::interrupt::Interrupt;
 use super::text::{self, Sheet, row};
 use super::{Context, Error, Exit, Result, live, output};
 use crate::engine::{self, Runner};
-use crate::optimize::{self, Findings, Gain, Problem, Stage, Stop};
+use crate::optimize::{self, Findings, Gain, Problem, RunDriver, SearchStopped};
 
-const GO_ON: &str = "Nothing that was bought is lost; the same command goes on with the search.";
+const HOW_TO_CONTINUE: &str = "Every stored reply is kept; the same command continues the search.";
 
 /// Search for a better system prompt, by reflecting on scored episodes
 #[derive(Debug, clap::Args)]
@@ -17,7 +17,7 @@ const GO_ON: &str = "Nothing that was bought is lost; the same command goes on w
 The search's own keys, with their defaults:
   --initial-prompt TEXT        the prompt to start from [the tasks' own]
   --num-train 100  --num-val 50  --num-test 0
-  --max-total-rollouts 500     the episodes that the search may play
+  --max-total-rollouts 500     the episodes that the search may run
   --reflection-model MODEL     the model that rewrites prompts [the same as -m]
   -o outputs                   the best prompt goes to outputs/NAME/best_system_prompt.txt
 
@@ -26,12 +26,12 @@ Example:
 pub struct Args {
     /// A data file, a folder with a taskset.toml, any such .toml file, or a built-in example
     taskset: Option<String>,
-    /// The start of its runs' names. A search that exists goes on
+    /// The start of its runs' names. A search that exists is continued
     #[arg(long, value_name = "NAME")]
     name: Option<String>,
     #[command(flatten)]
     config: ConfigArgs,
-    /// Check the config and the data, show the split and the seed prompt, and buy nothing
+    /// Check the config and the data, show the split and the seed prompt, and call no model
     #[arg(long, alias = "dry_run")]
     dry_run: bool,
 }
@@ -39,21 +39,22 @@ pub struct Args {
 pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let own = [("name", args.name.as_deref()), ("dry_run", args.dry_run.then_some("true"))];
     let layers = args.config.layers(&own)?;
-    let pose = async { Problem::pose(engine::configure(args.taskset, layers).await?).await };
-    let problem = context.interrupt.unless_raised(pose).await?;
+    let prepare =
+        async { Problem::from_keys(engine::configure(args.taskset, layers).await?).await };
+    let problem = context.interrupt.unless_raised(prepare).await?;
     if problem.is_dry_run() {
         return preview(context, &problem);
     }
     output::note(headline(&problem));
     let findings = match optimize::search(&problem, context.db(), context.interrupt.clone()).await {
         Ok(findings) => findings,
-        Err(Stop::Failed(error)) => return Err(error.into()),
-        Err(Stop::Interrupted) => {
-            output::note(format!("Interrupted. {GO_ON}"));
+        Err(SearchStopped::Failed(error)) => return Err(error.into()),
+        Err(SearchStopped::Interrupted) => {
+            output::note(format!("Interrupted. {HOW_TO_CONTINUE}"));
             return Ok(Exit::Interrupted);
         }
-        Err(Stop::Halted(reason)) => {
-            output::note(format!("error: the search stopped: {reason}\n{GO_ON}"));
+        Err(SearchStopped::Halted(reason)) => {
+            output::note(format!("error: the search stopped: {reason}\n{HOW_TO_CONTINUE}"));
             return Ok(Exit::Incomplete);
         }
     };
@@ -74,12 +75,12 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-impl Stage for Interrupt {
-    async fn play(&mut self, runner: &Runner) -> Result<(), Stop> {
-        let halt = live::showing(&runner.monitor(), runner.play(self.raised())).await?;
+impl RunDriver for Interrupt {
+    async fn run_pending(&mut self, runner: &Runner) -> Result<(), SearchStopped> {
+        let halt = live::showing(&runner.monitor(), runner.run_pending(self.raised())).await?;
         match halt {
-            _ if self.was_raised() => Err(Stop::Interrupted),
-            Some(halt) => Err(Stop::Halted(halt.to_string())),
+            _ if self.was_raised() => Err(SearchStopped::Interrupted),
+            Some(halt) => Err(SearchStopped::Halted(halt.to_string())),
             None => Ok(()),
         }
     }
@@ -91,11 +92,11 @@ fn save(file: &Path, prompt: &str) -> std::io::Result<()> {
 }
 
 fn headline(problem: &Problem) -> String {
-    let Problem { name, setup, train, val, test, .. } = problem;
+    let Problem { name, config, train, val, test, .. } = problem;
     format!(
         "Search {name}: {} on {}, with {} training, {} validation and {} test tasks, in up to {}",
-        text::model(setup.model_name()),
-        setup.taskset.name(),
+        text::model(config.model_name()),
+        config.taskset_name(),
         train.len(),
         val.len(),
         test.len(),
@@ -113,7 +114,7 @@ fn preview(context: &Context, problem: &Problem) -> Result<Exit> {
         }))?;
     } else {
         output::print(format!("{}\n\nThe seed prompt:\n{seed_prompt}", headline(problem)))?;
-        output::print("\nThis was a dry run: nothing was bought or stored.")?;
+        output::print("\nThis was a dry run: no model was called, and nothing was stored.")?;
     }
     Ok(Exit::Done)
 }

@@ -57,20 +57,23 @@ impl Pace {
     }
 
     fn describe(&self, tally: &Tally) -> String {
-        let Tally { done, planned, playing, .. } = *tally;
+        let Tally { done, planned, running, .. } = *tally;
         let each = self.start.elapsed().as_secs_f64() / (done - self.done_before) as f64;
         let left = Duration::try_from_secs_f64(each * planned.saturating_sub(done) as f64);
         let left = left.map(|left| format!(", {} left", HumanDuration(left))).unwrap_or_default();
-        format!("{}/{} done, {playing} playing{left}", count(done), count(planned))
+        format!("{}/{} done, {running} running{left}", count(done), count(planned))
     }
 }
 
 fn figures(tally: &Tally) -> String {
     let by_type: Vec<_> =
         tally.errors.iter().map(|(kind, many)| format!("{many} {kind}")).collect();
-    let errors = (tally.errored > 0).then(|| match by_type.is_empty() {
-        true => format!("{} errored", tally.errored),
-        false => format!("{} errored ({})", tally.errored, by_type.join(", ")),
+    let errors = (tally.errored > 0).then(|| {
+        if by_type.is_empty() {
+            format!("{} errored", tally.errored)
+        } else {
+            format!("{} errored ({})", tally.errored, by_type.join(", "))
+        }
     });
     let tokens = tally.spent.input_tokens.zip(tally.spent.output_tokens);
     let parts = [

@@ -44,7 +44,7 @@ pub async fn run(context: &Context, mut args: Args) -> Result<Exit> {
     let recording = Recording::begin(context.db(), layers, &argv).await?;
     let (run, writer) = (recording.run.clone(), recording.writer.clone());
     let stdout = if context.json { std::io::stderr().into() } else { Stdio::inherit() };
-    let episode = recording.play(Script { argv, stdout }, context.interrupt.raised()).await?;
+    let episode = recording.run_script(Script { argv, stdout }, context.interrupt.raised()).await?;
     let summary = report::summarize_and_cache(&writer, &run).await?;
     drop(recording);
     writer.close().await?;

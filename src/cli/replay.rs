@@ -2,11 +2,11 @@ use serde::Serialize;
 
 use super::arguments::ConfigArgs;
 use super::{Context, Exit, Result, live, output, show};
-use crate::engine::{self, OnFailure, Replay, Replayed};
+use crate::engine::{self, OnFailure, Replay, ReplayOutcome};
 use crate::report::{self, Rescoring, Summary};
 use crate::store::{Durability, Run, RunLock, Scoring, Writer};
 
-/// Score a run's stored episodes again, with today's graders and no new rollout
+/// Score a run's stored episodes again, with today's graders and without running the agents
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 The scoring keys are read again from the run's taskset and config files, or from TASKSET.
@@ -26,7 +26,7 @@ pub struct Args {
     #[arg(long)]
     give_up: bool,
     /// Score nothing, and make this earlier scoring current again
-    #[arg(long = "use", alias = "scoring", value_name = "N", conflicts_with_all = ["taskset", "give_up"])]
+    #[arg(long = "use", value_name = "N", conflicts_with_all = ["taskset", "give_up"])]
     restore: Option<u32>,
     #[command(flatten)]
     config: ConfigArgs,
@@ -49,17 +49,17 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     }
     let begin = Replay::begin(&store, &args.run, args.taskset, args.config.layers(&[])?);
     let replay = context.interrupt.unless_raised(begin).await?;
-    let on_failure = if args.give_up { OnFailure::GiveUp } else { OnFailure::Owe };
-    let replayed =
-        live::showing(&replay.monitor, replay.play(on_failure, context.interrupt.raised())).await?;
+    let on_failure = if args.give_up { OnFailure::GiveUp } else { OnFailure::LeavePending };
+    let outcome =
+        live::showing(&replay.monitor, replay.run(on_failure, context.interrupt.raised())).await?;
 
     let (writer, run, scoring) = (replay.writer().clone(), replay.run.clone(), replay.scoring);
-    let current = (replayed.owed == 0).then_some(scoring);
+    let current = (outcome.pending == 0).then_some(scoring);
     let exit = close(context, writer, &run, current, replay.into_lock()).await?;
     if current.is_some() {
         return Ok(exit);
     }
-    explain(&run, scoring, replayed);
+    explain(&run, scoring, outcome);
     Ok(if context.interrupt.was_raised() { Exit::Interrupted } else { Exit::Incomplete })
 }
 
@@ -90,10 +90,14 @@ async fn close(
     Ok(Exit::Done)
 }
 
-fn explain(run: &Run, scoring: Scoring, Replayed { owed, first_failure, halt }: Replayed) {
+fn explain(
+    run: &Run,
+    scoring: Scoring,
+    ReplayOutcome { pending, first_failure, halt }: ReplayOutcome,
+) {
     let (old, new) = (run.scoring.number, scoring.number);
     output::note(format!(
-        "Scoring {new} still owes {owed} of its episodes, so scoring {old} stays current."
+        "Scoring {new} has no result yet for {pending} of its episodes, so scoring {old} stays current."
     ));
     if let Some(halt) = halt {
         output::note(format!("error: the replay stopped: {halt}"));
@@ -104,6 +108,6 @@ fn explain(run: &Run, scoring: Scoring, Replayed { owed, first_failure, halt }: 
              errored.",
             failure.message
         ),
-        None => "Run the same command to go on with it.".to_owned(),
+        None => "Run the same command to continue it.".to_owned(),
     });
 }

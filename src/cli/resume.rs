@@ -1,9 +1,9 @@
 use super::arguments::ConfigArgs;
-use super::play;
+use super::running;
 use super::{Context, Exit, Result};
 use crate::engine;
 
-/// Go on with a run: play what is missing or errored, and buy nothing twice
+/// Continue a run: run the episodes that are missing or errored, reusing every stored reply
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Only keys that do not change results may differ, and -n and -r may be raised.
@@ -16,7 +16,7 @@ pub struct Args {
     /// A run's name, the start of its id, or `last`
     #[arg(default_value = "last")]
     run: String,
-    /// Play nothing, and close the run: what it still owes stays errored
+    /// Send no call, and close the run: its pending episodes count as errored
     #[arg(long)]
     give_up: bool,
     /// Exit with 4 if the mean reward is below this
@@ -33,7 +33,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let runner = context.interrupt.unless_raised(resuming).await?;
     if args.give_up {
         runner.give_up().await?;
-        return play::close(context, runner, args.min_reward).await;
+        return running::close(context, runner, args.min_reward).await;
     }
-    play::play(context, runner, args.min_reward).await
+    running::run_pending(context, runner, args.min_reward).await
 }

@@ -1,9 +1,6 @@
-use serde_json::json;
-
 use super::arguments::ConfigArgs;
 use super::{Context, Exit, Result, output};
-use crate::config::Layer;
-use crate::engine::{self, RunConfig, Validation};
+use crate::engine::{self, Validation, Validator};
 
 /// How many faulty tasks the text lists.
 const FINDINGS_SHOWN: usize = 20;
@@ -24,12 +21,10 @@ pub struct Args {
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<Exit> {
-    // An agent must have a model, though nothing here calls it.
-    let stand_in = Layer::derived("validate", json!({"model": "sim/echo"}));
-    let layers = [stand_in].into_iter().chain(args.config.layers(&[])?).collect();
-    let setup = RunConfig::from_config(engine::configure(args.taskset, layers).await?)?;
-    let outcome = context.interrupt.unless_raised(engine::validate(&setup)).await;
-    setup.env.services().stop().await;
+    let configuring = engine::configure(args.taskset, args.config.layers(&[])?);
+    let validator = Validator::from_keys(&context.interrupt.unless_raised(configuring).await?)?;
+    let outcome = context.interrupt.unless_raised(validator.run()).await;
+    validator.stop().await;
     let report = outcome?;
     if context.json { output::json(&report) } else { print(&report) }?;
     Ok(if report.findings.is_empty() { Exit::Done } else { Exit::Invalid })

@@ -6,7 +6,7 @@ use super::{Identity, Layer, Stored};
 impl Stored {
     /// This config, with everything under the dotted `keys` as the layers of `today` have it.
     /// Files that those keys name are read afresh.
-    pub fn grafted(&self, keys: &[&str], today: &[Layer]) -> Self {
+    pub fn with_keys_from(&self, keys: &[&str], today: &[Layer]) -> Self {
         let keys: Vec<_> = keys.iter().map(|key| Key::dotted(key)).collect();
         let kept = self.layers.iter().map(|layer| layer.split(&keys).1);
         let taken = today.iter().map(|layer| layer.split(&keys).0);
@@ -26,7 +26,7 @@ impl Stored {
 
 impl Identity {
     /// This identity, with everything under the dotted `keys` as `today` has it.
-    pub fn grafted(&self, keys: &[&str], today: &Self) -> Self {
+    pub fn with_keys_from(&self, keys: &[&str], today: &Self) -> Self {
         let is_under = |key: &str| {
             let rests = keys.iter().filter_map(|prefix| key.strip_prefix(prefix));
             rests.into_iter().any(|rest| rest.is_empty() || rest.starts_with('.'))

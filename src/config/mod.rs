@@ -72,6 +72,13 @@ struct Merged {
     reads: Mutex<BTreeMap<Key, Read>>,
     handed_over: Mutex<BTreeSet<Key>>,
     files: Mutex<BTreeMap<String, String>>,
+    notices: Mutex<Vec<Notice>>,
+}
+
+#[derive(Debug)]
+enum Notice {
+    Ignored(String),
+    Warning(String),
 }
 
 /// How a module asked for a key.
@@ -93,8 +100,9 @@ impl Config {
 
     pub fn restore(Stored { layers, files, .. }: Stored) -> Self {
         let tree = layer::merge(&layers);
-        let (reads, handed_over) = Default::default();
-        Self(Arc::new(Merged { layers, tree, reads, handed_over, files: Mutex::new(files) }))
+        let (reads, handed_over, notices) = Default::default();
+        let files = Mutex::new(files);
+        Self(Arc::new(Merged { layers, tree, reads, handed_over, files, notices }))
     }
 
     pub fn root(&self) -> Table {
@@ -108,6 +116,16 @@ impl Config {
     /// Refuses the first key that no module read. Call it once every module has had its table.
     pub fn finish(&self) -> Result<(), Invalid> {
         self.root().finish()
+    }
+
+    /// Tells the user of the keys that were ignored or look wrong. Call it after `finish`.
+    pub fn log_notices(&self) {
+        for notice in self.0.notices.lock().drain(..) {
+            match notice {
+                Notice::Ignored(text) => tracing::info!("{text}"),
+                Notice::Warning(text) => tracing::warn!("{text}"),
+            }
+        }
     }
 
     /// The keys read so far that change results.
@@ -137,6 +155,10 @@ impl Config {
     /// The highest layer that sets `key`.
     fn source(&self, key: &Key) -> Option<&Layer> {
         self.0.layers.iter().rev().find(|layer| layer.sets(key))
+    }
+
+    fn add_notice(&self, notice: Notice) {
+        self.0.notices.lock().push(notice);
     }
 
     fn reads(&self) -> MutexGuard<'_, BTreeMap<Key, Read>> {
@@ -181,6 +203,10 @@ pub struct Difference {
 }
 
 impl Identity {
+    pub fn set(&mut self, key: &str, value: Value) {
+        self.0.insert(key.to_owned(), value);
+    }
+
     pub fn differences(&self, other: &Self) -> Vec<Difference> {
         let keys: BTreeSet<_> = self.0.keys().chain(other.0.keys()).collect();
         let pairs = keys.into_iter().map(|key| Difference {

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::key::{Key, children};
 use super::layer::{Layer, NOT_STORED};
-use super::{Config, Invalid, Read, Secret, file, nearest};
+use super::{Config, Invalid, Notice, Read, Secret, file, nearest};
 use crate::types::Digest;
 
 #[derive(Debug, Clone)]
@@ -157,8 +157,14 @@ impl Table {
     pub fn ignore(&self, name: &str, reason: &str) {
         self.mark(name, None);
         if self.peek(name).is_some() {
-            tracing::info!("`{}` is ignored: {reason}", self.key.child(name));
+            let text = format!("`{}` is ignored: {reason}", self.key.child(name));
+            self.config.add_notice(Notice::Ignored(text));
         }
+    }
+
+    /// Keeps a warning about a key that was accepted, for [`Config::log_notices`].
+    pub fn warn(&self, text: String) {
+        self.config.add_notice(Notice::Warning(text));
     }
 
     /// An error that reads "`eval.toml:7`: `the.key` {problem}".

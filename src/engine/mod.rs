@@ -1,62 +1,37 @@
-//! Takes a run from a config to its last episode: plan the tasks, then play what is owed.
+//! Takes a run from a config to its last episode: plan the tasks, then run the pending slots.
 //!
-//! `eval` and `resume` differ only in how they come by a [`Runner`] run. From there on, a new run
-//! is one that owes everything.
+//! `eval` and `resume` differ only in how they get a [`Runner`]. From there on, a new run is one
+//! whose slots are all pending.
 
-mod listed;
-mod marking;
+mod blocking;
+mod error;
+mod fingerprint;
+mod layers;
+mod monitor;
+mod options;
 mod plan;
-mod play;
 mod recording;
 mod replay;
-mod setup;
+mod replay_config;
+mod run_config;
+mod runner;
 mod shard;
+mod slots;
 mod start;
 mod supervise;
-mod tally;
+mod task_config;
 mod training;
 mod validate;
 
+pub use error::EngineError;
+pub use layers::configure;
+pub use monitor::{Monitor, Tally};
 pub use plan::Plan;
-pub use play::Runner;
 pub use recording::{Recording, Script};
-pub use replay::{OnFailure, Replay, Replayed, use_scoring};
-pub use setup::{PROGRAM_KEY, RunConfig, configure};
+pub use replay::{OnFailure, Replay, ReplayOutcome, use_scoring};
+pub use run_config::{PROGRAM_KEY, RunConfig};
+pub use runner::Runner;
 pub use shard::Shard;
 pub use start::{resume, start};
-pub use tally::{Monitor, Tally};
 pub use training::{GroupError, GroupRequest, TrainingServer};
-pub use validate::{Validation, validate};
-
-use crate::config::Invalid;
-use crate::store::StoreError;
-
-const STACK_BYTES: usize = 64 << 20;
-
-#[derive(Debug, thiserror::Error)]
-pub enum EngineError {
-    #[error(transparent)]
-    Invalid(#[from] Invalid),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error("cannot keep the tasks in a temporary file: {0}")]
-    Spool(#[from] std::io::Error),
-    #[error("rollbook failed ({0}); please report this")]
-    Crashed(#[from] tokio::task::JoinError),
-}
-
-/// Runs blocking work, such as reading a dataset, off the async threads. It gets a large stack, as
-/// the Parquet reader and the template engine recurse before a depth can be refused.
-async fn blocking<T: Send + 'static, E: Into<EngineError> + Send + 'static>(
-    work: impl FnOnce() -> Result<T, E> + Send + 'static,
-) -> Result<T, EngineError> {
-    let on_a_large_stack = || {
-        let runtime = tokio::runtime::Handle::current();
-        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
-            let _context = runtime.enter();
-            work()
-        })?;
-        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(Into::into)
-    };
-    tokio::task::spawn_blocking(on_a_large_stack).await?
-}
+pub use validate::{Validation, Validator};

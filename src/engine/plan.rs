@@ -1,12 +1,17 @@
-//! Reads, checks and counts the selected tasks before the database is touched or a call is bought.
+//! Reads, checks and counts the selected tasks before the database is touched or a call is sent.
 
 use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 use std::sync::Arc;
 
 use tempfile::SpooledTempFile;
 
-use super::{EngineError, RunConfig, Shard, blocking};
+use super::blocking::blocking;
+use super::error::EngineError;
+use super::options::RunOptions;
+use super::shard::Shard;
+use super::task_config::TaskConfig;
 use crate::config::Invalid;
+use crate::env::ConfiguredEnv;
 use crate::store::merge::{ShardSet, TaskPositions};
 use crate::store::{RunSize, Writer};
 use crate::types::{Digest, RunId, Task};
@@ -27,31 +32,28 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub async fn make(setup: &Arc<RunConfig>) -> Result<Self, EngineError> {
-        Self::for_shard(setup, None).await
-    }
-
-    /// Keeps only the shard's tasks, which may be none.
-    pub async fn for_shard(
-        setup: &Arc<RunConfig>,
+    /// For a shard it keeps only that shard's tasks, which may be none.
+    pub(super) async fn new(
+        source: Arc<TaskConfig>,
+        env: Arc<ConfiguredEnv>,
         shard: Option<Shard>,
     ) -> Result<Self, EngineError> {
-        setup.env.services().hooks.check().await?;
-        let setup = setup.clone();
+        env.services().hooks.check().await?;
         blocking(move || {
             let mut spool = BufWriter::new(SpooledTempFile::new(SPOOL_BYTES));
             let (mut tasks, mut selected) = (0, 0);
-            let (mut digest, mut places) = (Digest::default(), TaskPositions::default());
-            for task in setup.selection.apply(&*setup.taskset)? {
+            let (mut digest, mut positions) = (Digest::default(), TaskPositions::default());
+            for task in source.selection.apply(&*source.taskset)? {
                 let task = task?;
-                (selected, digest) = (selected + 1, digest.then(digest_of(&task)));
+                selected += 1;
+                digest = digest.then(digest_of(&task));
                 if shard.is_some_and(|shard| !shard.holds(&task.key)) {
                     continue;
                 }
-                setup.env.check(&task).map_err(|problem| unfit(&task, &problem))?;
+                env.check(&task).map_err(|problem| unusable_task(&task, &problem))?;
                 serde_json::to_writer(&mut spool, &task).map_err(io::Error::from)?;
                 spool.write_all(b"\n")?;
-                places.insert(selected - 1);
+                positions.insert(selected - 1);
                 tasks += 1;
             }
             if selected == 0 {
@@ -60,16 +62,16 @@ impl Plan {
             }
             let mut spool = spool.into_inner().map_err(io::IntoInnerError::into_error)?;
             spool.rewind()?;
-            let share =
+            let shard_set =
                 |Shard { index, count }| ShardSet { count, held: [index].into(), tasks: selected };
-            let shard = shard.map(|shard| (share(shard), places));
+            let shard = shard.map(|shard| (shard_set(shard), positions));
             Ok(Self { tasks, digest, shard, spool: BufReader::new(spool) })
         })
         .await
     }
 
-    pub fn size(&self, setup: &RunConfig) -> RunSize {
-        size(setup, self.tasks, Some(self.digest.to_string()))
+    pub fn size(&self, options: &RunOptions) -> RunSize {
+        options.size(self.tasks, Some(self.digest.to_string()))
     }
 
     /// The next few tasks; none at the end.
@@ -84,7 +86,7 @@ impl Plan {
         Ok(chunk)
     }
 
-    /// Passes over the tasks that a run has already, and says whether they are the same ones.
+    /// Skips the tasks that a run has already, and says whether they are the same ones.
     pub(super) fn skip_known(&mut self, known: &RunSize) -> io::Result<bool> {
         let mut digest = Digest::default();
         for _ in 0..known.tasks {
@@ -117,18 +119,13 @@ impl Plan {
     }
 }
 
-pub(super) fn size(setup: &RunConfig, tasks: u64, task_digest: Option<String>) -> RunSize {
-    let RunConfig { rollouts, max_attempts, .. } = *setup;
-    RunSize { tasks, rollouts, planned: tasks * u64::from(rollouts), max_attempts, task_digest }
-}
-
 /// Leaves out the fields that only scoring reads, which a replay may render afresh.
 fn digest_of(task: &Task) -> Digest {
     let seen = (&task.key, &task.row, &task.prompt, task.system_prompt());
     Digest::of(&serde_json::to_vec(&seen).unwrap_or_default())
 }
 
-pub(super) fn unfit(task: &Task, problem: &Invalid) -> Invalid {
+pub(super) fn unusable_task(task: &Task, problem: &Invalid) -> Invalid {
     let prompt = task.prompt_text().unwrap_or_default();
     let start: String = prompt.chars().take(60).collect();
     let start = if start.is_empty() { String::new() } else { format!(" ({start:?})") };

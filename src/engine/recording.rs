@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tokio::process::{Child, Command};
 use tokio::time::{Instant, timeout};
 
-use super::EngineError;
+use super::error::EngineError;
 use crate::config::{Config, Invalid, Layer};
 use crate::gateway::{Budget, Gateway, Halt, Journal, Limits, ModelCaller, ProxyEndpoint, Session};
 use crate::provider::{
@@ -28,7 +28,7 @@ use crate::types::{Boundary, Episode, Failure, Prompt, Task, Trace, Usage, stop}
 
 const ROLE: &str = "agent";
 /// How long an interrupted script has to end by itself, and then again after SIGTERM.
-const PATIENCE: Duration = Duration::from_secs(2);
+const GRACE: Duration = Duration::from_secs(2);
 /// A script that makes up model names cannot open connections without end.
 const MAX_MODELS: usize = 256;
 const SECRET_WORDS: [&str; 6] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIAL", "AUTH"];
@@ -39,7 +39,7 @@ pub struct Recording {
     pub writer: Writer,
     layers: Vec<Layer>,
     /// Replaces whichever model the script names.
-    imposed: Option<Model>,
+    forced_model: Option<Model>,
     gateway: Gateway,
     journal: Arc<Journal>,
     /// By the model's name and the `client` keys that were worked out for it.
@@ -62,11 +62,13 @@ impl Recording {
         let config = Config::new(layers.clone());
         let (root, program) = (config.root(), argv.first().map_or("", String::as_str));
         let (models, budget) = (Models::from_config(&root)?, Budget::from_config(&root)?);
-        let imposed = root.peek("model").map(|_| resolve(&models)).transpose()?;
+        let forced_model = root.peek("model").map(|_| resolve(&models)).transpose()?;
         let durability = root.operational().get_or("synchronous", Durability::Full)?;
         let name = root.operational().get("name")?.unwrap_or_else(invent_name);
         check_run_name(&name)?;
+        root.operational().get::<bool>("verbose")?;
         config.finish()?;
+        config.log_notices();
         check_program(program)?;
 
         let (store, writer) = Store::create(db, durability).await?;
@@ -74,19 +76,19 @@ impl Recording {
         if store.read(move |reader| reader.run_named(&wanted)).await?.is_some() {
             return Err(Invalid::new(format!("run `{name}` exists; choose another --name")).into());
         }
-        let line = command_line(argv);
+        let command = command_line(argv);
         let new = NewRun {
             uid: None,
             name,
             taskset: Path::new(program).file_name().unwrap_or_default().display().to_string(),
             env: "record".to_owned(),
-            model: imposed.as_ref().map(|model| model.name().to_owned()),
+            model: forced_model.as_ref().map(|model| model.name().to_owned()),
             source: RunSource::Record,
             created_at: Timestamp::now(),
         };
         let id = writer.begin_run(&new).await?;
         let task =
-            Task { key: "command".into(), prompt: Some(Prompt::Text(line)), ..Task::default() };
+            Task { key: "command".into(), prompt: Some(Prompt::Text(command)), ..Task::default() };
         let task = writer.add_tasks(id, 0, vec![task]).await?[0];
         let size =
             RunSize { tasks: 1, rollouts: 1, planned: 1, max_attempts: 1, task_digest: None };
@@ -96,18 +98,18 @@ impl Recording {
         let attempt = Arc::new(Attempt::new(id, Slot { task, rollout: 0 }, 1));
         let journal = Arc::new(Journal::fresh(gateway.clone(), attempt, run.scoring.number));
         let sessions = Mutex::default();
-        Ok(Self { run, writer, layers, imposed, gateway, journal, sessions, _lock: lock })
+        Ok(Self { run, writer, layers, forced_model, gateway, journal, sessions, _lock: lock })
     }
 
-    /// Runs the script until it ends, the budget is spent or `interrupt` resolves, and lands the
+    /// Runs the script until it ends, the budget is spent or `interrupt` resolves, and commits the
     /// episode in any case.
-    pub async fn play(
+    pub async fn run_script(
         &self,
         script: Script,
         interrupt: impl Future<Output = ()>,
     ) -> Result<Arc<Episode>, EngineError> {
         let start = Instant::now();
-        let outcome = self.watch(script, interrupt).await;
+        let outcome = self.supervise(script, interrupt).await;
         let error = match (self.gateway.take_halt(), outcome) {
             (Some(Halt::Store(error)), _) => return Err(error.into()),
             (_, Ok(status)) if status.success() => None,
@@ -121,7 +123,7 @@ impl Recording {
             trace.timing.agent = None;
             trace
         };
-        let traces: Vec<Trace> = self.sessions().values().map(close).collect();
+        let traces: Vec<Trace> = self.sessions.lock().values().map(close).collect();
         let duration = Some(start.elapsed());
         let episode = Arc::new(Episode { duration, traces, error, ..self.journal.episode() });
         self.writer
@@ -130,16 +132,16 @@ impl Recording {
         Ok(episode)
     }
 
-    async fn watch(
+    async fn supervise(
         &self,
         script: Script,
         interrupt: impl Future<Output = ()>,
     ) -> Result<ExitStatus, Failure> {
-        let line = self.gateway.endpoint(self.run.model.as_deref()).await?;
-        let mut child = self.spawn(script, &line)?;
+        let endpoint = self.gateway.endpoint(self.run.model.as_deref()).await?;
+        let mut child = self.spawn(script, &endpoint)?;
         let session_for = |request: &InterceptedRequest| self.session(request);
         let exit = tokio::select! {
-            exit = line.observe(&session_for, child.wait()) => exit,
+            exit = endpoint.observe(&session_for, child.wait()) => exit,
             () = interrupt => None,
         };
         let Some(exit) = exit else {
@@ -152,11 +154,11 @@ impl Recording {
     fn spawn(
         &self,
         Script { argv, stdout }: Script,
-        line: &ProxyEndpoint,
+        endpoint: &ProxyEndpoint,
     ) -> Result<Child, Failure> {
         let mut command = Command::new(&argv[0]);
         command.args(&argv[1..]).stdout(stdout).kill_on_drop(true);
-        command.envs(line.variables(&line.origin())).env_remove("ANTHROPIC_AUTH_TOKEN");
+        command.envs(endpoint.variables(&endpoint.origin())).env_remove("ANTHROPIC_AUTH_TOKEN");
         command.envs(self.run.model.as_ref().map(|model| ("ROLLBOOK_MODEL", model)));
         let mut exempt =
             ["no_proxy", "NO_PROXY"].into_iter().filter_map(|it| std::env::var(it).ok());
@@ -170,7 +172,7 @@ impl Recording {
     }
 
     fn session(&self, request: &InterceptedRequest) -> Result<Arc<Session>, Invalid> {
-        let (name, client) = match (&self.imposed, &request.model) {
+        let (name, client) = match (&self.forced_model, &request.model) {
             (Some(model), _) => (model.name(), Value::Null),
             (None, Some(name)) => {
                 (name.as_str(), self.client(name, request.reply_format().dialect))
@@ -179,20 +181,24 @@ impl Recording {
                 return Err(Invalid::new("the request names no model, and -m is unset"));
             }
         };
-        let (id, mut sessions) = ((name.to_owned(), client.to_string()), self.sessions());
+        let (id, mut sessions) = ((name.to_owned(), client.to_string()), self.sessions.lock());
         if let Some(session) = sessions.get(&id) {
             return Ok(session.clone());
         }
         if sessions.len() >= MAX_MODELS {
             return Err(Invalid::new(format!("a script may call at most {MAX_MODELS} models")));
         }
-        let model = self.imposed.clone().map(Ok).unwrap_or_else(|| {
+        let model = if let Some(model) = &self.forced_model {
+            model.clone()
+        } else {
             let own = Layer::derived("the script", json!({"model": name, "client": client}));
             let config = Config::new([own].into_iter().chain(self.layers.clone()).collect());
-            resolve(&Models::from_config(&config.root())?)
-        })?;
-        let seat = self.journal.latest_try(ROLE, sessions.len() as u32);
-        let caller = ModelCaller::new(self.journal.clone(), seat);
+            let model = resolve(&Models::from_config(&config.root())?)?;
+            config.log_notices();
+            model
+        };
+        let agent_run = self.journal.latest_try(ROLE, sessions.len() as u32);
+        let caller = ModelCaller::new(self.journal.clone(), agent_run);
         let session = Arc::new(Session::new(caller, model, Limits::default(), None, None));
         Ok(sessions.entry(id).or_insert(session).clone())
     }
@@ -207,35 +213,33 @@ impl Recording {
             sdk_client_config(model, dialect)
         }
     }
-
-    fn sessions(&self) -> MutexGuard<'_, IndexMap<(String, String), Arc<Session>>> {
-        self.sessions.lock()
-    }
 }
 
 fn resolve(models: &Models) -> Result<Model, Invalid> {
     let model = models.resolve(&Config::new(Vec::new()).root())?;
-    models.check_keys().map(|()| model)
+    models.check_keys()?;
+    Ok(model)
 }
 
 fn check_program(program: &str) -> Result<(), Invalid> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let is_found = match program.contains('/') {
-        true => Path::new(program).is_file(),
-        false => std::env::split_paths(&path).any(|dir| dir.join(program).is_file()),
-    };
-    let problem =
-        || Invalid::new(format!("there is no program `{program}`; check its name and PATH"));
-    is_found.then_some(()).ok_or_else(problem)
+    match which::which(program) {
+        Ok(_) => Ok(()),
+        Err(_) if Path::new(program).is_file() && program.contains('/') => {
+            Err(Invalid::new(format!("`{program}` is not executable; run `chmod +x` on it")))
+        }
+        Err(_) => {
+            Err(Invalid::new(format!("there is no program `{program}`; check its name and PATH")))
+        }
+    }
 }
 
 /// Ctrl-C has reached the script already, but a signal to this process alone has not.
 async fn end(mut child: Child) {
-    if timeout(PATIENCE, child.wait()).await.is_err()
+    if timeout(GRACE, child.wait()).await.is_err()
         && let Some(pid) = child.id().and_then(|id| Pid::from_raw(id as i32))
         && kill_process(pid, Signal::TERM).is_ok()
     {
-        timeout(PATIENCE, child.wait()).await.ok();
+        timeout(GRACE, child.wait()).await.ok();
     }
 }
 

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
-use super::marking::ReplayConfig;
-use super::supervise::{conclude, until_stopped};
-use super::{EngineError, Monitor};
+use super::error::EngineError;
+use super::fingerprint::stored_settings;
+use super::monitor::Monitor;
+use super::replay_config::ReplayConfig;
+use super::supervise::{halt_of, until_stopped};
 use crate::config::{Invalid, Layer};
 use crate::gateway::{Gateway, Halt, Journal};
 use crate::store::{
@@ -23,7 +25,7 @@ pub struct Replay {
     pub run: Run,
     pub scoring: Scoring,
     pub monitor: Monitor,
-    marking: ReplayConfig,
+    config: ReplayConfig,
     gateway: Gateway,
     lock: RunLock,
 }
@@ -31,21 +33,21 @@ pub struct Replay {
 /// What to do with an episode that was ok, and that today's graders fail on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum OnFailure {
-    /// Leave the scoring incomplete, for the next replay to go on with.
-    Owe,
+    /// Leave the scoring incomplete, for the next replay to continue.
+    LeavePending,
     GiveUp,
 }
 
 #[derive(Debug, Default)]
-pub struct Replayed {
-    /// How many episodes still have no verdict. With none, the new scoring is current.
-    pub owed: u64,
+pub struct ReplayOutcome {
+    /// How many episodes still have no result. With none, the new scoring is current.
+    pub pending: u64,
     pub first_failure: Option<Failure>,
     pub halt: Option<Halt>,
 }
 
 impl Replay {
-    /// Goes on with the run's unfinished scoring if it has the same config, else begins another.
+    /// Continues the run's unfinished scoring if it has the same config, else begins another.
     pub async fn begin(
         store: &Store,
         reference: &str,
@@ -53,22 +55,21 @@ impl Replay {
         changes: Vec<Layer>,
     ) -> Result<Self, EngineError> {
         let (run, lock) = store.own_run(reference).await?;
-        let current = run.scoring.id;
-        let stored = store.read(move |reader| reader.settings(current)).await?;
-        let marking = ReplayConfig::new(&run, stored, taskset, changes).await?;
-        let (setup, services) = (&marking.setup, marking.setup.env.services());
+        let stored = stored_settings(store, &run).await?;
+        let config = ReplayConfig::new(&run, stored, taskset, changes).await?;
+        let services = config.env.services();
         services.models.check_judges_keys()?;
         services.hooks.check().await?;
 
-        let (known, settings) = (run.clone(), marking.settings.clone());
+        let (known, settings) = (run.clone(), config.settings.clone());
         let unfinished = store.read(move |reader| unfinished(reader, &known, &settings)).await?;
-        let writer = store.writer(setup.durability).await?;
+        let writer = store.writer(config.options.durability).await?;
         let scoring = match unfinished {
             Some(scoring) => scoring,
-            None => writer.begin_scoring(run.id, &marking.settings).await?,
+            None => writer.begin_scoring(run.id, &config.settings).await?,
         };
         let (known, has_judges) = (run.clone(), services.scorer.calls_a_model());
-        let standing = move |reader: &Reader| {
+        let read = move |reader: &Reader| {
             let (old, new) =
                 (reader.progress(&known)?, reader.progress(&Run { scoring, ..known.clone() })?);
             let spent = if has_judges { reader.spend(known.id)? } else { Usage::default() };
@@ -79,10 +80,10 @@ impl Replay {
                 spent,
             ))
         };
-        let (episodes, progress, spent) = store.read(standing).await?;
-        let gateway = Gateway::new(writer, setup.budget, spent);
+        let (episodes, progress, spent) = store.read(read).await?;
+        let gateway = Gateway::new(writer, config.options.budget, spent);
         let monitor = Monitor::new(episodes, progress, gateway.clone());
-        Ok(Self { run, scoring, monitor, marking, gateway, lock })
+        Ok(Self { run, scoring, monitor, config, gateway, lock })
     }
 
     pub fn writer(&self) -> &Writer {
@@ -93,11 +94,12 @@ impl Replay {
         self.lock
     }
 
-    pub async fn play(
+    pub async fn run(
         &self,
         on_failure: OnFailure,
         interrupt: impl Future<Output = ()>,
-    ) -> Result<Replayed, EngineError> {
+    ) -> Result<ReplayOutcome, EngineError> {
+        tracing::debug!(run = self.run.name, scoring = self.scoring.number, "replay started");
         let first_failure = Mutex::new(None);
         let pages = stream::try_unfold(None, |after| async move {
             let page = self.page(after, EPISODES_PER_PAGE).await?;
@@ -107,30 +109,30 @@ impl Replay {
             )
         });
         let rescore = async |stored| {
-            let failure = self.rescore(stored, on_failure).await?;
-            let mut first = first_failure.lock();
-            *first = first.take().or(failure);
+            if let Some(failure) = self.rescore(stored, on_failure).await? {
+                first_failure.lock().get_or_insert(failure);
+            }
             Ok(())
         };
         let episodes = pages.try_flatten().take_until(self.gateway.halted());
-        let all = episodes.try_for_each_concurrent(self.marking.setup.max_concurrent, rescore);
+        let all = episodes.try_for_each_concurrent(self.config.options.max_concurrent, rescore);
         let outcome = until_stopped(&self.gateway, all, interrupt).await;
-        self.marking.setup.env.services().stop().await;
-        let halt = conclude(&self.gateway, outcome)?;
+        self.config.env.services().stop().await;
+        let halt = halt_of(&self.gateway, outcome)?;
 
         let tally = self.monitor.now();
         let is_complete = self.page(None, 1).await?.is_empty();
         if is_complete {
             self.writer().complete_scoring(&self.run, self.scoring.id).await?;
         }
-        Ok(Replayed {
-            owed: if is_complete { 0 } else { tally.planned.saturating_sub(tally.done).max(1) },
+        Ok(ReplayOutcome {
+            pending: if is_complete { 0 } else { tally.planned.saturating_sub(tally.done).max(1) },
             first_failure: first_failure.into_inner(),
             halt,
         })
     }
 
-    /// Episodes that have no verdict in the new scoring.
+    /// Episodes that have no result in the new scoring.
     async fn page(
         &self,
         after: Option<Slot>,
@@ -140,17 +142,18 @@ impl Replay {
         self.writer().store().read(move |reader| reader.unscored(&run, scoring, after, limit)).await
     }
 
-    /// Returns the failure that leaves the episode owed, if there is one.
+    /// Returns the failure that leaves the episode pending, if there is one.
     async fn rescore(
         &self,
         mut stored: StoredEpisode,
         on_failure: OnFailure,
     ) -> Result<Option<Failure>, EngineError> {
-        let ReplayConfig { setup, previous_graders, .. } = &self.marking;
+        let ReplayConfig { env, template, previous_graders, .. } = &self.config;
         let (gateway, attempt) = (self.gateway.clone(), stored.attempt.clone());
-        let journal = Arc::new(match setup.env.services().scorer.calls_a_model() {
-            true => Journal::load(gateway, attempt, self.scoring.number).await?,
-            false => Journal::fresh(gateway, attempt, self.scoring.number),
+        let journal = Arc::new(if env.services().scorer.calls_a_model() {
+            Journal::load(gateway, attempt, self.scoring.number).await?
+        } else {
+            Journal::fresh(gateway, attempt, self.scoring.number)
         });
         let task = Arc::make_mut(&mut stored.task);
         if !self.run.was_planned() {
@@ -159,21 +162,24 @@ impl Replay {
                 task.row.entry(name).or_insert_with(|| value.clone());
             }
         }
-        setup.template.rerender(task)?;
+        template.rerender(task)?;
         let was_ok = stored.episode.is_ok();
         self.monitor.began();
-        let rescoring =
-            setup.env.rescore(&stored.task, &mut stored.episode, &journal, previous_graders);
+        let rescoring = env.rescore(&stored.task, &mut stored.episode, &journal, previous_graders);
         if rescoring.await.is_err() {
             self.monitor.ended(None);
             return Ok(None);
         }
 
-        let failure = stored.episode.failure().filter(|_| was_ok && on_failure == OnFailure::Owe);
-        if failure.is_some() {
+        if let Some(failure) = stored.episode.failure()
+            && was_ok
+            && on_failure == OnFailure::LeavePending
+        {
             self.monitor.ended(None);
-            return Ok(failure.cloned());
+            return Ok(Some(failure.clone()));
         }
+        let (episode, reward) = (stored.episode.id.as_str(), stored.episode.reward());
+        tracing::debug!(%episode, reward, "episode scored again");
         self.monitor.ended(Some(&stored.episode));
         self.writer().rescore(self.scoring.id, stored).await?;
         Ok(None)
@@ -206,5 +212,9 @@ pub async fn use_scoring(
         return Err(Invalid::new(problem).into());
     };
     writer.use_scoring(run.id, entry.scoring.id).await?;
+    // The `runs` view shows the current scoring's config, which must have the run's size.
+    let restored = Run { scoring: entry.scoring, ..run.clone() };
+    let settings = stored_settings(writer.store(), &restored).await?;
+    writer.update_run(&restored, &run.size, &settings).await?;
     Ok((run, entry.scoring, lock))
 }

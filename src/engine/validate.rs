@@ -5,8 +5,14 @@ use std::sync::Arc;
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
 
-use super::{EngineError, Plan, RunConfig};
-use crate::agent::{TaskCheck, Validity};
+use super::error::EngineError;
+use super::options::RunOptions;
+use super::plan::Plan;
+use super::task_config::{TaskConfig, taskset_table};
+use crate::agent::{RunServices, TaskCheck, Validity};
+use crate::config::{Config, Invalid};
+use crate::env::ConfiguredEnv;
+use crate::provider::Models;
 
 /// Beyond this, faulty tasks are only counted.
 const FINDINGS_KEPT: usize = 1000;
@@ -23,33 +29,61 @@ pub struct Validation {
     pub findings: Vec<TaskCheck>,
 }
 
-pub async fn validate(setup: &Arc<RunConfig>) -> Result<Validation, EngineError> {
-    let mut plan = Plan::make(setup).await?;
-    setup.env.services().start_without_models().await?;
-    let taskset = setup.taskset.name().to_owned();
-    let mut report = Validation { taskset, tasks: plan.tasks, ..Validation::default() };
-    let Some(agent) = setup.env.first_agent() else { return Ok(report) };
-    loop {
-        let tasks = plan.next_chunk()?;
-        if tasks.is_empty() {
-            return Ok(report);
+/// The parts of a config that checking its tasks needs.
+pub struct Validator {
+    tasks: Arc<TaskConfig>,
+    env: Arc<ConfiguredEnv>,
+    max_concurrent: usize,
+}
+
+impl Validator {
+    /// Checks every key, so that the config of an eval can be validated as it is.
+    pub fn from_keys(keys: &Config) -> Result<Self, Invalid> {
+        let (root, env_table) = (keys.root(), keys.root().table("env"));
+        let models = Models::for_checking(&root)?;
+        let services = RunServices::from_config(&root, &taskset_table(&root), models)?;
+        let tasks = Arc::new(TaskConfig::from_config(&root, &services.hooks)?);
+        let env = Arc::new(ConfiguredEnv::from_config(&env_table, services)?);
+        env.check_model_keys(&env_table)?;
+        let RunOptions { max_concurrent, .. } = RunOptions::from_config(&root)?;
+        keys.finish()?;
+        keys.log_notices();
+        Ok(Self { tasks, env, max_concurrent })
+    }
+
+    /// Call [`stop`](Self::stop) afterwards, also if this is dropped.
+    pub async fn run(&self) -> Result<Validation, EngineError> {
+        let mut plan = Plan::new(self.tasks.clone(), self.env.clone(), None).await?;
+        self.env.services().start_without_models().await?;
+        let taskset = self.tasks.taskset.name().to_owned();
+        let mut report = Validation { taskset, tasks: plan.tasks, ..Validation::default() };
+        let Some(agent) = self.env.first_agent() else { return Ok(report) };
+        loop {
+            let tasks = plan.next_chunk()?;
+            if tasks.is_empty() {
+                return Ok(report);
+            }
+            let checks = stream::iter(&tasks).map(|task| agent.validate(task));
+            let mut findings = checks.buffered(self.max_concurrent);
+            while let Some(finding) = findings.next().await {
+                report.add(finding);
+            }
         }
-        let checks = stream::iter(&tasks).map(|task| agent.validate(task));
-        let mut findings = checks.buffered(setup.max_concurrent);
-        while let Some(finding) = findings.next().await {
-            report.add(finding);
-        }
+    }
+
+    pub async fn stop(&self) {
+        self.env.services().stop().await;
     }
 }
 
 impl Validation {
     fn add(&mut self, finding: TaskCheck) {
-        *match finding.verdict {
-            Validity::Valid => &mut self.valid,
-            Validity::Unchecked => &mut self.unchecked,
-            Validity::Invalid => &mut self.invalid,
-            Validity::Error => &mut self.errors,
-        } += 1;
+        match finding.verdict {
+            Validity::Valid => self.valid += 1,
+            Validity::Unchecked => self.unchecked += 1,
+            Validity::Invalid => self.invalid += 1,
+            Validity::Error => self.errors += 1,
+        }
         if finding.verdict >= Validity::Invalid && self.findings.len() < FINDINGS_KEPT {
             self.findings.push(finding);
         }

@@ -1,6 +1,7 @@
 //! The model calls of one trace. Each is taken from the journal if it is there, and otherwise sent
 //! and committed.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -78,12 +79,12 @@ impl ModelCaller {
 
     /// Puts one question to a judge, outside any conversation. If `read` cannot parse a reply from
     /// the journal, that reply failed in an earlier attempt, and the question is sent again.
-    pub async fn ask<T>(
+    pub async fn ask<T, E: Display>(
         &self,
         model: &Model,
         prompt: String,
         clock: &Clock,
-        read: impl Fn(&str) -> Result<T, String>,
+        read: impl Fn(&str) -> Result<T, E>,
     ) -> Result<T, Failure> {
         let content = Digest::of_fields([self.trace.as_str().as_bytes(), prompt.as_bytes()]);
         let messages = [Arc::new(Message::new(MessageRole::User, prompt))];

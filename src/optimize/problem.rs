@@ -1,14 +1,13 @@
 //! What a search works on: the config, the split of the tasks and the seed prompt. All of it is
-//! checked before a call is bought.
+//! checked before a call is sent.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use serde_json::json;
 
 use super::settings::{KEYS, Settings};
 use crate::config::{Config, Invalid};
-use crate::engine::{EngineError, Plan, RunConfig};
+use crate::engine::{EngineError, RunConfig};
 use crate::store::check_run_name;
 use crate::taskset::Selection;
 use crate::types::{Digest, Prompt, Task};
@@ -26,22 +25,22 @@ pub struct Problem {
     pub val: Vec<Task>,
     pub test: Vec<Task>,
     /// Of the eval that is being tuned.
-    pub setup: Arc<RunConfig>,
+    pub config: RunConfig,
     pub(super) settings: Settings,
     output_dir: PathBuf,
 }
 
 impl Problem {
-    pub async fn pose(config: Config) -> Result<Self, EngineError> {
+    pub async fn from_keys(keys: Config) -> Result<Self, EngineError> {
         // An eval would say that it ignores this key.
-        let output_dir = config.root().get_or("output_dir", "outputs".to_owned())?.into();
-        let config = config.without(&["output_dir"]);
+        let output_dir = keys.root().get_or("output_dir", "outputs".to_owned())?.into();
+        let keys = keys.without(&["output_dir"]);
         // Read on the same config, so that a misspelt key of either kind gets a suggestion.
-        let settings = Settings::from_config(&config.root())?;
-        let setup = RunConfig::from_config(config)?;
-        setup.env.services().hooks.check().await?;
+        let settings = Settings::from_config(&keys.root())?;
+        let config = RunConfig::from_keys(keys)?;
+        config.env.services().hooks.check().await?;
 
-        let mut train = tokio::task::block_in_place(|| select(&setup, &settings))?;
+        let mut train = tokio::task::block_in_place(|| select(&config, &settings))?;
         let own_prompt = train.iter().find_map(Task::system_prompt).map(str::to_owned);
         let seed_prompt = settings.initial_prompt.clone().or(own_prompt).ok_or_else(|| {
             Invalid::new(
@@ -57,11 +56,11 @@ impl Problem {
             train,
             val,
             test,
-            setup,
+            config,
             settings,
             output_dir,
         };
-        problem.name = problem.setup.name.clone().unwrap_or_else(|| problem.invent_name());
+        problem.name = problem.config.options.name.clone().unwrap_or_else(|| problem.invent_name());
         problem.check().await?;
         Ok(problem)
     }
@@ -71,7 +70,7 @@ impl Problem {
     }
 
     pub fn is_dry_run(&self) -> bool {
-        self.settings.is_dry_run
+        self.config.options.is_dry_run
     }
 
     /// Where the best prompt is written.
@@ -81,11 +80,11 @@ impl Problem {
 
     /// The episodes that one prompt takes on `tasks` tasks.
     pub(super) fn episodes(&self, tasks: usize) -> u64 {
-        (tasks as u64).saturating_mul(self.setup.rollouts.into())
+        (tasks as u64).saturating_mul(self.config.options.rollouts.into())
     }
 
     /// The episodes of a round whose rewrite is kept.
-    pub(super) fn dearest_round(&self) -> u64 {
+    pub(super) fn episodes_per_round(&self) -> u64 {
         self.episodes(2 * self.settings.minibatch + self.val.len())
     }
 
@@ -95,7 +94,7 @@ impl Problem {
         step: &str,
         prompt: &str,
         tasks: &[Task],
-    ) -> Result<Arc<RunConfig>, Invalid> {
+    ) -> Result<RunConfig, Invalid> {
         let mut tasks = tasks.to_vec();
         tasks.sort_by_key(|task| task.idx);
         for task in &mut tasks {
@@ -103,30 +102,28 @@ impl Problem {
         }
         let idx: Vec<_> = tasks.iter().map(|task| task.idx).collect();
         let keys = json!({"name": self.run_name(step), "select": {"include": {"idx": idx}}});
-        let config = self.setup.config.without(&KEYS).without(&["select"]).with(LABEL, keys);
+        let config = self.config.keys.without(&KEYS).without(&["select"]).with(LABEL, keys);
         let config = config.with_file("env.taskset.system_prompt", &format!("{step}.txt"), prompt);
-        RunConfig::listing(config, tasks)
+        RunConfig::for_tasks(config, tasks)
     }
 
     /// The one-task run `NAME.{step}` that puts `question` to the reflection model.
-    pub(super) fn reflection(
-        &self,
-        step: &str,
-        question: String,
-    ) -> Result<Arc<RunConfig>, Invalid> {
+    pub(super) fn reflection(&self, step: &str, question: String) -> Result<RunConfig, Invalid> {
         let reflector = &self.settings.reflector;
         let is_the_agent = !["model", "client"].iter().any(|key| reflector.contains_key(*key));
         let agents_own = ["env.agent.model", "env.agent.client", "env.agent.prices"];
         let mut shared = SHARED_WITH_REFLECTION.to_vec();
-        shared.extend(agents_own.into_iter().filter(|_| is_the_agent));
+        if is_the_agent {
+            shared.extend(agents_own);
+        }
         // As a role, it gets the eval's key and prices only where they belong.
         let taskset = json!({"name": "reflection", "data": {"path": "reflection.jsonl"}});
         let keys =
             json!({"name": self.run_name(step), "env": {"taskset": taskset, "agent": reflector}});
-        let config = self.setup.config.only(&shared).with("the `reflection_` keys", keys);
+        let config = self.config.keys.only(&shared).with("the `reflection_` keys", keys);
         let task =
             Task { key: step.to_owned(), prompt: Some(Prompt::Text(question)), ..Task::default() };
-        RunConfig::listing(config, vec![task])
+        RunConfig::for_tasks(config, vec![task])
     }
 
     fn run_name(&self, step: &str) -> String {
@@ -135,17 +132,17 @@ impl Problem {
 
     async fn check(&self) -> Result<(), EngineError> {
         check_run_name(&self.run_name(&format!("r{}.reflect", u32::MAX)))?;
-        let least = self.episodes(self.val.len()).saturating_add(self.dearest_round());
+        let least = self.episodes(self.val.len()).saturating_add(self.episodes_per_round());
         if self.max_total_rollouts() < least {
             let problem = format!(
                 "is {}, but scoring the seed prompt and one rewrite takes {least} episodes; raise \
                  it, or lower `num_val`",
                 self.max_total_rollouts()
             );
-            return Err(self.setup.config.root().invalid("max_total_rollouts", problem).into());
+            return Err(self.config.keys.root().invalid("max_total_rollouts", problem).into());
         }
         let all = [&self.train[..], &self.val, &self.test].concat();
-        Plan::make(&self.evaluation("c0", &self.seed_prompt, &all)?).await?;
+        self.evaluation("c0", &self.seed_prompt, &all)?.plan(None).await?;
         for column in &self.settings.columns {
             if self.train.iter().all(|task| task.get(column).is_none()) {
                 tracing::warn!(
@@ -161,26 +158,26 @@ impl Problem {
         Ok(())
     }
 
-    /// The same for the same search, so that repeating a command goes on with it.
+    /// The same for the same search, so that repeating a command continues it.
     fn invent_name(&self) -> String {
         let rows: Vec<_> = self.train.iter().chain(&self.val).map(Task::flattened).collect();
-        let digest = Digest::of_json(json!([self.setup.config.identity(), rows])).to_string();
-        let taskset: String = plain(self.setup.taskset.name()).chars().take(40).collect();
+        let digest = Digest::of_json(json!([self.config.keys.identity(), rows])).to_string();
+        let taskset: String = plain(self.config.taskset_name()).chars().take(40).collect();
         format!("gepa-{taskset}-{}", &digest[..6])
     }
 }
 
 /// The training, validation and test tasks, in that order.
-fn select(setup: &RunConfig, settings: &Settings) -> Result<Vec<Task>, Invalid> {
+fn select(config: &RunConfig, settings: &Settings) -> Result<Vec<Task>, Invalid> {
     let Settings { num_train, num_val, num_test, .. } = *settings;
     let needed = num_train + num_val + num_test;
-    let own = setup.config.root().table("select");
+    let own = config.keys.root().table("select");
     // Files are often sorted by subject or level, which would make the three parts unlike.
-    let shuffle = own.get("shuffle")?.unwrap_or(!setup.taskset.is_infinite());
-    let limit = setup.selection.limit().unwrap_or(u64::MAX).min(needed as u64);
-    let config = setup.config.with(LABEL, json!({"select": {"shuffle": shuffle, "limit": limit}}));
-    let selection = Selection::from_config(&config.root().table("select"))?;
-    let tasks = selection.apply(&*setup.taskset)?.collect::<Result<Vec<_>, _>>()?;
+    let shuffle = own.get("shuffle")?.unwrap_or(!config.tasks.taskset.is_infinite());
+    let limit = config.tasks.selection.limit().unwrap_or(u64::MAX).min(needed as u64);
+    let keys = config.keys.with(LABEL, json!({"select": {"shuffle": shuffle, "limit": limit}}));
+    let selection = Selection::from_config(&keys.root().table("select"))?;
+    let tasks = selection.apply(&*config.tasks.taskset)?.collect::<Result<Vec<_>, _>>()?;
     if tasks.len() < needed {
         let or_limit = if limit < needed as u64 { ", or raise -n" } else { "" };
         return Err(Invalid::new(format!(

@@ -5,8 +5,9 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::choice::{self, Scores};
-use super::trials::{IfBarren, Stage, Trial, Trials};
-use super::{Problem, Stop};
+use super::problem::Problem;
+use super::runs::{Evaluation, IfAllError, RunDriver, SearchRuns};
+use super::stop::SearchStopped;
 use crate::config::Invalid;
 use crate::report::{self, Comparison, PairBy};
 use crate::types::Usage;
@@ -53,19 +54,23 @@ pub struct Gain {
 struct Candidate {
     prompt: String,
     parent: Option<usize>,
-    validation: Trial,
+    validation: Evaluation,
 }
 
 struct Search<'a, S> {
     problem: &'a Problem,
-    trials: Trials<'a, S>,
+    runs: SearchRuns<'a, S>,
     candidates: Vec<Candidate>,
 }
 
-pub async fn search(problem: &Problem, db: &Path, stage: impl Stage) -> Result<Findings, Stop> {
-    let trials = Trials::new(problem, db, stage);
-    let mut search = Search { problem, trials, candidates: Vec::new() };
-    let verdict = search.admit(problem.seed_prompt.clone(), None).await?;
+pub async fn search(
+    problem: &Problem,
+    db: &Path,
+    driver: impl RunDriver,
+) -> Result<Findings, SearchStopped> {
+    let runs = SearchRuns::new(problem, db, driver);
+    let mut search = Search { problem, runs, candidates: Vec::new() };
+    let verdict = search.add_candidate(problem.seed_prompt.clone(), None).await?;
     if search.candidates[0].validation.scores.count() == 0 {
         let problem = "no episode has a reward to improve on; give the taskset a `task.rewards`";
         return Err(Invalid::new(problem).into());
@@ -73,36 +78,36 @@ pub async fn search(problem: &Problem, db: &Path, stage: impl Stage) -> Result<F
     tracing::info!("the seed prompt is {verdict}");
 
     let (budget, mut rounds) = (problem.max_total_rollouts(), 0);
-    while search.trials.episodes + problem.dearest_round() <= budget {
+    while search.runs.episodes + problem.episodes_per_round() <= budget {
         rounds += 1;
         let verdict = search.round(rounds).await?;
-        tracing::info!("round {rounds} ({}/{budget} episodes): {verdict}", search.trials.episodes);
-        search.trials.end_round()?;
+        tracing::info!("round {rounds} ({}/{budget} episodes): {verdict}", search.runs.episodes);
+        search.runs.end_round()?;
     }
-    search.conclude(rounds).await
+    search.findings(rounds).await
 }
 
-impl<S: Stage> Search<'_, S> {
+impl<S: RunDriver> Search<'_, S> {
     /// Tries to improve on one candidate, and says how that went. Rounds count from 1.
-    async fn round(&mut self, round: u64) -> Result<String, Stop> {
+    async fn round(&mut self, round: u64) -> Result<String, SearchStopped> {
         let Problem { train, settings, .. } = self.problem;
         let parent = choice::parent(&self.scores(), settings.seed, round);
         let batch = choice::minibatch(train.len(), settings.minibatch, settings.seed, round - 1);
         let tasks: Vec<_> = batch.into_iter().map(|at| train[at].clone()).collect();
         let step = |what: &str| format!("r{round}.{what}");
 
-        let (trials, old) = (&mut self.trials, &self.candidates[parent].prompt);
-        let before = trials.evaluate(&step("parent"), old, &tasks, IfBarren::GoOn).await?;
+        let (runs, old) = (&mut self.runs, &self.candidates[parent].prompt);
+        let before = runs.evaluate(&step("parent"), old, &tasks, IfAllError::Continue).await?;
         if before.scores.count() == 0 {
             return Ok(format!("c{parent} has no scored episode to reflect on"));
         }
-        let Some(new) = trials.reflect(&step("reflect"), old, &before).await? else {
+        let Some(new) = runs.reflect(&step("reflect"), old, &before).await? else {
             return Ok("the reflection failed, was empty or was cut short".to_owned());
         };
         if let Some(same) = self.candidates.iter().position(|known| known.prompt.trim() == new) {
             return Ok(format!("the rewrite of c{parent} is the same as c{same}"));
         }
-        let after = trials.evaluate(&step("child"), &new, &tasks, IfBarren::GoOn).await?;
+        let after = runs.evaluate(&step("child"), &new, &tasks, IfAllError::Continue).await?;
         let Some((was, is)) = before.scores.paired(&after.scores) else {
             return Ok(format!("c{parent} and its rewrite have no scored task in common"));
         };
@@ -110,22 +115,27 @@ impl<S: Stage> Search<'_, S> {
         if !after.scores.beats(&before.scores) {
             return Ok(format!("{change}, and is dropped"));
         }
-        Ok(format!("{change}, and is {}", self.admit(new, Some(parent)).await?))
+        Ok(format!("{change}, and is {}", self.add_candidate(new, Some(parent)).await?))
     }
 
     /// Makes `prompt` a candidate, and says how it did.
-    async fn admit(&mut self, prompt: String, parent: Option<usize>) -> Result<String, Stop> {
+    async fn add_candidate(
+        &mut self,
+        prompt: String,
+        parent: Option<usize>,
+    ) -> Result<String, SearchStopped> {
         let number = self.candidates.len();
-        let if_barren = if parent.is_none() { IfBarren::Stop } else { IfBarren::GoOn };
+        let if_all_error = if parent.is_none() { IfAllError::Stop } else { IfAllError::Continue };
         let step = format!("c{number}.val");
-        let validation = self.trials.evaluate(&step, &prompt, &self.problem.val, if_barren).await?;
+        let validation =
+            self.runs.evaluate(&step, &prompt, &self.problem.val, if_all_error).await?;
         let mean = validation.scores.mean().map_or("no score".into(), |mean| format!("{mean:.3}"));
         self.candidates.push(Candidate { prompt, parent, validation });
         Ok(format!("c{number}, with {mean} on the validation tasks"))
     }
 
-    async fn conclude(mut self, rounds: u64) -> Result<Findings, Stop> {
-        let (best, rollouts) = (choice::best(&self.scores()), self.trials.episodes);
+    async fn findings(mut self, rounds: u64) -> Result<Findings, SearchStopped> {
+        let (best, rollouts) = (choice::best(&self.scores()), self.runs.episodes);
         let (mut validation, mut test) = (None, None);
         if best > 0 {
             let [seed, winner] = [0, best].map(|at| &self.candidates[at].validation);
@@ -152,27 +162,27 @@ impl<S: Stage> Search<'_, S> {
             best_prompt: self.candidates[best].prompt.clone(),
             validation,
             test,
-            spent: self.trials.spent,
+            spent: self.runs.spent,
         })
     }
 
-    async fn test(&mut self, candidate: usize) -> Result<Trial, Stop> {
+    async fn test(&mut self, candidate: usize) -> Result<Evaluation, SearchStopped> {
         let (step, prompt) = (format!("c{candidate}.test"), &self.candidates[candidate].prompt);
-        self.trials.evaluate(&step, prompt, &self.problem.test, IfBarren::Stop).await
+        self.runs.evaluate(&step, prompt, &self.problem.test, IfAllError::Stop).await
     }
 
     /// `None` if errors left the two without a task in common.
     async fn gain(
         &self,
-        seed: &Trial,
-        winner: &Trial,
+        seed: &Evaluation,
+        winner: &Evaluation,
         chose_the_winner: bool,
-    ) -> Result<Option<Gain>, Stop> {
+    ) -> Result<Option<Gain>, SearchStopped> {
         if seed.scores.paired(&winner.scores).is_none() {
             return Ok(None);
         }
-        let runs = [seed.run.clone(), winner.run.clone()];
-        let compared = self.trials.read(move |db| report::compare(db, &runs, Some(PairBy::Key), 0));
+        let pair = [seed.run.clone(), winner.run.clone()];
+        let compared = self.runs.read(move |db| report::compare(db, &pair, Some(PairBy::Key), 0));
         Ok(Some(Gain { chose_the_winner, comparison: compared.await? }))
     }
 

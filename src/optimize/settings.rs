@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::config::{Invalid, Table};
 use crate::types::Object;
 
-/// The keys that [`Settings`] reads, which are no part of the search's runs.
+/// The keys of the search itself, which are no part of the search's runs.
 pub const KEYS: [&str; 15] = [
     "num_train",
     "num_val",
@@ -37,7 +37,6 @@ pub struct Settings {
     /// The keys of the agent that reflects.
     pub reflector: Object,
     pub initial_prompt: Option<String>,
-    pub is_dry_run: bool,
 }
 
 impl Settings {
@@ -54,8 +53,9 @@ impl Settings {
             ("client", &operational),
             ("prices", &operational),
         ] {
-            let value = table.get::<Value>(&format!("reflection_{key}"))?;
-            reflector.extend(value.map(|value| (key.to_owned(), value)));
+            if let Some(value) = table.get::<Value>(&format!("reflection_{key}"))? {
+                reflector.insert(key.to_owned(), value);
+            }
         }
         let initial_prompt =
             match (root.get("initial_prompt")?, root.file_text("initial_prompt_file")?) {
@@ -77,7 +77,6 @@ impl Settings {
             columns: root.get_or("reflection_columns", Vec::new())?,
             reflector,
             initial_prompt,
-            is_dry_run: operational.get_or("dry_run", false)?,
         })
     }
 }

@@ -32,6 +32,8 @@ struct RunDefaults {
     client: ClientSettings,
     sampling: Sampling,
     prices: Option<Prices>,
+    /// False for a command that only checks the config.
+    is_called: bool,
     env: EnvLookup,
     shared: Mutex<SharedResources>,
     secrets: Arc<RwLock<Secrets>>,
@@ -51,23 +53,16 @@ struct SharedResources {
 impl Models {
     /// Needs no model name and no key yet.
     pub fn from_config(root: &Table) -> Result<Self, Invalid> {
-        // A key read from a file or a secret store often ends in a newline.
-        Self::with_env(root, |name| {
-            let value = std::env::var(name).ok()?;
-            Some(value.trim().to_owned()).filter(|value| !value.is_empty())
-        })
+        Self::with_env(root, variable)
+    }
+
+    /// For a command that calls no model. Its judges get none, so none need be named.
+    pub fn for_checking(root: &Table) -> Result<Self, Invalid> {
+        Ok(Self(Arc::new(RunDefaults { is_called: false, ..RunDefaults::read(root, variable)? })))
     }
 
     fn with_env(root: &Table, env: EnvLookup) -> Result<Self, Invalid> {
-        Ok(Self(Arc::new(RunDefaults {
-            model: model_name(root)?,
-            client: ClientSettings::read(root)?,
-            sampling: Sampling::read(root)?,
-            prices: Prices::read(root)?,
-            env,
-            shared: Mutex::default(),
-            secrets: Arc::default(),
-        })))
+        Ok(Self(Arc::new(RunDefaults::read(root, env)?)))
     }
 
     /// The model of a role: what `table` sets, over the run's settings. The run's key
@@ -87,8 +82,13 @@ impl Models {
     }
 
     /// The run's sampling is part of what is being measured, so a judge does not inherit it.
-    pub fn resolve_judge(&self, table: &Table) -> Result<Model, Invalid> {
-        self.resolve_for(Purpose::Judge, table, &Sampling::default())
+    /// `None` only if these are [for checking](Self::for_checking).
+    pub fn resolve_judge(&self, table: &Table) -> Result<Option<Model>, Invalid> {
+        if !self.0.is_called {
+            self.check_role(table)?;
+            return Ok(None);
+        }
+        self.resolve_for(Purpose::Judge, table, &Sampling::default()).map(Some)
     }
 
     fn resolve_for(
@@ -117,7 +117,9 @@ impl Models {
             && run.model.as_ref().is_some_and(|model| !route::has_prefix(model))
         {
             // A local server answers to any name, so a model could be judging itself unnoticed.
-            tracing::warn!("`{name}` is sent to the run's {url}, as its table has no `base_url`");
+            table.warn(format!(
+                "`{name}` is sent to the run's {url}, as its table has no `base_url`"
+            ));
         }
         let is_runs_endpoint = endpoint == run.endpoint() || (route.is_none() && is_runs_model);
         // Another endpoint, such as a simulated user's, need not be able to give tokens.
@@ -210,7 +212,26 @@ impl Models {
     }
 }
 
+/// A key read from a file or a secret store often ends in a newline.
+fn variable(name: &str) -> Option<String> {
+    let value = std::env::var(name).ok()?;
+    Some(value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
 impl RunDefaults {
+    fn read(root: &Table, env: EnvLookup) -> Result<Self, Invalid> {
+        Ok(Self {
+            model: model_name(root)?,
+            client: ClientSettings::read(root)?,
+            sampling: Sampling::read(root)?,
+            prices: Prices::read(root)?,
+            is_called: true,
+            env,
+            shared: Mutex::default(),
+            secrets: Arc::default(),
+        })
+    }
+
     /// The endpoint that the run's key and headers were meant for.
     fn endpoint(&self) -> Option<BaseUrl> {
         let name = self.model.as_deref().unwrap_or_default();

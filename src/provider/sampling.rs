@@ -51,7 +51,7 @@ impl Sampling {
                 "max_tokens" if value.as_u64().is_none_or(|limit| limit == 0) => {
                     return Err(invalid(name, "must be a whole number, 1 or more"));
                 }
-                _ => warn_if_misspelt(name),
+                _ => warn_if_misspelt(owner, name),
             }
         }
         Ok(Self(fields))
@@ -80,13 +80,13 @@ impl Sampling {
 }
 
 /// Most servers ignore a key that they do not know, so a typo would quietly change the results.
-fn warn_if_misspelt(name: &str) {
+fn warn_if_misspelt(table: &Table, name: &str) {
     let is_close = |usual: &&str| strsim::damerau_levenshtein(name, usual) <= 2;
     if let Some(usual) = nearest(name, USUAL).filter(is_close)
         && usual != name
         && name != "min_tokens"
     {
-        tracing::warn!("`sampling.{name}` is sent as typed; did you mean `{usual}`?");
+        table.warn(format!("`sampling.{name}` is sent as typed; did you mean `{usual}`?"));
     }
 }
 

@@ -1,5 +1,6 @@
 //! The rewards and metrics of an installed verifiers environment, and the model that judges for it.
 
+use std::convert::Infallible;
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
@@ -30,7 +31,7 @@ impl BridgedJudge {
         if bridge.table.peek("judge").is_none() {
             return Ok(Self(None));
         }
-        Ok(Self(Some(models.resolve_judge(&table)?)))
+        Ok(Self(models.resolve_judge(&table)?))
     }
 
     /// Answers the Python worker's `judge` request.
@@ -51,7 +52,7 @@ impl BridgedJudge {
         let prompt = params["prompt"].as_str().map(str::to_owned);
         let prompt =
             prompt.ok_or_else(|| task_failure("a judge can be sent only a chat of text"))?;
-        caller.ask(model, prompt, clock, |reply| Ok(Value::from(reply))).await
+        caller.ask(model, prompt, clock, |reply| Ok::<_, Infallible>(Value::from(reply))).await
     }
 }
 

@@ -57,7 +57,11 @@ pub struct Episode {
 impl Episode {
     /// The env's failure, else the first failed trace's.
     pub fn failure(&self) -> Option<&Failure> {
-        self.error.as_ref().or_else(|| self.traces.iter().find_map(|trace| trace.error.as_ref()))
+        self.failures().next()
+    }
+
+    pub(crate) fn failures(&self) -> impl Iterator<Item = &Failure> {
+        self.error.iter().chain(self.traces.iter().filter_map(|trace| trace.error.as_ref()))
     }
 
     pub fn is_ok(&self) -> bool {

@@ -3,49 +3,45 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::GroupError;
+use super::error::GroupError;
 use crate::config::Identity;
-use crate::engine::start::{describe, describe_change};
-use crate::engine::{RunConfig, plan};
-use crate::store::{Group, GroupIdentity, NewRun, Reader, Run, RunLock, RunSource, Writer};
+use crate::engine::fingerprint::describe_change;
+use crate::engine::run_config::RunConfig;
+use crate::store::{Group, GroupIdentity, Reader, Run, RunLock, RunSource, Writer};
 use crate::types::{Digest, Task};
 
 pub struct Step {
-    pub setup: Arc<RunConfig>,
+    pub config: Arc<RunConfig>,
     name: String,
-    roll: tokio::sync::Mutex<Roll>,
+    stored: tokio::sync::Mutex<StoredGroups>,
     /// By key, the groups that a request is waiting for.
-    turns: Mutex<HashMap<String, Waiters>>,
+    controls: Mutex<HashMap<String, Waiters>>,
     _lock: RunLock,
 }
 
 #[derive(Default)]
-struct Roll {
+struct StoredGroups {
     /// `None` until the first group is stored.
     run: Option<Run>,
     groups: HashMap<String, Group>,
     stored_keys: HashSet<String>,
 }
 
-/// What the requests for one group share. Only one of them plays it at a time.
-pub struct Turn {
-    pub playing: Arc<tokio::sync::Mutex<()>>,
+/// What the requests for one group share. Only one of them runs it at a time.
+pub struct GroupControl {
+    pub running: Arc<tokio::sync::Mutex<()>>,
     pub cancelled: CancellationToken,
 }
 
 type Waiters = (Weak<tokio::sync::Mutex<()>>, CancellationToken);
 
 impl Step {
-    pub async fn open(
-        writer: &Writer,
-        name: &str,
-        setup: Arc<RunConfig>,
-    ) -> Result<Self, GroupError> {
+    pub async fn open(writer: &Writer, name: &str, config: RunConfig) -> Result<Self, GroupError> {
         let (lock, wanted) = (writer.store().own(name).await?, name.to_owned());
-        let mut roll = Roll::default();
+        let mut stored = StoredGroups::default();
         if let Some(run) = writer.store().read(move |reader| reader.run_named(&wanted)).await? {
             if run.source != RunSource::Serve {
                 let problem = format!("run `{name}` is not a training step; choose another `name`");
@@ -56,30 +52,32 @@ impl Step {
                 Ok((reader.settings(found.scoring.id)?, reader.groups_of_step(&found)?))
             };
             let (settings, groups) = writer.store().read(read).await?;
-            refuse_another(name, &settings.identity, &setup)?;
+            refuse_other_settings(name, &settings.identity, &config)?;
             writer.trim_tasks(&run).await?;
-            groups.into_iter().for_each(|group| roll.add(group));
-            roll.run = Some(run);
+            for group in groups {
+                stored.add(group);
+            }
+            stored.run = Some(run);
         }
-        setup.env.services().start().await?;
-        let (name, roll) = (name.to_owned(), roll.into());
-        Ok(Self { setup, name, roll, turns: Mutex::default(), _lock: lock })
+        config.env.services().start().await?;
+        let (name, stored) = (name.to_owned(), stored.into());
+        Ok(Self { config: Arc::new(config), name, stored, controls: Mutex::default(), _lock: lock })
     }
 
     /// Refuses a request whose settings are not the step's.
-    pub fn admit(&self, setup: &RunConfig) -> Result<(), GroupError> {
-        refuse_another(&self.name, &self.setup.config.identity(), setup)
+    pub fn check_settings(&self, config: &RunConfig) -> Result<(), GroupError> {
+        refuse_other_settings(&self.name, &self.config.keys.identity(), config)
     }
 
     /// Adds `task` to the run, unless a group has the identity's key.
-    pub async fn enrol(
+    pub async fn add_group(
         &self,
         writer: &Writer,
         mut task: Task,
         identity: GroupIdentity,
     ) -> Result<(Run, Group), GroupError> {
-        let mut roll = self.roll.lock().await;
-        if let Some((run, group)) = roll.run.as_ref().zip(roll.groups.get(&identity.key)) {
+        let mut stored = self.stored.lock().await;
+        if let Some((run, group)) = stored.run.as_ref().zip(stored.groups.get(&identity.key)) {
             if group.identity != identity {
                 return Err(GroupError::Conflict(format!(
                     "the key `{}` was used for another task in this step; send a new one",
@@ -89,68 +87,71 @@ impl Step {
             return Ok((run.clone(), group.clone()));
         }
         let mut copies = 1;
-        while roll.stored_keys.contains(&task.key) {
+        while stored.stored_keys.contains(&task.key) {
             copies += 1;
             task.key = format!("{}-{copies}", identity.task_key);
         }
         identity.attach(&mut task);
 
-        let (position, stored_key) = (roll.groups.len() as u64, task.key.clone());
-        let earlier = roll.run.as_ref().and_then(|run| run.size.task_digest.as_deref());
+        let (position, stored_key) = (stored.groups.len() as u64, task.key.clone());
+        let earlier = stored.run.as_ref().and_then(|run| run.size.task_digest.as_deref());
         let digest = Digest::of_fields([earlier.unwrap_or(""), &stored_key].map(str::as_bytes));
-        let size = plan::size(&self.setup, position + 1, Some(digest.to_string()));
-        let id = match &roll.run {
+        let size = self.config.options.size(position + 1, Some(digest.to_string()));
+        let id = match &stored.run {
             Some(run) => run.id,
             None => {
-                let source = RunSource::Serve;
-                writer
-                    .begin_run(&NewRun { source, ..describe(self.name.clone(), &self.setup) })
-                    .await?
+                let run = self.config.new_run(self.name.clone(), RunSource::Serve);
+                writer.begin_run(&run).await?
             }
         };
         let task = writer.add_tasks(id, position, vec![task]).await?[0];
-        let settings = self.setup.settings();
-        let run = match &roll.run {
+        let settings = self.config.settings();
+        let run = match &stored.run {
             Some(run) => writer.update_run(run, &size, &settings).await?,
             None => writer.publish_run(id, &size, &settings).await?,
         };
         let group = Group { task, position, stored_key, identity };
-        roll.add(group.clone());
-        roll.run = Some(run.clone());
+        stored.add(group.clone());
+        stored.run = Some(run.clone());
         Ok((run, group))
     }
 
     /// A request that comes after a cancellation is not cancelled, but waits for those that were.
-    pub fn turn(&self, key: &str) -> Turn {
-        let mut turns = self.turns();
-        turns.retain(|_, (playing, _)| playing.strong_count() > 0);
-        let (playing, cancelled) = turns.remove(key).unwrap_or_default();
-        let playing = playing.upgrade().unwrap_or_default();
-        let cancelled = Some(cancelled).filter(|token| !token.is_cancelled()).unwrap_or_default();
-        turns.insert(key.to_owned(), (Arc::downgrade(&playing), cancelled.clone()));
-        Turn { playing, cancelled }
+    pub fn control(&self, key: &str) -> GroupControl {
+        let mut controls = self.controls.lock();
+        controls.retain(|_, (running, _)| running.strong_count() > 0);
+        let (running, cancelled) = controls.remove(key).unwrap_or_default();
+        let running = running.upgrade().unwrap_or_default();
+        let cancelled = if cancelled.is_cancelled() { CancellationToken::new() } else { cancelled };
+        controls.insert(key.to_owned(), (Arc::downgrade(&running), cancelled.clone()));
+        GroupControl { running, cancelled }
     }
 
     pub fn cancel(&self, key: &str) -> bool {
-        let turns = self.turns();
-        let waiting = turns.get(key).filter(|(playing, _)| playing.strong_count() > 0);
-        waiting.map(|(_, cancelled)| cancelled.cancel()).is_some()
-    }
-
-    fn turns(&self) -> MutexGuard<'_, HashMap<String, Waiters>> {
-        self.turns.lock()
+        let controls = self.controls.lock();
+        match controls.get(key) {
+            Some((running, cancelled)) if running.strong_count() > 0 => {
+                cancelled.cancel();
+                true
+            }
+            _ => false,
+        }
     }
 }
 
-impl Roll {
+impl StoredGroups {
     fn add(&mut self, group: Group) {
         self.stored_keys.insert(group.stored_key.clone());
         self.groups.insert(group.identity.key.clone(), group);
     }
 }
 
-fn refuse_another(name: &str, stored: &Identity, setup: &RunConfig) -> Result<(), GroupError> {
-    match stored.differences(&setup.config.identity()).first() {
+fn refuse_other_settings(
+    name: &str,
+    stored: &Identity,
+    config: &RunConfig,
+) -> Result<(), GroupError> {
+    match stored.differences(&config.keys.identity()).first() {
         None => Ok(()),
         Some(change) => Err(GroupError::Conflict(format!(
             "the groups of `{name}` must share their settings, but {}; use another step or `name`",

@@ -23,7 +23,8 @@ static PLACEHOLDER: LazyLock<Regex> =
 
 /// What both judges have: a model, a prompt, and a choice of what to show.
 struct Judge {
-    model: Model,
+    /// `None` under `validate`.
+    model: Option<Model>,
     prompt: String,
     /// Empty for the task's prompt.
     question_field: String,
@@ -104,10 +105,10 @@ impl Judge {
             known.map_or(&found[0], |(_, value)| value).to_owned()
         };
         let prompt = PLACEHOLDER.replace_all(&self.prompt, value).into_owned();
-        let caller =
-            submission.context.caller.ok_or_else(|| task_failure("no model can be called here"))?;
-        let read = move |reply: &str| read(reply).map_err(|problem| problem.to_string());
-        caller.ask(&self.model, prompt, submission.context.clock, read).await
+        let (Some(caller), Some(model)) = (submission.context.caller, &self.model) else {
+            return Err(task_failure("no model can be called here"));
+        };
+        caller.ask(model, prompt, submission.context.clock, read).await
     }
 }
 

@@ -1,4 +1,4 @@
-//! How a run stands while it is played, for the live display. Summaries come from the store.
+//! How a run stands while it runs, for the live display. Summaries come from the store.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ pub struct Tally {
     /// Slots that need no more from this process, those of earlier ones included.
     pub done: u64,
     pub errored: u64,
-    pub playing: u64,
+    pub running: u64,
     /// This process's errors, by type.
     pub errors: BTreeMap<String, u64>,
     pub spent: Usage,
@@ -49,13 +49,13 @@ impl Monitor {
     }
 
     pub(super) fn began(&self) {
-        self.tally.lock().playing += 1;
+        self.tally.lock().running += 1;
     }
 
     /// `episode` is `None` for a slot that was left unfinished.
     pub(super) fn ended(&self, episode: Option<&Episode>) {
         let mut tally = self.tally.lock();
-        tally.playing -= 1;
+        tally.running -= 1;
         let Some(episode) = episode else { return };
         tally.done += 1;
         if let Some(failure) = episode.failure() {

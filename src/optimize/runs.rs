@@ -1,13 +1,15 @@
-//! Plays the search's runs to their end, or reads them if they have one.
+//! Takes each of the search's runs to its end, or reads it if it is finished.
 
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::choice::Scores;
-use super::{Problem, Stop, reflection};
+use super::problem::Problem;
+use super::reflection;
+use super::stop::SearchStopped;
 use crate::config::Invalid;
-use crate::engine::{self, EngineError, Plan, RunConfig, Runner};
+use crate::engine::{self, EngineError, RunConfig, Runner};
 use crate::report;
 use crate::store::{Reader, Run, Store, StoreError, StoredEpisode};
 use crate::types::{Task, Usage};
@@ -15,40 +17,40 @@ use crate::types::{Task, Usage};
 /// This many rounds in a row that are lost to errors stop the search.
 const MAX_FAILED_ROUNDS: u32 = 3;
 
-/// Where runs are played: under a display, and until a signal.
-pub trait Stage {
-    /// Gives every owed slot one more attempt.
-    async fn play(&mut self, runner: &Runner) -> Result<(), Stop>;
+/// Runs a run under a display, and until a signal.
+pub trait RunDriver {
+    /// Gives every pending slot one more attempt.
+    async fn run_pending(&mut self, runner: &Runner) -> Result<(), SearchStopped>;
 }
 
-pub struct Trials<'a, S> {
+pub struct SearchRuns<'a, S> {
     problem: &'a Problem,
     db: &'a Path,
-    stage: S,
-    /// The episodes of the evaluations so far, whenever they were played. Retries do not count.
+    driver: S,
+    /// The episodes of the evaluations so far, whenever they ran. Retries do not count.
     pub episodes: u64,
     pub spent: Usage,
-    /// Whether this process has played a run without one ok episode since the last round ended.
+    /// Whether this process has had a run with no ok episode since the last round ended.
     saw_failure: Option<String>,
     failed_rounds: u32,
 }
 
-pub struct Trial {
+pub struct Evaluation {
     pub run: Run,
     pub scores: Scores,
 }
 
 /// What becomes of a run in which every episode errored.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum IfBarren {
-    GoOn,
+pub enum IfAllError {
+    Continue,
     Stop,
 }
 
-impl<'a, S: Stage> Trials<'a, S> {
-    pub fn new(problem: &'a Problem, db: &'a Path, stage: S) -> Self {
+impl<'a, S: RunDriver> SearchRuns<'a, S> {
+    pub fn new(problem: &'a Problem, db: &'a Path, driver: S) -> Self {
         let spent = Usage::default();
-        Self { problem, db, stage, episodes: 0, spent, saw_failure: None, failed_rounds: 0 }
+        Self { problem, db, driver, episodes: 0, spent, saw_failure: None, failed_rounds: 0 }
     }
 
     /// The scores are in the order of `tasks`.
@@ -57,9 +59,11 @@ impl<'a, S: Stage> Trials<'a, S> {
         step: &str,
         prompt: &str,
         tasks: &[Task],
-        if_barren: IfBarren,
-    ) -> Result<Trial, Stop> {
-        let run = self.settle(|problem| problem.evaluation(step, prompt, tasks), if_barren).await?;
+        if_all_error: IfAllError,
+    ) -> Result<Evaluation, SearchStopped> {
+        let run = self
+            .finish_run(|problem| problem.evaluation(step, prompt, tasks), if_all_error)
+            .await?;
         self.episodes += run.size.planned;
         let stored = run.clone();
         let means = self.read(move |reader| {
@@ -68,32 +72,34 @@ impl<'a, S: Stage> Trials<'a, S> {
         });
         let means: HashMap<_, _> = means.await?;
         let scores = tasks.iter().map(|task| means.get(&task.key).copied().flatten()).collect();
-        Ok(Trial { run, scores: Scores(scores) })
+        Ok(Evaluation { run, scores: Scores(scores) })
     }
 
-    /// The prompt that the reflection model proposes, having seen `trial` of `prompt`.
+    /// The prompt that the reflection model proposes, having seen `evaluation` of `prompt`.
     pub async fn reflect(
         &mut self,
         step: &str,
         prompt: &str,
-        trial: &Trial,
-    ) -> Result<Option<String>, Stop> {
-        let seen = self.episodes_of(trial.run.clone()).await?;
+        evaluation: &Evaluation,
+    ) -> Result<Option<String>, SearchStopped> {
+        let seen = self.episodes_of(evaluation.run.clone()).await?;
         let question = reflection::question(prompt, &seen, &self.problem.settings.columns);
-        let setup = |problem: &Problem| problem.reflection(step, question.clone());
-        let run = self.settle(setup, IfBarren::GoOn).await?;
+        let config = |problem: &Problem| problem.reflection(step, question.clone());
+        let run = self.finish_run(config, IfAllError::Continue).await?;
         let replies = self.episodes_of(run).await?;
         Ok(replies.first().and_then(|stored| reflection::proposal(&stored.episode)))
     }
 
     /// Stops a search that an outage would otherwise use up.
-    pub fn end_round(&mut self) -> Result<(), Stop> {
+    pub fn end_round(&mut self) -> Result<(), SearchStopped> {
         match self.saw_failure.take() {
             None => self.failed_rounds = 0,
             Some(_) if self.failed_rounds + 1 < MAX_FAILED_ROUNDS => self.failed_rounds += 1,
             Some(failure) => {
                 let rounds = MAX_FAILED_ROUNDS;
-                return Err(Stop::Halted(format!("{rounds} rounds in a row failed; {failure}")));
+                return Err(SearchStopped::Halted(format!(
+                    "{rounds} rounds in a row failed; {failure}"
+                )));
             }
         }
         Ok(())
@@ -110,54 +116,64 @@ impl<'a, S: Stage> Trials<'a, S> {
         self.read(move |reader| reader.episodes_after(&run, None, u32::MAX)).await
     }
 
-    /// Plays a run until it owes nothing. A setup serves for one pass over the owed slots.
-    async fn settle(
+    /// Runs until no slot is pending. A config serves for one pass over the pending slots.
+    async fn finish_run(
         &mut self,
-        setup: impl Fn(&Problem) -> Result<Arc<RunConfig>, Invalid>,
-        if_barren: IfBarren,
-    ) -> Result<Run, Stop> {
+        config: impl Fn(&Problem) -> Result<RunConfig, Invalid>,
+        if_all_error: IfAllError,
+    ) -> Result<Run, SearchStopped> {
         loop {
-            let setup = setup(self.problem)?;
-            let plan = Plan::make(&setup).await?;
-            let runner = engine::start(self.db, setup.clone(), plan).await.map_err(in_search)?;
-            let is_settled = self.pass(&runner, if_barren).await;
-            setup.env.services().stop().await;
+            let config = Arc::new(config(self.problem)?);
+            let plan = config.plan(None).await?;
+            let runner = engine::start(self.db, config.clone(), plan).await.map_err(in_search)?;
+            let is_finished = self.pass(&runner, if_all_error).await;
+            config.env.services().stop().await;
             let (run, writer) = (runner.run().clone(), runner.writer().clone());
             drop(runner);
             writer.close().await?;
-            if is_settled? {
+            if is_finished? {
                 return Ok(run);
             }
         }
     }
 
-    /// Returns whether the run owes nothing more.
-    async fn pass(&mut self, runner: &Runner, if_barren: IfBarren) -> Result<bool, Stop> {
+    /// Returns whether no slot is pending afterwards.
+    async fn pass(
+        &mut self,
+        runner: &Runner,
+        if_all_error: IfAllError,
+    ) -> Result<bool, SearchStopped> {
         let before = runner.monitor().now();
-        let is_owing = before.done < before.planned;
-        if is_owing {
-            if let Some(reason) = self.problem.setup.budget.exceeded_by(self.spent + before.spent) {
-                return Err(Stop::Halted(reason));
+        let has_pending = before.done < before.planned;
+        if has_pending {
+            if let Some(reason) =
+                self.problem.config.options.budget.exceeded_by(self.spent + before.spent)
+            {
+                return Err(SearchStopped::Halted(reason));
             }
-            self.stage.play(runner).await?;
+            self.driver.run_pending(runner).await?;
         }
         let (run, writer) = (runner.run().clone(), runner.writer());
-        let standing = move |reader: &Reader| {
+        let read = move |reader: &Reader| {
             Ok((reader.progress(&run)?, reader.spend(run.id)?, reader.error_counts(&run)?))
         };
-        let (progress, spent, errors) = writer.store().read(standing).await?;
+        let (progress, spent, errors) = writer.store().read(read).await?;
         if progress.pending > 0 {
             return Ok(false);
         }
         let name = &runner.run().name;
-        if let Some(error) = errors.first().filter(|_| progress.ok == 0) {
+        if let Some(error) = errors.first()
+            && progress.ok == 0
+        {
             let failure =
                 format!("every episode of `{name}` errored: {}: {}", error.kind, error.example);
-            if if_barren == IfBarren::Stop {
-                let advice = "Mend that, and raise --max-attempts to try them again";
-                return Err(Stop::Halted(format!("{failure}\n{advice}")));
+            if if_all_error == IfAllError::Stop {
+                let advice = "Fix that, and raise --max-attempts to try them again";
+                return Err(SearchStopped::Halted(format!("{failure}\n{advice}")));
             }
-            self.saw_failure = is_owing.then_some(failure).or(self.saw_failure.take());
+            if has_pending {
+                self.saw_failure = Some(failure);
+            }
         }
         if progress.errored > 0 {
             // Decisions are about to rest on this run, so a higher `max_attempts` must not reopen it.
@@ -167,7 +183,7 @@ impl<'a, S: Stage> Trials<'a, S> {
                 "`{name}`: {count} errored on every attempt, and count for neither side"
             );
         }
-        if is_owing {
+        if has_pending {
             report::summarize_and_cache(writer, runner.run()).await?;
         }
         self.spent += spent;
@@ -177,13 +193,12 @@ impl<'a, S: Stage> Trials<'a, S> {
 
 /// The engine advises `resume`, which is no help with a search.
 fn in_search(error: EngineError) -> EngineError {
-    let text = error.to_string();
-    match text.split_once("; choose another --name") {
-        Some((difference, _)) => Invalid::new(format!(
-            "a search of this name began with other settings or data: {difference}; choose \
-             another --name"
+    match error {
+        EngineError::NameTaken { run, difference, .. } => Invalid::new(format!(
+            "a search of this name began with other settings or data: run `{run}` exists, and \
+             {difference}; choose another --name"
         ))
         .into(),
-        None => error,
+        other => other,
     }
 }

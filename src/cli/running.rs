@@ -1,4 +1,4 @@
-//! What `eval` and `resume` share: play a run under a live display, and say how it ended.
+//! What `eval` and `resume` share: run the pending episodes under a live display, and say how it ended.
 
 use super::text::{self, counted};
 use super::{Context, Exit, Result, live, output, show};
@@ -6,23 +6,29 @@ use crate::engine::Runner;
 use crate::report;
 use crate::store::RunSize;
 
-pub async fn play(context: &Context, runner: Runner, min_reward: Option<f64>) -> Result<Exit> {
+pub async fn run_pending(
+    context: &Context,
+    runner: Runner,
+    min_reward: Option<f64>,
+) -> Result<Exit> {
     let (run, monitor) = (runner.run().clone(), runner.monitor());
     let headline = headline(&run.taskset, run.model.as_deref(), &run.size);
     output::note(match monitor.now().done {
         0 => format!("Run {}: {headline}", run.name),
         done => format!("Run {}: {headline}, {done} of them done", run.name),
     });
-    let halt = live::showing(&monitor, runner.play(context.interrupt.raised())).await?;
+    let halt = live::showing(&monitor, runner.run_pending(context.interrupt.raised())).await?;
 
     let exit = close(context, runner, min_reward).await?;
     let resume = context.suggest(&["resume", &run.name]);
     if context.interrupt.was_raised() {
-        output::note(format!("Interrupted. Nothing that was bought is lost; go on with: {resume}"));
+        output::note(format!("Interrupted. Every stored reply is kept; continue with: {resume}"));
         return Ok(Exit::Interrupted);
     }
-    if let Some(halt) = halt.filter(|_| exit == Exit::Incomplete) {
-        output::note(format!("error: the run stopped: {halt}\nThen go on with: {resume}"));
+    if let Some(halt) = halt
+        && exit == Exit::Incomplete
+    {
+        output::note(format!("error: the run stopped: {halt}\nThen continue with: {resume}"));
     }
     Ok(exit)
 }

@@ -1,0 +1,19 @@
+//! Why a run could not be started or continued. A failed episode is not among these.
+
+use crate::config::Invalid;
+use crate::store::StoreError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum EngineError {
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    /// A run of the wanted name has another fingerprint.
+    #[error("run `{run}` exists, and {difference}; choose another --name, or {advice}")]
+    NameTaken { run: String, difference: String, advice: &'static str },
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("cannot keep the tasks in a temporary file: {0}")]
+    Spool(#[from] std::io::Error),
+    #[error("rollbook failed ({0}); please report this")]
+    Crashed(#[from] tokio::task::JoinError),
+}

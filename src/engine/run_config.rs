@@ -1,0 +1,166 @@
+//! Everything that a run's config describes, with every key read and checked.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::error::EngineError;
+use super::options::RunOptions;
+use super::plan::Plan;
+use super::shard::Shard;
+use super::task_config::{TaskConfig, taskset_table};
+use crate::agent::RunServices;
+use crate::config::{Config, Invalid};
+use crate::env::ConfiguredEnv;
+use crate::provider::{Model, Models};
+use crate::store::{NewRun, RunSource, Settings};
+use crate::taskset::Taskset;
+use crate::types::Task;
+
+/// Describes the parts of a run that are a Rust program's own.
+pub const PROGRAM_KEY: &str = "rust_program";
+
+/// Building one reads no data and sends no call.
+pub struct RunConfig {
+    pub keys: Config,
+    pub options: RunOptions,
+    pub tasks: Arc<TaskConfig>,
+    /// The agents and the graders.
+    pub env: Arc<ConfiguredEnv>,
+    /// The model of each of the env's roles.
+    pub models: Arc<[Model]>,
+}
+
+impl RunConfig {
+    pub fn from_keys(keys: Config) -> Result<Self, Invalid> {
+        let (tasks, env) = read_parts(&keys)?;
+        let config = Self::assemble(keys, tasks, env)?;
+        config.keys.log_notices();
+        Ok(config)
+    }
+
+    /// For a Rust program, which brings its own taskset and may have built its own env.
+    pub fn from_parts(
+        keys: Config,
+        taskset: Box<dyn Taskset>,
+        env: ConfiguredEnv,
+    ) -> Result<Self, Invalid> {
+        let tasks = TaskConfig::of(taskset, &keys.root())?;
+        let config = Self::assemble(keys, tasks, env)?;
+        config.keys.log_notices();
+        Ok(config)
+    }
+
+    /// For a run of exactly `tasks`, as a prompt search and a trainer make. `keys` is a variation on
+    /// a config whose notices the user has seen, so they are not logged.
+    pub fn for_tasks(keys: Config, tasks: Vec<Task>) -> Result<Self, Invalid> {
+        let (configured, env) = read_parts(&keys)?;
+        Self::assemble(keys, configured.with_tasks(tasks)?, env)
+    }
+
+    /// Reads and checks the selected tasks, or those of one shard.
+    pub async fn plan(&self, shard: Option<Shard>) -> Result<Plan, EngineError> {
+        Plan::new(self.tasks.clone(), self.env.clone(), shard).await
+    }
+
+    pub fn taskset_name(&self) -> &str {
+        self.tasks.taskset.name()
+    }
+
+    /// That of the first role.
+    pub fn model_name(&self) -> Option<&str> {
+        self.models.first().map(Model::name)
+    }
+
+    pub fn settings(&self) -> Settings {
+        settings(&self.keys, &self.options, &self.env)
+    }
+
+    pub(super) fn new_run(&self, name: String, source: RunSource) -> NewRun {
+        NewRun {
+            uid: None,
+            name,
+            taskset: self.taskset_name().to_owned(),
+            env: self.env.id().to_owned(),
+            model: self.model_name().map(str::to_owned),
+            source,
+            created_at: Timestamp::now(),
+        }
+    }
+
+    fn assemble(keys: Config, tasks: TaskConfig, env: ConfiguredEnv) -> Result<Self, Invalid> {
+        let models = env.resolve_models(&keys.root().table("env"))?;
+        let options = RunOptions::from_config(&keys.root())?;
+        keys.finish()?;
+        Ok(Self { keys, options, tasks: Arc::new(tasks), env: Arc::new(env), models })
+    }
+}
+
+/// What a scoring stores of its config.
+pub(super) fn settings(keys: &Config, options: &RunOptions, env: &ConfiguredEnv) -> Settings {
+    let mut settings = Settings::from(keys);
+    settings.layers.code = env.services().hooks.file_digests();
+    // Reports read this one from the stored config, where a flag such as `0.50` would be text.
+    if let Some(threshold) = options.pass_threshold {
+        settings.config["pass_threshold"] = threshold.into();
+    }
+    settings
+}
+
+fn read_parts(keys: &Config) -> Result<(TaskConfig, ConfiguredEnv), Invalid> {
+    let root = keys.root();
+    if root.peek(PROGRAM_KEY).is_some() {
+        return Err(Invalid::new(
+            "this run was made by a Rust program, which alone can continue it",
+        ));
+    }
+    let models = Models::from_config(&root)?;
+    let services = RunServices::from_config(&root, &taskset_table(&root), models)?;
+    let tasks = TaskConfig::from_config(&root, &services.hooks)?;
+    Ok((tasks, ConfiguredEnv::from_config(&root.table("env"), services)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use serde_json::json;
+
+    use super::*;
+    use crate::config::Layer;
+
+    /// A module asks for all its keys whether or not they are set, so building one of everything
+    /// lists them all.
+    #[test]
+    fn every_config_key_is_in_the_manual() {
+        let rules =
+            ["exact", "contains", "regex", "numeric", "math", "choice", "json", "similarity"];
+        let graders =
+            rules.into_iter().chain(["reference"]).map(|kind| json!({"type": kind})).chain([
+                json!({"type": "command", "command": "true"}),
+                json!({"type": "rubric", "criteria": [{"name": "a", "text": "b"}]}),
+            ]);
+        let rewards: crate::types::Object =
+            graders.zip(0..).map(|(it, n)| (n.to_string(), it)).collect();
+        let taskset = json!({
+            "data": {"path": "rows.csv"},
+            "task": {"rewards": rewards, "setup": {"command": "true"}},
+            "tools": {"0": {"command": ["true"]}, "1": {"url": "http://127.0.0.1:9/mcp"}},
+        });
+        let agent = json!({"harness": {"id": "bash"}, "retries": {"rules": [{"max_retries": 1}]}});
+        let tree = json!({"model": "sim/echo", "env": {"taskset": taskset, "agent": agent}});
+        let setup = RunConfig::from_keys(Config::new(vec![Layer::derived("test", tree)])).unwrap();
+
+        let pages = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap();
+        let manual: String =
+            pages.filter_map(|page| std::fs::read_to_string(page.unwrap().path()).ok()).collect();
+        let code = regex::Regex::new(r"`([^`\n]+)`").unwrap();
+        let words = code
+            .find_iter(&manual)
+            .flat_map(|found| found.as_str().split(|c: char| !c.is_alphanumeric() && c != '_'));
+        let documented: BTreeSet<_> = words.collect();
+        let mut missing = setup.keys.names_asked_for();
+        missing.retain(|name| name.parse::<u32>().is_err() && !documented.contains(name.as_str()));
+        assert_eq!(missing, [] as [String; 0]);
+    }
+}

@@ -1,0 +1,136 @@
+//! Runs the pending slots of a run, so many at once.
+
+use std::sync::Arc;
+
+use futures_util::{Stream, TryStreamExt, stream};
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+
+use super::error::EngineError;
+use super::monitor::Monitor;
+use super::plan::unusable_task;
+use super::run_config::RunConfig;
+use super::slots::{PendingSlot, SlotRunner, allow_open_files};
+use super::supervise::{halt_of, until_stopped};
+use crate::gateway::{Gateway, Halt};
+use crate::store::{Reader, Run, RunLock, StoreError, Writer};
+use crate::types::{Boundary, Episode, Failure};
+
+const TASKS_PER_PAGE: u32 = 256;
+
+/// A run that this process owns.
+pub struct Runner {
+    slots: Arc<SlotRunner>,
+    _lock: RunLock,
+}
+
+impl Runner {
+    pub(super) async fn new(
+        config: Arc<RunConfig>,
+        writer: Writer,
+        run: Run,
+        lock: RunLock,
+    ) -> Result<Self, EngineError> {
+        let stored = run.clone();
+        let read = move |reader: &Reader| Ok((reader.progress(&stored)?, reader.spend(stored.id)?));
+        let (progress, spent) = writer.store().read(read).await?;
+        let gateway = Gateway::new(writer, config.options.budget, spent);
+        let monitor = Monitor::new(run.size.planned, progress, gateway.clone());
+        let permits = Arc::new(Semaphore::new(config.options.max_concurrent));
+        let slots = Arc::new(SlotRunner { config, run, gateway, permits, monitor });
+        Ok(Self { slots, _lock: lock })
+    }
+
+    pub fn run(&self) -> &Run {
+        &self.slots.run
+    }
+
+    pub fn writer(&self) -> &Writer {
+        self.slots.gateway.writer()
+    }
+
+    pub fn monitor(&self) -> Monitor {
+        self.slots.monitor.clone()
+    }
+
+    /// Gives every pending slot one more attempt, unless the run halts or `interrupt` resolves.
+    /// Returns why it halted, if it did.
+    pub async fn run_pending(
+        &self,
+        interrupt: impl Future<Output = ()>,
+    ) -> Result<Option<Halt>, EngineError> {
+        let SlotRunner { config, run, gateway, monitor, .. } = &*self.slots;
+        let (tally, max_concurrent) = (monitor.now(), config.options.max_concurrent);
+        tracing::debug!(run = run.name, tally.planned, tally.done, max_concurrent, "run started");
+        if tally.done < tally.planned {
+            config.env.services().start().await?;
+            allow_open_files(max_concurrent);
+        }
+        let mut running = JoinSet::new();
+        let run_all = async {
+            tokio::select! {
+                scheduled = self.schedule(&mut running) => scheduled?,
+                () = gateway.halted() => {}
+            }
+            while let Some(ended) = running.join_next().await {
+                ended?;
+            }
+            Ok(())
+        };
+        let outcome = until_stopped(gateway, run_all, interrupt).await;
+        running.shutdown().await;
+        config.env.services().stop().await;
+        let tally = monitor.now();
+        tracing::debug!(run = run.name, tally.planned, tally.done, tally.errored, "run ended");
+        halt_of(gateway, outcome)
+    }
+
+    /// Closes the run and sends no call. A slot that has no episode gets one that says so.
+    pub async fn give_up(&self) -> Result<(), EngineError> {
+        self.writer().give_up_errors(self.run().scoring.id).await?;
+        let abandon = async |PendingSlot { slot, last, .. }| {
+            let journal = self.slots.next_attempt(slot, last).await?;
+            let failure = Failure::new(Boundary::Abandoned, "given up before it had a result");
+            let episode = Episode { error: Some(failure), ..journal.episode() };
+            self.slots.commit(&journal, Arc::new(episode)).await
+        };
+        Ok(self.pending().try_for_each_concurrent(256, abandon).await?)
+    }
+
+    async fn schedule(&self, running: &mut JoinSet<()>) -> Result<(), EngineError> {
+        let SlotRunner { config, run, .. } = &*self.slots;
+        let mut pending = std::pin::pin!(self.pending());
+        while let Some(mut slot) = pending.try_next().await? {
+            if run.scoring.number > 1 {
+                // The stored fields are the first scoring's.
+                config.tasks.template.rerender(Arc::make_mut(&mut slot.task))?;
+            }
+            if running.is_empty() {
+                // This machine may lack what the one that planned the run had, such as a sandbox.
+                let task = &slot.task;
+                config.env.check(task).map_err(|problem| unusable_task(task, &problem))?;
+            }
+            let permit = self.slots.permit().await;
+            while let Some(ended) = running.try_join_next() {
+                ended?;
+            }
+            let slots = self.slots.clone();
+            running.spawn(async move { slots.run_slot(slot, permit).await });
+        }
+        Ok(())
+    }
+
+    /// Read a page at a time, so that memory does not grow with the run.
+    fn pending(&self) -> impl Stream<Item = Result<PendingSlot, StoreError>> {
+        let pages = stream::try_unfold(0, async |position| {
+            let run = self.run().clone();
+            let read = move |reader: &Reader| reader.pending_tasks(&run, position, TASKS_PER_PAGE);
+            let page = self.writer().store().read(read).await?;
+            let Some(last) = page.last() else { return Ok::<_, StoreError>(None) };
+            let next = last.position + 1;
+            let slots = page.into_iter().flat_map(PendingSlot::all_of).map(Ok);
+            Ok(Some((stream::iter(slots), next)))
+        });
+        pages.try_flatten()
+    }
+}

@@ -1,0 +1,148 @@
+//! Runs the attempts of one slot, and commits each episode as it ends.
+
+use std::sync::Arc;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tracing::Instrument;
+
+use super::monitor::Monitor;
+use super::options::OnResume;
+use super::run_config::RunConfig;
+use crate::agent::RetriesUsed;
+use crate::gateway::{Abort, Gateway, Halt, Journal};
+use crate::store::{Attempt, LastAttempt, PendingTask, Run, Slot, StoreError};
+use crate::types::{Episode, Task};
+
+/// What the slots of a run share.
+pub struct SlotRunner {
+    pub config: Arc<RunConfig>,
+    pub run: Run,
+    pub gateway: Gateway,
+    /// One for each episode that may run at once.
+    pub permits: Arc<Semaphore>,
+    pub monitor: Monitor,
+}
+
+/// A slot that has no episode yet, or an errored one that may be tried again.
+pub struct PendingSlot {
+    pub task: Arc<Task>,
+    pub slot: Slot,
+    pub last: Option<LastAttempt>,
+}
+
+/// Always `Some`: the semaphore is never closed.
+pub type Permit = Option<OwnedSemaphorePermit>;
+
+impl PendingSlot {
+    pub fn all_of(PendingTask { task, slots, .. }: PendingTask) -> impl Iterator<Item = Self> {
+        let task = Arc::new(task);
+        slots.into_iter().map(move |(slot, last)| Self { task: task.clone(), slot, last })
+    }
+}
+
+impl SlotRunner {
+    pub async fn permit(&self) -> Permit {
+        self.permits.clone().acquire_owned().await.ok()
+    }
+
+    /// Returns once the slot's last episode is committed, or the run has halted.
+    pub async fn run_slot(&self, pending: PendingSlot, permit: Permit) {
+        let (task, rollout) = (&pending.task.key, pending.slot.rollout);
+        let span = tracing::debug_span!("episode", %task, rollout);
+        self.monitor.began();
+        let episode = match self.run_attempts(pending, permit).instrument(span).await {
+            Ok(episode) => episode,
+            Err(error) => {
+                self.gateway.halt(Halt::Store(error));
+                None
+            }
+        };
+        self.monitor.ended(episode.as_deref());
+    }
+
+    /// The journal of the attempt with which a slot continues.
+    pub async fn next_attempt(
+        &self,
+        slot: Slot,
+        last: Option<LastAttempt>,
+    ) -> Result<Arc<Journal>, StoreError> {
+        use LastAttempt::{Finished, Unfinished};
+        let continued = match (last, self.config.options.on_resume) {
+            (None, _) => return Ok(self.new_attempt(Attempt::new(self.run.id, slot, 1))),
+            (Some(Unfinished(last) | Finished(last)), OnResume::Restart) => {
+                return Ok(self.new_attempt(last.restarted()));
+            }
+            (Some(Unfinished(last)), OnResume::Continue) => last,
+            (Some(Finished(last)), OnResume::Continue) => last.continued(),
+        };
+        let (gateway, scoring) = (self.gateway.clone(), self.run.scoring.number);
+        Ok(Arc::new(Journal::load(gateway, Arc::new(continued), scoring).await?))
+    }
+
+    pub async fn commit(&self, journal: &Journal, episode: Arc<Episode>) -> Result<(), StoreError> {
+        let attempt = journal.attempt().clone();
+        self.gateway.writer().commit_episode(self.run.scoring, attempt, episode).await
+    }
+
+    /// Returns the slot's last episode, or `None` if the run halted first.
+    async fn run_attempts(
+        &self,
+        PendingSlot { task, slot, last }: PendingSlot,
+        mut permit: Permit,
+    ) -> Result<Option<Arc<Episode>>, StoreError> {
+        let RunConfig { env, models, .. } = &*self.config;
+        let mut journal = self.next_attempt(slot, last).await?;
+        let mut retries_used = RetriesUsed::default();
+        loop {
+            tracing::debug!(attempt = journal.attempt().number, "episode started");
+            match env.run_episode(models, &task, &journal).await {
+                Err(Abort::Halted) => {
+                    tracing::debug!("episode left unfinished");
+                    return Ok(None);
+                }
+                Err(reason @ Abort::Diverged) => tracing::debug!(%reason, "restarting the episode"),
+                Ok(episode) => {
+                    // Its calls are committed, so the next episode need not wait for the disk.
+                    drop(permit);
+                    let episode = Arc::new(episode);
+                    self.commit(&journal, episode.clone()).await?;
+                    log_committed(&episode);
+                    let Some(delay) = env.retries.next_delay(episode.failures(), &mut retries_used)
+                    else {
+                        return Ok(Some(episode));
+                    };
+                    tracing::debug!(?delay, "retrying the episode");
+                    tokio::time::sleep(delay).await;
+                    permit = self.permit().await;
+                }
+            }
+            journal = self.new_attempt(journal.attempt().restarted());
+        }
+    }
+
+    fn new_attempt(&self, attempt: Attempt) -> Arc<Journal> {
+        Arc::new(Journal::fresh(self.gateway.clone(), Arc::new(attempt), self.run.scoring.number))
+    }
+}
+
+fn log_committed(episode: &Episode) {
+    tracing::debug!(
+        id = %episode.id.as_str(),
+        reward = episode.reward(),
+        error = episode.failure().map(|failure| failure.kind.as_str()),
+        resumed = episode.resumed,
+        elapsed_ms = episode.duration.map(|time| time.as_millis() as u64),
+        "episode committed"
+    );
+}
+
+/// Every episode holds a connection, and an agent's holds pipes too.
+pub fn allow_open_files(episodes: usize) {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let limit = getrlimit(Resource::Nofile);
+    let wanted = (256 + 16 * episodes as u64).min(limit.maximum.unwrap_or(u64::MAX));
+    if limit.current.is_some_and(|current| current < wanted) {
+        // If this is refused, the calls that cannot connect say so.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
+    }
+}
