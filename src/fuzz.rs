@@ -138,7 +138,9 @@ mod tests {
             let seeds = fs::read_dir(folder).unwrap().map(|it| fs::read(it.unwrap().path()));
             let mut seeds: Vec<_> = seeds.map(Result::unwrap).collect();
             seeds.sort();
-            seeds.iter().for_each(|seed| target(seed));
+            for seed in &seeds {
+                target(seed);
+            }
             let moves = vec((any::<Index>(), any::<Index>(), 0..12_usize, 0..4_usize), 1..4);
             let inputs = (prop::sample::select(seeds), moves);
             let check = |(mut input, moves): (Vec<u8>, Vec<Move>)| {

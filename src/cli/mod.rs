@@ -139,7 +139,9 @@ impl Command {
             Self::Rename(args) => rename::run(context, args).boxed_local(),
             Self::Tag(args) => tag::run(context, args).boxed_local(),
             Self::Rm(args) => rm::run(context, args).boxed_local(),
-            Self::Completions(args) => async move { completions::run(&args) }.boxed_local(),
+            Self::Completions(args) => {
+                async move { completions::run(&args, Cli::command()) }.boxed_local()
+            }
         }
     }
 }

@@ -5,7 +5,7 @@ use super::{Identity, Layer, Stored};
 
 impl Stored {
     /// This config, with everything under the dotted `keys` as the layers of `today` have it.
-    /// Files that those keys name are read afresh.
+    /// Files that those keys name are read again.
     pub fn with_keys_from(&self, keys: &[&str], today: &[Layer]) -> Self {
         let keys: Vec<_> = keys.iter().map(|key| Key::dotted(key)).collect();
         let kept = self.layers.iter().map(|layer| layer.split(&keys).1);

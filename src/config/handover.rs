@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use super::key::{Key, children};
 use super::layer::{NOT_STORED, redact};
-use super::{Config, Invalid, Read, Table};
+use super::merged::Read;
+use super::{Invalid, Table};
 use crate::types::Object;
 
 impl Table {
@@ -33,18 +34,11 @@ impl Table {
     }
 }
 
-impl Config {
-    pub(super) fn has_handed_over(&self, key: &Key) -> bool {
-        let taken = self.0.handed_over.lock();
-        taken.iter().any(|taken| key.names().starts_with(taken.names()))
-    }
-}
-
 fn lost_secret(value: &Value, key: &Key) -> Option<Key> {
-    let below = |(name, child)| lost_secret(child, &key.child(name));
-    (value == NOT_STORED)
-        .then(|| key.clone())
-        .or_else(|| children(value).into_iter().find_map(below))
+    if value == NOT_STORED {
+        return Some(key.clone());
+    }
+    children(value).into_iter().find_map(|(name, child)| lost_secret(child, &key.child(name)))
 }
 
 #[cfg(test)]
@@ -52,6 +46,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::config::Config;
 
     #[test]
     fn a_key_is_hidden_and_counts_without_its_secrets() {

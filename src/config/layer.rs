@@ -141,7 +141,9 @@ impl Layer {
         for (alias, meaning) in ALIASES.map(|(a, b)| (Key::dotted(a), Key::dotted(b))) {
             if let Some(value) = alias.remove(&mut tree) {
                 overlay(&mut tree, meaning.wrap(value));
-                lines.extend(lines.get(&alias).map(|&line| (meaning, line)));
+                if let Some(&line) = lines.get(&alias) {
+                    lines.insert(meaning, line);
+                }
             }
         }
         // verifiers saves "the taskset's own env" as an empty id.
@@ -237,10 +239,14 @@ impl Layer {
                     *stored = today.clone();
                 }
                 Value::Object(table) => {
-                    table.iter_mut().for_each(|(name, child)| restore(child, &today[name]));
+                    for (name, child) in table {
+                        restore(child, &today[name]);
+                    }
                 }
                 Value::Array(items) => {
-                    items.iter_mut().enumerate().for_each(|(at, item)| restore(item, &today[at]));
+                    for (at, item) in items.iter_mut().enumerate() {
+                        restore(item, &today[at]);
+                    }
                 }
                 _ => {}
             }
@@ -293,19 +299,19 @@ fn drop_replaced_kinds(lower: &mut Value, upper: &Value, key: &Key) {
 pub fn redact(value: &mut Value, key: &Key) {
     match value {
         Value::Object(table) if key.holds_secrets() => {
-            table
-                .values_mut()
-                .filter(|value| !value.is_null())
-                .for_each(|v| *v = NOT_STORED.into());
+            for secret in table.values_mut().filter(|value| !value.is_null()) {
+                *secret = NOT_STORED.into();
+            }
         }
         Value::Object(table) => {
-            table.iter_mut().for_each(|(name, child)| redact(child, &key.child(name)));
+            for (name, child) in table {
+                redact(child, &key.child(name));
+            }
         }
         Value::Array(items) => {
-            items
-                .iter_mut()
-                .enumerate()
-                .for_each(|(at, item)| redact(item, &key.child(at.to_string())));
+            for (at, item) in items.iter_mut().enumerate() {
+                redact(item, &key.child(at.to_string()));
+            }
         }
         _ => {}
     }

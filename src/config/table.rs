@@ -10,7 +10,8 @@ use serde_json::Value;
 
 use super::key::{Key, children};
 use super::layer::{Layer, NOT_STORED};
-use super::{Config, Invalid, Notice, Read, Secret, file, nearest};
+use super::merged::{Config, Notice, Read};
+use super::{Invalid, Secret, file, nearest};
 use crate::types::Digest;
 
 #[derive(Debug, Clone)]
@@ -20,9 +21,22 @@ pub struct Table {
     operational: bool,
 }
 
+impl Config {
+    pub fn root(&self) -> Table {
+        Table { config: self.clone(), key: Key::default(), operational: false }
+    }
+
+    /// Refuses the first key that no module read. Call it once every module has had its table.
+    pub fn finish(&self) -> Result<(), Invalid> {
+        self.root().finish()
+    }
+}
+
 impl Table {
-    pub(super) fn new(config: Config, key: Key) -> Self {
-        Self { config, key, operational: false }
+    /// The root of a config written as JSON.
+    #[cfg(test)]
+    pub fn of(tree: Value) -> Self {
+        Config::new(vec![Layer::derived("test", tree)]).root()
     }
 
     /// This table, for reading keys that do not change results and so may differ on a resume.
@@ -253,7 +267,10 @@ impl Table {
     }
 
     fn mark(&self, name: &str, value: Option<Value>) {
-        let read = value.filter(|_| !self.operational).map_or(Read::Incidental, Read::Decisive);
+        let read = match value {
+            Some(value) if !self.operational => Read::Decisive(value),
+            _ => Read::Incidental,
+        };
         let key = self.key.child(name);
         if !self.config.has_handed_over(&key) {
             self.config.reads().insert(key, read);
@@ -298,8 +315,10 @@ fn suggestion(key: &Key, reads: &BTreeMap<Key, Read>) -> Option<String> {
     let elsewhere = reads.keys().filter(|known| known.last() == key.last());
     let elsewhere = elsewhere.min_by_key(|known| known.names().len()).map(Key::to_string);
     let misspelt = nearest(key.last(), neighbours).map(str::to_owned);
-    let is_close = |name: &String| strsim::damerau_levenshtein(name, key.last()) <= 2;
-    misspelt.clone().filter(is_close).or(elsewhere).or(misspelt)
+    match misspelt {
+        Some(name) if strsim::damerau_levenshtein(&name, key.last()) <= 2 => Some(name),
+        distant => elsewhere.or(distant),
+    }
 }
 
 /// Reads `value` as a `T`, and returns the spelling that worked. A number serves as text and one

@@ -25,7 +25,7 @@ pub async fn stored_settings(store: &Store, run: &Run) -> Result<Settings, Engin
     if options::rollouts(&stored)? < run.size.rollouts {
         raised[ROLLOUTS] = run.size.rollouts.into();
         settings.config[ROLLOUTS] = run.size.rollouts.into();
-        settings.identity.set(ROLLOUTS, run.size.rollouts.into());
+        settings.identity.set(ROLLOUTS, &run.size.rollouts.into());
     }
     if stored.table("select").get::<u64>("limit")?.is_some_and(|limit| limit < run.size.tasks) {
         raised["select"]["limit"] = run.size.tasks.into();

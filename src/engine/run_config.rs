@@ -159,7 +159,7 @@ mod tests {
             .find_iter(&manual)
             .flat_map(|found| found.as_str().split(|c: char| !c.is_alphanumeric() && c != '_'));
         let documented: BTreeSet<_> = words.collect();
-        let mut missing = setup.keys.names_asked_for();
+        let mut missing = setup.keys.keys_asked_for();
         missing.retain(|name| name.parse::<u32>().is_err() && !documented.contains(name.as_str()));
         assert_eq!(missing, [] as [String; 0]);
     }

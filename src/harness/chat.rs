@@ -8,6 +8,7 @@ use futures_util::FutureExt;
 use futures_util::future::join_all;
 use serde_json::Value;
 
+use super::bad_call::BadToolCall;
 use super::compaction::Compaction;
 use super::shell::Shell;
 use super::{Harness, Segment};
@@ -74,7 +75,7 @@ impl Chat {
         Ok(tools)
     }
 
-    /// Calls that change the rollout's own state run in order, so that a resume rebuilds the same
+    /// Calls that change the agent run's own state run in order, so that a resume rebuilds the same
     /// state. Neighbouring calls to outside tools run side by side.
     async fn answer_all(
         &self,
@@ -130,11 +131,11 @@ impl Chat {
     }
 }
 
-fn parse_arguments(text: &str) -> Result<Object, String> {
+fn parse_arguments(text: &str) -> Result<Object, BadToolCall> {
     match serde_json::from_str(text) {
         Ok(Value::Object(arguments)) => Ok(arguments),
-        Ok(_) => Err("the arguments must be a JSON object".to_owned()),
+        Ok(_) => Err(BadToolCall::NotAnObject),
         Err(_) if text.trim().is_empty() => Ok(Object::new()),
-        Err(error) => Err(format!("the arguments are not valid JSON: {error}")),
+        Err(error) => Err(BadToolCall::NotJson(error)),
     }
 }

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::bad_call::BadToolCall;
 use super::environment::Environment;
 use crate::config::{Invalid, Table};
 use crate::gateway::ToolResult;
@@ -84,37 +85,28 @@ impl Shell {
         tool: &str,
         arguments: Object,
     ) -> Result<ToolResult, Failure> {
-        let outcome = match tool {
-            "bash" => match parse(arguments) {
-                Ok(Bash { command }) => self.bash(runtime, &command).await?,
-                Err(problem) => Err(problem),
-            },
-            _ => async { edit(runtime, parse(arguments)?).await }.await,
-        };
-        Ok(outcome.unwrap_or_else(ToolResult::error))
+        if tool == "bash" {
+            return match parse(arguments) {
+                Ok(Bash { command }) => self.bash(runtime, &command).await,
+                Err(mistake) => Ok(ToolResult::error(mistake)),
+            };
+        }
+        Ok(edit(runtime, arguments).await.unwrap_or_else(ToolResult::error))
     }
 
-    /// The inner error is the model's mistake.
-    async fn bash(
-        &self,
-        runtime: &dyn Runtime,
-        line: &str,
-    ) -> Result<Result<ToolResult, String>, Failure> {
+    async fn bash(&self, runtime: &dyn Runtime, line: &str) -> Result<ToolResult, Failure> {
         if line.len() > MAX_COMMAND_BYTES || line.contains('\0') {
-            return Ok(Err(format!(
-                "a command must be under {MAX_COMMAND_BYTES} bytes, with no NUL"
-            )));
+            return Ok(ToolResult::error(BadToolCall::UnusableCommand(MAX_COMMAND_BYTES)));
         }
         // A small image may have no bash. The host, where an extra process would show, does.
-        let argv = match runtime.is_isolated() {
-            true => {
-                vec!["sh", "-c", r#"s=bash; command -v $s >/dev/null || s=sh; exec $s -c "$0""#]
-            }
-            false => vec!["bash", "-c"],
+        let argv = if runtime.is_isolated() {
+            vec!["sh", "-c", r#"s=bash; command -v $s >/dev/null || s=sh; exec $s -c "$0""#]
+        } else {
+            vec!["bash", "-c"]
         };
         let command = Command::new(argv.into_iter().chain([line]));
         let output = runtime.run(command.envs(self.environment.variables()).timeout(self.timeout));
-        Ok(Ok(self.report(&output.await?)))
+        Ok(self.report(&output.await?))
     }
 
     fn report(&self, Output { exit, stdout, stderr }: &Output) -> ToolResult {
@@ -137,23 +129,25 @@ impl Shell {
     }
 }
 
-async fn edit(runtime: &dyn Runtime, edit: Edit) -> Result<ToolResult, String> {
-    let Edit { path, old_str, new_str } = edit;
-    let bytes = runtime.read(&path, MAX_EDITED_BYTES).await.map_err(|failure| failure.message)?;
-    let bytes = bytes.ok_or_else(|| format!("there is no file {path}"))?;
-    let text = String::from_utf8(bytes).map_err(|_| format!("{path} is not UTF-8 text"))?;
-    match text.matches(&old_str).count() {
-        _ if old_str.is_empty() => return Err("old_str must not be empty".to_owned()),
-        1 => {}
-        count => return Err(format!("old_str occurs {count} times in {path}; it must occur once")),
+async fn edit(runtime: &dyn Runtime, arguments: Object) -> Result<ToolResult, BadToolCall> {
+    let Edit { path, old_str, new_str } = parse(arguments)?;
+    let bytes = runtime.read(&path, MAX_EDITED_BYTES).await.map_err(BadToolCall::FileAccess)?;
+    let Some(bytes) = bytes else { return Err(BadToolCall::NoSuchFile(path)) };
+    let Ok(text) = String::from_utf8(bytes) else { return Err(BadToolCall::NotText(path)) };
+    if old_str.is_empty() {
+        return Err(BadToolCall::EmptyPattern);
+    }
+    let count = text.matches(&old_str).count();
+    if count != 1 {
+        return Err(BadToolCall::NotOneMatch { count, path });
     }
     let edited = text.replacen(&old_str, &new_str, 1);
-    runtime.write(&path, edited.as_bytes()).await.map_err(|failure| failure.message)?;
+    runtime.write(&path, edited.as_bytes()).await.map_err(BadToolCall::FileAccess)?;
     Ok(ToolResult { content: format!("Edited {path}.").into(), exit_code: 0 })
 }
 
-fn parse<T: DeserializeOwned>(arguments: Object) -> Result<T, String> {
-    T::deserialize(Value::Object(arguments)).map_err(|error| format!("bad arguments: {error}"))
+fn parse<T: DeserializeOwned>(arguments: Object) -> Result<T, BadToolCall> {
+    T::deserialize(Value::Object(arguments)).map_err(BadToolCall::WrongArguments)
 }
 
 fn spec(name: &str, description: &str, parameters: &[(&str, &str)]) -> ToolSpec {

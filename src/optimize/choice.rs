@@ -70,7 +70,9 @@ fn leaders(candidates: &[&Scores]) -> Vec<Vec<usize>> {
     weakest_first.sort_by(|&a, &b| mean(a).total_cmp(&mean(b)));
     for candidate in weakest_first {
         if leaders.iter().all(|of_task| *of_task != [candidate]) {
-            leaders.iter_mut().for_each(|of_task| of_task.retain(|&at| at != candidate));
+            for of_task in &mut leaders {
+                of_task.retain(|&at| at != candidate);
+            }
         }
     }
     leaders

@@ -70,7 +70,9 @@ impl Episode {
 
     pub(crate) fn clear_failures(&mut self) {
         self.error = None;
-        self.traces.iter_mut().for_each(|trace| trace.error = None);
+        for trace in &mut self.traces {
+            trace.error = None;
+        }
     }
 
     /// The mean reward of the trainable traces that have one; `None` unless the episode is ok.

@@ -1,5 +1,5 @@
 //! All that a program is told: the conversation, the model's name and the way to the gateway.
-//! Nothing else of the task's is here, so it cannot come by the answer.
+//! Nothing else of the task's is here, so it cannot read the answer.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ const MCP: &str = "mcp.json";
 const METRICS: &str = "metrics.json";
 
 pub struct Briefing {
-    /// The rollout's own folder. Programs put paths in their prompts, so it is the same on a resume.
+    /// The agent run's own folder. Programs put paths in their prompts, so it is the same on a resume.
     pub dir: String,
     pub model: String,
     pub origin: String,
@@ -33,9 +33,10 @@ pub struct Briefing {
 /// Where rollbook's files go: outside the workdir, which is the agent's and may be graded. Codex
 /// will not set up its helper programs under `/tmp`.
 pub fn root(runtime: &dyn Runtime) -> String {
-    match runtime.is_isolated() {
-        true => "/var/tmp/rollbook".to_owned(),
-        false => Path::new(runtime.workdir()).with_file_name("rollbook").display().to_string(),
+    if runtime.is_isolated() {
+        "/var/tmp/rollbook".to_owned()
+    } else {
+        Path::new(runtime.workdir()).with_file_name("rollbook").display().to_string()
     }
 }
 
@@ -104,9 +105,12 @@ impl Briefing {
         let turns =
             || self.conversation.iter().filter(|message| message.role != MessageRole::System);
         let is_dialogue = turns().any(|message| message.role != MessageRole::User);
-        let turn = |message: &Arc<Message>| match is_dialogue {
-            true => format!("[{}]\n{}", message.role.as_str(), message.text()),
-            false => message.text().into_owned(),
+        let turn = |message: &Arc<Message>| {
+            if is_dialogue {
+                format!("[{}]\n{}", message.role.as_str(), message.text())
+            } else {
+                message.text().into_owned()
+            }
         };
         turns().map(turn).collect::<Vec<_>>().join("\n\n")
     }

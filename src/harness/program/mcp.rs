@@ -1,4 +1,4 @@
-//! Offers a rollout's tools to an outside program, as one MCP server without sessions or streams.
+//! Offers an agent's tools to an outside program, as one MCP server without sessions or streams.
 
 use async_trait::async_trait;
 use serde_json::{Value, json};

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::briefing::{self, Briefing};
-use super::{failure, mcp};
+use super::mcp;
 use crate::config::{Invalid, Table};
 use crate::runtime::{Command, Runtime};
 use crate::types::{Boundary, Failure, Object};
@@ -130,7 +130,10 @@ impl Preset {
             return Err(Failure::new(Boundary::Toolset, problem));
         }
         if briefing.has_pictures() {
-            return Err(failure(format!("{id} cannot be given the pictures in this prompt")));
+            return Err(Failure::new(
+                Boundary::Harness,
+                format!("{id} cannot be given the pictures in this prompt"),
+            ));
         }
         let context = json!({
             "dir": briefing.dir, "model": briefing.model, "origin": briefing.origin,
@@ -166,7 +169,9 @@ fn render<'a>(
         .render_str(template, context.clone())
     {
         Ok(text) => Ok((name.as_str(), text)),
-        Err(error) => Err(failure(format!("cannot write `{name}`: {error}"))),
+        Err(error) => {
+            Err(Failure::new(Boundary::Harness, format!("cannot write `{name}`: {error}")))
+        }
     };
     templates.iter().map(one).collect()
 }

@@ -1,0 +1,144 @@
+//! The layers merged into one tree, and the record of which keys have been read.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::identity::Identity;
+use super::key::Key;
+use super::layer::{self, Layer};
+
+/// The merged layers. Clones share the record of what has been read.
+#[derive(Debug, Clone)]
+pub struct Config(pub(super) Arc<Merged>);
+
+#[derive(Debug)]
+pub(super) struct Merged {
+    layers: Vec<Layer>,
+    pub tree: Value,
+    reads: Mutex<BTreeMap<Key, Read>>,
+    pub handed_over: Mutex<BTreeSet<Key>>,
+    files: Mutex<BTreeMap<String, String>>,
+    notices: Mutex<Vec<Notice>>,
+}
+
+#[derive(Debug)]
+pub(super) enum Notice {
+    Ignored(String),
+    Warning(String),
+}
+
+/// How a module asked for a key.
+#[derive(Debug, Clone)]
+pub(super) enum Read {
+    /// As a table, whose own keys must be asked for in turn.
+    Table,
+    /// As a value that does not change results, or that equals its default.
+    Incidental,
+    /// As a value that changes results.
+    Decisive(Value),
+}
+
+impl Config {
+    /// Merges `layers`, the lowest first.
+    pub fn new(layers: Vec<Layer>) -> Self {
+        Self::restore(Stored { layers, ..Stored::default() })
+    }
+
+    pub fn restore(Stored { layers, files, .. }: Stored) -> Self {
+        let tree = layer::merge(&layers);
+        let (reads, handed_over, notices) = Default::default();
+        let files = Mutex::new(files);
+        Self(Arc::new(Merged { layers, tree, reads, handed_over, files, notices }))
+    }
+
+    pub fn layers(&self) -> &[Layer] {
+        &self.0.layers
+    }
+
+    /// Tells the user of the keys that were ignored or look wrong. Call it after `finish`.
+    pub fn log_notices(&self) {
+        for notice in self.0.notices.lock().drain(..) {
+            match notice {
+                Notice::Ignored(text) => tracing::info!("{text}"),
+                Notice::Warning(text) => tracing::warn!("{text}"),
+            }
+        }
+    }
+
+    /// The keys read so far that change results.
+    pub fn identity(&self) -> Identity {
+        let mut identity = Identity::default();
+        for (key, read) in self.reads().iter() {
+            if let Read::Decisive(value) = read {
+                identity.set(&key.to_string(), value);
+            }
+        }
+        identity
+    }
+
+    /// The merged keys, without secrets.
+    pub fn shown(&self) -> Value {
+        let mut tree = self.0.tree.clone();
+        layer::redact(&mut tree, &Key::default());
+        tree
+    }
+
+    /// What `resume` needs to build this config again. It holds no secrets.
+    pub fn stored(&self) -> Stored {
+        let layers = self.0.layers.iter().map(Layer::redacted).collect();
+        Stored { layers, files: self.files().clone(), ..Stored::default() }
+    }
+
+    /// Every key that a module has asked for, with dots.
+    #[cfg(test)]
+    pub fn keys_asked_for(&self) -> Vec<String> {
+        self.reads().keys().map(Key::to_string).collect()
+    }
+
+    pub(super) fn has_handed_over(&self, key: &Key) -> bool {
+        let taken = self.0.handed_over.lock();
+        taken.iter().any(|taken| key.names().starts_with(taken.names()))
+    }
+
+    /// The highest layer that sets `key`.
+    pub(super) fn source(&self, key: &Key) -> Option<&Layer> {
+        self.0.layers.iter().rev().find(|layer| layer.sets(key))
+    }
+
+    pub(super) fn add_notice(&self, notice: Notice) {
+        self.0.notices.lock().push(notice);
+    }
+
+    pub(super) fn reads(&self) -> MutexGuard<'_, BTreeMap<Key, Read>> {
+        self.0.reads.lock()
+    }
+
+    pub(super) fn files(&self) -> MutexGuard<'_, BTreeMap<String, String>> {
+        self.0.files.lock()
+    }
+}
+
+/// A config as a run keeps it: the layers, and the text of the files that their keys name.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Stored {
+    pub layers: Vec<Layer>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) files: BTreeMap<String, String>,
+    /// The hashes of the hook files, by path.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub code: BTreeMap<String, String>,
+}
+
+impl Stored {
+    /// Reads the secrets again from the files that held them, where those still exist.
+    pub fn with_secrets(mut self) -> Self {
+        for layer in &mut self.layers {
+            layer.restore_secrets();
+        }
+        self
+    }
+}
