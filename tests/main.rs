@@ -24,6 +24,7 @@ mod interception;
 mod interop;
 mod judges;
 mod limits;
+mod logging;
 mod maintenance;
 mod manual;
 mod merge;

@@ -4,7 +4,8 @@ use std::ffi::OsString;
 
 use clap::{Arg, Command};
 
-use crate::config::{self, Invalid, Layer};
+use super::logging;
+use crate::config::{self, Config, Invalid, Layer};
 
 /// The id of the argument that gathers config keys.
 const KEYS: &str = "keys";
@@ -31,8 +32,6 @@ pub struct ConfigArgs {
     shuffle: bool,
     #[arg(short, hide = true)]
     output_dir: Option<String>,
-    #[arg(short, hide = true)]
-    verbose: bool,
     /// Config files as `@ FILE`, and any config key as `--dotted.key VALUE`; no `--` is needed
     #[arg(id = KEYS, last = true, value_name = "CONFIG")]
     keys: Vec<String>,
@@ -49,12 +48,21 @@ impl ConfigArgs {
             ("max_concurrent", self.max_concurrent.as_deref()),
             ("select.shuffle", self.shuffle.then_some("true")),
             ("output_dir", self.output_dir.as_deref()),
-            ("verbose", self.verbose.then_some("true")),
         ];
         let flags = common.iter().chain(more);
         let flags = flags.filter_map(|(key, value)| Some(format!("--{key}={}", (*value)?)));
-        config::parse_arguments(&self.keys.iter().cloned().chain(flags).collect::<Vec<_>>())
+        parse_keys(&self.keys.iter().cloned().chain(flags).collect::<Vec<_>>())
     }
+}
+
+/// Turns config files and keys into layers, and the log on if they set `verbose`. It is read here,
+/// and not from a run's stored config, so that it holds for one command, as `-v` does.
+pub fn parse_keys(words: &[String]) -> Result<Vec<Layer>, Invalid> {
+    let layers = config::parse_arguments(words)?;
+    if Config::new(layers.clone()).root().get_or("verbose", false)? {
+        logging::make_verbose();
+    }
+    Ok(layers)
 }
 
 /// Moves config files and unknown flags, with their values, behind a `--`.
@@ -69,22 +77,37 @@ pub fn separate(mut cli: Command, words: impl Iterator<Item = OsString>) -> Vec<
         let takes_keys = command.get_arguments().any(|arg| arg.get_id() == KEYS);
         if text == "--" && takes_keys {
             keys.extend(words.by_ref());
-        } else if let Some((flag, has_value)) = known_flag(command, &text) {
+        } else if let Some((flag, has_value)) = known_flag(command, &text)
+            && !(takes_keys && is_verbose_with_value(&text, words.peek()))
+        {
             own.push(word);
-            own.extend(words.next_if(|_| flag.get_action().takes_values() && !has_value));
+            if flag.get_action().takes_values() && !has_value {
+                own.extend(words.next());
+            }
             follows_key = false;
         } else if takes_keys && (follows_key || text.starts_with(['-', '@'])) {
             let is_file = text.starts_with('@');
             follows_key = !(is_file || text.starts_with('-') && text.contains('='));
             keys.push(word);
-            keys.extend(words.next_if(|_| text == "@"));
+            if text == "@" {
+                keys.extend(words.next());
+            }
         } else {
             command = command.find_subcommand(&text).unwrap_or(command);
             own.push(word);
         }
     }
-    own.extend((!keys.is_empty()).then(|| "--".into()));
+    if !keys.is_empty() {
+        own.push("--".into());
+    }
     own.into_iter().chain(keys).collect()
+}
+
+/// verifiers' `--verbose true` sets the config key, where a bare `--verbose` is `-v`.
+fn is_verbose_with_value(word: &str, next: Option<&OsString>) -> bool {
+    let is_boolean =
+        |next: &OsString| ["true", "false"].iter().any(|it| next.eq_ignore_ascii_case(it));
+    word.starts_with("--verbose=") || (word == "--verbose" && next.is_some_and(is_boolean))
 }
 
 /// The flag that `word` names, and whether its value is joined to it.

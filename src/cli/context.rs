@@ -17,6 +17,9 @@ pub struct Context {
     /// Print one JSON value instead of text
     #[arg(long, global = true)]
     pub json: bool,
+    /// Log runs, episodes, retries and waits to stderr; twice, each request too
+    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
+    pub verbose: u8,
     #[arg(skip)]
     pub interrupt: Interrupt,
 }

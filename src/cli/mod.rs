@@ -15,6 +15,7 @@ mod import;
 mod init;
 mod interrupt;
 mod live;
+mod logging;
 mod merge;
 mod output;
 mod record;
@@ -89,7 +90,7 @@ pub fn main() -> ExitCode {
             return ExitCode::from(exit as u8);
         }
     };
-    output::show_notices();
+    logging::start(cli.context.verbose);
     let outcome = run(cli.command, &cli.context);
     ExitCode::from(outcome.unwrap_or_else(|error| error.report(cli.context.db())) as u8)
 }

@@ -2,16 +2,12 @@
 //! through [`harmless`] on its way, so that it cannot drive the terminal.
 
 use std::borrow::Cow;
-use std::fmt::{Debug, Display, Write as _};
+use std::fmt::Display;
 use std::io::{self, Write};
 use std::sync::LazyLock;
 
 use indicatif::MultiProgress;
 use serde::Serialize;
-use tracing::field::Field;
-use tracing::{Event, Level, Metadata, Subscriber};
-use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
-use tracing_subscriber::util::SubscriberInitExt;
 
 /// Whatever is drawn in place on stderr; notes are printed above it.
 pub static LIVE: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
@@ -46,26 +42,4 @@ fn replace_controls(text: &str, spell: impl Fn(char) -> String) -> Cow<'_, str> 
         return Cow::Borrowed(text);
     }
     text.chars().map(|c| if is_control(c) { spell(c) } else { c.into() }).collect()
-}
-
-/// Shows the library's `info!` and `warn!` events as notes.
-pub fn show_notices() {
-    let _ = tracing_subscriber::registry().with(Notices).try_init();
-}
-
-struct Notices;
-
-impl<S: Subscriber> Layer<S> for Notices {
-    fn enabled(&self, metadata: &Metadata<'_>, _: Context<'_, S>) -> bool {
-        metadata.target().starts_with("rollbook") && *metadata.level() <= Level::INFO
-    }
-
-    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let label = if *event.metadata().level() == Level::INFO { "note: " } else { "warning: " };
-        let mut line = label.to_owned();
-        event.record(&mut |_: &Field, value: &dyn Debug| {
-            let _ = write!(line, "{value:?}");
-        });
-        note(line);
-    }
 }

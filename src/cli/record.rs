@@ -1,7 +1,8 @@
 use std::process::Stdio;
 
+use super::arguments::parse_keys;
 use super::{Context, Exit, Result, output, show};
-use crate::config::{self, Invalid};
+use crate::config::Invalid;
 use crate::engine::{Recording, Script};
 use crate::report;
 
@@ -39,7 +40,7 @@ pub async fn run(context: &Context, mut args: Args) -> Result<Exit> {
     }
     let flags = [("name", args.name), ("model", args.model), ("client.base_url", args.base_url)];
     args.keys.extend(flags.into_iter().filter_map(|(key, it)| Some(format!("--{key}={}", it?))));
-    let layers = config::parse_arguments(&args.keys)?;
+    let layers = parse_keys(&args.keys)?;
 
     let recording = Recording::begin(context.db(), layers, &argv).await?;
     let (run, writer) = (recording.run.clone(), recording.writer.clone());
