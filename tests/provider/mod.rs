@@ -2,6 +2,7 @@
 
 mod failures;
 mod limits;
+mod logging;
 mod replies;
 mod secrets;
 
