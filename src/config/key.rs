@@ -38,7 +38,9 @@ impl Key {
     /// Whether this is a table of headers or environment variables: the user chooses its names,
     /// which are kept as typed, and its values may be secret.
     pub fn holds_secrets(&self) -> bool {
-        self.last() == "headers" || (self.last() == "env" && self.0.len() > 1)
+        let Some((last, parent)) = self.0.split_last() else { return false };
+        let is_named_so = last == "headers" || (last == "env" && !parent.is_empty());
+        is_named_so && !has_names_of_the_users(parent)
     }
 
     pub fn flag(&self) -> String {
@@ -66,6 +68,17 @@ impl Key {
     }
 }
 
+/// In these tables `headers` and `env` are only names: of a grader, a toolset or a schema's property.
+fn has_names_of_the_users(table: &[String]) -> bool {
+    let table: Vec<_> = table.iter().map(String::as_str).collect();
+    match table[..] {
+        ["env", "taskset", "tools"] => true,
+        ["env", "taskset", "task", "rewards" | "metrics" | "stops"] => true,
+        [ref above @ .., "properties" | "$defs" | "definitions"] => above.contains(&"schema"),
+        _ => false,
+    }
+}
+
 impl FromIterator<String> for Key {
     fn from_iter<I: IntoIterator<Item = String>>(names: I) -> Self {
         Self(names.into_iter().collect())
@@ -86,5 +99,29 @@ pub fn children(value: &Value) -> Vec<(String, &Value)> {
             items.iter().enumerate().map(|(index, item)| (index.to_string(), item)).collect()
         }
         _ => Vec::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_holds_secrets_by_its_place_and_not_only_its_name() {
+        for (path, expected) in [
+            ("client.headers", true),
+            ("env.agent.harness.env", true),
+            ("env.taskset.tools.files.env", true),
+            ("env.taskset.tools.headers.headers", true),
+            ("env.taskset.task.rewards.judged.client.headers", true),
+            ("env.taskset.args.tools.headers", true),
+            ("env", false),
+            ("env.taskset.tools.env", false),
+            ("env.taskset.task.rewards.headers", false),
+            ("env.taskset.task.rewards.valid.schema.properties.headers", false),
+            ("sampling.response_format.json_schema.schema.properties.env", false),
+        ] {
+            assert_eq!(Key::dotted(path).holds_secrets(), expected, "{path}");
+        }
     }
 }
