@@ -64,13 +64,13 @@ impl CommandGrader {
 
 #[async_trait]
 impl Grader for CommandGrader {
-    fn check(&self, task: &Task) -> Result<(), String> {
+    fn check(&self, task: &Task) -> Result<(), Invalid> {
         if let Some(gold) = &self.gold
             && let Err(problem) = gold.text(&task.flattened())
         {
-            return Err(problem.to_string());
+            return Err(Invalid::new(problem));
         }
-        self.render(task, "").map(drop).map_err(|failure| failure.message)
+        self.render(task, "").map(drop).map_err(|failure| Invalid::new(failure.message))
     }
 
     fn needs_runtime(&self) -> bool {

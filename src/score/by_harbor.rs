@@ -115,11 +115,14 @@ impl HarborGrader {
 
 #[async_trait]
 impl Grader for HarborGrader {
-    fn check(&self, task: &Task) -> Result<(), String> {
-        let (folder, manifest) = read_manifest(task).map_err(|failure| failure.message)?;
+    fn check(&self, task: &Task) -> Result<(), Invalid> {
+        let (folder, manifest) =
+            read_manifest(task).map_err(|failure| Invalid::new(failure.message))?;
         let cannot_run = |why: &str| {
             let (folder, key) = (folder.display(), &task.key);
-            Err(format!("{folder} {why}; leave it out with --select.exclude.keys {key}"))
+            Err(Invalid::new(format!(
+                "{folder} {why}; leave it out with --select.exclude.keys {key}"
+            )))
         };
         if let Some(why) = task.text(OBSTACLE) {
             return cannot_run(&why);
@@ -127,7 +130,9 @@ impl Grader for HarborGrader {
         if !folder.join("tests/test.sh").is_file() {
             return cannot_run("has no tests/test.sh");
         }
-        self.script("", &manifest.verifier.env).map(drop).map_err(|failure| failure.message)
+        self.script("", &manifest.verifier.env)
+            .map(drop)
+            .map_err(|failure| Invalid::new(failure.message))
     }
 
     fn needs_runtime(&self) -> bool {

@@ -37,9 +37,9 @@ impl RuleGrader {
 
 #[async_trait]
 impl Grader for RuleGrader {
-    fn check(&self, task: &Task) -> Result<(), String> {
-        let reference = self.reference(task).map_err(|failure| failure.message)?;
-        self.rule.check(reference.as_deref(), task).map_err(|problem| problem.to_string())
+    fn check(&self, task: &Task) -> Result<(), Invalid> {
+        let reference = self.reference(task).map_err(|failure| Invalid::new(failure.message))?;
+        self.rule.check(reference.as_deref(), task).map_err(Invalid::new)
     }
 
     fn ideal_reply(&self, task: &Task) -> Option<String> {

@@ -3,6 +3,7 @@
 use async_trait::async_trait;
 use serde_json::Value;
 
+use crate::config::Invalid;
 use crate::gateway::{Clock, ModelCaller};
 use crate::hooks::State;
 use crate::runtime::Workspace;
@@ -13,7 +14,7 @@ use crate::types::{Boundary, Failure, Task, Trace};
 #[async_trait]
 pub trait Grader: Send + Sync {
     /// Runs on every task before any model is called. An error says why this one cannot be graded.
-    fn check(&self, _task: &Task) -> Result<(), String> {
+    fn check(&self, _task: &Task) -> Result<(), Invalid> {
         Ok(())
     }
 

@@ -114,8 +114,7 @@ impl TrainingServer {
     /// The task that the taskset's templates make of a trainer's own row.
     pub fn task_of(&self, row: Object) -> Result<Task, Invalid> {
         let unusable = |problem: Invalid| Invalid::new(format!("`task` cannot be used: {problem}"));
-        let task =
-            self.config.tasks.template.render_row(row).map_err(Invalid::new).map_err(unusable)?;
+        let task = self.config.tasks.template.render_row(row).map_err(unusable)?;
         self.config.env.check(&task).map_err(unusable)?;
         Ok(task)
     }

@@ -50,8 +50,8 @@ impl Reference {
 
 #[async_trait]
 impl Grader for Reference {
-    fn check(&self, task: &Task) -> Result<(), String> {
-        self.judge.check(task).map_err(|failure| failure.message)
+    fn check(&self, task: &Task) -> Result<(), Invalid> {
+        self.judge.check(task).map_err(|failure| Invalid::new(failure.message))
     }
 
     fn calls_a_model(&self) -> bool {
