@@ -116,7 +116,7 @@ fn compaction_shows_as_a_branch() {
 }
 
 #[test]
-fn a_kill_rebuys_only_calls_in_flight_and_rebuilds_the_files() {
+fn a_kill_repeats_only_calls_in_flight_and_rebuilds_the_files() {
     let model = MockModel::start(|request| match request.turn() {
         _ if (150..158).contains(&request.number) => Reply::never(),
         turn @ 0..10 => bash(format!("echo {turn} >> log; date +%s%N")),

@@ -98,7 +98,7 @@ fn a_released_database_opens_whole() {
 }
 
 #[test]
-fn a_released_run_is_resumed_replayed_and_merged_with_nothing_bought_twice() {
+fn a_released_run_is_resumed_replayed_and_merged_with_no_call_sent_twice() {
     for (project, _) in released_databases() {
         let model = MockModel::start(specimen::script);
         let resume = format!("resume killed --base-url {} --json", model.url());

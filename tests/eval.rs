@@ -112,7 +112,7 @@ fn no_more_episodes_run_at_once_than_asked() {
 }
 
 #[test]
-fn a_dry_run_buys_and_stores_nothing() {
+fn a_dry_run_sends_and_stores_nothing() {
     let model = MockModel::start(Request::solved);
     let project = Project::with_sums(3);
     project
@@ -169,7 +169,7 @@ fn running_out_of_time_is_a_scored_stop_but_an_episode_timeout_is_an_error() {
 }
 
 #[test]
-fn a_failed_gate_exits_4_unless_episodes_are_owed() {
+fn a_failed_gate_exits_4_unless_episodes_are_pending() {
     let model = MockModel::start(|request| match request.task() {
         2 => Reply::error(400, "no"),
         _ => Reply::text("0"),

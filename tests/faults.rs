@@ -28,7 +28,7 @@ pub fn through(
 }
 
 #[test]
-fn a_full_disk_stops_the_buying_and_resume_goes_on_once_there_is_room() {
+fn a_full_disk_stops_the_calls_and_resume_continues_once_there_is_room() {
     let model = MockModel::start(|request| {
         Reply::text(format!("{} {}", "x".repeat(9000), 2 * request.task()))
     });
@@ -38,9 +38,9 @@ fn a_full_disk_stops_the_buying_and_resume_goes_on_once_there_is_room() {
     let capped =
         ["-c", r#"trap '' XFSZ; ulimit -f 1024; exec "$0" "$@""#, env!("CARGO_BIN_EXE_rollbook")];
     Running::start(&mut through("bash", &capped, &eval)).wait().exits(1).says("make room");
-    let (bought, kept) =
+    let (sent, kept) =
         (model.count(), project.value("SELECT count(*) FROM calls").as_u64().unwrap());
-    assert!(kept > 0 && bought <= kept as usize + 4, "{bought} calls were bought and {kept} kept");
+    assert!(kept > 0 && sent <= kept as usize + 4, "{sent} calls were sent and {kept} kept");
 
     assert_eq!(project.run("resume --json").ok().json()["reward"]["mean"], 1.0);
     assert!(model.count() <= 400 + 4);
@@ -93,7 +93,7 @@ fn a_kill_while_the_file_is_created_leaves_one_that_opens() {
 }
 
 #[test]
-fn of_two_resumes_at_once_one_plays_and_the_other_is_refused() {
+fn of_two_resumes_at_once_one_runs_and_the_other_is_refused() {
     let model = MockModel::start(|request| match request.number {
         0 => request.solved(),
         _ => Reply::never(),
@@ -102,13 +102,13 @@ fn of_two_resumes_at_once_one_plays_and_the_other_is_refused() {
     project.run(format!("eval sums.jsonl {}", model.flags())).ok();
     let mut both = [project.spawn("resume -r 2"), project.spawn("resume -r 2")];
     crate::support::wait_until("one gives up", || both.iter_mut().any(Running::has_ended));
-    let (ended, playing): (Vec<_>, Vec<_>) =
+    let (ended, running): (Vec<_>, Vec<_>) =
         both.into_iter().map(|mut it| (it.has_ended(), it)).partition(|it| it.0);
     for (_, refused) in ended {
         refused.wait().exits(2).says("in use by another process");
     }
     model.wait_for(2);
-    assert_eq!((playing.len(), model.count()), (1, 2));
+    assert_eq!((running.len(), model.count()), (1, 2));
 }
 
 #[test]
@@ -223,9 +223,6 @@ fn a_soak_of_provider_faults_and_kills_ends_equal_to_a_clean_run() {
     let calls = 6 * tasks as usize;
     assert_eq!(project.value("SELECT count(*) FROM calls WHERE error IS NULL"), calls);
     let repeats = answers.lock().unwrap().values().sum::<usize>() - calls;
-    eprintln!(
-        "{kills} kills, {} requests for {calls} calls, {repeats} bought twice",
-        model.count()
-    );
+    eprintln!("{kills} kills, {} requests for {calls} calls, {repeats} sent twice", model.count());
     assert!(repeats <= kills * CONCURRENCY);
 }

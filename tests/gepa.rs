@@ -66,22 +66,22 @@ fn finds_the_hint_within_its_budget_and_reports_the_paired_gain() {
     assert_eq!((&gain["paired"], &gain["chose_the_winner"]), (&json!(16), &json!(true)));
     assert_eq!(compared["config_differences"][0]["key"], "env.taskset.system_prompt");
 
-    let bought = model.count();
+    let sent = model.count();
     let again = project.run(gepa(&model, "--name s"));
     again.ok().says("also chose the winner").says("95% CI").says("--num-test");
     project.run("resume s.c1.val").ok();
     project.run("replay s.c1.val").ok();
-    assert_eq!(model.count(), bought);
+    assert_eq!(model.count(), sent);
 }
 
 #[test]
 fn held_out_tasks_have_no_say_and_can_be_added_afterwards() {
     let (project, model) = (Project::with_sums(40), MockModel::start(script));
     project.run(gepa(&model, "")).ok();
-    let bought = model.count();
+    let sent = model.count();
     let found = project.run(gepa(&model, "--num-test 12 --json")).ok().json();
 
-    assert_eq!(model.count(), bought + 24);
+    assert_eq!(model.count(), sent + 24);
     assert_eq!(found["test"]["paired"], 12);
     assert_eq!(found["test"]["chose_the_winner"], false);
     let shared = "SELECT count(*) FROM tasks a JOIN tasks b USING (task_key)
@@ -91,7 +91,7 @@ fn held_out_tasks_have_no_say_and_can_be_added_afterwards() {
 }
 
 #[test]
-fn a_search_killed_at_any_kind_of_step_ends_the_same_and_rebuys_only_the_call_in_flight() {
+fn a_search_killed_at_any_kind_of_step_ends_the_same_and_repeats_only_the_call_in_flight() {
     let (clean, model) = (Project::with_sums(40), MockModel::start(script));
     let expected = clean.run(gepa(&model, "-c 1 --json")).ok().json();
     let calls = model.count();
@@ -135,26 +135,26 @@ fn an_error_is_retried_and_then_counts_for_neither_side() {
     assert_eq!(found["candidates"][0]["reward"], 1.0);
     assert_eq!(project.value("SELECT count(*) FROM episodes WHERE ok AND attempt = 2"), 1);
 
-    let bought = model.count();
+    let sent = model.count();
     assert_eq!(project.run(gepa(&model, "--name s --max-attempts 9 --json")).ok().json(), found);
-    assert_eq!(model.count(), bought);
+    assert_eq!(model.count(), sent);
 }
 
 #[test]
 fn an_outage_or_a_spent_budget_stops_the_search_resumably() {
-    let mended = Arc::new(AtomicBool::new(false));
-    let is_mended = mended.clone();
+    let fixed = Arc::new(AtomicBool::new(false));
+    let is_fixed = fixed.clone();
     let model = MockModel::start(move |request| match is_reflection(request) {
-        true if !is_mended.load(Ordering::SeqCst) => Reply::error(500, "the teacher is out"),
+        true if !is_fixed.load(Ordering::SeqCst) => Reply::error(500, "the teacher is out"),
         _ => script(request),
     });
     let project = Project::with_sums(40);
     project.run(gepa(&model, "--max-attempts 1")).exits(3).says("the teacher is out");
-    mended.store(true, Ordering::SeqCst);
+    fixed.store(true, Ordering::SeqCst);
 
-    let bought = model.count();
+    let sent = model.count();
     project.run(gepa(&model, "--max-run-tokens 300")).exits(3).says("max_run_tokens");
-    assert_eq!(model.count(), bought);
+    assert_eq!(model.count(), sent);
     assert_eq!(project.run(gepa(&model, "--json")).ok().json()["best_prompt"], HINT);
 }
 
@@ -179,7 +179,7 @@ fn the_teacher_sees_the_columns_asked_for_and_not_the_students_key_or_sampling()
 }
 
 #[test]
-fn a_search_that_cannot_work_is_refused_before_anything_is_bought() {
+fn a_search_that_cannot_work_is_refused_before_any_call_is_sent() {
     let (project, model) = (Project::with_sums(40), MockModel::start(script));
     let bare = format!("gepa sums.jsonl {}", model.flags());
     project.run(&bare).exits(2).says("needs 150 tasks");

@@ -113,7 +113,7 @@ chat([{"type": "text", "text": "plan", "cache_control": {}}], first + "\n", "go 
 }
 
 #[test]
-fn a_retry_is_not_bought_again_and_a_deliberate_repeat_is() {
+fn a_retry_is_not_sent_again_and_a_deliberate_repeat_is() {
     let project = with_agent(
         r#"
 from concurrent.futures import ThreadPoolExecutor

@@ -1,4 +1,4 @@
-//! `replay` adds a scoring, buys no rollout, and never shows half of one.
+//! `replay` adds a scoring, runs no agent, and never shows half of one.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -1,4 +1,4 @@
-//! A run survives being stopped in any way, and nothing that was used is bought twice.
+//! A run survives being stopped in any way, and nothing that was used is sent twice.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -20,17 +20,17 @@ fn findings(project: &Project) -> Value {
 
 /// A model that fails task 1 until the returned switch is set.
 fn failing_task_one(failure: fn() -> Reply) -> (MockModel, Arc<AtomicBool>) {
-    let mended = Arc::new(AtomicBool::new(false));
-    let is_mended = mended.clone();
+    let fixed = Arc::new(AtomicBool::new(false));
+    let is_fixed = fixed.clone();
     let model = MockModel::start(move |request| match request.task() {
-        1 if !is_mended.load(Ordering::SeqCst) => failure(),
+        1 if !is_fixed.load(Ordering::SeqCst) => failure(),
         _ => request.solved(),
     });
-    (model, mended)
+    (model, fixed)
 }
 
 #[test]
-fn kills_at_random_points_change_nothing_and_rebuy_only_calls_in_flight() {
+fn kills_at_random_points_change_nothing_and_repeat_only_calls_in_flight() {
     const KILLS: usize = 24;
     const TASKS: u32 = 300;
     let script = |request: &Request| {
@@ -98,7 +98,7 @@ fn a_kill_during_planning_leaves_no_run_and_nothing_behind() {
 #[test]
 fn a_signal_stops_cleanly_and_says_how_to_go_on() {
     for signal in [Signal::INT, Signal::TERM] {
-        let (model, mended) = failing_task_one(Reply::never);
+        let (model, fixed) = failing_task_one(Reply::never);
         let project = Project::with_sums(3);
         let running =
             project.spawn(format!("eval sums.jsonl {} -c 1 --name 'my run'", model.flags()));
@@ -108,7 +108,7 @@ fn a_signal_stops_cleanly_and_says_how_to_go_on() {
         running.signal(signal).exits(130).says("rollbook resume 'my run'");
         assert!(!project.path("rollbook.db-wal").exists());
 
-        mended.store(true, Ordering::SeqCst);
+        fixed.store(true, Ordering::SeqCst);
         project.run("eval --resume 'my run'").ok();
         assert_eq!(model.requests().iter().map(Request::task).collect::<Vec<_>>(), [0, 1, 1, 2]);
     }
@@ -116,10 +116,10 @@ fn a_signal_stops_cleanly_and_says_how_to_go_on() {
 
 #[test]
 fn resume_tries_errors_again_and_keeps_the_failed_attempt() {
-    let (model, mended) = failing_task_one(|| Reply::error(400, "not today"));
+    let (model, fixed) = failing_task_one(|| Reply::error(400, "not today"));
     let project = Project::with_sums(3);
     project.run(format!("eval sums.jsonl {}", model.flags())).exits(3).says("not today");
-    mended.store(true, Ordering::SeqCst);
+    fixed.store(true, Ordering::SeqCst);
     project.run("resume").ok();
     project.run("resume").ok();
     assert_eq!(model.count(), 4);
@@ -130,7 +130,7 @@ fn resume_tries_errors_again_and_keeps_the_failed_attempt() {
 }
 
 #[test]
-fn a_slot_past_max_attempts_is_no_longer_owed() {
+fn a_slot_past_max_attempts_is_no_longer_pending() {
     let (model, _) = failing_task_one(|| Reply::error(400, "never"));
     let project = Project::with_sums(2);
     project.run(format!("eval sums.jsonl {} --max-attempts 2", model.flags())).exits(3);

@@ -119,7 +119,7 @@ impl Plan {
     }
 }
 
-/// Leaves out the fields that only scoring reads, which a replay may render afresh.
+/// Leaves out the fields that only scoring reads, which a replay may render again.
 fn digest_of(task: &Task) -> Digest {
     let seen = (&task.key, &task.row, &task.prompt, task.system_prompt());
     Digest::of(&serde_json::to_vec(&seen).unwrap_or_default())

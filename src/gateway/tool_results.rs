@@ -26,7 +26,7 @@ pub enum ToolOnResume {
 #[derive(Debug, Clone)]
 pub struct ToolResult {
     pub content: Content,
-    /// 0 for success. If it differs when the tool is run again, the episode starts afresh.
+    /// 0 for success. If it differs when the tool is run again, the episode starts over.
     pub exit_code: i32,
 }
 

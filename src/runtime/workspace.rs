@@ -44,7 +44,7 @@ impl Runtimes {
 
 impl Workspace {
     /// Starts the runtime and writes the task's files, the first time. After a failure or a
-    /// cancellation, the next call tries afresh.
+    /// cancellation, the next call tries again.
     pub async fn runtime(&self) -> Result<&dyn Runtime, Failure> {
         // Boxed, or every future that might need a runtime would carry room to start one.
         Ok(&*self.0.started.get_or_try_init(|| Box::pin(self.start())).await?.runtime)

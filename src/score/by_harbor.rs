@@ -183,7 +183,7 @@ impl Grader for HarborGrader {
     }
 }
 
-/// `task.toml` is read afresh, because the run must not keep the values of its variables.
+/// `task.toml` is read again, because the run must not keep the values of its variables.
 fn read_manifest(task: &Task) -> Result<(&Path, Manifest), Failure> {
     let folder = task.fields.get(FOLDER).and_then(|folder| folder.as_str()).map(Path::new);
     let folder = folder

@@ -86,7 +86,7 @@ impl TaskTemplate {
         })
     }
 
-    /// Renders every field afresh from the task's row. Its key, prompt and system prompt stay,
+    /// Renders every field again from the task's row. Its key, prompt and system prompt stay,
     /// since they are what the model was asked.
     pub fn rerender(&self, task: &mut Task) -> Result<(), Invalid> {
         let rendered = self.render_fields(&task.row);

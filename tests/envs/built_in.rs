@@ -49,12 +49,12 @@ fn siblings_run_at_once_if_allowed_and_keep_their_own_replies_across_a_kill() {
     model.wait_for(3);
     wait_until("two calls are stored", || project.value("SELECT count(*) FROM calls") == 2);
     run.kill();
-    let bought = project.rows("SELECT trace_id FROM calls ORDER BY 1");
+    let sent = project.rows("SELECT trace_id FROM calls ORDER BY 1");
 
     project.run("resume --env.max-concurrent-agents 1").ok();
     assert_eq!(model.count(), 4);
     let kept = "SELECT trace_id FROM traces WHERE last_reply IN ('reply 1', 'reply 2') ORDER BY 1";
-    assert_eq!(project.rows(kept), bought);
+    assert_eq!(project.rows(kept), sent);
     assert_eq!(project.value("SELECT count(DISTINCT last_reply) FROM traces"), 3);
 }
 
@@ -95,7 +95,7 @@ fn the_simulated_user_has_eight_turns_unless_told_otherwise() {
 }
 
 #[test]
-fn a_killed_conversation_buys_again_only_the_call_in_flight() {
+fn a_killed_conversation_repeats_only_the_call_in_flight() {
     let script = conversation(3);
     let model =
         MockModel::start(move |it| if it.number == 4 { Reply::never() } else { script(it) });

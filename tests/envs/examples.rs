@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::scores;
 use crate::support::{MockModel, Project, Reply, Request};
 
-fn play(example: &str, script: fn(&Request) -> Reply) -> (Project, Value) {
+fn run_example(example: &str, script: fn(&Request) -> Reply) -> (Project, Value) {
     let (project, model) = (Project::new(), MockModel::start(script));
     let summary = project.run(format!("eval {example} {} --json", model.flags())).ok().json();
     (project, summary["reward"]["mean"].clone())
@@ -14,7 +14,7 @@ fn play(example: &str, script: fn(&Request) -> Reply) -> (Project, Value) {
 
 #[test]
 fn duet_says_when_its_two_agents_agree() {
-    let (project, mean) = play("duet --env.second.model two", |request| {
+    let (project, mean) = run_example("duet --env.second.model two", |request| {
         let letter = request.prompt().split(' ').nth(6).unwrap();
         let word = request.prompt().split(['“', '”']).nth(1).unwrap();
         let count = if request.model() == "two" { 2 } else { word.matches(letter).count() };
@@ -26,7 +26,7 @@ fn duet_says_when_its_two_agents_agree() {
 }
 
 #[test]
-fn a_killed_proposer_solver_run_buys_again_only_the_call_in_flight() {
+fn a_killed_proposer_solver_run_repeats_only_the_call_in_flight() {
     let model = MockModel::start(|request| match request.number {
         0 => Reply::text(r#"Take {this}. {"problem": "What is 6 x 7?", "answer": 42}"#),
         1 => Reply::text("42"),
@@ -53,14 +53,14 @@ fn a_killed_proposer_solver_run_buys_again_only_the_call_in_flight() {
     project.run("replay last").ok();
     assert_eq!(scores(&project), expected);
 
-    let (_, mean) = play("proposer-solver -n 1", |_| Reply::text("No idea."));
+    let (_, mean) = run_example("proposer-solver -n 1", |_| Reply::text("No idea."));
     assert_eq!(mean, 0.0);
 }
 
 #[test]
 fn code_golf_rewards_the_shortest_program_that_works() {
     let flags = "code-golf -n 1 --env.args.attempts 3 --env.golfer.runtime.type subprocess";
-    let (project, _) = play(flags, |request| {
+    let (project, _) = run_example(flags, |request| {
         let long = "print(sum(int(word) for word in input().split()))";
         let program = [long, "print(6)", "print(sum(map(int,input().split())))"][request.number];
         Reply::text(format!("```python\n{program}\n```"))
@@ -71,7 +71,7 @@ fn code_golf_rewards_the_shortest_program_that_works() {
 
 #[test]
 fn wordle_marks_guesses_and_ends_at_the_word_or_the_sixth() {
-    let (project, mean) = play("wordle -n 2 -c 1", |request| {
+    let (project, mean) = run_example("wordle -n 2 -c 1", |request| {
         Reply::text(*["[puppy]", "Hm."].get(request.turn()).unwrap_or(&"[crane], no: [APPLE]"))
     });
     assert_eq!(mean, 0.5);
@@ -87,14 +87,14 @@ fn alphabet_sort_wants_every_name_so_far_in_order() {
         names.sort();
         Reply::text(format!("<list>\n{}\n</list>", names.join("\n")))
     }
-    assert_eq!(play("alphabet-sort", |request| listed(&request.texts("user"))).1, 1.0);
-    let (_, forgetful) = play("alphabet-sort", |request| listed(&[request.prompt()]));
+    assert_eq!(run_example("alphabet-sort", |request| listed(&request.texts("user"))).1, 1.0);
+    let (_, forgetful) = run_example("alphabet-sort", |request| listed(&[request.prompt()]));
     assert!((0.3..0.9).contains(&forgetful.as_f64().unwrap()), "{forgetful}");
 }
 
 #[test]
 fn color_codeword_can_be_read_from_its_images() {
-    let (project, mean) = play("color-codeword -n 4", |request| {
+    let (project, mean) = run_example("color-codeword -n 4", |request| {
         let messages = request.body["messages"].as_array().unwrap().iter();
         let parts = messages.filter_map(|message| message["content"].as_array()).flatten();
         let letters = parts.filter_map(|part| {

@@ -85,7 +85,7 @@ fn a_judge_sees_the_whole_workspace_if_it_is_shared_and_else_the_artifacts() {
 }
 
 #[test]
-fn a_judge_that_gives_no_verdict_fails_the_solver_and_a_resume_buys_only_another_judging() {
+fn a_judge_that_gives_no_verdict_fails_the_solver_and_a_resume_calls_only_the_judge_again() {
     let is_mended = Arc::new(AtomicBool::new(false));
     let seen = is_mended.clone();
     let model = MockModel::start(move |request| match request.model() {
@@ -148,7 +148,7 @@ fn a_verifier_has_the_setup_and_the_artifacts_and_nothing_else_of_the_agents() {
 }
 
 #[test]
-fn a_verifier_that_keeps_failing_fails_the_trace_and_a_resume_buys_nothing() {
+fn a_verifier_that_keeps_failing_fails_the_trace_and_a_resume_sends_no_call() {
     let project = project("rewards.tests = { type = 'command', command = 'test -s out/sum' }");
     let (tries, gate) = (project.path("tries"), project.path("gate"));
     let stage = format!("'echo >> {}; test -e {}'", tries.display(), gate.display());

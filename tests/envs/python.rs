@@ -145,7 +145,7 @@ async def run(task, agents):
 }
 
 #[test]
-fn complete_decides_what_a_resume_plays() {
+fn complete_decides_what_a_resume_runs() {
     let project = project(
         r#"
 async def run(task, agents):
@@ -179,14 +179,14 @@ def finalize(task, episode): episode[0].record_metric('m', float('nan'))";
 }
 
 #[test]
-fn mistakes_are_named_before_a_call_is_bought() {
+fn mistakes_are_named_before_a_call_is_sent() {
     let model = MockModel::start(Request::solved);
     for (body, flags, code, message) in [
         ("def run(task, agents): pass", "", 2, "`async def run(task, agents)`"),
         ("async def run(task, agents): pass", "--env.roles taskset", 2, "the name is taken"),
         ("async def run(task, agents): pass", "", 3, "the env ran no agent"),
         ("async def run(task, agents): agents.c", "", 3, "`env.roles` has: a, b"),
-        ("async def run(task, agents): await agents.a.run('Hi')", "", 3, "`a` cannot play"),
+        ("async def run(task, agents): await agents.a.run('Hi')", "", 3, "`a` cannot run"),
         ("async def run(task, agents): __import__('os')._exit(7)", "", 3, "env.py:run: its Python"),
     ] {
         project(body).run(format!("eval . {} {flags}", model.flags())).exits(code).says(message);

@@ -1,4 +1,4 @@
-//! `serve` plays groups for a trainer.
+//! `serve` runs groups for a trainer.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -82,7 +82,7 @@ fn stalling(stalls: &'static [usize]) -> MockModel {
 }
 
 #[test]
-fn groups_are_played_with_the_requests_model_and_stored_under_their_steps() {
+fn groups_are_run_with_the_requests_model_and_stored_under_their_steps() {
     let (project, model) = (Project::with_sums(3), serving(agent(Server::Vllm, 1)));
     let trainer = Trainer::start(&project, &model, "-r 2");
     let env = trainer.documented("/api/env", "get", trainer.send("GET /api/env", "", Value::Null));
@@ -127,7 +127,7 @@ fn a_group_that_is_cancelled_dropped_or_killed_goes_on_under_its_key() {
     let leaving = trainer.ask(0, "k", body.clone());
     model.wait_for(3);
     drop(leaving);
-    // It can play only once the request that went away has let go of the group.
+    // It can run only once the request that went away has let go of the group.
     let _killed = trainer.ask(0, "k", body.clone());
     model.wait_for(4);
     trainer.server.kill();
@@ -166,7 +166,7 @@ fn a_model_server_that_fails_halts_only_the_group_that_it_catches() {
 }
 
 #[test]
-fn a_bad_request_is_refused_and_buys_and_stores_nothing() {
+fn a_bad_request_is_refused_and_sends_and_stores_nothing() {
     let (project, model) = (Project::with_sums(2), serving(agent(Server::Vllm, 1)));
     let trainer = Trainer::start(&project, &model, "");
     trainer.group(0, "used", json!({"idx": 0}));
