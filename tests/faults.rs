@@ -78,8 +78,10 @@ fn a_read_only_folder_can_be_read_and_refuses_a_run_before_any_call() {
 
 #[test]
 fn a_kill_while_the_file_is_created_leaves_one_that_opens() {
-    let mut dice = Dice::default();
-    for _ in 0..12 {
+    // A kill may come after the file is complete, so go on until enough have come before.
+    const WANTED: usize = 5;
+    let (mut dice, mut in_time) = (Dice::default(), 0);
+    for _ in 0..200 {
         let project = Project::with_sums(2);
         let mut running = project.spawn("eval sums.jsonl -m sim/echo --name first");
         while !project.path("rollbook.db").exists() && !running.has_ended() {
@@ -87,9 +89,26 @@ fn a_kill_while_the_file_is_created_leaves_one_that_opens() {
         }
         std::thread::sleep(Duration::from_micros(dice.below(15_000) as u64));
         running.kill();
+        in_time += usize::from(!has_its_schema(&project));
         project.run("eval sums.jsonl -m sim/echo --name first").ok();
         project.run("check").ok();
+        if in_time == WANTED {
+            break;
+        }
     }
+    assert_eq!(in_time, WANTED, "too few kills came while the file was being created");
+}
+
+/// Reads a copy, since opening the file would recover it.
+fn has_its_schema(project: &Project) -> bool {
+    let copy = tempfile::tempdir().unwrap();
+    for name in ["rollbook.db", "rollbook.db-wal", "rollbook.db-journal"] {
+        if project.path(name).exists() {
+            std::fs::copy(project.path(name), copy.path().join(name)).unwrap();
+        }
+    }
+    let db = rusqlite::Connection::open(copy.path().join("rollbook.db")).unwrap();
+    db.query_row("PRAGMA user_version", [], |row| row.get::<_, u32>(0)).unwrap() > 0
 }
 
 #[test]
