@@ -267,7 +267,7 @@ fn model_written_code_is_refused_a_host_that_the_user_did_not_name() {
     let model = MockModel::start(Request::solved);
     let project = Project::with_sums(1).env("PATH", "/nowhere");
     let eval = format!("eval sums.jsonl {} --env.agent.harness.id bash", model.flags());
-    project.run(eval).exits(2).says("bubblewrap");
+    project.run(eval).exits(2).reports("bubblewrap");
     assert_eq!(model.count(), 0);
 }
 

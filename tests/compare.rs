@@ -31,7 +31,7 @@ fn binary_runs_are_paired_by_key_and_tested_by_mcnemar() {
     assert_eq!(json!([a["run"], a["reward"], b["run"], b["reward"]]), json!(["a", 1.0, "b", 0.0]));
     assert_eq!([&a["task_key"], &b["task_key"]], [&flip["task_key"]; 2]);
     let text = project.run("compare a b");
-    text.ok().says("+0.500").says("no clear difference").says("temperature").says("3 more");
+    text.ok().prints("+0.500").prints("no clear difference").prints("temperature").prints("3 more");
 }
 
 #[test]
@@ -85,8 +85,8 @@ fn runs_with_nothing_to_compare_are_refused() {
     run_once(&project, "a", "10", "sums.jsonl");
     run_once(&project, "broken", "ee", "sums.jsonl");
     project.run("eval arithmetic -m sim/demo -n 2 --name other").ok();
-    project.run("compare a other --max-drop 1").exits(2).says("no scored task in common");
-    project.run("compare a broken").exits(2).says("`broken` has no episode with a reward");
+    project.run("compare a other --max-drop 1").exits(2).reports("no scored task in common");
+    project.run("compare a broken").exits(2).reports("`broken` has no episode with a reward");
     project.run("compare a").exits(2);
 }
 
@@ -105,8 +105,11 @@ fn the_gate_tells_a_drop_from_a_doubt() {
     assert_eq!(verdict("a b --max-drop 0.25 --strict", 4), "inconclusive");
     assert_eq!(verdict("a b --max-drop 0.7 --strict", 0), "passed");
     assert_eq!(verdict("a a --max-drop 0 --strict", 0), "passed");
-    project.run("compare a part --max-drop 0.1").ok().says("`part` has no reward on 4 tasks");
-    project.run("compare a unfinished --max-drop 0.1").exits(3).says("still has 1 episode pending");
+    project.run("compare a part --max-drop 0.1").ok().reports("`part` has no reward on 4 tasks");
+    project
+        .run("compare a unfinished --max-drop 0.1")
+        .exits(3)
+        .reports("still has 1 episode pending");
     project.run("compare a b --max-drop -1").exits(2);
     project.run("compare a b part --max-drop 1").exits(2);
 }
@@ -131,8 +134,8 @@ fn more_runs_are_ranked_on_their_common_tasks_with_holms_adjustment() {
     project
         .run("compare low high middle")
         .ok()
-        .says("-1.000  0.023")
-        .says("rollbook compare middle high");
+        .prints("-1.000  0.023")
+        .prints("rollbook compare middle high");
 }
 
 #[test]
@@ -141,5 +144,5 @@ fn two_tasks_that_moved_alike_are_no_proof_and_other_graders_are_pointed_out() {
     let eval = format!("eval sums.jsonl {} -r 2", model.flags());
     project.run(format!("{eval} --name a --env.taskset.task.rewards.correct.type exact")).ok();
     project.run(format!("{eval} --name b")).ok();
-    project.run("compare a b").ok().says("(p = 0.500, sign test)").says("scored differently");
+    project.run("compare a b").ok().prints("(p = 0.500, sign test)").prints("scored differently");
 }

@@ -76,20 +76,20 @@ fn a_bad_key_is_reported_with_its_place_and_the_nearest_spelling() {
     ];
     for (name, text, message) in cases {
         project.write(name, text);
-        project.run(format!("eval sums -m sim/echo @ {name}")).exits(2).says(message);
+        project.run(format!("eval sums -m sim/echo @ {name}")).exits(2).reports(message);
     }
     project
         .run("eval sums -m sim/echo --max-concurent 2")
         .exits(2)
-        .says("did you mean `max_concurrent`?");
-    project.run("eval sums -m sim/echo -r 0").exits(2).says("1 or more");
+        .reports("did you mean `max_concurrent`?");
+    project.run("eval sums -m sim/echo -r 0").exits(2).reports("1 or more");
     assert!(!project.path("rollbook.db").exists());
 }
 
 #[test]
 fn keys_that_mean_nothing_here_get_a_notice() {
     let outcome = project().run("eval sums -m sim/echo --no-push -o out --no-rich --dry-run");
-    outcome.ok().says("`push` is ignored").says("`output_dir` is ignored");
+    outcome.ok().reports("`push` is ignored").reports("`output_dir` is ignored");
 }
 
 #[test]
@@ -118,7 +118,7 @@ fn a_taskset_cannot_redirect_keys_or_leave_the_sandbox() {
         project
             .run("eval sums -m sim/echo --dry-run")
             .exits(2)
-            .says("taskset.toml:11: a taskset may not");
+            .reports("taskset.toml:11: a taskset may not");
     }
 }
 
@@ -128,7 +128,7 @@ fn header_values_are_read_again_or_asked_for_but_never_stored() {
     project.write("eval.toml", "client.headers.X-Team = 'planted-in-a-file'");
     let flag = "--client.headers.X-User planted-in-a-flag";
     project.run(format!("eval sums @ eval.toml {} {flag}", model.flags())).ok();
-    project.run("resume -r 2").exits(2).says("--client.headers.X-User");
+    project.run("resume -r 2").exits(2).reports("--client.headers.X-User");
     project.run(format!("resume -r 2 {flag}")).ok();
     assert_eq!(model.requests()[3].headers["x-team"], "planted-in-a-file");
     let database = std::fs::read(project.path("rollbook.db")).unwrap();

@@ -10,7 +10,7 @@ use crate::support::{MockModel, Project, Reply, Request};
 fn the_first_command_needs_no_key_and_no_file() {
     let project = Project::new();
     let outcome = project.run("eval arithmetic -m sim/demo -n 40");
-    outcome.ok().says("simulated");
+    outcome.ok().prints("simulated");
     let mean = project.value("SELECT avg(reward) FROM episodes").as_f64().unwrap();
     assert!(0.0 < mean && mean < 1.0, "sim/demo should be right only sometimes, not {mean}");
     assert_eq!(project.value("SELECT count(*) FROM calls WHERE output_tokens > 0"), 40);
@@ -118,7 +118,7 @@ fn a_dry_run_sends_and_stores_nothing() {
     project
         .run(format!("eval sums.jsonl {} -r 2 --dry-run", model.flags()))
         .ok()
-        .says("What is 0 + 0?");
+        .prints("What is 0 + 0?");
     let plan = project.run("eval sums.jsonl -m openai/gpt-5 -r 2 --dry-run --json").ok().json();
     assert_eq!((&plan["tasks"], &plan["planned"]), (&json!(3), &json!(6)));
     assert_eq!(model.count(), 0);
@@ -134,8 +134,8 @@ fn a_bad_reference_in_the_last_row_is_refused_before_any_call() {
     project
         .run(format!("eval sums.csv {} {grader}", model.flags()))
         .exits(2)
-        .says("row 2")
-        .says("four");
+        .reports("row 2")
+        .reports("four");
     assert_eq!(model.count(), 0);
     assert!(!project.path("rollbook.db").exists());
 }
@@ -186,7 +186,7 @@ fn a_provider_cannot_drive_the_terminal() {
     let project = Project::with_sums(1);
     for format in ["", "--json"] {
         let outcome = project.run(format!("eval sums.jsonl {} {format}", model.flags()));
-        let printed = format!("{}{}", outcome.exits(3).says("owned").stdout, outcome.stderr);
+        let printed = format!("{}{}", outcome.exits(3).prints("owned").stdout, outcome.stderr);
         assert!(!printed.contains(['\u{1b}', '\u{7}', '\u{9b}']), "{printed:?}");
     }
 }
@@ -196,5 +196,5 @@ fn a_run_that_its_server_stopped_still_says_why() {
     let model = MockModel::start(|_| Reply::error(401, "Who are you?"));
     let project = Project::with_sums(2);
     project.run(format!("eval sums.jsonl {}", model.flags())).exits(3);
-    project.run("show").ok().says("Who are you?");
+    project.run("show").ok().prints("Who are you?");
 }

@@ -87,12 +87,12 @@ fn remote_mcp_uses_the_server_that_it_is_pointed_at() {
 #[test]
 fn init_writes_a_taskset_that_runs_and_replaces_nothing() {
     let project = Project::new();
-    project.run("init 'my set'").ok().says("rollbook eval 'my set' -m sim/demo");
+    project.run("init 'my set'").ok().prints("rollbook eval 'my set' -m sim/demo");
     assert_eq!(project.run("eval 'my set' -m sim/demo --json").ok().json()["ok"], 5);
     assert_eq!(project.value("SELECT taskset FROM runs"), "my set");
 
     project.write("taken/hooks.py", "mine");
-    project.run("init taken --hook").exits(2).says("taken/hooks.py already exists");
+    project.run("init taken --hook").exits(2).reports("taken/hooks.py already exists");
     assert_eq!(project.read("taken/hooks.py"), "mine");
     assert!(!project.path("taken/taskset.toml").exists());
 }

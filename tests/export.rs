@@ -48,7 +48,7 @@ fn files(project: &Project, folder: &str) -> Vec<String> {
 fn a_view_keeps_its_types_and_values_even_when_empty() {
     let project = two_runs();
     for name in ["e.arrow", "e.parquet"] {
-        project.run(format!("export baseline -o {name}")).ok().says("12 rows");
+        project.run(format!("export baseline -o {name}")).ok().reports("12 rows");
         let (schema, batches) = read(&project, name);
         let column = |name| batches[0].column_by_name(name).unwrap();
         let rewards: Vec<_> =
@@ -126,7 +126,7 @@ fn a_folder_has_a_partition_for_each_view_and_run() {
     let (schema, _) = read(&project, "out/episodes/run=tuned/part-0.parquet");
     assert_eq!(schema.field(0).name(), "episode_id");
 
-    project.run("export -o new/ --view traces --where nope").exits(2).says("traces has:");
+    project.run("export -o new/ --view traces --where nope").exits(2).reports("traces has:");
     assert!(!project.path("new").exists());
 }
 
@@ -167,7 +167,7 @@ fn bad_requests_are_refused_and_the_database_is_never_the_target() {
         ("--where ok -o out/", "add --view"),
         ("--format chat --view traces", "drop --view"),
     ] {
-        project.run(format!("export {request}")).exits(2).says(advice);
+        project.run(format!("export {request}")).exits(2).reports(advice);
     }
     assert_eq!(project.value("SELECT count(*) FROM episodes"), 24);
 }

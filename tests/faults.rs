@@ -37,7 +37,7 @@ fn a_full_disk_stops_the_calls_and_resume_continues_once_there_is_room() {
     // No file can grow past 1 MiB, and a write that tries fails as it would on a full disk.
     let capped =
         ["-c", r#"trap '' XFSZ; ulimit -f 1024; exec "$0" "$@""#, env!("CARGO_BIN_EXE_rollbook")];
-    Running::start(&mut through("bash", &capped, &eval)).wait().exits(1).says("make room");
+    Running::start(&mut through("bash", &capped, &eval)).wait().exits(1).reports("make room");
     let (sent, kept) =
         (model.count(), project.value("SELECT count(*) FROM calls").as_u64().unwrap());
     assert!(kept > 0 && sent <= kept as usize + 4, "{sent} calls were sent and {kept} kept");
@@ -70,8 +70,8 @@ fn a_read_only_folder_can_be_read_and_refuses_a_run_before_any_call() {
     set_modes(0o444, 0o555);
     assert_eq!(run("show kept --json").ok().json()["ok"], 2);
     assert_eq!(run("sql 'SELECT count(*) AS n FROM calls' --json").ok().json(), json!([{"n": 2}]));
-    run(&format!("eval sums.jsonl {}", model.flags())).exits(1).says("--db");
-    run(&format!("eval sums.jsonl {} --db new.db", model.flags())).exits(1).says("--db");
+    run(&format!("eval sums.jsonl {}", model.flags())).exits(1).reports("--db");
+    run(&format!("eval sums.jsonl {} --db new.db", model.flags())).exits(1).reports("--db");
     set_modes(0o644, 0o755);
     assert_eq!(model.count(), 2);
 }
@@ -124,7 +124,7 @@ fn of_two_resumes_at_once_one_runs_and_the_other_is_refused() {
     let (ended, running): (Vec<_>, Vec<_>) =
         both.into_iter().map(|mut it| (it.has_ended(), it)).partition(|it| it.0);
     for (_, refused) in ended {
-        refused.wait().exits(2).says("in use by another process");
+        refused.wait().exits(2).reports("in use by another process");
     }
     model.wait_for(2);
     assert_eq!((running.len(), model.count()), (1, 2));

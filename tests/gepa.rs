@@ -68,7 +68,7 @@ fn finds_the_hint_within_its_budget_and_reports_the_paired_gain() {
 
     let sent = model.count();
     let again = project.run(gepa(&model, "--name s"));
-    again.ok().says("also chose the winner").says("95% CI").says("--num-test");
+    again.ok().prints("also chose the winner").prints("95% CI").prints("--num-test");
     project.run("resume s.c1.val").ok();
     project.run("replay s.c1.val").ok();
     assert_eq!(model.count(), sent);
@@ -107,7 +107,7 @@ fn a_search_killed_at_any_kind_of_step_ends_the_same_and_repeats_only_the_call_i
         let running = project.spawn(gepa(&model, "-c 1"));
         model.wait_for(stall + 1);
         match stall {
-            18 => drop(running.signal(Signal::INT).exits(130).says("the same command")),
+            18 => drop(running.signal(Signal::INT).exits(130).reports("the same command")),
             _ => running.kill(),
         }
     }
@@ -128,7 +128,7 @@ fn an_error_is_retried_and_then_counts_for_neither_side() {
     });
     let project = Project::with_sums(40);
     let outcome = project.run(gepa(&model, "--name s --max-attempts 2 --json"));
-    let found = outcome.ok().says("neither side").json();
+    let found = outcome.ok().reports("neither side").json();
 
     assert_eq!((&found["best"], &found["validation"]), (&json!(0), &Value::Null));
     assert_eq!(found["candidates"].as_array().unwrap().len(), 1);
@@ -149,11 +149,11 @@ fn an_outage_or_a_spent_budget_stops_the_search_resumably() {
         _ => script(request),
     });
     let project = Project::with_sums(40);
-    project.run(gepa(&model, "--max-attempts 1")).exits(3).says("the teacher is out");
+    project.run(gepa(&model, "--max-attempts 1")).exits(3).reports("the teacher is out");
     fixed.store(true, Ordering::SeqCst);
 
     let sent = model.count();
-    project.run(gepa(&model, "--max-run-tokens 300")).exits(3).says("max_run_tokens");
+    project.run(gepa(&model, "--max-run-tokens 300")).exits(3).reports("max_run_tokens");
     assert_eq!(model.count(), sent);
     assert_eq!(project.run(gepa(&model, "--json")).ok().json()["best_prompt"], HINT);
 }
@@ -182,15 +182,15 @@ fn the_teacher_sees_the_columns_asked_for_and_not_the_students_key_or_sampling()
 fn a_search_that_cannot_work_is_refused_before_any_call_is_sent() {
     let (project, model) = (Project::with_sums(40), MockModel::start(script));
     let bare = format!("gepa sums.jsonl {}", model.flags());
-    project.run(&bare).exits(2).says("needs 150 tasks");
-    project.run(format!("{bare} --num-train 5 --num-val 5")).exits(2).says("--initial-prompt");
-    project.run(gepa(&model, "--num-tset 3")).exits(2).says("`num_test`");
-    project.run(gepa(&model, "-r 2")).exits(2).says("takes 76 episodes");
-    project.run(gepa(&model, "--reflection-client.base-ulr x")).exits(2).says("base_url");
-    project.run(gepa(&model, "--dry-run")).ok().says("12 training, 16 validation");
+    project.run(&bare).exits(2).reports("needs 150 tasks");
+    project.run(format!("{bare} --num-train 5 --num-val 5")).exits(2).reports("--initial-prompt");
+    project.run(gepa(&model, "--num-tset 3")).exits(2).reports("`num_test`");
+    project.run(gepa(&model, "-r 2")).exits(2).reports("takes 76 episodes");
+    project.run(gepa(&model, "--reflection-client.base-ulr x")).exits(2).reports("base_url");
+    project.run(gepa(&model, "--dry-run")).ok().prints("12 training, 16 validation");
     assert_eq!(model.count(), 0);
     assert!(!project.path("rollbook.db").exists());
 
     project.run(gepa(&model, "--name s")).ok();
-    project.run(gepa(&model, "--name s --seed 1")).exits(2).says("began with other settings");
+    project.run(gepa(&model, "--name s --seed 1")).exits(2).reports("began with other settings");
 }

@@ -101,7 +101,7 @@ fn a_bad_reference_or_option_is_refused_before_any_call() {
         ("rewards.correct = { type = 'regex', pattern = '(' }", "unclosed group"),
     ] {
         let (_, outcome, calls) = eval(graders, &rows);
-        outcome.exits(2).says(message);
+        outcome.exits(2).reports(message);
         assert_eq!(calls, 0);
     }
 }

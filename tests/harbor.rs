@@ -18,7 +18,7 @@ fn the_host_is_refused_as_a_runtime_before_a_call_is_sent() {
     add_task(&project, "a", "", TESTS);
     let outcome =
         project.run(format!("eval tasks {} --env.agent.runtime.type subprocess", model.flags()));
-    outcome.exits(2).says("cannot be `subprocess` for Harbor tasks");
+    outcome.exits(2).reports("cannot be `subprocess` for Harbor tasks");
     assert_eq!(model.count(), 0);
     assert!(!project.path("rollbook.db").exists());
 }
@@ -27,8 +27,8 @@ fn the_host_is_refused_as_a_runtime_before_a_call_is_sent() {
 fn a_malformed_manifest_is_named_with_its_line() {
     let project = Project::new();
     add_task(&project, "a", "[agent]\ntimeout_sec = 'soon'", TESTS);
-    project.run("eval tasks -m sim/echo").exits(2).says("tasks/a/task.toml:2: ");
-    project.run("eval tasks/a/task.toml -m sim/echo").exits(2).says("tasks/a/task.toml:2: ");
+    project.run("eval tasks -m sim/echo").exits(2).reports("tasks/a/task.toml:2: ");
+    project.run("eval tasks/a/task.toml -m sim/echo").exits(2).reports("tasks/a/task.toml:2: ");
 }
 
 #[test]
@@ -36,7 +36,7 @@ fn an_instruction_that_is_not_utf8_is_refused_with_its_line() {
     let project = Project::new();
     add_task(&project, "a", "", TESTS);
     project.write("tasks/a/instruction.md", b"Order\na caf\xe9.\n");
-    project.run("eval tasks -m sim/echo").exits(2).says("instruction.md: line 2 is not UTF-8");
+    project.run("eval tasks -m sim/echo").exits(2).reports("instruction.md: line 2 is not UTF-8");
 }
 
 #[test]
@@ -45,6 +45,9 @@ fn names_must_be_distinct_and_present() {
     add_task(&project, "easy/a", "", TESTS);
     add_task(&project, "hard/a", "", TESTS);
     std::os::unix::fs::symlink("..", project.path("tasks/easy/loop")).unwrap();
-    project.run("eval tasks -m sim/echo").exits(2).says("tasks/hard/a have the same name");
-    project.run("eval tasks -m sim/echo --env.taskset.tasks b").exits(2).says("`tasks` names `b`");
+    project.run("eval tasks -m sim/echo").exits(2).reports("tasks/hard/a have the same name");
+    project
+        .run("eval tasks -m sim/echo --env.taskset.tasks b")
+        .exits(2)
+        .reports("`tasks` names `b`");
 }

@@ -72,7 +72,7 @@ def reward():
     return asyncio.run(asyncio.sleep(0, sys.stdin.read() == ""))
 "#;
     let outcome = project(3, REWARD, python).run(format!("{EVAL} --json"));
-    assert_eq!(outcome.ok().says("python: from a child").json()["reward"]["mean"], 1.0);
+    assert_eq!(outcome.ok().reports("python: from a child").json()["reward"]["mean"], 1.0);
 }
 
 #[test]
@@ -84,15 +84,15 @@ fn mistakes_are_reported_before_any_model_call() {
         outcome
     };
     let spec = |spec: &str| refused("", &format!("--env.taskset.task.rewards.it.fn {spec}"));
-    refused("def rewards(): ...", "").says("taskset.toml:4").says("did you mean `rewards`?");
-    refused("def reward(traces): ...", "").says("parameter `traces`; did you mean `trace`?");
-    refused("reward = 3", "").says("not a function");
-    refused("def reward(:", "").says("SyntaxError").says("hooks.py\", line 1");
-    refused("import not_installed", "").says("not_installed").says("--python PATH");
-    refused("import os; print('bye'); os._exit(7)", "").says("code 7, after printing: bye");
-    refused("", "--python no-such-python").says("cannot start `no-such-python`");
-    spec("absent.py:f").says("cannot be read");
-    spec("reward").says("write `file.py:name`");
+    refused("def rewards(): ...", "").reports("taskset.toml:4").reports("did you mean `rewards`?");
+    refused("def reward(traces): ...", "").reports("parameter `traces`; did you mean `trace`?");
+    refused("reward = 3", "").reports("not a function");
+    refused("def reward(:", "").reports("SyntaxError").reports("hooks.py\", line 1");
+    refused("import not_installed", "").reports("not_installed").reports("--python PATH");
+    refused("import os; print('bye'); os._exit(7)", "").reports("code 7, after printing: bye");
+    refused("", "--python no-such-python").reports("cannot start `no-such-python`");
+    spec("absent.py:f").reports("cannot be read");
+    spec("reward").reports("write `file.py:name`");
     assert_eq!(model.count(), 0);
 }
 
@@ -117,7 +117,7 @@ def reward(task):
     let sql = "SELECT episode_id FROM episodes JOIN tasks USING (run, task_key) WHERE idx = 0";
     let episode = project.value(sql);
     let shown = project.run(format!("show {} --json", episode.as_str().unwrap()));
-    shown.ok().says("ZeroDivisionError").says("line 5, in reward");
+    shown.ok().prints("ZeroDivisionError").prints("line 5, in reward");
     assert!(!shown.stdout.contains("<rollbook>"));
 }
 
@@ -260,7 +260,7 @@ fn generated(data: &str, python: &str) -> Project {
 fn an_infinite_generator_gives_as_many_tasks_as_are_asked_for() {
     let python = "def load(n):\n    row = {'n': n}\n    while True:\n        yield row\n        row['n'] += 1";
     let project = generated("infinite = true\nargs.n = 5", python);
-    project.run(EVAL).exits(2).says("-n");
+    project.run(EVAL).exits(2).reports("-n");
     project.run(format!("{EVAL} -n 3")).ok();
     project.run("resume -n 600").ok();
     let sql = "SELECT count(DISTINCT prompt), min(prompt + 0), max(prompt + 0) FROM tasks";
@@ -276,7 +276,7 @@ fn a_generator_may_be_a_list_or_async_and_its_errors_say_where() {
     assert_eq!(run("async def load(): yield {'n': 1}", "--json").ok().json()["ok"], 1);
     let failing = "def load():\n    yield {'n': 1}\n    raise KeyError('late')";
     run(failing, "-n 1").ok();
-    run(failing, "").exits(2).says("KeyError: 'late'").says("line 3, in load");
-    run("def load(): return [{'n': 1}, 'two']", "").exits(2).says("row 2: a row must be a dict");
-    run("def load(): ...", "").exits(2).says("yield dicts");
+    run(failing, "").exits(2).reports("KeyError: 'late'").reports("line 3, in load");
+    run("def load(): return [{'n': 1}, 'two']", "").exits(2).reports("row 2: a row must be a dict");
+    run("def load(): ...", "").exits(2).reports("yield dicts");
 }

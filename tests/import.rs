@@ -55,7 +55,7 @@ fn a_growing_file_adds_only_what_is_new_wherever_it_has_moved() {
     project.write("out/config.toml", "model = 'org/m'\nnum_tasks = 3");
     project.write("out/traces.jsonl", &whole[..whole.len() - 40]);
     let first = project.run("import out --json");
-    first.ok().says("traces.jsonl:3: the last line is cut off");
+    first.ok().reports("traces.jsonl:3: the last line is cut off");
     let expected = json!([{
         "run": "sums-m", "path": "out/traces.jsonl", "source": "verifiers", "status": "incomplete",
         "added": 2, "present": 0, "tasks": 2, "planned": 3, "ok": 2, "errored": 0,
@@ -63,7 +63,7 @@ fn a_growing_file_adds_only_what_is_new_wherever_it_has_moved() {
     assert_eq!(first.json(), expected);
 
     project.write("elsewhere.jsonl", whole);
-    project.run("import elsewhere.jsonl").ok().says("sums-m: added 1 episode (2 already here)");
+    project.run("import elsewhere.jsonl").ok().prints("sums-m: added 1 episode (2 already here)");
     assert_eq!(project.value("SELECT planned FROM runs"), 3);
     let episodes = project.rows("SELECT run, episode_id FROM episodes ORDER BY 2");
     assert_eq!(episodes, json!([["sums-m", "e0"], ["sums-m", "e1"], ["sums-m", "e2"]]));
@@ -76,14 +76,18 @@ fn bad_records_are_placed_and_the_others_imported() {
     let deep = format!("{{\"id\": \"d\", \"task\": {{\"data\": {{\"a\": {}", "[".repeat(100_000));
     project.write("a.jsonl", format!("{{\"id\": \n{looped}\n{{}}\n{deep}\n{}", sums(2)));
     let outcome = project.run("import a.jsonl");
-    outcome.exits(2).says("a.jsonl:1:").says("a.jsonl:4:").says("4 records could not be read");
-    outcome.says("a.jsonl:2: node 0 of trace looped-trace has a parent that is not an earlier");
-    outcome.says("a.jsonl:3: this is not an episode");
+    outcome
+        .exits(2)
+        .reports("a.jsonl:1:")
+        .reports("a.jsonl:4:")
+        .reports("4 records could not be read");
+    outcome.reports("a.jsonl:2: node 0 of trace looped-trace has a parent that is not an earlier");
+    outcome.reports("a.jsonl:3: this is not an episode");
     assert_eq!(project.value("SELECT count(*) FROM episodes"), 2);
 
     // A last line without its newline is not always a torn one.
     project.write("b.jsonl", sums(2).replace('\n', "\r"));
-    project.run("import b.jsonl").exits(2).says("trailing characters");
+    project.run("import b.jsonl").exits(2).reports("trailing characters");
 }
 
 #[test]
@@ -91,7 +95,10 @@ fn bytes_that_are_not_utf8_spoil_only_their_line() {
     let (project, mut bytes) = (Project::new(), b"{\"id\": \"caf\xe9 cr\xe8me\"}\n".to_vec());
     bytes.extend(sums(2).bytes());
     let outcome = project.write("a.jsonl", bytes).run("import a.jsonl");
-    outcome.exits(2).says("a.jsonl:1: this line is not UTF-8").says("1 record could not be read");
+    outcome
+        .exits(2)
+        .reports("a.jsonl:1: this line is not UTF-8")
+        .reports("1 record could not be read");
     assert_eq!(project.value("SELECT count(*) FROM episodes"), 2);
 }
 
@@ -100,16 +107,16 @@ fn a_file_that_ends_inside_a_character_is_only_cut_off() {
     let (project, mut bytes) = (Project::new(), format!("{}{{\"id\": \"é", sums(1)).into_bytes());
     bytes.pop();
     let outcome = project.write("a.jsonl", bytes).run("import a.jsonl");
-    outcome.ok().says("a.jsonl:2: the last line is cut off");
+    outcome.ok().reports("a.jsonl:2: the last line is cut off");
 }
 
 #[test]
 fn what_is_not_results_is_refused_before_a_database_is_made() {
     let project = Project::with_sums(2);
     project.write("notes/expected.json", r#"{"traces": 3, "eval": "x"}"#);
-    project.run("import sums.jsonl").exits(2).says("sums.jsonl is not a file that rollbook can");
-    project.run("import notes").exits(2).says("nothing to import under notes");
-    project.run("import gone").exits(2).says("cannot read gone");
+    project.run("import sums.jsonl").exits(2).reports("sums.jsonl is not a file that rollbook can");
+    project.run("import notes").exits(2).reports("nothing to import under notes");
+    project.run("import gone").exits(2).reports("cannot read gone");
     assert!(!project.path("rollbook.db").exists());
 }
 
@@ -118,9 +125,9 @@ fn each_source_is_a_run_and_a_name_is_never_shared() {
     let project = Project::new();
     project.write("all/a/traces.jsonl", sums(1));
     project.write("all/b/traces.jsonl", lines([episode("other", 0, 0.0)]));
-    project.run("import all --name x").exits(2).says("there are 2 files to import");
+    project.run("import all --name x").exits(2).reports("there are 2 files to import");
     project.run("import all").ok();
-    project.run("import all/b --name sums-m").exits(2).says("already a run `sums-m`");
+    project.run("import all/b --name sums-m").exits(2).reports("already a run `sums-m`");
     for _ in 0..2 {
         project.run("import all/a --name copy").ok();
     }
@@ -147,7 +154,7 @@ fn a_folder_is_searched_in_name_order_without_hidden_files_or_linked_folders() {
 fn a_file_that_mixes_models_is_pointed_out() {
     let (project, other) = (Project::new(), lines([episode("b", 0, 1.0)]).replace("org/m", "n"));
     project.write("traces.jsonl", sums(1) + &other);
-    project.run("import .").ok().says("traces.jsonl:2: this episode has another model");
+    project.run("import .").ok().reports("traces.jsonl:2: this episode has another model");
 }
 
 #[test]
@@ -162,7 +169,7 @@ fn compressed_and_windows_files_read_the_same() {
         windows.into_bytes(),
     ] {
         let project = Project::new();
-        project.write("file", bytes).run("import file").ok().says("added 2 episodes");
+        project.write("file", bytes).run("import file").ok().prints("added 2 episodes");
     }
 }
 
@@ -219,7 +226,7 @@ fn whatever_a_value_is_its_record_is_refused_or_stored_soundly() {
     });
     for file in [sums(1) + &episodes.collect::<String>(), inspect::json_log(samples)] {
         let project = Project::new();
-        project.write("file", file).run("import file").exits(2).says("could not be read");
+        project.write("file", file).run("import file").exits(2).reports("could not be read");
         assert!(project.value("SELECT count(*) FROM episodes").as_u64() > Some(100));
         for command in ["check", "show", "export --all --format verifiers", "export --all -o all/"]
         {

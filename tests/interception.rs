@@ -246,6 +246,6 @@ fn mistakes_in_the_config_are_refused_before_anything_runs() {
         ("id = 'codex', program = 'codex', version = '1'", "cannot stand beside `program`"),
     ] {
         project.write("eval.toml", format!("env.agent.harness = {{ {harness} }}"));
-        project.run("eval sums.jsonl @ eval.toml -m sim/demo").exits(2).says(expected);
+        project.run("eval sums.jsonl @ eval.toml -m sim/demo").exits(2).reports(expected);
     }
 }

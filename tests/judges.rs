@@ -75,7 +75,7 @@ fn an_unreadable_verdict_is_an_error_and_resume_asks_only_that_judge_again() {
         "rewards.a = { type = 'reference', model = 'judge', prompt = 'first {response}' }
          rewards.b = { type = 'reference', model = 'judge', prompt = 'second {response}' }",
     );
-    project.run(format!("eval . {}", model.flags())).exits(3).says("Hard to say");
+    project.run(format!("eval . {}", model.flags())).exits(3).prints("Hard to say");
     let episode = "SELECT ok, reward, error_type, resumed FROM episodes";
     assert_eq!(project.rows(episode), json!([[0, null, "TaskError", 0]]));
 
@@ -141,8 +141,8 @@ fn a_rubric_that_is_half_answered_or_malformed_is_no_score() {
     project
         .run(format!("eval . {}", model.flags()))
         .exits(2)
-        .says("two criteria are named `right`");
+        .reports("two criteria are named `right`");
     project.write("rubric.toml", RUBRIC);
-    project.run(format!("eval . {}", model.flags())).exits(3).says("no verdict on `tone`");
+    project.run(format!("eval . {}", model.flags())).exits(3).prints("no verdict on `tone`");
     assert_eq!(project.value("SELECT count(*) FROM scores"), 0);
 }

@@ -41,7 +41,7 @@ fn configs_and_templates() {
         (prompt("{% set n = namespace() %}{% set n.s = n %}a{{ n }}"), "nesting deeper than 100"),
         (prompt(&format!("{{{{ 1{} }}}}", "+1".repeat(30_000))), "over 500 terms"),
     ] {
-        capped(&project, &format!("eval sums.jsonl -m sim/echo {flags}")).exits(2).says(refusal);
+        capped(&project, &format!("eval sums.jsonl -m sim/echo {flags}")).exits(2).reports(refusal);
     }
 }
 
@@ -55,7 +55,7 @@ fn rows_of_countless_values() {
     project.write("a.arrow", arrow_file(Arc::new(wrapped)));
     for (file, place) in [("a.jsonl", "a.jsonl:1: "), ("a.arrow", "row 1: the column `deep`")] {
         let refused = capped(&project, &format!("eval {file} -m sim/echo"));
-        refused.exits(2).says(place).says("the row has over 4000000 values");
+        refused.exits(2).reports(place).reports("the row has over 4000000 values");
     }
 }
 
@@ -69,6 +69,8 @@ fn a_reply_of_countless_values_costs_one_episode() {
         _ => request.solved(),
     });
     let project = Project::with_sums(2);
-    capped(&project, &format!("eval sums.jsonl {}", model.flags())).exits(3).says("4000000 values");
+    capped(&project, &format!("eval sums.jsonl {}", model.flags()))
+        .exits(3)
+        .prints("4000000 values");
     assert_eq!(project.rows("SELECT ok FROM episodes ORDER BY ok"), json!([[0], [1]]));
 }

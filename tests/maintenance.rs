@@ -23,8 +23,8 @@ fn a_live_run_can_be_backed_up_and_tagged_but_not_removed_or_renamed() {
     project.run("check").ok();
     project.run("tag live slow").ok();
 
-    project.run("rm done live --yes").exits(2).says("in use");
-    project.run("rename live other").exits(2).says("in use");
+    project.run("rm done live --yes").exits(2).reports("in use");
+    project.run("rename live other").exits(2).reports("in use");
     assert_eq!(project.rows("SELECT run FROM runs ORDER BY run"), json!([["done"], ["live"]]));
 }
 
@@ -32,13 +32,13 @@ fn a_live_run_can_be_backed_up_and_tagged_but_not_removed_or_renamed() {
 fn a_backup_replaces_only_what_it_is_told_to() {
     let project = two_runs();
     project.write("b.db", "precious");
-    project.run("backup b.db").exits(2).says("--force");
+    project.run("backup b.db").exits(2).reports("--force");
     assert_eq!(project.read("b.db"), "precious");
-    project.run("backup rollbook.db --force").exits(2).says("part of the database");
+    project.run("backup rollbook.db --force").exits(2).reports("part of the database");
     project.run("backup b.db --force").ok();
     project.run("rm baseline --yes --db b.db").ok();
     project.write("b.db-wal", "");
-    project.run("backup b.db --force").exits(2).says("may be in use");
+    project.run("backup b.db --force").exits(2).reports("may be in use");
 }
 
 #[test]
@@ -61,14 +61,14 @@ fn check_finds_each_kind_of_damage() {
         ("DROP VIEW calls", "every view"),
     ] {
         connect(&project).execute_batch(damage).unwrap();
-        project.run("check").exits(1).says(&format!("FAILED  {check}"));
+        project.run("check").exits(1).prints(&format!("FAILED  {check}"));
         project.write("rollbook.db", &sound);
     }
     let page = project.value("SELECT (rootpage - 1) * page_size FROM sqlite_schema, pragma_page_size WHERE name = 'trace_by_uid'");
     let mut torn = sound;
     torn[page.as_u64().unwrap() as usize..][..64].fill(0xff);
     project.write("rollbook.db", torn);
-    project.run("check").exits(1).says("FAILED  pages");
+    project.run("check").exits(1).prints("FAILED  pages");
 }
 
 #[test]
@@ -80,7 +80,7 @@ fn rm_needs_consent_and_gives_the_space_back() {
     run_sums(&project, "wordy", "", |_| Some("word ".repeat(50_000)));
     assert!(size() > before + 5_000_000);
 
-    project.run("rm wordy").exits(2).says("--yes").says("20 episodes");
+    project.run("rm wordy").exits(2).reports("--yes").reports("20 episodes");
     project.run("rm wordy nope --yes").exits(2);
     assert_eq!(project.value("SELECT count(*) FROM runs"), 2);
     assert_eq!(project.run("rm wordy last --yes --json").ok().json()["removed"], json!(["wordy"]));
@@ -100,8 +100,8 @@ fn rm_needs_consent_and_gives_the_space_back() {
 fn a_renamed_run_keeps_its_id_and_can_be_resumed() {
     let project = two_runs();
     let id = project.value("SELECT run_id FROM runs WHERE run = 'baseline'");
-    project.run("rename baseline tuned").exits(2).says("already a run `tuned`");
-    project.run("rename baseline last").exits(2).says("choose another");
+    project.run("rename baseline tuned").exits(2).reports("already a run `tuned`");
+    project.run("rename baseline last").exits(2).reports("choose another");
     project.run("rename baseline \"it's old\"").ok();
     assert_eq!(project.value("SELECT run_id FROM runs WHERE run = 'it''s old'"), id);
     let model = MockModel::start(|request| request.solved());
@@ -114,8 +114,8 @@ fn a_renamed_run_keeps_its_id_and_can_be_resumed() {
 fn tags_are_a_sorted_set() {
     let project = two_runs();
     assert_eq!(project.run("tag tuned v2 best v2").ok().stdout, "best\nv2\n");
-    project.run("tag tuned x --remove nope").exits(2).says("no tag `nope`");
-    project.run("tag tuned ''").exits(2).says("is empty");
+    project.run("tag tuned x --remove nope").exits(2).reports("no tag `nope`");
+    project.run("tag tuned ''").exits(2).reports("is empty");
     project.run("tag tuned paper --remove best").ok();
     assert_eq!(project.run("tag tuned --json").ok().json()["tags"], json!(["paper", "v2"]));
     assert_eq!(

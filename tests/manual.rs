@@ -122,6 +122,6 @@ fn the_readme_links_every_page_of_the_manual() {
 fn every_command_has_an_example_in_its_help() {
     let project = Project::new();
     for name in project.command_names() {
-        project.run(format!("{name} --help")).ok().says(&format!("  rollbook {name}"));
+        project.run(format!("{name} --help")).ok().prints(&format!("  rollbook {name}"));
     }
 }

@@ -110,8 +110,8 @@ fn every_row_and_column_is_kept() {
     project.run("tag tools nightly --db a.db").ok();
 
     let before = std::fs::read(project.path("a.db")).unwrap();
-    project.run("merge a.db").ok().says("tools: added 4 episodes from a.db");
-    project.run("merge a.db rollbook.db").ok().says("tools: added 0 episodes");
+    project.run("merge a.db").ok().prints("tools: added 4 episodes from a.db");
+    project.run("merge a.db rollbook.db").ok().prints("tools: added 0 episodes");
     assert!(before == std::fs::read(project.path("a.db")).unwrap());
     let merged = contents(&project, "rollbook.db");
     assert!(merged.iter().any(|(table, rows)| table == "attachment" && rows.len() == 1));
@@ -124,10 +124,10 @@ fn shards_in_any_order_read_like_one_run_which_can_grow() {
     let (model, project) = (MockModel::start(Request::solved), scored_by(700, GRADED));
     all_ok(everywhere(&project, 2, &format!("eval . {} -s -n 600", model.flags())));
     let partial = project.run("merge 1.db --json");
-    let standing = &partial.ok().says("missing shard 0 of 2").json()[0];
+    let standing = &partial.ok().reports("missing shard 0 of 2").json()[0];
     assert_eq!(json!([standing["status"], standing["missing_shards"]]), json!(["incomplete", [0]]));
-    project.run("resume r").exits(2).says("is missing shard 0 of 2");
-    project.run("show r").ok().says("rollbook merge FILE  (1 shard missing)");
+    project.run("resume r").exits(2).reports("is missing shard 0 of 2");
+    project.run("show r").ok().prints("rollbook merge FILE  (1 shard missing)");
     assert_eq!(project.run("merge 0.db --json").ok().json()[0]["status"], "finished");
     assert_reads_like(&project, "single.db");
 
@@ -135,7 +135,7 @@ fn shards_in_any_order_read_like_one_run_which_can_grow() {
     project.run(format!("eval . {} -s -n 600 --name r", model.flags())).ok();
     project.run("resume r -n 610").ok();
     assert_eq!(model.count(), sent + 10);
-    project.run("merge 0.db 1.db").ok().says("added 0 episodes");
+    project.run("merge 0.db 1.db").ok().prints("added 0 episodes");
     project.run("resume r -n 610 --db single.db").ok();
     assert_reads_like(&project, "single.db");
 }
@@ -144,7 +144,7 @@ fn shards_in_any_order_read_like_one_run_which_can_grow() {
 fn empty_shards_and_merges_of_merges_are_fine() {
     let project = scored_by(2, GRADED);
     all_ok(everywhere(&project, 5, "eval . -m sim/echo"));
-    project.run("merge 4.db 0.db --db a.db").ok().says("missing shards 1-3 of 5");
+    project.run("merge 4.db 0.db --db a.db").ok().reports("missing shards 1-3 of 5");
     project.run("merge 1.db 2.db 3.db --db b.db").ok();
     project.run("merge a.db b.db").ok();
     assert_reads_like(&project, "single.db");
@@ -156,17 +156,17 @@ fn merging_again_picks_up_what_the_shards_have_gained() {
     project.run("eval . -m sim/echo --name earlier").ok();
     project.run("rm earlier --yes").ok();
     everywhere(&project, 2, &format!("{} -r 2", with_tools(&model)));
-    project.run("merge 0.db 1.db").ok().says("8 ok and 8 errored of 16");
+    project.run("merge 0.db 1.db").ok().prints("8 ok and 8 errored of 16");
     project.run("backup old.db --db 0.db").ok();
     is_fixed.store(true, Ordering::SeqCst);
     all_ok(everywhere(&project, 2, "resume r"));
-    project.run("merge 1.db 0.db").ok().says("added 8 episodes").says("16 ok and 0 errored");
-    project.run("merge old.db").ok().says("added 0 episodes");
+    project.run("merge 1.db 0.db").ok().prints("added 8 episodes").prints("16 ok and 0 errored");
+    project.run("merge old.db").ok().prints("added 0 episodes");
     assert_reads_like(&project, "single.db");
 
     let replay = "replay r --env.taskset.task.rewards.correct.weight 3";
     project.run(format!("{replay} --db 0.db")).ok();
-    project.run("merge 0.db").ok().says("scoring 2 of run `r` does not cover every episode");
+    project.run("merge 0.db").ok().reports("scoring 2 of run `r` does not cover every episode");
     assert_eq!(project.value("SELECT avg(reward) FROM episodes"), 1.0);
     project.run(format!("{replay} --db 1.db")).ok();
     project.run(format!("{replay} --db single.db")).ok();
@@ -186,7 +186,7 @@ fn a_replay_made_here_stays_current_until_episodes_are_added() {
     let standing = || project.rows("SELECT scoring, (SELECT count(*) FROM episodes) FROM runs");
     assert_eq!(standing(), json!([[2, 2]]));
     project.run("resume r -r 2 --db a.db").ok();
-    project.run("merge a.db").ok().says("does not cover every episode");
+    project.run("merge a.db").ok().reports("does not cover every episode");
     assert_eq!(standing(), json!([[1, 4]]));
     project.run(replay).ok();
     assert_eq!(standing()[0][1], 4);
@@ -204,7 +204,7 @@ fn a_killed_shards_journal_is_resumed_after_the_merge() {
     project.run("eval . -m sim/echo -r 3 --name other").ok();
     let shard = project.spawn(format!("{} --name r --shard 0/1 --db 0.db", with_tools(&model)));
     model.wait_for(3);
-    project.run("merge 0.db").ok().says("0 ok and 0 errored of 1");
+    project.run("merge 0.db").ok().prints("0 ok and 0 errored of 1");
     shard.kill();
     project.run("resume r").ok();
     let requests = model.requests();
@@ -212,7 +212,7 @@ fn a_killed_shards_journal_is_resumed_after_the_merge() {
 
     // Both have now finished the same attempt, each in its own way.
     project.run("resume r --db 0.db").ok();
-    project.run("merge 0.db").exits(2).says("merge into a new file");
+    project.run("merge 0.db").exits(2).reports("merge into a new file");
     project.run("check").ok();
 }
 
@@ -227,8 +227,12 @@ fn a_run_that_went_on_in_both_files_is_refused_and_the_rest_merged() {
     project.run("eval . -m sim/echo --name s --db a.db").ok();
     project.write("notes.db", "not a database, but long enough to be looked at as one");
     let outcome = project.run("merge notes.db a.db");
-    outcome.exits(2).says("merge into a new file").says("notes.db").says("s: added 2 episodes");
-    project.run("merge absent.db").exits(2).says("there is no file absent.db");
+    outcome
+        .exits(2)
+        .reports("merge into a new file")
+        .reports("notes.db")
+        .prints("s: added 2 episodes");
+    project.run("merge absent.db").exits(2).reports("there is no file absent.db");
     project.run("check").ok();
 }
 
@@ -242,15 +246,18 @@ fn different_runs_of_one_name_are_kept_apart() {
     eval("--db d.db");
     eval("--shard 1/2 --db e.db");
     let outcome = project.run("merge a.db b.db c.db d.db e.db --json");
-    outcome.ok().says("differ in `sampling.temperature`").says("another version of that shard");
+    outcome
+        .ok()
+        .reports("differ in `sampling.temperature`")
+        .reports("another version of that shard");
     let runs = outcome.json();
     let runs =
         runs.as_array().unwrap().iter().map(|run| json!([run["run"], run["missing_shards"]]));
     let expected = json!([["r", []], ["r-2", [0]], ["r-3", [1]], ["r-4", []]]);
     assert_eq!(runs.collect::<Value>(), expected);
-    project.run("merge e.db --db a.db").exits(2).says("holds a shard of that name");
+    project.run("merge e.db --db a.db").exits(2).reports("holds a shard of that name");
     project.run("backup copy.db --db d.db").ok();
-    project.run("merge copy.db --db d.db").ok().says("r: added 0 episodes");
+    project.run("merge copy.db --db d.db").ok().prints("r: added 0 episodes");
 }
 
 #[test]

@@ -34,7 +34,7 @@ chat("c", model="org/large")
         project.env("OPENAI_BASE_URL", model.url()).env("OPENAI_API_KEY", "sk-real-123456");
     let outcome =
         project.run("record --name trial -- python3 s.py -m x --json --api-key sk-other-123");
-    assert_eq!(outcome.ok().says("Recorded 4 calls as run trial").stdout, "small heard b\n");
+    assert_eq!(outcome.ok().reports("Recorded 4 calls as run trial").stdout, "small heard b\n");
 
     let sent = &model.requests()[2];
     assert_eq!(sent.headers["authorization"], "Bearer sk-real-123456");
@@ -56,17 +56,17 @@ chat("c", model="org/large")
         "python3 s.py -m x --json --api-key '[redacted]'"
     );
     let episode = project.value("SELECT episode_id FROM episodes");
-    project.run(format!("show {}", episode.as_str().unwrap())).ok().says("small heard b");
+    project.run(format!("show {}", episode.as_str().unwrap())).ok().prints("small heard b");
     project.run("check").ok();
     project.run("resume trial").exits(2);
-    project.run("record --name trial -- python3 s.py").exits(2).says("exists");
+    project.run("record --name trial -- python3 s.py").exits(2).reports("exists");
 }
 
 #[test]
 fn a_model_and_sampling_can_be_imposed_and_json_is_alone_on_stdout() {
     let (project, model) = (with_script("print(chat('a', temperature=1))"), echoing());
     let line = format!("record {} --sampling.temperature 0 --json -- python3 s.py", model.flags());
-    let summary = project.run(line).ok().says("scripted heard a").json();
+    let summary = project.run(line).ok().reports("scripted heard a").json();
     assert_eq!((&summary["status"], &summary["output_tokens"]), (&json!("finished"), &json!(5)));
     assert_eq!(model.requests()[0].body["temperature"], 0);
 }
@@ -78,11 +78,11 @@ fn a_script_that_fails_overspends_or_is_interrupted_keeps_its_calls() {
     let kept = |project: &Project| project.rows("SELECT ok, turns FROM episodes");
 
     let project = with_script("chat('a')\nraise SystemExit(7)");
-    project.run(line("")).exits(1).says("exit status: 7");
+    project.run(line("")).exits(1).reports("exit status: 7");
     assert_eq!(kept(&project), json!([[0, 1]]));
 
     let project = with_script("while True: post('/v1/chat/completions', asking('a'))");
-    project.run(line("--max-run-tokens 30")).exits(1).says("max_run_tokens");
+    project.run(line("--max-run-tokens 30")).exits(1).reports("max_run_tokens");
     assert_eq!(kept(&project), json!([[0, 2]]));
 
     let project = with_script("import time\nprint(chat('a'), flush=True)\ntime.sleep(3600)");
@@ -95,13 +95,13 @@ fn a_script_that_fails_overspends_or_is_interrupted_keeps_its_calls() {
 #[test]
 fn mistakes_are_explained() {
     let project = with_script("print(post('/v1/chat/completions', asking('a')))");
-    project.run("record").exits(2).says("name a command");
-    project.run("record -- no-such-program").exits(2).says("no-such-program");
-    project.run("record --samplng.top-k 1 -- true").exits(2).says("sampling");
+    project.run("record").exits(2).reports("name a command");
+    project.run("record -- no-such-program").exits(2).reports("no-such-program");
+    project.run("record --samplng.top-k 1 -- true").exits(2).reports("sampling");
     assert!(!project.path("rollbook.db").exists());
     project
         .run("record -- python3 s.py")
         .ok()
-        .says("OPENAI_API_KEY, which is not set")
-        .says("has no calls");
+        .prints("OPENAI_API_KEY, which is not set")
+        .reports("has no calls");
 }

@@ -38,22 +38,22 @@ fn todays_grader_makes_a_new_scoring_with_no_call_and_no_data() {
 
     project.run("replay demo --use 1").ok();
     assert_eq!(project.value(MEAN), 0.0);
-    project.run("replay demo --use 7").exits(2).says("it has 1, 2");
+    project.run("replay demo --use 7").exits(2).reports("it has 1, 2");
 }
 
 #[test]
-fn flags_change_the_grader_and_the_answer_but_nothing_that_was_played() {
+fn flags_change_the_grader_and_the_answer_but_nothing_that_the_agents_did() {
     let model = MockModel::start(Request::solved);
     let project = evaluated(&model);
     project.run("replay demo --env.taskset.task.answer 'It is {{ answer }}.'").ok();
     assert_eq!(project.value(MEAN), 1.0);
     project.run("replay demo --env.taskset.task.rewards.correct.weight 2").ok();
     assert_eq!(project.value(MEAN), 2.0);
-    project.run("replay demo --sampling.temperature 1").exits(2).says("sampling.temperature");
+    project.run("replay demo --sampling.temperature 1").exits(2).reports("sampling.temperature");
     project
         .run("replay demo --env.taskset.task.rewards.correct.wieght 2")
         .exits(2)
-        .says("`weight`");
+        .reports("`weight`");
     assert_eq!(project.value("SELECT scoring FROM runs"), 3);
 }
 
@@ -89,7 +89,7 @@ fn a_grader_that_fails_keeps_the_scoring_incomplete_until_it_is_given_up() {
     });
     let project = evaluated(&model);
     write_taskset(&project, JUDGE);
-    project.run("replay demo").exits(3).says("Who knows?").says("scoring 1 stays current");
+    project.run("replay demo").exits(3).reports("Who knows?").reports("scoring 1 stays current");
     assert_eq!(project.value(MEAN), 0.0);
     let summary = project.run("replay demo --give-up --json").ok().json();
     assert_eq!(
@@ -102,7 +102,7 @@ fn a_grader_that_fails_keeps_the_scoring_incomplete_until_it_is_given_up() {
 }
 
 #[test]
-fn a_replay_mends_a_scoring_failure_and_leaves_other_errors() {
+fn a_replay_fixes_a_scoring_failure_and_leaves_other_errors() {
     let is_first = Arc::new(AtomicBool::new(true));
     let model = MockModel::start(move |request| match request.model() {
         "judge" => Reply::text("Hmm."),
@@ -146,7 +146,7 @@ fn an_imported_run_takes_new_graders_and_keeps_its_own_scores_marked() {
     };
     project.write("results.jsonl", row(0, "It is 4.") + &row(1, "It is 5."));
     project.run("import results.jsonl --name theirs").ok();
-    project.run("replay theirs").exits(2).says("name a taskset");
+    project.run("replay theirs").exits(2).reports("name a taskset");
     project.run("replay theirs .").ok();
     assert_eq!(project.value(MEAN), 0.5);
     let scores = "SELECT carried, sum(score), max(weight) FROM scores GROUP BY 1";

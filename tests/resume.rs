@@ -104,8 +104,8 @@ fn a_signal_stops_cleanly_and_says_how_to_go_on() {
             project.spawn(format!("eval sums.jsonl {} -c 1 --name 'my run'", model.flags()));
         model.wait_for(2);
         assert_eq!(project.run("show --json").json()["status"], "running");
-        project.run("resume").exits(2).says("in use");
-        running.signal(signal).exits(130).says("rollbook resume 'my run'");
+        project.run("resume").exits(2).reports("in use");
+        running.signal(signal).exits(130).reports("rollbook resume 'my run'");
         assert!(!project.path("rollbook.db-wal").exists());
 
         fixed.store(true, Ordering::SeqCst);
@@ -118,7 +118,7 @@ fn a_signal_stops_cleanly_and_says_how_to_go_on() {
 fn resume_tries_errors_again_and_keeps_the_failed_attempt() {
     let (model, fixed) = failing_task_one(|| Reply::error(400, "not today"));
     let project = Project::with_sums(3);
-    project.run(format!("eval sums.jsonl {}", model.flags())).exits(3).says("not today");
+    project.run(format!("eval sums.jsonl {}", model.flags())).exits(3).prints("not today");
     fixed.store(true, Ordering::SeqCst);
     project.run("resume").ok();
     project.run("resume").ok();
@@ -160,7 +160,7 @@ fn a_budget_holds_across_resumes() {
     let model = MockModel::start(Request::solved);
     let project = Project::with_sums(10);
     let eval = format!("eval sums.jsonl {} -c 1 --max-run-tokens 45", model.flags());
-    project.run(eval).exits(3).says("max_run_tokens");
+    project.run(eval).exits(3).reports("max_run_tokens");
     project.run("resume").exits(3);
     assert_eq!(model.count(), 3);
     assert_eq!(project.value("SELECT count(*) FROM episodes WHERE NOT ok"), 0);
@@ -174,7 +174,7 @@ fn a_cost_cap_that_cannot_see_costs_stops_the_run() {
     project
         .run(format!("eval sums.jsonl {} -c 1 --max-cost 5", model.flags()))
         .exits(3)
-        .says("prices");
+        .reports("prices");
     assert_eq!(model.count(), 1);
 }
 
@@ -186,11 +186,11 @@ fn eval_with_the_same_name_resumes_only_the_same_fingerprint() {
         |model: &MockModel, more| format!("eval sums.jsonl {} --name x {more}", model.flags());
     project.run(eval(&model, "--sampling.temperature 1")).ok();
     project.run(eval(&moved, "--sampling.temperature 1.0 -c 2 -r 1 --client.max-retries 0")).ok();
-    project.run(eval(&model, "--sampling.temperature 0")).exits(2).says("sampling.temperature");
-    project.run("resume x --sampling.top-p 0.5").exits(2).says("sampling.top_p");
-    project.run(eval(&model, "--sampling.temperature 1 -n 2")).exits(2).says("select.limit");
+    project.run(eval(&model, "--sampling.temperature 0")).exits(2).reports("sampling.temperature");
+    project.run("resume x --sampling.top-p 0.5").exits(2).reports("sampling.top_p");
+    project.run(eval(&model, "--sampling.temperature 1 -n 2")).exits(2).reports("select.limit");
     project.write("sums.jsonl", project.read("sums.jsonl").replace("2 + 2", "2 +  2"));
-    project.run(eval(&model, "--sampling.temperature 1")).exits(2).says("data has changed");
+    project.run(eval(&model, "--sampling.temperature 1")).exits(2).reports("data has changed");
     assert_eq!((model.count(), moved.count()), (3, 0));
 }
 
@@ -201,9 +201,43 @@ fn tasks_and_rollouts_can_be_raised_but_not_lowered() {
     project.run(format!("eval sums.jsonl {} -s -n 3", model.flags())).ok();
     assert_eq!(project.run("resume -n 5 -r 2 --json").ok().json()["ok"], 10);
     assert_eq!(model.count(), 10);
-    project.run("resume -n 4").exits(2).says("only be raised");
-    project.run("resume -r 1").exits(2).says("only be raised");
+    project.run("resume -n 4").exits(2).reports("only be raised");
+    project.run("resume -r 1").exits(2).reports("only be raised");
     project.write("sums.jsonl", project.read("sums.jsonl").replace("What", "How much"));
-    project.run("resume -n 6").exits(2).says("data has changed");
+    project.run("resume -n 6").exits(2).reports("data has changed");
     assert_eq!(project.run("resume -r 3 --json").ok().json()["planned"], 15);
+}
+
+#[test]
+fn a_stored_dry_run_key_does_not_stop_a_resume_and_a_resume_cannot_be_dry() {
+    let model = MockModel::start(|request| request.solved());
+    let project = Project::with_sums(2);
+    project.write("eval.toml", "dry_run = false");
+    project.run(format!("eval sums.jsonl @ eval.toml {}", model.flags())).ok();
+    for command in ["resume -r 2 --dry-run", "replay --dry-run"] {
+        project.run(command).exits(2).reports("only a new `eval` or `gepa` can be a dry run");
+    }
+    assert_eq!(model.count(), 2);
+    assert_eq!(project.run("resume -r 2 --json").ok().json()["ok"], 4);
+}
+
+#[test]
+fn a_run_keeps_its_raised_size_when_an_earlier_scoring_is_made_current() {
+    let model = MockModel::start(|request| request.solved());
+    let project = Project::with_sums(4);
+    let eval = format!("eval sums.jsonl {} --name a", model.flags());
+    project.run(format!("{eval} -n 2")).ok();
+    project.run("replay --env.taskset.task.rewards.correct.type exact").ok();
+    project.run("resume -n 3 -r 2").ok();
+    project.run("replay --use 1").ok();
+    let size = "SELECT config ->> '$.select.limit', config ->> '$.num_rollouts' FROM runs";
+    assert_eq!(project.rows(size), json!([[3, 2]]));
+
+    let summary = project.run("resume --json").ok().json();
+    assert_eq!(
+        json!([summary["planned"], summary["ok"], summary["reward"]["mean"]]),
+        json!([6, 6, 1.0])
+    );
+    project.run(format!("{eval} -n 3 -r 2")).ok();
+    assert_eq!(model.count(), 6);
 }

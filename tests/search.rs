@@ -23,7 +23,12 @@ fn a_hit_names_its_episode_and_marks_the_match() {
     let stored = project
         .rows(&format!("SELECT run, trace_id, reward FROM traces WHERE episode_id = '{id}'"));
     assert_eq!(stored, json!([[hit["run"], hit["trace_id"], hit["reward"]]]));
-    project.run("search cannot -n 1").ok().says(id).says("I cannot say.").says("-n shows more");
+    project
+        .run("search cannot -n 1")
+        .ok()
+        .prints(id)
+        .prints("I cannot say.")
+        .reports("-n shows more");
 }
 
 #[test]
@@ -46,8 +51,8 @@ fn terms_and_filters_narrow_the_hits() {
     ] {
         assert_eq!(hits(&project, arguments).len(), count, "{arguments}");
     }
-    project.run("search ' '").exits(2).says("give some text");
-    project.run("search x --run nope").exits(2).says("no run `nope`");
+    project.run("search ' '").exits(2).reports("give some text");
+    project.run("search x --run nope").exits(2).reports("no run `nope`");
 }
 
 #[test]
@@ -96,5 +101,5 @@ fn searches_can_race_and_need_no_index() {
     fs::remove_file(project.path("rollbook.db.search")).unwrap();
     fs::create_dir(project.path("rollbook.db.search")).unwrap();
     let unindexed = project.run("search cannot --json");
-    assert_eq!(unindexed.ok().says("without an index").json().as_array().unwrap().len(), 6);
+    assert_eq!(unindexed.ok().reports("without an index").json().as_array().unwrap().len(), 6);
 }

@@ -172,7 +172,7 @@ fn posted_episodes_are_stored_once_and_only_with_the_token() {
 #[test]
 fn other_sites_are_refused_and_other_machines_need_the_token() {
     let project = Project::new();
-    project.run("serve --port 0 --allow-host evals.test").exits(2).says("ROLLBOOK_TOKEN");
+    project.run("serve --port 0 --allow-host evals.test").exits(2).reports("ROLLBOOK_TOKEN");
     let viewer = Viewer::start(&project, "--allow-host evals.test --token secret");
     let status = |headers: &[&str]| viewer.send("GET /", headers, "").status;
     assert_eq!(

@@ -54,7 +54,7 @@ fn auto_reads_slurm_and_kubernetes() {
         let ran = project.run(format!("eval sums.jsonl -m sim/echo --name r --shard {shard}"));
         match outcome {
             Ok(part) => assert!(project.path(&format!("rollbook.{part}.db")).exists(), "{ran:?}"),
-            Err(words) => _ = ran.exits(2).says(words),
+            Err(words) => _ = ran.exits(2).reports(words),
         }
     }
 }
@@ -63,11 +63,11 @@ fn auto_reads_slurm_and_kubernetes() {
 fn a_shard_needs_a_name_and_a_file_and_stays_like_the_others() {
     let project = Project::with_sums(8);
     let eval = |flags: &str| project.run(format!("eval sums.jsonl -m sim/echo -n 6 {flags}"));
-    eval("--shard 0/2").exits(2).says("--shard needs --name");
+    eval("--shard 0/2").exits(2).reports("--shard needs --name");
     eval("--shard 0/2 --name r --db rollbook.db").ok();
-    eval("--shard 1/2 --name r --db rollbook.db").exits(2).says("is shard 0 of 2, and this is");
-    eval("--name r").exits(2).says("this is a whole run");
-    project.run("resume r -n 8").exits(2).says("raise -n or -r after `merge`");
+    eval("--shard 1/2 --name r --db rollbook.db").exits(2).reports("is shard 0 of 2, and this is");
+    eval("--name r").exits(2).reports("this is a whole run");
+    project.run("resume r -n 8").exits(2).reports("raise -n or -r after `merge`");
     project.run("resume r").ok();
 }
 
@@ -83,7 +83,7 @@ fn in_exclusive_mode_one_process_has_the_file_and_a_kill_loses_nothing() {
     model.wait_for(4);
     assert!(project.path("a.db-wal").exists() && !project.path("a.db-shm").exists());
     for second in [&eval, "runs --db a.db", "merge a.db"] {
-        project.run(second).exits(2).says("a.db is in use by another process");
+        project.run(second).exits(2).reports("a.db is in use by another process");
     }
     first.kill();
 

@@ -79,7 +79,7 @@ fn the_task_is_the_unit_of_every_figure() {
     let totals =
         ["status", "planned", "ok", "input_tokens", "output_tokens", "cost"].map(|key| &shown[key]);
     assert_eq!(json!(totals), json!(["finished", 16, 16, 160, 80, null]));
-    project.run("show demo").ok().says("16 of 16 episodes").says("6.2%  (1 episode cut short)");
+    project.run("show demo").ok().prints("16 of 16 episodes").prints("6.2%  (1 episode cut short)");
 }
 
 #[test]
@@ -95,10 +95,10 @@ fn an_error_is_not_a_zero() {
     assert_eq!(shown["passes"][1]["tasks_left_out"], 2);
     let text = project.run("show");
     text.ok()
-        .says("0.333  with errors as 0")
-        .says("3 x ProviderError")
-        .says("rollbook resume demo");
-    project.run(suggested_next(&text.stdout)).ok().says("the prompt was refused");
+        .prints("0.333  with errors as 0")
+        .prints("3 x ProviderError")
+        .prints("rollbook resume demo");
+    project.run(suggested_next(&text.stdout)).ok().prints("the prompt was refused");
 }
 
 #[test]
@@ -131,8 +131,8 @@ fn pending_episodes_win_over_a_failed_gate() {
     run_scripted(&project, "half", &["1", "0"], "sums.jsonl");
     run_scripted(&project, "unfinished", &["0", "e"], "sums.jsonl");
     project.run("show half --min-reward 0.5").ok();
-    project.run("show half --min-reward 0.6").exits(4).says("0.500, is below --min-reward 0.6");
-    project.run("show unfinished --min-reward 0.6").exits(3).says("still has 1 episode pending");
+    project.run("show half --min-reward 0.6").exits(4).reports("0.500, is below --min-reward 0.6");
+    project.run("show unfinished --min-reward 0.6").exits(3).reports("still has 1 episode pending");
     project.run("show half --min-reward nan").exits(2);
 }
 
@@ -150,7 +150,7 @@ fn a_failed_gate_survives_a_closed_stdout() {
 fn equal_rewards_draw_a_warning() {
     let project = Project::with_sums(6);
     run_scripted(&project, "demo", &["0"; 6], "sums.jsonl");
-    project.run("show").ok().says("every episode scored 0");
+    project.run("show").ok().prints("every episode scored 0");
 }
 
 #[test]
@@ -168,8 +168,8 @@ fn clusters_widen_the_interval_and_columns_make_groups() {
     };
     assert_eq!(groups("level"), json!([[9, 1.0 / 3.0], [10, 2.0 / 3.0]]));
     assert_eq!(groups("meta.a \"topic\""), json!([["sums", 0.4], [null, 1.0]]));
-    project.run("show --by levle").exits(2).says("did you mean `level`?");
-    project.run("show --by ''").exits(2).says("`pair`");
+    project.run("show --by levle").exits(2).reports("did you mean `level`?");
+    project.run("show --by ''").exits(2).reports("`pair`");
 }
 
 #[test]
@@ -219,9 +219,9 @@ fn an_older_scoring_is_compared_with_the_current_one() {
     project
         .run("show --scoring 2")
         .ok()
-        .says("1 of 2 episodes, 1 higher")
-        .says("0.000  ->  1.000  What is 1 + 1?");
-    project.run("show --scoring 3").exits(2).says("it has 1, 2");
+        .prints("1 of 2 episodes, 1 higher")
+        .prints("0.000  ->  1.000  What is 1 + 1?");
+    project.run("show --scoring 3").exits(2).reports("it has 1, 2");
 }
 
 #[test]
@@ -236,13 +236,16 @@ fn an_episode_is_found_by_any_part_that_is_printed() {
     }
     let next = project.run(suggested_next(&project.run("show").stdout));
     next.ok()
-        .says("[0 user]\n  What is 1 + 1?")
-        .says("[1 assistant]\n  It is -1.")
-        .says("correct  0.000");
-    project.run(format!("show {} --run demo", &id[..4])).exits(2).says("fits several episodes");
-    project.run(format!("show {id} --min-reward 1")).exits(2).says("is an episode of run `demo`");
-    project.run("show 0123456789ab").exits(2).says("no episode has the id");
-    project.run("show dmeo").exits(2).says("did you mean `demo`?");
+        .prints("[0 user]\n  What is 1 + 1?")
+        .prints("[1 assistant]\n  It is -1.")
+        .prints("correct  0.000");
+    project.run(format!("show {} --run demo", &id[..4])).exits(2).reports("fits several episodes");
+    project
+        .run(format!("show {id} --min-reward 1"))
+        .exits(2)
+        .reports("is an episode of run `demo`");
+    project.run("show 0123456789ab").exits(2).reports("no episode has the id");
+    project.run("show dmeo").exits(2).reports("did you mean `demo`?");
 }
 
 #[test]
@@ -253,9 +256,9 @@ fn a_reply_cannot_drive_the_terminal_or_pose_as_a_message() {
     project.run(format!("eval sums.jsonl {}", model.flags())).ok();
     let id = project.value("SELECT episode_id FROM episodes");
     let folded = project.run(format!("show {id}"));
-    folded.ok().says("\n  [2 user]").says("characters left out").says("the end");
+    folded.ok().prints("\n  [2 user]").prints("characters left out").prints("the end");
     assert!(!folded.stdout.contains('\u{1b}'));
-    project.run(format!("show {id} --full")).ok().says(&"é".repeat(10_000));
+    project.run(format!("show {id} --full")).ok().prints(&"é".repeat(10_000));
 }
 
 #[test]
@@ -272,7 +275,7 @@ fn earlier_attempts_are_listed_and_can_be_read() {
         .json();
     let first = &latest["attempts"][0];
     assert_eq!(json!([latest["attempt"], first["error_type"]]), json!([2, "ProviderError"]));
-    project.run(format!("show {}", first["episode_id"])).ok().says("not today");
+    project.run(format!("show {}", first["episode_id"])).ok().prints("not today");
 }
 
 #[test]
@@ -289,14 +292,14 @@ fn an_unfinished_episode_is_shown_as_far_as_its_journal_goes() {
     eval.kill();
     assert_eq!(project.run("runs --json").ok().json()[0]["status"], "incomplete");
     let shown = project.run(format!("show {}", project.value("SELECT episode_id FROM calls")));
-    shown.ok().says("What is 0 + 0?").says("try again").says("unfinished");
+    shown.ok().prints("What is 0 + 0?").prints("try again").prints("unfinished");
 }
 
 #[test]
 fn runs_are_listed_newest_first_and_filtered_by_tag() {
     let project = Project::with_sums(2);
     run_scripted(&project, "first", &["1", "0"], "sums.jsonl");
-    project.run("eval arithmetic -m sim/demo -n 2 --name second").ok().says("(simulated)");
+    project.run("eval arithmetic -m sim/demo -n 2 --name second").ok().prints("(simulated)");
     tamper(&project, "UPDATE run SET tags = '[\"nightly\"]' WHERE name = 'first'");
     let names = |flags: &str| {
         let runs = project.run(format!("runs --json {flags}")).ok().json();
@@ -305,14 +308,14 @@ fn runs_are_listed_newest_first_and_filtered_by_tag() {
     assert_eq!(names(""), json!(["second", "first"]));
     assert_eq!(names("--tag nightly"), json!(["first"]));
     assert_eq!(names("--tag nightly --tag other"), json!([]));
-    project.run("runs").ok().says("sim/demo (simulated)").says("2/2   0.500");
+    project.run("runs").ok().prints("sim/demo (simulated)").prints("2/2   0.500");
 }
 
 #[test]
 fn reading_never_creates_a_database() {
     let project = Project::new();
     for command in ["runs", "show", "compare a b"] {
-        project.run(command).exits(2).says("there is no database");
+        project.run(command).exits(2).reports("there is no database");
     }
     assert!(!project.path("rollbook.db").exists());
 }

@@ -110,8 +110,8 @@ fn every_column_and_odd_value_survives_in_json() {
 fn a_table_cuts_long_values_and_cannot_drive_the_terminal() {
     let (project, query) = (one_run(), "\"SELECT char(27) || '[2J' a, hex(zeroblob(90)) b\"");
     let table = project.run(format!("sql {query}"));
-    table.ok().says(r"\u{1b}[2J").says("0…").says("--full");
-    project.run(format!("sql --full {query}")).ok().says(r"\u{1b}[2J").says(&"0".repeat(180));
+    table.ok().prints(r"\u{1b}[2J").prints("0…").reports("--full");
+    project.run(format!("sql --full {query}")).ok().prints(r"\u{1b}[2J").prints(&"0".repeat(180));
 }
 
 #[test]
@@ -134,13 +134,13 @@ fn only_one_statement_that_reads_is_run() {
         "ANALYZE",
         "COMMIT",
     ] {
-        sql(&project, refused).exits(2).says("read-only");
+        sql(&project, refused).exits(2).reports("read-only");
     }
     sql(&project, "SELECT load_extension('x')").exits(2);
-    sql(&project, "SELECT 1; DELETE FROM run").exits(2).says("one at a time");
-    sql(&project, &"SELECT 1;".repeat(10_000)).exits(2).says("one at a time");
-    sql(&project, "-- nothing").exits(2).says("empty");
-    sql(&project, "SELECT :run").exits(2).says("parameter");
+    sql(&project, "SELECT 1; DELETE FROM run").exits(2).reports("one at a time");
+    sql(&project, &"SELECT 1;".repeat(10_000)).exits(2).reports("one at a time");
+    sql(&project, "-- nothing").exits(2).reports("empty");
+    sql(&project, "SELECT :run").exits(2).reports("parameter");
     assert!(!project.path("other.db").exists());
     assert!(std::fs::read(project.path("rollbook.db")).unwrap() == before);
 
@@ -159,18 +159,18 @@ fn only_one_statement_that_reads_is_run() {
 fn a_mistake_is_shown_with_what_was_meant() {
     let project = one_run();
     let outcome = sql(&project, "SELECT run,\n  rewrd FROM episodes");
-    outcome.exits(2).says("did you mean `reward`?\n  2 |   rewrd FROM episodes\n        ^");
-    outcome.says("episodes has: run, episode_id, task_key");
+    outcome.exits(2).reports("did you mean `reward`?\n  2 |   rewrd FROM episodes\n        ^");
+    outcome.reports("episodes has: run, episode_id, task_key");
     assert_eq!(outcome.stdout, "");
-    sql(&project, r#"SELECT "rewrd" FROM episodes"#).exits(2).says("did you mean `reward`?");
-    sql(&project, "SELECT e.prompt FROM episodes e").exits(2).says("is a column of: tasks");
-    sql(&project, "SELECT * FROM epsodes").exits(2).says("did you mean `episodes`?");
-    sql(&project, "SELECT stdev(1)").exits(2).says("did you mean `stddev`?");
-    sql(&project, "SELECT 1 >").exits(2).says("stops short");
-    sql(&project, "SELECT json('{')").exits(2).says("malformed JSON");
+    sql(&project, r#"SELECT "rewrd" FROM episodes"#).exits(2).reports("did you mean `reward`?");
+    sql(&project, "SELECT e.prompt FROM episodes e").exits(2).reports("is a column of: tasks");
+    sql(&project, "SELECT * FROM epsodes").exits(2).reports("did you mean `episodes`?");
+    sql(&project, "SELECT stdev(1)").exits(2).reports("did you mean `stddev`?");
+    sql(&project, "SELECT 1 >").exits(2).reports("stops short");
+    sql(&project, "SELECT json('{')").exits(2).reports("malformed JSON");
 
     let empty = Project::new();
-    sql(&empty, "SELECT 1").exits(2).says("no database");
+    sql(&empty, "SELECT 1").exits(2).reports("no database");
     assert!(!empty.path("rollbook.db").exists());
 }
 
@@ -201,10 +201,10 @@ fn added_functions_give_the_textbook_values() {
     for unknown in ["pass_at_k(2, 0, 3)", "stddev(nullif(x = 3, 0))", "median(NULL)", "ln(0)"] {
         assert_eq!(of(unknown).ok().json()[0]["v"], Value::Null, "{unknown}");
     }
-    of("percentile(x, 101)").exits(2).says("0 to 100");
-    of("pass_at_k(2, 3, 1)").exits(2).says("c <= n");
-    of("median('many')").exits(2).says("only numbers");
-    of("'a' REGEXP '('").exits(2).says("unclosed group");
+    of("percentile(x, 101)").exits(2).reports("0 to 100");
+    of("pass_at_k(2, 3, 1)").exits(2).reports("c <= n");
+    of("median('many')").exits(2).reports("only numbers");
+    of("'a' REGEXP '('").exits(2).reports("unclosed group");
 }
 
 #[test]

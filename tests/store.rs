@@ -30,9 +30,9 @@ fn files_that_are_foreign_or_newer_are_refused_untouched() {
     execute(&project, "newer.db", "PRAGMA user_version = 999");
     let before = folder(&project);
     for command in ["eval sums.jsonl -m sim/echo", "resume", "runs"] {
-        project.run(format!("{command} --db notes.db")).exits(2).says("not a rollbook database");
-        project.run(format!("{command} --db other.db")).exits(2).says("not a rollbook database");
-        project.run(format!("{command} --db newer.db")).exits(1).says("newer rollbook");
+        project.run(format!("{command} --db notes.db")).exits(2).reports("not a rollbook database");
+        project.run(format!("{command} --db other.db")).exits(2).reports("not a rollbook database");
+        project.run(format!("{command} --db newer.db")).exits(1).reports("newer rollbook");
     }
     assert_eq!(folder(&project), before);
 }
@@ -41,7 +41,7 @@ fn files_that_are_foreign_or_newer_are_refused_untouched() {
 fn reading_commands_never_create_the_database() {
     let project = Project::new();
     for command in ["runs", "show", "resume"] {
-        project.run(command).exits(2).says("there is no database at rollbook.db");
+        project.run(command).exits(2).reports("there is no database at rollbook.db");
     }
     assert_eq!(folder(&project), []);
 }
@@ -91,6 +91,6 @@ fn a_truncated_file_is_reported_with_a_next_step() {
     let whole = fs::read(project.path("rollbook.db")).unwrap();
     project.write("rollbook.db", &whole[..whole.len() / 2]);
     for command in ["show", "resume", "eval sums.jsonl -m sim/echo"] {
-        project.run(command).exits(1).says("rollbook.db").says("backup");
+        project.run(command).exits(1).reports("rollbook.db").reports("backup");
     }
 }

@@ -97,12 +97,12 @@ fn text_that_is_not_utf8_is_refused_until_its_encoding_is_named() {
     ] {
         let flag = format!("--env.taskset.data.encoding {encoding}");
         project.write(name, bytes);
-        project.run(format!("eval {name} -m sim/echo")).exits(2).says(refusal).says(&flag);
+        project.run(format!("eval {name} -m sim/echo")).exits(2).reports(refusal).reports(&flag);
         let prompts = tasks(&project, &format!("{name} {flag}"), "prompt");
         assert_eq!(prompts, json!([["Tea?"], ["Café?"]]), "{name}");
     }
     project.write("a.toml", legacy("data.path = 'a.csv'\nname = 'Café'\n"));
-    project.run("eval a.toml -m sim/echo").exits(2).says("a.toml: line 2 is not UTF-8");
+    project.run("eval a.toml -m sim/echo").exits(2).reports("a.toml: line 2 is not UTF-8");
 }
 
 #[test]
@@ -145,7 +145,7 @@ fn a_bare_files_grader_follows_from_all_its_answers() {
         let rows: String = answers.split('|').map(|answer| format!("Why?\t{answer}\n")).collect();
         project.write("a.tsv", format!("Problem\tExpected Answer\n{rows}"));
         let run = project.run("eval a.tsv -m sim/echo -n 1 --dry-run");
-        run.ok().says("the prompt is `problem`").says(&format!("the grader is {grader}"));
+        run.ok().reports("the prompt is `problem`").reports(&format!("the grader is {grader}"));
     }
 }
 
@@ -154,7 +154,7 @@ fn a_file_without_answers_has_no_reward() {
     let project = Project::new();
     project.write("a.csv", "prompt\nWrite a haiku.\n");
     let run = project.run("eval a.csv -m sim/echo --json");
-    assert_eq!(run.ok().says("there is no reward").json()["reward"]["mean"], Value::Null);
+    assert_eq!(run.ok().reports("there is no reward").json()["reward"]["mean"], Value::Null);
 }
 
 #[test]
@@ -162,7 +162,7 @@ fn the_users_own_keys_replace_guesses() {
     let project = Project::new();
     project.write("a.csv", "Country,Capital City\nPeru,Lima\n");
     let refusal = project.run("eval a.csv -m sim/echo");
-    refusal.exits(2).says("the columns found are `country`, `capital_city`");
+    refusal.exits(2).reports("the columns found are `country`, `capital_city`");
     let run = project.run(
         "eval a.csv -m sim/echo --json --env.taskset.task.prompt 'Is {{ capital_city }} in {{ Country }}?' \
          --env.taskset.task.answer '{{ capital_city }}' --env.taskset.task.rewards.mine.type contains",
@@ -218,13 +218,13 @@ fn a_column_that_only_later_rows_have_is_found() {
 fn common_mistakes_in_a_file_are_named() {
     let project = Project::new();
     project.write("a.csv", "question;answer\nHow many?;1.200\n");
-    project.run("eval a.csv -m sim/echo --dry-run").ok().says("a.csv:2: in `1.200` a point is");
+    project.run("eval a.csv -m sim/echo --dry-run").ok().reports("a.csv:2: in `1.200` a point is");
     for (line, advice) in [
         ("name =\u{a0}'a'", "no-break"),
         ("name = “a”", "straight quotes"),
         (r#"data.path = "C:\Users\a.csv""#, "single quotes"),
     ] {
-        project.write("a.toml", line).run("eval a.toml -m sim/echo").exits(2).says(advice);
+        project.write("a.toml", line).run("eval a.toml -m sim/echo").exits(2).reports(advice);
     }
 }
 
@@ -267,7 +267,7 @@ fn bad_data_is_refused_with_its_place_before_any_call() {
             .write(name, bytes)
             .run(format!("eval {name} {}", model.flags()))
             .exits(2)
-            .says(message);
+            .reports(message);
     }
     assert_eq!(model.count(), 0);
 }
@@ -275,9 +275,9 @@ fn bad_data_is_refused_with_its_place_before_any_call() {
 #[test]
 fn an_unknown_taskset_gets_the_nearest_spelling() {
     let project = Project::with_sums(1);
-    project.run("eval arithmatic -m sim/echo").exits(2).says("did you mean `arithmetic`?");
-    project.run("eval sums.json -m sim/echo").exits(2).says("did you mean `sums.jsonl`?");
-    project.run("eval '*.csv' -m sim/echo").exits(2).says("*.csv matches no file");
+    project.run("eval arithmatic -m sim/echo").exits(2).reports("did you mean `arithmetic`?");
+    project.run("eval sums.json -m sim/echo").exits(2).reports("did you mean `sums.jsonl`?");
+    project.run("eval '*.csv' -m sim/echo").exits(2).reports("*.csv matches no file");
 }
 
 #[test]
@@ -302,9 +302,9 @@ fn a_taskset_finds_its_files_from_its_own_folder() {
     assert_eq!([&sent[0][0]["image_url"]["url"], &sent[1]], [PNG_URL, "008"]);
 
     project.write("pets [old]/data/2.csv", "id,photo\n007,\n");
-    project.run(&eval).exits(2).says("2.csv:2: an earlier row also has the key `007`");
+    project.run(&eval).exits(2).reports("2.csv:2: an earlier row also has the key `007`");
     project.write("pets [old]/data/2.csv", "id,photo\n008,1.csv\n");
-    project.run(&eval).exits(2).says("1.csv is not PNG, JPEG, GIF or WebP");
+    project.run(&eval).exits(2).reports("1.csv is not PNG, JPEG, GIF or WebP");
 }
 
 #[test]
@@ -334,7 +334,7 @@ fn a_shuffle_picks_what_verifiers_picks() {
     assert_eq!(tasks(&project, "sums.jsonl -s -n 3", "idx"), json!([[1], [7], [8]]));
     assert_eq!(tasks(&project, "sums.jsonl -s -n 2 --select.skip 3", "idx"), json!([[3], [5]]));
     let run = project.run("eval sums.jsonl -m sim/echo --dry-run --select.include.idx 2 8:20 40");
-    run.ok().says("`select.include` matches no task with `40`");
+    run.ok().reports("`select.include` matches no task with `40`");
 }
 
 #[test]

@@ -209,7 +209,7 @@ fn a_shared_server_that_dies_fails_one_episode_and_is_started_again() {
         _ => Reply::text("done"),
     });
     let project = with_stdio_server(2, "", "shared = true");
-    project.run(eval(&model)).exits(3).says("exited with code 1");
+    project.run(eval(&model)).exits(3).prints("exited with code 1");
     let errors = project.rows("SELECT error_type FROM episodes ORDER BY ok");
     assert_eq!(errors, json!([["ToolsetError"], [null]]));
 }
@@ -228,7 +228,7 @@ fn a_colocated_server_runs_in_the_agents_runtime() {
 fn a_broken_toolset_is_refused_before_any_model_call() {
     let model = calling(Vec::new());
     let refused = |keys: &str, problem: &str| {
-        with_stdio_server(1, "", keys).run(eval(&model)).exits(2).says(problem);
+        with_stdio_server(1, "", keys).run(eval(&model)).exits(2).reports(problem);
     };
     refused("fn = 'hooks.py:reward'", "exactly one of");
     refused("shared = true\ncolocated = true", "cannot go with `colocated`");

@@ -184,7 +184,7 @@ fn an_advantage_is_within_its_task_and_an_error_is_no_part_of_it() {
     assert_eq!(found[0]["group_size"], 3);
     assert_eq!(samples(&project, "--where 'reward = 0'"), found[1..3]);
 
-    project.run("export --view samples -o s.parquet").ok().says("7 rows");
+    project.run("export --view samples -o s.parquet").ok().reports("7 rows");
     let file =
         ParquetRecordBatchReaderBuilder::try_new(File::open(project.path("s.parquet")).unwrap());
     let batch = file.unwrap().build().unwrap().next().unwrap().unwrap();
@@ -197,7 +197,7 @@ fn an_advantage_is_within_its_task_and_an_error_is_no_part_of_it() {
     ] {
         assert_eq!(batch[name].data_type(), &DataType::new_list(item, true));
     }
-    project.run("export --view samples -o s.csv").exits(2).says("lists");
+    project.run("export --view samples -o s.csv").exits(2).reports("lists");
 }
 
 #[test]
@@ -214,7 +214,7 @@ fn numbers_that_disagree_are_an_error_and_are_never_exported() {
             reply
         });
         let project = Project::with_sums(1);
-        project.run(eval(&model, "--client.max-retries 0")).exits(3).says(expected);
+        project.run(eval(&model, "--client.max-retries 0")).exits(3).prints(expected);
         assert!(project.value("SELECT output_tokens FROM calls").is_number());
         assert!(samples(&project, "").is_empty());
     }
@@ -223,13 +223,13 @@ fn numbers_that_disagree_are_an_error_and_are_never_exported() {
 #[test]
 fn a_server_that_cannot_give_tokens_stops_the_run_at_once() {
     let (project, model) = (Project::with_sums(9), MockModel::start(Request::solved));
-    project.run(eval(&model, "--client.dialect messages")).exits(2).says("`client.tokens`");
-    project.run(eval(&model, "--client.stream")).exits(2).says("`client.tokens`");
-    project.run("eval sums.jsonl -m sim/demo --client.tokens").exits(2).says("`client.tokens`");
-    project.run(eval(&model, "-c 1")).exits(3).says("no logprobs").says("vLLM");
+    project.run(eval(&model, "--client.dialect messages")).exits(2).reports("`client.tokens`");
+    project.run(eval(&model, "--client.stream")).exits(2).reports("`client.tokens`");
+    project.run("eval sums.jsonl -m sim/demo --client.tokens").exits(2).reports("`client.tokens`");
+    project.run(eval(&model, "-c 1")).exits(3).reports("no logprobs").reports("vLLM");
     assert_eq!(model.count(), 1);
 
     project.run(format!("eval sums.jsonl {}", model.flags())).ok();
-    project.run("export --view samples -o s.arrow").exits(2).says("--client.tokens");
+    project.run("export --view samples -o s.arrow").exits(2).reports("--client.tokens");
     assert!(!project.path("s.arrow").exists());
 }

@@ -9,7 +9,7 @@ use crate::support::Project;
 #[test]
 fn sound_references_are_valid() {
     let project = Project::new();
-    project.run("validate arithmetic").ok().says("100 of 100 tasks valid");
+    project.run("validate arithmetic").ok().prints("100 of 100 tasks valid");
     assert!(!project.path("rollbook.db").exists());
 }
 
@@ -32,7 +32,16 @@ fn a_failed_gold_check_is_invalid_and_a_failed_setup_an_error() {
                  setup.command = 'test $(cat n) != 4'
                  validate.command = 'test $(cat n) = 0'";
     let outcome = scored_by(3, steps).run(format!("validate . {ON_HOST}"));
-    outcome.exits(2).says("1 of 3 tasks valid, 1 invalid, 1 failed to run");
-    outcome.says("`validate` exited with code 1").says("`setup` exited with code 1");
-    scored_by(1, "").run("validate .").ok().says("no gold check");
+    outcome.exits(2).prints("1 of 3 tasks valid, 1 invalid, 1 failed to run");
+    outcome.prints("`validate` exited with code 1").prints("`setup` exited with code 1");
+    scored_by(1, "").run("validate .").ok().prints("no gold check");
+}
+
+#[test]
+fn it_needs_no_model_for_agents_or_judges_and_still_checks_their_keys() {
+    let graders = "rewards.correct.type = 'numeric'\nmetrics.judged.type = 'reference'";
+    let project = crate::judges::scored_by(2, graders);
+    project.run("validate .").ok().prints("2 of 2 tasks valid");
+    project.run("validate . -m sim/demo --env.agent.sampling.temperature 0").ok();
+    project.run("validate . --env.agent.client.max-retires 1").exits(2).reports("`max_retries`");
 }

@@ -1,5 +1,7 @@
 //! `best-of-n` and `user-sim`, and what every env shares.
 
+use std::time::Duration;
+
 use serde_json::json;
 
 use super::scores;
@@ -76,7 +78,7 @@ fn the_simulated_user_alone_knows_the_task_and_is_not_graded() {
     assert_eq!(scores(&project), expected);
     project.run("replay last").ok();
     assert_eq!(scores(&project), expected);
-    project.run("show").ok().says("assistant").says("user_turns");
+    project.run("show").ok().prints("assistant").prints("user_turns");
 }
 
 #[test]
@@ -134,7 +136,7 @@ fn rollouts_that_the_episodes_timeout_cuts_keep_their_turns() {
         MockModel::start(move |it| if it.turn() == 1 { Reply::never() } else { script(it) });
     let project = Project::with_sums(1);
     let flags = format!("{} {USER_SIM} --env.timeout.episode 5", model.flags());
-    project.run(format!("eval sums.jsonl {flags}")).exits(3).says("TimeoutError");
+    project.run(format!("eval sums.jsonl {flags}")).exits(3).prints("TimeoutError");
     assert_eq!(
         project.rows("SELECT agent, ok, turns FROM traces ORDER BY 1"),
         json!([["assistant", 0, 1], ["user", 0, 1]])
@@ -151,6 +153,26 @@ fn mistakes_in_an_envs_config_are_named() {
         ("--env.id agentic-judge --env.judge.harness.id null", "a harness that runs commands"),
         ("--env.max-concurrent-agents 0", "a whole number, 1 or more"),
     ] {
-        project.run(format!("eval sums.jsonl -m sim/demo {flags}")).exits(2).says(message);
+        project.run(format!("eval sums.jsonl -m sim/demo {flags}")).exits(2).reports(message);
     }
+}
+
+#[test]
+fn a_halt_waits_for_a_siblings_call_in_flight_and_commits_no_episode() {
+    // The first reply spends the budget, and its agent is refused a second turn meanwhile.
+    let model = MockModel::start(|request| match (request.number, request.turn()) {
+        (0, _) => Reply::tool_calls(&[("missing", json!({}))]).after(Duration::from_millis(500)),
+        (1, 0) => request.solved().after(Duration::from_millis(1500)),
+        _ => request.solved(),
+    });
+    let project = Project::with_sums(1);
+    let siblings = "--env.id best-of-n --env.n 2 --env.max-concurrent-agents 2";
+    project
+        .run(format!("eval sums.jsonl {} {siblings} --max-run-tokens 1", model.flags()))
+        .exits(3);
+    let stored = "SELECT count(*), count(error), (SELECT count(*) FROM attempts) FROM calls";
+    assert_eq!(project.rows(stored), json!([[2, 0, 0]]));
+
+    let summary = project.run("resume --max-run-tokens None --json").ok().json();
+    assert_eq!((&summary["reward"]["mean"], model.count()), (&json!(1.0), 3));
 }

@@ -95,7 +95,7 @@ fn a_judge_that_gives_no_verdict_fails_the_solver_and_a_resume_calls_only_the_ju
     });
     let project = project("rewards.correct.type = 'numeric'");
     let eval = format!("eval . {} --env.id shared-agentic-judge {JUDGED}", model.flags());
-    project.run(eval).exits(3).says("the judge failed: it wrote no ./verdict.json");
+    project.run(eval).exits(3).prints("the judge failed: it wrote no ./verdict.json");
     let traces = || project.rows("SELECT agent, ok, reward FROM traces ORDER BY 1");
     assert_eq!(traces(), json!([["judge", 0, null], ["solver", 0, null]]));
     project.run("replay last").ok();

@@ -25,8 +25,8 @@ fn a_programs_own_taskset_grader_and_env_make_a_run_that_only_it_resumes() {
     };
     let first = run("max_concurrent", 1).unwrap();
     assert_eq!((first.ok, first.errored, first.owed), (4, 1, 1));
-    project.run("resume own").exits(2).says("made by a Rust program");
-    project.run("replay own").exits(2).says("made by a Rust program");
+    project.run("resume own").exits(2).reports("made by a Rust program");
+    project.run("replay own").exits(2).reports("made by a Rust program");
 
     let second = run("max_concurrent", 2).unwrap();
     assert_eq!((second.ok, second.owed, second.reward, model.count()), (5, 0, Some(1.0), 16));
@@ -35,7 +35,7 @@ fn a_programs_own_taskset_grader_and_env_make_a_run_that_only_it_resumes() {
         json!([["squares", "second-opinion"]])
     );
     assert_eq!(project.value("SELECT sum(score) FROM scores WHERE agent = 'critic'"), 5.0);
-    project.run("show own").ok().says("helped");
+    project.run("show own").ok().prints("helped");
 
     let refusal = run("env.critic.max_turn", 1).unwrap_err();
     assert!(

@@ -69,7 +69,7 @@ async def run(task, agents):
     };
     let project = project(&source("(0, 1)"));
     let model = MockModel::start(|request| Reply::text(request.number.to_string()));
-    project.run(format!("eval . {}", model.flags())).exits(3).says("env.py:run: AssertionError");
+    project.run(format!("eval . {}", model.flags())).exits(3).prints("env.py:run: AssertionError");
     project.write("env.py", source("(1, 0)")).run("resume").ok();
     let replies = "SELECT last_reply, score FROM traces JOIN scores USING (trace_id) WHERE name = 'at' ORDER BY 2";
     assert_eq!((project.rows(replies), model.count()), (json!([["0", 0.0], ["1", 1.0]]), 2));
@@ -101,7 +101,7 @@ async def run(task, agents, then):
     project.run(format!("{eval} stop --name good")).ok();
     assert_eq!(traces("good"), json!([[1, 1.0, 1], [1, 1.0, 1]]));
     assert_eq!(project.value("SELECT agent FROM scores WHERE name = 'open'"), "a");
-    project.run(format!("{eval} misuse --name bad")).exits(3).says("`b` has terminated");
+    project.run(format!("{eval} misuse --name bad")).exits(3).prints("`b` has terminated");
     assert_eq!(traces("bad"), json!([[0, null, 1], [0, null, 1]]));
 }
 
@@ -140,7 +140,7 @@ async def run(task, agents):
     project
         .run(format!("eval . {} --max-run-tokens 40", model.flags()))
         .exits(3)
-        .says("max_run_tokens");
+        .reports("max_run_tokens");
     assert_eq!((model.count(), project.value("SELECT count(*) FROM attempts")), (3, json!(0)));
 }
 
@@ -168,11 +168,11 @@ def complete(task, episode):
 }
 
 #[test]
-fn a_failed_finalize_is_mended_by_a_replay() {
+fn a_failed_finalize_is_fixed_by_a_replay() {
     let source = "async def run(task, agents): await agents.a.run(task)
 def finalize(task, episode): episode[0].record_metric('m', float('nan'))";
     let (project, model) = (project(source), MockModel::start(Request::solved));
-    project.run(format!("eval . {}", model.flags())).exits(3).says("not a score");
+    project.run(format!("eval . {}", model.flags())).exits(3).prints("not a score");
     project.write("env.py", source.replace("nan", "2")).run("replay last").ok();
     assert_eq!(scores(&project), json!([["a", "correct", 1.0], ["a", "m", 2.0]]));
     assert_eq!(project.value("SELECT ok FROM episodes"), 1);
@@ -189,9 +189,14 @@ fn mistakes_are_named_before_a_call_is_sent() {
         ("async def run(task, agents): await agents.a.run('Hi')", "", 3, "`a` cannot run"),
         ("async def run(task, agents): __import__('os')._exit(7)", "", 3, "env.py:run: its Python"),
     ] {
-        project(body).run(format!("eval . {} {flags}", model.flags())).exits(code).says(message);
+        let outcome = project(body).run(format!("eval . {} {flags}", model.flags()));
+        // An episode's error is part of the summary.
+        match code {
+            3 => outcome.exits(3).prints(message),
+            _ => outcome.exits(code).reports(message),
+        };
     }
     assert_eq!(model.count(), 0);
     let eval = format!("eval . {} --env.id best-of-n", model.flags());
-    project("").run(eval).ok().says("`env.fn` is ignored");
+    project("").run(eval).ok().reports("`env.fn` is ignored");
 }

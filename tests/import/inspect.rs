@@ -72,7 +72,7 @@ fn archive(members: &[(&str, Value)]) -> Vec<u8> {
 fn a_sample_fills_every_view() {
     let project = Project::new();
     project.write("log.json", json_log([sample(2, 2)]));
-    project.run("import log.json").ok().says("sums-m: added 1").says("of 4 planned");
+    project.run("import log.json").ok().prints("sums-m: added 1").prints("of 4 planned");
     let task = "SELECT idx, prompt, answer, json_extract(data, '$.level') FROM tasks";
     assert_eq!(project.rows(task), json!([[1, "Sum 2", "4", "easy"]]));
     let episode = project.rows("SELECT rollout, reward, turns, input_tokens FROM episodes");
@@ -122,13 +122,13 @@ fn a_log_without_events_keeps_its_tokens() {
 fn a_json_log_that_is_cut_off_or_damaged_gives_the_samples_that_are_whole() {
     let (project, log) = (Project::new(), json_log([sample(1, 1), sample(1, 2)]));
     project.write("log.json", &log[..log.len() - 99]);
-    project.run("import log.json").ok().says("the log is cut off").says("added 1");
+    project.run("import log.json").ok().reports("the log is cut off").prints("added 1");
 
     let log = json_log([json!({"id": "bad"}), sample(1, 1), sample(1, 2)]);
     let line = log.lines().position(|line| line.contains("\"bad\"")).unwrap();
     let outcome = project.write("log.json", log).run("import log.json");
-    outcome.exits(2).says(&format!("log.json:{line}: bad sample: missing field `epoch`"));
-    outcome.says("added 1 episode (1 already here)");
+    outcome.exits(2).reports(&format!("log.json:{line}: bad sample: missing field `epoch`"));
+    outcome.prints("added 1 episode (1 already here)");
 }
 
 #[test]
@@ -138,7 +138,7 @@ fn an_archive_can_be_imported_while_it_grows_and_a_rerun_replaces_an_error() {
     let (start, first) =
         (("_journal/start.json", header()), ("samples/1_epoch_1.json", sample(1, 1)));
     let mut members = vec![start, first, ("samples/2_epoch_1.json", failed)];
-    project.write("log.eval", archive(&members)).run("import log.eval").ok().says("1 errored");
+    project.write("log.eval", archive(&members)).run("import log.eval").ok().prints("1 errored");
 
     // The writer refuses to repeat a name, as Inspect does.
     members.extend([("samples/X_epoch_1.json", sample(2, 1)), ("header.json", header())]);
@@ -146,9 +146,9 @@ fn an_archive_can_be_imported_while_it_grows_and_a_rerun_replaces_an_error() {
     while let Some(at) = bytes.windows(8).position(|name| name == b"X_epoch_") {
         bytes[at] = b'2';
     }
-    project.write("log.eval", &bytes).run("import log.eval").ok().says("2 ok and 0 errored");
+    project.write("log.eval", &bytes).run("import log.eval").ok().prints("2 ok and 0 errored");
     assert_eq!(project.rows("SELECT attempt FROM episodes"), json!([[1], [2]]));
-    project.run("import log.eval --name fresh").ok().says("added 2 episodes");
+    project.run("import log.eval --name fresh").ok().prints("added 2 episodes");
 }
 
 #[test]
@@ -157,8 +157,12 @@ fn archives_that_cannot_be_read_say_why() {
     let chunked =
         archive(&[("header.json", header()), ("samples/1_epoch_1/sample.json", json!({}))]);
     project.write("chunked.eval", &chunked).write("torn.eval", &chunked[..chunked.len() / 2]);
-    project.run("import chunked.eval").exits(2).says("chunked form");
-    project.run("import torn.eval").exits(2).says("torn.eval: ").says("import it again later");
+    project.run("import chunked.eval").exits(2).reports("chunked form");
+    project
+        .run("import torn.eval")
+        .exits(2)
+        .reports("torn.eval: ")
+        .reports("import it again later");
 }
 
 #[test]

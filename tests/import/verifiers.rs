@@ -38,7 +38,7 @@ fn what_verifiers_retried_on_resume_is_a_second_attempt() {
     project.write("traces.jsonl", lines([errored("a", 0), episode("b", 0, 1.0)]));
     project.run("import .").ok();
     project.write("traces.jsonl", lines([episode("b", 0, 1.0), episode("c", 0, 1.0)]));
-    project.run("import .").ok().says("2 ok and 0 errored of 2 planned");
+    project.run("import .").ok().prints("2 ok and 0 errored of 2 planned");
     let attempts = project.rows("SELECT episode_id, rollout, attempt FROM attempts ORDER BY 1");
     assert_eq!(attempts, json!([["a", 0, 1], ["b", 1, 1], ["c", 0, 2]]));
 }
@@ -120,7 +120,7 @@ fn rollouts_of_version_0_1_have_no_ids_and_are_still_imported_once() {
     project.write("metadata.json", r#"{"env_id": "sums", "model": "m", "num_examples": 5}"#);
     project.write("results.jsonl", format!("{ok}{failed}")).run("import .").ok();
     project.write("results.jsonl", format!("{failed}{ok}"));
-    project.run("import .").ok().says("added 0").says("1 ok and 1 errored of 5 planned");
+    project.run("import .").ok().prints("added 0").prints("1 ok and 1 errored of 5 planned");
     assert_eq!(project.rows("SELECT idx, prompt, answer FROM tasks"), json!([[4, "1+1?", "2"]]));
     assert_eq!(
         project.rows("SELECT reward, error_type, turns, input_tokens FROM episodes"),

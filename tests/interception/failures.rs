@@ -53,7 +53,7 @@ fn a_spent_budget_ends_the_program_and_resume_goes_on_from_there() {
     let program =
         format!("import time\nfor _ in range(4):\n    if {TRY}[0] != 200: time.sleep(3600)");
     let (project, model) = (with_agent(&program), counting());
-    project.run(eval(&model, "--max-run-tokens 30")).exits(3).says("max_run_tokens");
+    project.run(eval(&model, "--max-run-tokens 30")).exits(3).reports("max_run_tokens");
     assert_eq!(model.count(), 2);
     project.run("resume --max-run-tokens 1000").ok();
     assert_eq!((project.value("SELECT turns FROM episodes"), model.count()), (json!(4), 4));
@@ -67,7 +67,10 @@ fn one_odd_request_does_not_stop_a_run_whose_other_calls_succeed() {
     });
     let odd = "assert post('/v1/responses', {'input': 'q'})[0] == 404";
     with_agent(&format!("{TRY}\n{odd}\n{TRY}")).run(eval(&model, "")).ok();
-    with_agent(odd).run(eval(&model, "")).exits(3).says("needs an endpoint that serves /responses");
+    with_agent(odd)
+        .run(eval(&model, ""))
+        .exits(3)
+        .reports("needs an endpoint that serves /responses");
 }
 
 #[test]

@@ -53,7 +53,7 @@ fn shared_v1_gsm8k_scores_as_published_whichever_tool_runs_it_and_keeps_its_keys
         let project = project(release);
         let eval = format!("eval gsm8k-local --base-url {} -n 40", server.url());
         project.run(format!("{eval} -m 175b_verification --name plain")).ok();
-        project.run(format!("{eval} -m tools-2 --name hosted {INPROC}")).ok().says("plugin");
+        project.run(format!("{eval} -m tools-2 --name hosted {INPROC}")).ok().reports("plugin");
         assert_eq!(rewards(&project, "plain"), published(40));
         assert_eq!(rewards(&project, "hosted"), published(40));
         assert_eq!(project.value("select count(*) from calls where run = 'hosted'"), 120);
@@ -131,8 +131,11 @@ fn shared_v1_taskset_keeps_its_keys_weights_and_metrics() {
             ["written", "metric", 5.0, null],
         ]);
         assert_eq!(scores(&project), expected);
-        project.run("resume --env.taskset.split 8").exits(2).says("`env.taskset.split` was 7");
-        project.run(format!("{eval} --env.taskset.splt 7")).exits(2).says("did you mean `split`?");
+        project.run("resume --env.taskset.split 8").exits(2).reports("`env.taskset.split` was 7");
+        project
+            .run(format!("{eval} --env.taskset.splt 7"))
+            .exits(2)
+            .reports("did you mean `split`?");
     }
     assert_eq!(model.count(), 4);
 }
@@ -219,7 +222,7 @@ fn shared_what_cannot_be_honoured_is_refused_before_a_call() {
     ] {
         let project = project(release);
         project.write("old.py", "def load_environment(): ...");
-        project.run(format!("eval {environment} {} -n 1", model.flags())).exits(2).says(problem);
+        project.run(format!("eval {environment} {} -n 1", model.flags())).exits(2).reports(problem);
         assert!(!project.path("rollbook.db").exists());
     }
     assert_eq!(model.count(), 0);

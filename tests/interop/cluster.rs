@@ -52,7 +52,7 @@ fn a_slurm_array_with_a_shard_killed_and_requeued_merges_to_a_single_run() {
     assert!((96..=97).contains(&model.count()), "{}", model.count());
 
     let files = [0, 1, 2, 3].map(|index| format!("rollbook.{index}-of-4.db")).join(" ");
-    project.run(format!("merge {files}")).ok().says("96 ok and 0 errored of 96");
+    project.run(format!("merge {files}")).ok().prints("96 ok and 0 errored of 96");
     project.run(format!("eval . {} --name r -s -r 2 --db single.db", model.flags())).ok();
     assert_same_results(&project, "single.db");
     // The kill may fall between an episode's call and its end.

@@ -23,7 +23,7 @@ fn agent(choose: fn(&str) -> &'static str) -> MockModel {
 #[test]
 fn the_example_is_valid() {
     let example = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/harbor");
-    Project::new().run(format!("validate {example}")).ok().says("harbor: 2 of 2 tasks valid");
+    Project::new().run(format!("validate {example}")).ok().prints("harbor: 2 of 2 tasks valid");
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn the_hosts_variables_need_consent_and_are_not_stored() {
     let manifest = "verifier.env = { A = '${JUDGE_KEY}', B = '${HOME:-none}' }";
     add_task(&project, "a", manifest, "echo $A $B; echo ${#A} >/logs/verifier/reward.txt");
     let eval = format!("eval tasks {}", model.flags());
-    project.run(&eval).exits(2).says("--env.taskset.task.forward-env JUDGE_KEY");
+    project.run(&eval).exits(2).reports("--env.taskset.task.forward-env JUDGE_KEY");
     project.run(format!("{eval} --env.taskset.task.forward-env JUDGE_KEY")).ok();
     let score = project.rows("SELECT score, detail ->> 'output' FROM scores");
     assert_eq!(score, json!([[14.0, "<JUDGE_KEY> none"]]));
@@ -124,7 +124,7 @@ fn what_is_not_supported_is_refused_unless_left_out() {
         ("verifier.environment_mode = 'separate'", "ignore-separate-verifier"),
     ] {
         add_task(&project, "odd", manifest, TESTS);
-        project.run("eval tasks -m sim/echo").exits(2).says(words).says("exclude.keys odd");
+        project.run("eval tasks -m sim/echo").exits(2).reports(words).reports("exclude.keys odd");
     }
     project.run("eval tasks -m sim/echo --select.exclude.keys odd").ok();
 }
@@ -139,8 +139,8 @@ fn validate_runs_the_solution() {
     project.write("tasks/wrong/solution/solve.sh", "echo stuck; exit 7");
     std::fs::remove_dir_all(project.path("tasks/unsolved/solution")).unwrap();
     let outcome = project.run("validate tasks");
-    outcome.exits(2).says("1 of 4 tasks valid, 2 invalid, 1 with no gold check");
-    outcome.says("untouched workspace full marks").says("solve.sh exited with code 7: stuck");
+    outcome.exits(2).prints("1 of 4 tasks valid, 2 invalid, 1 with no gold check");
+    outcome.prints("untouched workspace full marks").prints("solve.sh exited with code 7: stuck");
 }
 
 #[test]
@@ -150,11 +150,11 @@ fn a_run_notices_changed_tests_and_not_a_moved_folder() {
     let eval = |folder| project.run(format!("eval {folder} --name r {}", model.flags()));
     eval("tasks --max-run-tokens 1").exits(3);
     std::fs::rename(project.path("tasks"), project.path("moved")).unwrap();
-    project.run("resume r").exits(2).says("tasks/a is gone");
+    project.run("resume r").exits(2).reports("tasks/a is gone");
     project.write("moved/a/tests/__pycache__/x.pyc", "").write("moved/a/solution/solve.sh", "");
     eval("moved").ok();
     project.write("moved/a/tests/more.sh", "");
-    eval("moved").exits(2).says("the data has changed");
+    eval("moved").exits(2).reports("the data has changed");
     assert_eq!(model.count(), 2);
 }
 
@@ -173,5 +173,5 @@ fn a_dockerfile_is_built_and_scored_under_podman() {
     let runtime = "--env.agent.runtime.type podman";
     project.run(format!("eval tasks {runtime} {}", model.flags())).ok();
     assert_eq!(project.rows(REWARDS), json!([["cheat", 0.0], ["honest", 1.0]]));
-    project.run(format!("validate tasks {runtime}")).ok().says("2 of 2 tasks valid");
+    project.run(format!("validate tasks {runtime}")).ok().prints("2 of 2 tasks valid");
 }

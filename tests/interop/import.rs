@@ -51,7 +51,7 @@ fn shared_every_folder_imports_to_its_peers_totals() {
         let expected: Value = fs::read_to_string(&case).unwrap().parse().unwrap();
         let (project, import) = (Project::new(), format!("import {:?}", case.parent().unwrap()));
         project.run(&import).ok();
-        project.run(&import).ok().says("added 0 episodes");
+        project.run(&import).ok().prints("added 0 episodes");
         for (key, query) in TOTALS {
             let found = project.value(&format!("SELECT {query}"));
             assert_eq!(found.as_f64(), expected[key].as_f64(), "{key} of {}", case.display());

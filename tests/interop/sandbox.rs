@@ -79,7 +79,7 @@ fn shared_a_runaway_program_fails_only_its_own_episode() {
 #[test]
 fn the_coding_example_tells_right_from_wrong() {
     let project = Project::new();
-    project.run("validate functions").ok().says("6 of 6 tasks valid");
+    project.run("validate functions").ok().prints("6 of 6 tasks valid");
     let model = MockModel::start(|request| {
         if request.prompt().contains("def chunks") {
             function("", "def chunks(xs, n): return [xs[i:i + n] for i in range(0, len(xs), n)]")

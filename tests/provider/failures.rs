@@ -154,7 +154,7 @@ fn a_failure_that_every_call_would_have_stops_the_run_until_it_is_fixed() {
             }
         });
         let project = Project::with_sums(20);
-        eval(&project, &model, "-c 1").exits(3).says(advice);
+        eval(&project, &model, "-c 1").exits(3).reports(advice);
         assert_eq!(model.count(), 3, "{advice}");
 
         is_fixed.store(true, SeqCst);
@@ -171,7 +171,7 @@ fn an_unreachable_endpoint_stops_the_run_and_can_be_corrected_on_resume() {
     let url = format!("http://{}/v1", socket.local_addr().unwrap());
     let project = Project::with_sums(20);
     let outcome = project.run(format!("eval sums.jsonl -m scripted --base-url {url} -c 1"));
-    outcome.exits(3).says(&format!("cannot reach {url}"));
+    outcome.exits(3).reports(&format!("cannot reach {url}"));
     assert_eq!(project.value("SELECT count(*) FROM calls"), 2);
 
     let model = MockModel::start(|request| request.solved());
@@ -192,7 +192,7 @@ fn an_endpoint_that_has_answered_gets_all_its_retries_when_it_goes_away() {
         project.spawn(format!("eval sums.jsonl {} -c 1 --client.max-retries 3", model.flags()));
     model.wait_for(2);
     drop(model);
-    run.wait().exits(3).says("cannot reach");
+    run.wait().exits(3).reports("cannot reach");
     assert_eq!(errors_by_task(&project).len(), 4);
 }
 
@@ -200,6 +200,6 @@ fn an_endpoint_that_has_answered_gets_all_its_retries_when_it_goes_away() {
 fn a_web_page_at_the_base_url_stops_the_run() {
     let model = MockModel::start(|_| Reply::raw("<!doctype html><title>Chat UI</title>"));
     let outcome = eval(&Project::with_sums(20), &model, "-c 1 --client.max-retries 1");
-    outcome.exits(3).says("web page: Chat UI").says("--base-url");
+    outcome.exits(3).reports("web page: Chat UI").reports("--base-url");
     assert_eq!(model.count(), 2);
 }

@@ -80,6 +80,6 @@ fn a_server_that_refuses_every_first_try_fails_no_episode() {
 #[test]
 fn a_rate_limit_that_never_clears_stops_the_run() {
     let model = MockModel::start(|_| refusal(429, "retry-after-ms", "1"));
-    eval(&Project::with_sums(500), &model, "-c 4").exits(3).says("not clearing");
+    eval(&Project::with_sums(500), &model, "-c 4").exits(3).reports("not clearing");
     assert!(model.count() < 100, "{} requests", model.count());
 }

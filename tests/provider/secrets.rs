@@ -51,7 +51,7 @@ fn a_key_that_the_provider_echoes_is_never_stored_or_printed() {
     assert_nowhere(&project, "");
 
     let outcome = project.run("resume");
-    outcome.exits(3).says("Bearer [redacted] and [redacted]").says("the API key in KEY");
+    outcome.exits(3).reports("Bearer [redacted] and [redacted]").reports("the API key in KEY");
     assert_nowhere(&project, &(outcome.stdout + &outcome.stderr));
 }
 
@@ -82,11 +82,11 @@ fn the_runs_key_and_headers_do_not_follow_a_role_to_another_server() {
 fn a_missing_key_or_a_secret_in_the_url_is_refused_before_any_call() {
     let model = MockModel::start(Request::solved);
     let project = Project::with_sums(1);
-    eval(&project, &model, "--client.api-key-var MY_KEY").exits(2).says("MY_KEY");
+    eval(&project, &model, "--client.api-key-var MY_KEY").exits(2).reports("MY_KEY");
     eval(&project, &model, "--client.api-key-var MY_KEY --dry-run").ok();
     for url in [model.url().replace("//", "//me:hunter2@"), model.url() + "?key=hunter2"] {
         let outcome = project.run(format!("eval sums.jsonl -m m --base-url {url}"));
-        assert!(!outcome.exits(2).says("--client.api-key-var").stderr.contains("hunter2"));
+        assert!(!outcome.exits(2).reports("--client.api-key-var").stderr.contains("hunter2"));
     }
     assert_eq!(model.count(), 0);
 }
@@ -101,7 +101,7 @@ fn a_redirect_is_followed_only_within_the_server() {
         _ => refusal(307, "location", &away),
     });
     let project = Project::with_sums(2);
-    eval(&project, &model, "-c 1").exits(3).says(&format!("redirects to {}", elsewhere.url()));
+    eval(&project, &model, "-c 1").exits(3).reports(&format!("redirects to {}", elsewhere.url()));
     assert_eq!(project.value("SELECT sum(ok) FROM episodes"), 1);
     assert_eq!(elsewhere.count(), 0);
 }

@@ -174,14 +174,17 @@ impl Outcome {
         self.exits(0)
     }
 
-    /// Asserts that stdout or stderr holds `text`.
+    /// Asserts that stdout, where results go, holds `text`.
     #[track_caller]
-    pub fn says(&self, text: &str) -> &Self {
-        let Self { stdout, stderr, .. } = self;
-        assert!(
-            stdout.contains(text) || stderr.contains(text),
-            "no {text:?} in:\n{stdout}{stderr}"
-        );
+    pub fn prints(&self, text: &str) -> &Self {
+        assert!(self.stdout.contains(text), "no {text:?} on stdout: {self:#?}");
+        self
+    }
+
+    /// Asserts that stderr, where errors, notes and progress go, holds `text`.
+    #[track_caller]
+    pub fn reports(&self, text: &str) -> &Self {
+        assert!(self.stderr.contains(text), "no {text:?} on stderr: {self:#?}");
         self
     }
 

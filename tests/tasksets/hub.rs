@@ -79,7 +79,7 @@ fn a_partial_split_is_announced_and_original_files_can_be_read() {
     let hub = Hub::start();
     let project = hub.project(TOKEN);
     let run = project.run("eval gsm8k -m sim/echo --dry-run --env.taskset.data.split train");
-    run.ok().says("only the first part").says("commit `abc123`");
+    run.ok().reports("only the first part").reports("commit `abc123`");
     let prompts = tasks(&project, "gsm8k --env.taskset.data.files 'raw/*'", "prompt");
     assert_eq!(prompts, json!([["raw/test.jsonl"]]));
 }
@@ -87,7 +87,7 @@ fn a_partial_split_is_announced_and_original_files_can_be_read() {
 #[test]
 fn refusals_say_what_to_change() {
     let hub = Hub::start();
-    hub.project("").run("eval gsm8k -m sim/echo").exits(2).says("set HF_TOKEN");
+    hub.project("").run("eval gsm8k -m sim/echo").exits(2).reports("set HF_TOKEN");
     let project = hub.project(TOKEN);
     for (flag, message) in [
         ("subset None", "set `data.subset` to one of `main`, `socratic`"),
@@ -98,7 +98,7 @@ fn refusals_say_what_to_change() {
         project
             .run(format!("eval gsm8k -m sim/echo --env.taskset.data.{flag}"))
             .exits(2)
-            .says(message);
+            .reports(message);
     }
 }
 

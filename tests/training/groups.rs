@@ -186,6 +186,6 @@ fn a_bad_request_is_refused_and_sends_and_stores_nothing() {
         assert!(error.contains(expected), "{error}");
     }
     assert_eq!((model.count(), project.value("SELECT count(*) FROM tasks")), (1, json!(1)));
-    project.run(format!("serve sums.jsonl --port 0 {}", model.flags())).exits(2).says("token");
-    project.run("serve --port 0 --prot 1").exits(2).says("prot");
+    project.run(format!("serve sums.jsonl --port 0 {}", model.flags())).exits(2).reports("token");
+    project.run("serve --port 0 --prot 1").exits(2).reports("prot");
 }
