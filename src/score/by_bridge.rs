@@ -47,8 +47,8 @@ impl BridgedJudge {
                  --env.taskset.bridge.judge.model",
             )
         })?;
-        let caller =
-            caller.ok_or_else(|| task_failure("a judge cannot be called before a rollout"))?;
+        let caller = caller
+            .ok_or_else(|| task_failure("a judge cannot be called before an agent has run"))?;
         let prompt = params["prompt"].as_str().map(str::to_owned);
         let prompt =
             prompt.ok_or_else(|| task_failure("a judge can be sent only a chat of text"))?;

@@ -42,7 +42,7 @@ struct Recipe {
     program: String,
     /// A script that runs the program `$0`, with the user's `args` as `$@`.
     run: String,
-    /// Where the program looks for skills, from the rollout's folder.
+    /// Where the program looks for skills, from the agent run's folder.
     skills: Option<String>,
     #[serde(default)]
     has_mcp: bool,
@@ -51,7 +51,7 @@ struct Recipe {
     /// Config keys of this preset's own, with their defaults.
     #[serde(default)]
     options: Object,
-    /// Templates of variables, and of files in the rollout's folder. An empty variable stays unset.
+    /// Templates of variables, and of files in the agent run's folder. An empty variable stays unset.
     #[serde(default)]
     env: BTreeMap<String, String>,
     #[serde(default)]
