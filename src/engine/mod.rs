@@ -7,6 +7,8 @@ mod blocking;
 mod error;
 mod fingerprint;
 mod layers;
+#[cfg(test)]
+mod manual_tests;
 mod monitor;
 mod options;
 mod plan;
