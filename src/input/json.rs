@@ -87,6 +87,10 @@ impl<R: BufRead> Scanner<R> {
         self.line
     }
 
+    pub fn text_mut(&mut self) -> &mut R {
+        &mut self.text
+    }
+
     /// The next byte that is neither white space nor the byte-order mark of a file joined on.
     pub fn peek(&mut self) -> Result<Option<u8>, ScanError> {
         loop {

@@ -1,24 +1,19 @@
 //! The one place where a file's bytes become text.
 //!
 //! The encoding is the one that a byte-order mark names, else the one that the user names, else
-//! UTF-8. Nothing is guessed. `encoding_rs_io` decodes; the rest of this file refuses the bytes that
-//! it would pass through or replace with U+FFFD.
+//! UTF-8. Nothing is guessed. This calls `encoding_rs` itself because its `Read` adapter,
+//! `encoding_rs_io`, has no strict mode, and would turn malformed bytes into U+FFFD unnoticed.
 
-use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read};
 use std::path::Path;
-use std::rc::Rc;
 
-use encoding_rs::{Encoding, GB18030, GBK, UTF_8, UTF_16BE, UTF_16LE};
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 
 /// In UTF-8. [`Text`] removes the first, but files that were joined can each have one.
 pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-const REPLACEMENT: &[u8] = "\u{fffd}".as_bytes();
 const CHUNK_BYTES: usize = 64 << 10;
-const MAX_CHAR_BYTES: usize = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum LineEnds {
@@ -48,7 +43,7 @@ pub fn read_file(path: &Path, max_bytes: u64, line_ends: LineEnds) -> io::Result
     if bytes.len() as u64 > max_bytes {
         return Err(io::Error::other(format!("it is over {} MiB", max_bytes >> 20)));
     }
-    io::read_to_string(Text::new(Cursor::new(bytes), None, line_ends)?)
+    io::read_to_string(Text::new(Cursor::new(bytes), None, line_ends))
 }
 
 /// A stream of valid UTF-8.
@@ -57,127 +52,98 @@ pub fn read_file(path: &Path, max_bytes: u64, line_ends: LineEnds) -> io::Result
 /// and can then be read on. The error's kind is `UnexpectedEof` if the text ends in the middle of a
 /// character, and otherwise `InvalidData`.
 pub struct Text {
-    decoder: Box<dyn BufRead>,
-    encoding: &'static Encoding,
-    /// How many U+FFFD the file itself holds, of those not yet given. The decoder made any others.
-    own_replacements: Rc<Cell<u64>>,
+    bytes: BufReader<Box<dyn Read>>,
+    decoder: Decoder,
     line_ends: LineEnds,
     after_return: bool,
-    has_ended: bool,
-    buffer: Vec<u8>,
-    /// `buffer[consumed..checked]` is ready to be read.
+    buffer: Box<[u8]>,
+    /// `buffer[consumed..filled]` is ready to be read.
     consumed: usize,
-    checked: usize,
-    /// The line on which `buffer[checked..]` starts.
+    filled: usize,
+    /// The line on which the buffer ends.
     line: u64,
+    /// What comes after the buffer's text.
+    next: Next,
+}
+
+enum Next {
+    MoreText,
+    Malformed(ErrorKind),
+    End,
 }
 
 impl Text {
     pub fn new(
-        mut bytes: impl Read + 'static,
+        bytes: impl Read + 'static,
         encoding: Option<&'static Encoding>,
         line_ends: LineEnds,
-    ) -> io::Result<Self> {
-        let mut head = Vec::new();
-        bytes.by_ref().take(BYTE_ORDER_MARK.len() as u64).read_to_end(&mut head)?;
-        let marked = Encoding::for_bom(&head).map(|(encoding, _)| encoding);
-        let encoding = marked.or(encoding).unwrap_or(UTF_8);
-
-        let counter = ReplacementCounter::new(Cursor::new(head).chain(bytes), encoding);
-        let own_replacements = Rc::clone(&counter.count);
-        let decoder = DecodeReaderBytesBuilder::new()
-            .encoding((encoding != UTF_8).then_some(encoding))
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(counter);
-        Ok(Self {
-            decoder: Box::new(BufReader::with_capacity(CHUNK_BYTES, decoder)),
-            encoding,
-            own_replacements,
+    ) -> Self {
+        Self {
+            bytes: BufReader::with_capacity(CHUNK_BYTES, Box::new(bytes)),
+            decoder: encoding.unwrap_or(UTF_8).new_decoder(),
             line_ends,
             after_return: false,
-            has_ended: false,
-            buffer: Vec::new(),
+            buffer: vec![0; CHUNK_BYTES].into(),
             consumed: 0,
-            checked: 0,
+            filled: 0,
             line: 1,
-        })
+            next: Next::MoreText,
+        }
     }
 
-    /// Drops what was consumed, and appends the decoder's next chunk.
-    fn read_chunk(&mut self) -> io::Result<()> {
-        self.buffer.drain(..self.consumed);
-        (self.consumed, self.checked) = (0, 0);
-        let chunk = self.decoder.fill_buf()?;
-        if self.line_ends == LineEnds::Unified && (self.after_return || chunk.contains(&b'\r')) {
-            for &byte in chunk {
-                match byte {
-                    b'\n' if self.after_return => {}
-                    b'\r' => self.buffer.push(b'\n'),
-                    _ => self.buffer.push(byte),
-                }
-                self.after_return = byte == b'\r';
-            }
-        } else {
-            self.buffer.extend_from_slice(chunk);
-        }
-        let len = chunk.len();
-        self.decoder.consume(len);
-        self.has_ended = len == 0;
-        Ok(())
-    }
-
-    /// Moves `checked` over the valid text that comes next, or else over the malformed bytes.
-    fn check(&mut self) -> io::Result<()> {
-        let mut rest = &self.buffer[self.checked..];
-        if self.encoding != UTF_8 {
-            match rest.windows(REPLACEMENT.len()).position(|bytes| bytes == REPLACEMENT) {
-                None => {}
-                Some(0) if self.own_replacements.get() > 0 => {
-                    self.own_replacements.update(|count| count - 1);
-                    rest = REPLACEMENT;
-                }
-                Some(0) => return Err(self.refuse(REPLACEMENT.len(), rest == REPLACEMENT)),
-                Some(at) => rest = &rest[..at],
-            }
-        }
-        let valid = match str::from_utf8(rest) {
-            Ok(_) => rest,
-            Err(error) if error.valid_up_to() > 0 => &rest[..error.valid_up_to()],
-            Err(error) => {
-                let len = error.error_len();
-                return Err(self.refuse(len.unwrap_or(rest.len()), len.is_none()));
-            }
+    fn decode_chunk(&mut self) -> io::Result<()> {
+        let bytes = self.bytes.fill_buf()?;
+        let is_last = bytes.is_empty();
+        let (result, read, written) =
+            self.decoder.decode_to_utf8_without_replacement(bytes, &mut self.buffer, is_last);
+        self.bytes.consume(read);
+        self.next = match result {
+            DecoderResult::Malformed(..) if is_last => Next::Malformed(ErrorKind::UnexpectedEof),
+            DecoderResult::Malformed(..) => Next::Malformed(ErrorKind::InvalidData),
+            DecoderResult::InputEmpty if is_last => Next::End,
+            DecoderResult::InputEmpty | DecoderResult::OutputFull => Next::MoreText,
         };
-        self.line += valid.iter().filter(|&&byte| byte == b'\n').count() as u64;
-        self.checked += valid.len();
+        (self.consumed, self.filled) = (0, written);
+        if self.line_ends == LineEnds::Unified {
+            self.unify_line_ends();
+        }
+        let text = &self.buffer[..self.filled];
+        self.line += text.iter().filter(|&&byte| byte == b'\n').count() as u64;
         Ok(())
     }
 
-    /// Drops the next `len` bytes, and gives the error for them.
-    fn refuse(&mut self, len: usize, is_cut_off: bool) -> io::Error {
-        self.checked += len;
-        self.consumed = self.checked;
-        let kind = if is_cut_off { ErrorKind::UnexpectedEof } else { ErrorKind::InvalidData };
-        io::Error::new(kind, Malformed { line: self.line, encoding: self.encoding })
+    fn unify_line_ends(&mut self) {
+        if !self.after_return && !self.buffer[..self.filled].contains(&b'\r') {
+            return;
+        }
+        let mut kept = 0;
+        for at in 0..self.filled {
+            let byte = self.buffer[at];
+            if !(self.after_return && byte == b'\n') {
+                self.buffer[kept] = if byte == b'\r' { b'\n' } else { byte };
+                kept += 1;
+            }
+            self.after_return = byte == b'\r';
+        }
+        self.filled = kept;
     }
 }
 
 impl BufRead for Text {
     #[inline]
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        while self.consumed == self.checked {
-            let unchecked = self.buffer.len() - self.checked;
-            // A chunk can end in the middle of a character.
-            if unchecked < MAX_CHAR_BYTES && !self.has_ended {
-                self.read_chunk()?;
-            } else if unchecked > 0 {
-                self.check()?;
-            } else {
-                break;
+        while self.consumed == self.filled {
+            match self.next {
+                Next::MoreText => self.decode_chunk()?,
+                Next::Malformed(kind) => {
+                    self.next = Next::MoreText;
+                    let (line, encoding) = (self.line, self.decoder.encoding());
+                    return Err(io::Error::new(kind, Malformed { line, encoding }));
+                }
+                Next::End => break,
             }
         }
-        Ok(&self.buffer[self.consumed..self.checked])
+        Ok(&self.buffer[self.consumed..self.filled])
     }
 
     #[inline]
@@ -194,54 +160,14 @@ impl Read for Text {
     }
 }
 
-/// Counts the U+FFFD in the bytes that go to the decoder, which has no strict mode and writes the
-/// same character for malformed bytes.
-struct ReplacementCounter<R> {
-    bytes: R,
-    encoding: &'static Encoding,
-    count: Rc<Cell<u64>>,
-    last_four: u32,
-    is_at_even_offset: bool,
-}
-
-impl<R> ReplacementCounter<R> {
-    fn new(bytes: R, encoding: &'static Encoding) -> Self {
-        Self { bytes, encoding, count: Rc::default(), last_four: 0, is_at_even_offset: true }
-    }
-}
-
-impl<R: Read> Read for ReplacementCounter<R> {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        let len = self.bytes.read(into)?;
-        // UTF-8 is not transcoded, and no other encoding has the character.
-        if ![UTF_16LE, UTF_16BE, GB18030, GBK].contains(&self.encoding) {
-            return Ok(len);
-        }
-        for &byte in &into[..len] {
-            self.last_four = (self.last_four << 8) | u32::from(byte);
-            self.is_at_even_offset = !self.is_at_even_offset;
-            let is_replacement = match self.last_four.to_be_bytes() {
-                [_, _, 0xfd, 0xff] => self.encoding == UTF_16LE && self.is_at_even_offset,
-                [_, _, 0xff, 0xfd] => self.encoding == UTF_16BE && self.is_at_even_offset,
-                [0x84, 0x31, 0xa4, 0x37] => self.encoding == GB18030 || self.encoding == GBK,
-                _ => false,
-            };
-            if is_replacement {
-                self.count.update(|count| count + 1);
-            }
-        }
-        Ok(len)
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use encoding_rs::{SHIFT_JIS, WINDOWS_1252};
+    use encoding_rs::{GB18030, SHIFT_JIS, WINDOWS_1252};
 
     use super::*;
 
     fn open(bytes: &[u8], encoding: Option<&'static Encoding>) -> Text {
-        Text::new(Cursor::new(bytes.to_vec()), encoding, LineEnds::Unified).unwrap()
+        Text::new(Cursor::new(bytes.to_vec()), encoding, LineEnds::Unified)
     }
 
     fn decode(bytes: &[u8], encoding: Option<&'static Encoding>) -> io::Result<String> {
@@ -282,6 +208,7 @@ mod tests {
             (b"\xef\xbb\xbfa\n\xe9\n", Some(WINDOWS_1252), "line 2 is not UTF-8"),
             (b"a\n\x82\n", Some(SHIFT_JIS), "line 2 is not Shift_JIS"),
             (&lone_surrogate, None, "line 2 is not UTF-16LE"),
+            (b"\xff\xfe\x00\xd8\n\x00\xfd\xff", None, "line 1 is not UTF-16LE"),
         ] {
             let error = decode(bytes, encoding).unwrap_err();
             assert_eq!(error.kind(), ErrorKind::InvalidData, "{expected}");

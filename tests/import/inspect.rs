@@ -172,3 +172,13 @@ fn shards_are_passed_over_once_they_are_merged() {
     project.write("log.eval", log(1)).write("log.shards/0/part.eval", log(2));
     assert_eq!(project.run("import . --json").ok().json().as_array().unwrap().len(), 1);
 }
+
+#[test]
+fn bytes_that_are_not_utf8_spoil_only_their_sample() {
+    let log = json_log([sample(1, 1), sample(2, 1), sample(1, 2)]);
+    let (before, after) = log.split_once("Sum 2").unwrap();
+    let project = Project::new();
+    project.write("log.json", [before.as_bytes(), b"caf\xe9", after.as_bytes()].concat());
+    project.run("import log.json").exits(2).reports("this sample is not UTF-8");
+    assert_eq!(project.value("SELECT count(*) FROM episodes"), 2);
+}

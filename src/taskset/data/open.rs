@@ -51,8 +51,7 @@ impl DataFile<'_> {
     }
 
     pub fn text(&self) -> Result<Text, Invalid> {
-        let text = Text::new(self.bytes()?, self.options.encoding, LineEnds::Unified);
-        let mut text = text.map_err(|error| self.unreadable(&error))?;
+        let mut text = Text::new(self.bytes()?, self.options.encoding, LineEnds::Unified);
         let start = text.fill_buf().map_err(|error| self.unreadable(&error))?;
         // UTF-16 with no mark can be valid UTF-8, with a zero byte beside each letter.
         if start.iter().take(4).any(|&byte| byte == 0) {

@@ -14,17 +14,12 @@ pub fn too_large() -> io::Error {
     io::Error::other(format!("a record is over {} GiB", MAX_RECORD_BYTES >> 30))
 }
 
-/// Line ends are kept, because a lone `\r` is white space in JSON and must not end a record.
-pub fn open_text(path: &Path) -> io::Result<Text> {
-    Text::new(compression::open(path)?, None, LineEnds::Kept)
-}
-
 /// Gives values as they were written, since task keys and episode ids are digests of them.
 pub fn json_scanner<R: BufRead>(text: R) -> Scanner<R> {
     Scanner::verbatim(text, MAX_RECORD_BYTES)
 }
 
-/// Text that goes on past malformed bytes, so that they spoil only the line that holds them.
+/// Text that goes on past malformed bytes, so that they spoil only the record that holds them.
 pub struct LenientText {
     text: Text,
     skipped: Option<SkippedBytes>,
@@ -40,8 +35,10 @@ pub enum SkippedBytes {
 }
 
 impl LenientText {
+    /// Line ends are kept, because a lone `\r` is white space in JSON and must not end a record.
     pub fn open(path: &Path) -> io::Result<Self> {
-        Ok(Self { text: open_text(path)?, skipped: None })
+        let text = Text::new(compression::open(path)?, None, LineEnds::Kept);
+        Ok(Self { text, skipped: None })
     }
 
     /// The first bytes that were left out since the last call, if any were.

@@ -16,9 +16,8 @@ use zip::ZipArchive;
 use self::header::Header;
 pub use self::header::is_spec;
 use super::feed::Feed;
-use super::file::{MAX_RECORD_BYTES, json_scanner, open_text, too_large};
+use super::file::{LenientText, MAX_RECORD_BYTES, SkippedBytes, json_scanner, too_large};
 use crate::input::json::Scanner;
-use crate::input::text::Text;
 use crate::transfer::python;
 
 /// A log has the first once its run has ended, and the second from the start.
@@ -61,9 +60,9 @@ pub fn read_zip(path: &Path, feed: &mut Feed) -> io::Result<()> {
 
 pub fn read_json(path: &Path, feed: &mut Feed) -> io::Result<()> {
     // The header gets a pass of its own, as nothing says that it comes first.
-    let header = json_header(json_scanner(open_text(path)?))?;
+    let header = json_header(json_scanner(LenientText::open(path)?))?;
     feed.begin(header.outline())?;
-    let mut scanner = json_scanner(open_text(path)?);
+    let mut scanner = json_scanner(LenientText::open(path)?);
     match json_samples(&mut scanner, &header, feed) {
         Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
             let advice = "the log is cut off here; if it is still being written, import it again";
@@ -74,13 +73,13 @@ pub fn read_json(path: &Path, feed: &mut Feed) -> io::Result<()> {
     }
 }
 
-fn json_header(mut scanner: Scanner<Text>) -> io::Result<Header> {
+fn json_header(mut scanner: Scanner<LenientText>) -> io::Result<Header> {
     let (mut spec, mut plan) = (None, None);
     scanner.expect(b'{')?;
     while let Some(key) = scanner.key()? {
         match key.as_str() {
-            "eval" => spec = Some(scanner.value()?.to_vec()),
-            "plan" => plan = Some(scanner.value()?.to_vec()),
+            "eval" => spec = Some(header_part(&mut scanner)?),
+            "plan" => plan = Some(header_part(&mut scanner)?),
             "samples" if spec.is_some() => break,
             _ => scanner.skip()?,
         }
@@ -88,13 +87,39 @@ fn json_header(mut scanner: Scanner<Text>) -> io::Result<Header> {
     Header::of_parts(&spec.unwrap_or_default(), plan.as_deref())
 }
 
-fn json_samples(scanner: &mut Scanner<Text>, header: &Header, feed: &mut Feed) -> io::Result<()> {
+/// It describes every sample, so malformed bytes in it spoil the whole file.
+fn header_part(scanner: &mut Scanner<LenientText>) -> io::Result<Vec<u8>> {
+    let line = scanner.line();
+    scanner.text_mut().take_skipped();
+    let json = scanner.value()?.to_vec();
+    if let Some(SkippedBytes::Malformed { encoding }) = scanner.text_mut().take_skipped() {
+        let problem =
+            format!("the header at line {line} is not {encoding}; save the file as UTF-8");
+        return Err(io::Error::new(ErrorKind::InvalidData, problem));
+    }
+    Ok(json)
+}
+
+fn json_samples(
+    scanner: &mut Scanner<LenientText>,
+    header: &Header,
+    feed: &mut Feed,
+) -> io::Result<()> {
     scanner.expect(b'{')?;
     while let Some(key) = scanner.key()? {
         if key == "samples" && scanner.take(b'[')? {
             while scanner.has_more(b']')? {
                 let line = scanner.line();
-                push_sample(scanner.value()?, header, format_args!(":{line}"), feed)?;
+                // Bytes before the sample are no part of it.
+                scanner.text_mut().take_skipped();
+                scanner.value()?;
+                if let Some(SkippedBytes::Malformed { encoding }) =
+                    scanner.text_mut().take_skipped()
+                {
+                    feed.reject(format_args!(":{line}"), format!("this sample is not {encoding}"));
+                } else {
+                    push_sample(scanner.scanned(), header, format_args!(":{line}"), feed)?;
+                }
             }
             break;
         }
