@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use super::exit::Result;
 use super::interrupt::Interrupt;
-use crate::store::{Store, StoreError};
+use crate::store::Store;
 
 const DEFAULT_DB: &str = "rollbook.db";
 
@@ -30,8 +31,8 @@ impl Context {
     }
 
     /// Opens the database, which must exist.
-    pub async fn store(&self) -> Result<Store, StoreError> {
-        Store::open(self.db()).await
+    pub async fn store(&self) -> Result<Store> {
+        self.interrupt.unless_raised(Store::open(self.db())).await
     }
 
     /// A command for the user to type next, quoted for a shell and aimed at this database.

@@ -42,10 +42,12 @@ pub async fn run(context: &Context, mut args: Args) -> Result<Exit> {
     args.keys.extend(flags.into_iter().filter_map(|(key, it)| Some(format!("--{key}={}", it?))));
     let layers = parse_keys(&args.keys)?;
 
-    let recording = Recording::begin(context.db(), layers, &argv).await?;
+    let recording =
+        context.interrupt.unless_raised(Recording::begin(context.db(), layers, &argv)).await?;
     let (run, writer) = (recording.run.clone(), recording.writer.clone());
     let stdout = if context.json { std::io::stderr().into() } else { Stdio::inherit() };
     let episode = recording.run_script(Script { argv, stdout }, context.interrupt.raised()).await?;
+    let was_interrupted = context.interrupt.was_raised();
     let summary = report::summarize_and_cache(&writer, &run).await?;
     drop(recording);
     writer.close().await?;
@@ -65,7 +67,7 @@ pub async fn run(context: &Context, mut args: Args) -> Result<Exit> {
         _ => format!("Recorded {calls} calls as run {}; read them with: {read}", run.name),
     });
     Ok(match &episode.error {
-        _ if context.interrupt.was_raised() => Exit::Interrupted,
+        _ if was_interrupted => Exit::Interrupted,
         None => Exit::Done,
         Some(failure) => {
             output::note(format!("error: {}", failure.message));

@@ -44,7 +44,10 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let store = context.store().await?;
     if let Some(number) = args.restore {
         let writer = store.writer(Durability::Full).await?;
-        let (run, scoring, lock) = engine::use_scoring(&writer, &args.run, number).await?;
+        let (run, scoring, lock) = context
+            .interrupt
+            .unless_raised(engine::use_scoring(&writer, &args.run, number))
+            .await?;
         return close(context, writer, &run, Some(scoring), lock).await;
     }
     let begin = Replay::begin(&store, &args.run, args.taskset, args.config.layers(&[])?);
@@ -53,6 +56,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let outcome =
         live::showing(&replay.monitor, replay.run(on_failure, context.interrupt.raised())).await?;
 
+    let was_interrupted = context.interrupt.was_raised();
     let (writer, run, scoring) = (replay.writer().clone(), replay.run.clone(), replay.scoring);
     let current = (outcome.pending == 0).then_some(scoring);
     let exit = close(context, writer, &run, current, replay.into_lock()).await?;
@@ -60,7 +64,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         return Ok(exit);
     }
     explain(&run, scoring, outcome);
-    Ok(if context.interrupt.was_raised() { Exit::Interrupted } else { Exit::Incomplete })
+    Ok(if was_interrupted { Exit::Interrupted } else { Exit::Incomplete })
 }
 
 /// `current` is the scoring that has taken the place of the run's, if one has.

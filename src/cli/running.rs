@@ -18,10 +18,12 @@ pub async fn run_pending(
         done => format!("Run {}: {headline}, {done} of them done", run.name),
     });
     let halt = live::showing(&monitor, runner.run_pending(context.interrupt.raised())).await?;
+    // A signal that comes after this has stopped nothing.
+    let was_interrupted = context.interrupt.was_raised();
 
     let exit = close(context, runner, min_reward).await?;
     let resume = context.suggest(&["resume", &run.name]);
-    if context.interrupt.was_raised() {
+    if was_interrupted {
         output::note(format!("Interrupted. Every stored reply is kept; continue with: {resume}"));
         return Ok(Exit::Interrupted);
     }

@@ -52,12 +52,12 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         (format, None) => format,
     };
     let store = context.store().await?;
-    let sql = match args.query {
-        Some(query) if query != "-" => query,
-        _ => read_stdin()?,
-    };
     let json = context.json;
     interruptible(context, move |limits| {
+        let sql = match args.query {
+            Some(query) if query != "-" => query,
+            _ => read_stdin()?,
+        };
         let session = store.session(limits)?;
         let query = session.query(&sql)?;
         match format {
