@@ -245,6 +245,7 @@ impl AgentRun {
 
     async fn clean_up(&mut self, trace: &Trace) {
         if let Some(area) = &self.to_clean {
+            let _uninterrupted = self.session.caller().delay_abort();
             self.agent.clean_up(&area.scope(&self.task, Some(trace))).await;
         }
         self.to_clean = None;

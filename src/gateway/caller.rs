@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::clock::Clock;
-use super::journal::{Abort, Journal, JournaledReply};
+use super::journal::{Abort, InFlight, Journal, JournaledReply};
 use super::run::Halt;
 use crate::provider::{ErrorKind, Model, Permit, ProviderError, Request};
 use crate::store::{AgentRunId, CallEntry, JournaledTool, RecentTokens, StoreError, StoredCallIds};
@@ -115,6 +115,11 @@ impl ModelCaller {
                 }
             }
         }
+    }
+
+    /// For work that calls no model, and that an abort must wait for.
+    pub fn delay_abort(&self) -> InFlight<'_> {
+        self.journal.in_flight()
     }
 
     pub fn calls(&self) -> Vec<Call> {

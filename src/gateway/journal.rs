@@ -38,7 +38,7 @@ struct State {
     resumed: bool,
     diverged: u32,
     abort: Option<Abort>,
-    /// Model calls and tool calls whose results are not stored yet.
+    /// How many [`InFlight`]s there are.
     in_flight: u32,
 }
 
@@ -64,8 +64,8 @@ pub enum Abort {
     Diverged,
 }
 
-/// Holds an abort back until it is dropped, so that a result which is paid for gets stored.
-pub(super) struct InFlight<'a>(&'a Journal);
+/// Holds an abort back until it is dropped, so that a call, a tool or a cleanup is not cut short.
+pub struct InFlight<'a>(&'a Journal);
 
 impl Journal {
     /// The journal of an attempt that has no stored calls.
@@ -156,7 +156,7 @@ impl Journal {
         self.state.lock().abort.is_some()
     }
 
-    /// Never returns, so the caller must hold no [`InFlight`]. The first reason is kept.
+    /// Never returns. A caller that holds an [`InFlight`] would deadlock. The first reason is kept.
     pub(super) async fn abort<Never>(&self, reason: Abort) -> Never {
         self.state.lock().abort.get_or_insert(reason);
         self.drained.notify_waiters();

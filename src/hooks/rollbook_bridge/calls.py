@@ -41,7 +41,7 @@ def call(action: str, host: Host, spec: Record, **arguments: Any) -> Any:
     if action == "rows":
         return _rows(environment, **arguments)
     if action == "close":
-        return environment.close()
+        return _close(environment)
     return _detached(getattr(environment, action)(host, **arguments))
 
 
@@ -68,6 +68,12 @@ def _rows(environment: Any, stream: str, given: int) -> list[Any]:
     if not given:
         _streams[stream] = iter(environment.rows())
     return list(itertools.islice(_streams[stream], min(max(given // 4, 1), BATCH_ROWS)))
+
+
+async def _close(environment: Any) -> None:
+    """Cancelled episodes may still be cleaning up, and need the environment for that."""
+    await asyncio.gather(*_running, return_exceptions=True)
+    await environment.close()
 
 
 async def _detached(work: Coroutine[Any, Any, Any]) -> Any:
