@@ -3,6 +3,7 @@
 use std::num::{NonZeroU32, NonZeroUsize};
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::config::{Invalid, Table};
 use crate::gateway::Budget;
@@ -51,7 +52,7 @@ impl RunOptions {
         }
         let operational = root.operational();
         // The command line has acted on this one, before any other key was read.
-        operational.get::<bool>("verbose")?;
+        operational.get::<Value>("verbose")?;
         let name: Option<String> = operational.get("name")?;
         if let Some(name) = &name {
             check_run_name(name)?;

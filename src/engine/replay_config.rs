@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::blocking::blocking;
 use super::error::EngineError;
@@ -98,6 +98,10 @@ impl ReplayConfig {
         let env = Arc::new(ConfiguredEnv::from_config(&env_table, services)?);
         env.check_model_keys(&env_table)?;
         let (template, _) = template_and_selection(&root)?;
+        // A config file that is shared with an eval may name its data.
+        for key in ["name", "data"] {
+            taskset_table(&root).operational().get::<Value>(key)?;
+        }
         let options = RunOptions::from_config(&root)?;
         keys.finish()?;
         keys.log_notices();
