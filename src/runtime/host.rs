@@ -23,7 +23,8 @@ pub fn output(command: &mut Command) -> io::Result<String> {
     let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
     let mut child = command.process_group(0).spawn()?;
-    let Some(status) = child.wait_timeout(TIMEOUT)? else {
+    // The wait relies on SIGCHLD, which whoever started rollbook may have blocked.
+    let Some(status) = child.wait_timeout(TIMEOUT)?.or(child.try_wait()?) else {
         child.kill()?;
         child.wait()?;
         return Err(io::Error::other(format!("no answer in {} s", TIMEOUT.as_secs())));

@@ -108,6 +108,10 @@ impl TaskSearch {
             let entry = match entry {
                 Ok(entry) if entry.file_type().is_dir() => entry,
                 Ok(_) => continue,
+                Err(error) if error.depth() > 0 && error.path().is_none() => {
+                    notice(format!("a link under {} is skipped: {error}", self.root.display()));
+                    continue;
+                }
                 Err(error) => {
                     let path = error.path().unwrap_or(&self.root).to_owned();
                     let is_broken_link = error.depth() > 0 && !path.is_dir();
