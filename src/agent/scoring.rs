@@ -96,7 +96,7 @@ impl Agent {
         scored
     }
 
-    /// The result stands whatever happens here.
+    /// A failure here is only a warning, and leaves the trace's result as it is.
     pub(super) async fn clean_up(&self, scope: &Scope<'_>) {
         let deadline = self.timeouts.start(Stage::Finalize, scope.task);
         if let Err(failure) = deadline.run(self.services.cleanup.run(scope)).await {

@@ -29,7 +29,7 @@ impl Stage {
         if let Self::Agent = self { "rollout" } else { self.name() }
     }
 
-    /// Generous, but there: one hung episode must not keep a run from ever finishing.
+    /// Long, but finite, so that one hung episode cannot keep a run from finishing.
     fn default_limit(self) -> Duration {
         Duration::from_secs(if let Self::Agent = self { 4 * 3600 } else { 3600 })
     }

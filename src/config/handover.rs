@@ -24,7 +24,7 @@ impl Table {
                 return Err(Invalid::new(problem));
             }
             redact(&mut shown, &key);
-            self.config.reads().insert(key.clone(), Read::Decisive(shown));
+            self.config.reads().insert(key.clone(), Read::InIdentity(shown));
             self.config.0.handed_over.lock().insert(key);
             if let Some(value) = value {
                 *path.names().iter().fold(&mut tree, |tree, name| &mut tree[name]) = value;

@@ -40,7 +40,7 @@ impl Key {
     pub fn holds_secrets(&self) -> bool {
         let Some((last, parent)) = self.0.split_last() else { return false };
         let is_named_so = last == "headers" || (last == "env" && !parent.is_empty());
-        is_named_so && !has_names_of_the_users(parent)
+        is_named_so && !is_keyed_by_user_names(parent)
     }
 
     pub fn flag(&self) -> String {
@@ -69,7 +69,7 @@ impl Key {
 }
 
 /// In these tables `headers` and `env` are only names: of a grader, a toolset or a schema's property.
-fn has_names_of_the_users(table: &[String]) -> bool {
+fn is_keyed_by_user_names(table: &[String]) -> bool {
     let table: Vec<_> = table.iter().map(String::as_str).collect();
     match table[..] {
         ["env", "taskset", "tools"] => true,

@@ -37,9 +37,9 @@ pub(super) enum Read {
     /// As a table, whose own keys must be asked for in turn.
     Table,
     /// As a value that does not change results, or that equals its default.
-    Incidental,
+    NotInIdentity,
     /// As a value that changes results.
-    Decisive(Value),
+    InIdentity(Value),
 }
 
 impl Config {
@@ -73,7 +73,7 @@ impl Config {
     pub fn identity(&self) -> Identity {
         let mut identity = Identity::default();
         for (key, read) in self.reads().iter() {
-            if let Read::Decisive(value) = read {
+            if let Read::InIdentity(value) = read {
                 identity.set(&key.to_string(), value);
             }
         }

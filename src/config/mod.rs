@@ -7,13 +7,13 @@
 mod derive;
 mod file;
 mod flags;
-mod graft;
 mod handover;
 mod identity;
 mod invalid;
 mod key;
 mod layer;
 mod merged;
+mod recombine;
 mod secret;
 mod table;
 

@@ -268,8 +268,8 @@ impl Table {
 
     fn mark(&self, name: &str, value: Option<Value>) {
         let read = match value {
-            Some(value) if !self.operational => Read::Decisive(value),
-            _ => Read::Incidental,
+            Some(value) if !self.operational => Read::InIdentity(value),
+            _ => Read::NotInIdentity,
         };
         let key = self.key.child(name);
         if !self.config.has_handed_over(&key) {

@@ -100,7 +100,9 @@ impl SlotRunner {
                     tracing::debug!("episode left unfinished");
                     return Ok(None);
                 }
-                Err(reason @ Abort::Diverged) => tracing::debug!(%reason, "restarting the episode"),
+                Err(reason @ Abort::RebuildFailed) => {
+                    tracing::debug!(%reason, "restarting the episode")
+                }
                 Ok(episode) => {
                     // Its calls are committed, so the next episode need not wait for the disk.
                     drop(permit);

@@ -36,18 +36,18 @@ pub struct Agents {
 }
 
 pub(super) struct EpisodeInputs {
-    /// These two are by role.
+    /// `agents` and `models` have one entry for each role, in the env's order.
     pub agents: Arc<[Arc<Agent>]>,
     pub models: Arc<[Model]>,
     pub task: Arc<Task>,
     pub journal: Arc<Journal>,
     pub max_concurrent: u32,
     pub env_makes_tasks: bool,
-    pub stored_replies: StoredReplies,
+    pub reply_policy: ReplyPolicy,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum StoredReplies {
+pub(super) enum ReplyPolicy {
     Reuse,
     /// Call the model again.
     Ignore,
@@ -267,24 +267,24 @@ impl Agents {
         }
     }
 
-    /// Runs `work`, which runs agents elsewhere, when `max_concurrent_agents` allows.
-    pub(super) async fn run_elsewhere<T>(&self, work: impl Future<Output = T>) -> T {
+    /// Runs `work`, which runs agents in another process, when `max_concurrent_agents` allows.
+    pub(super) async fn with_permit<T>(&self, work: impl Future<Output = T>) -> T {
         let _permit = self.permits.acquire().await;
         work.await
     }
 
-    /// The model of an agent that runs elsewhere, and the way to call it.
+    /// The model of an agent that runs in another process, and the way to call it.
     pub(super) fn model_for(&self, run: &RunHandle) -> (&Model, ModelCaller) {
         (&self.inputs.models[run.0.role], self.caller(run, 0))
     }
 
-    /// Has the trace of an agent that ran elsewhere join the episode.
+    /// Has the trace of an agent that ran in another process join the episode.
     pub(super) fn add_trace(&self, run: &RunHandle, trace: Trace) {
         run.0.history.lock().trace = Some(trace);
     }
 
     fn new_try(&self, run: &RunHandle, spec: &AgentRunSpec) -> AgentRun {
-        let ignored = u32::from(self.inputs.stored_replies == StoredReplies::Ignore);
+        let ignored = u32::from(self.inputs.reply_policy == ReplyPolicy::Ignore);
         let discarded = run.0.history.lock().retried.len() as u32;
         let model = &self.inputs.models[run.0.role];
         AgentRun::new(self.agent(run), model, self.caller(run, ignored + discarded), spec)

@@ -6,7 +6,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
-use super::agents::{Agents, EpisodeInputs, StoredReplies};
+use super::agents::{Agents, EpisodeInputs, ReplyPolicy};
 use super::configured::ConfiguredEnv;
 use super::failure;
 use super::finalize::{FailedStage, is_finite, is_from_finalize, within};
@@ -25,7 +25,7 @@ impl ConfiguredEnv {
         journal: &'a Arc<Journal>,
     ) -> BoxFuture<'a, Result<Episode, Abort>> {
         async move {
-            let mut stored_replies = StoredReplies::Reuse;
+            let mut reply_policy = ReplyPolicy::Reuse;
             loop {
                 let agents = Agents::new(EpisodeInputs {
                     agents: self.agents.clone(),
@@ -34,7 +34,7 @@ impl ConfiguredEnv {
                     journal: journal.clone(),
                     max_concurrent: self.max_concurrent_agents,
                     env_makes_tasks: self.env.makes_tasks(),
-                    stored_replies,
+                    reply_policy,
                 });
                 let stages = self.run_stages(task, &agents, journal);
                 let mut episode = match journal.unless_aborted(stages).await {
@@ -49,12 +49,12 @@ impl ConfiguredEnv {
                 // Every resume would rebuild the same rejected episode from the stored replies, so
                 // run it once more with new calls.
                 if is_complete == Ok(false)
-                    && stored_replies == StoredReplies::Reuse
+                    && reply_policy == ReplyPolicy::Reuse
                     && episode.is_ok()
                     && episode.resumed
                     && episode.traces.iter().all(Trace::reused_every_reply)
                 {
-                    stored_replies = StoredReplies::Ignore;
+                    reply_policy = ReplyPolicy::Ignore;
                     continue;
                 }
                 apply_completeness(&mut episode, is_complete);

@@ -18,14 +18,14 @@ pub struct Clock {
 struct State {
     spent: Duration,
     since: Instant,
-    /// How many reasons there are for the clock to stand still.
-    holds: i32,
+    /// The clock runs while this is 0 or less. It starts at 1, and `time` takes one off.
+    pauses: i32,
 }
 
 impl State {
-    fn settle(&mut self) -> &mut Self {
+    fn update(&mut self) -> &mut Self {
         let now = Instant::now();
-        if self.holds <= 0 {
+        if self.pauses <= 0 {
             self.spent += now - self.since;
         }
         self.since = now;
@@ -36,13 +36,13 @@ impl State {
 impl Clock {
     /// A clock that stands still except while it [times](Self::time) something.
     pub fn new(budget: Option<Duration>) -> Self {
-        let state = State { spent: Duration::ZERO, since: Instant::now(), holds: 1 };
+        let state = State { spent: Duration::ZERO, since: Instant::now(), pauses: 1 };
         Self { budget, state: Mutex::new(state), changed: Notify::new() }
     }
 
     /// The outcome of `work`, or `None` if the budget runs out first.
     pub async fn time<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        let _running = Hold::new(self, -1);
+        let _running = ClockGuard::new(self, -1);
         tokio::select! {
             biased;
             outcome = work => Some(outcome),
@@ -50,8 +50,8 @@ impl Clock {
         }
     }
 
-    pub fn paused(&self) -> Hold<'_> {
-        Hold::new(self, 1)
+    pub fn paused(&self) -> ClockGuard<'_> {
+        ClockGuard::new(self, 1)
     }
 
     /// Adds time that was spent before a resume.
@@ -61,7 +61,7 @@ impl Clock {
     }
 
     pub fn spent(&self) -> Duration {
-        self.state.lock().settle().spent
+        self.state.lock().update().spent
     }
 
     pub fn is_spent(&self) -> bool {
@@ -75,7 +75,7 @@ impl Clock {
             let left = budget.saturating_sub(self.spent());
             if left.is_zero() {
                 return;
-            } else if self.state.lock().holds > 0 {
+            } else if self.state.lock().pauses > 0 {
                 changed.await;
             } else {
                 let _ = tokio::time::timeout(left, changed).await;
@@ -83,28 +83,28 @@ impl Clock {
         }
     }
 
-    fn hold(&self, change: i32) {
-        self.state.lock().settle().holds += change;
+    fn add_pauses(&self, change: i32) {
+        self.state.lock().update().pauses += change;
         self.changed.notify_waiters();
     }
 }
 
 /// Keeps a [`Clock`] running, or paused, until it is dropped.
-pub struct Hold<'a> {
+pub struct ClockGuard<'a> {
     clock: &'a Clock,
     change: i32,
 }
 
-impl<'a> Hold<'a> {
+impl<'a> ClockGuard<'a> {
     fn new(clock: &'a Clock, change: i32) -> Self {
-        clock.hold(change);
+        clock.add_pauses(change);
         Self { clock, change }
     }
 }
 
-impl Drop for Hold<'_> {
+impl Drop for ClockGuard<'_> {
     fn drop(&mut self) {
-        self.clock.hold(-self.change);
+        self.clock.add_pauses(-self.change);
     }
 }
 

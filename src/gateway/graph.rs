@@ -26,7 +26,7 @@ pub struct Graph {
 
 /// Where a request ends in the graph.
 #[derive(Debug)]
-pub struct Tip {
+pub struct RequestEnd {
     pub node: Option<usize>,
     pub chain: Digest,
     /// The last message of the request that is stored, and the nodes that follow it.
@@ -35,24 +35,26 @@ pub struct Tip {
 }
 
 impl Graph {
-    pub fn add_request(&mut self, messages: &[Arc<Message>]) -> Tip {
+    pub fn add_request(&mut self, messages: &[Arc<Message>]) -> RequestEnd {
         let pairs = self.recent.iter().map(|&node| &self.nodes[node].message).zip(messages);
         let known = pairs.take_while(|(known, sent)| Arc::ptr_eq(known, sent)).count();
         self.recent.truncate(known);
         for message in &messages[known..] {
             let parent = self.recent.last().copied();
             let chain = self.chain(parent).then(digest(message));
-            let tidied = || self.by_call_ids.get(&self.chain(parent).then(call_ids(message)?));
-            let node = self.by_chain.get(&chain).or_else(tidied).copied().unwrap_or_else(|| {
-                let at = self.expected.iter().position(|(known, _)| Arc::ptr_eq(known, message));
-                let stored = at.map(|at| self.expected.swap_remove(at).1);
-                self.push(Node { stored, ..Node::new(parent, message.clone(), false) }, chain)
-            });
+            let by_call_ids = || self.by_call_ids.get(&self.chain(parent).then(call_ids(message)?));
+            let node =
+                self.by_chain.get(&chain).or_else(by_call_ids).copied().unwrap_or_else(|| {
+                    let at =
+                        self.expected.iter().position(|(known, _)| Arc::ptr_eq(known, message));
+                    let stored = at.map(|at| self.expected.swap_remove(at).1);
+                    self.push(Node { stored, ..Node::new(parent, message.clone(), false) }, chain)
+                });
             self.recent.push(node);
         }
         let last_stored = self.recent.iter().rposition(|&node| self.nodes[node].stored.is_some());
         let node = self.recent.last().copied();
-        Tip {
+        RequestEnd {
             node,
             chain: self.chain(node),
             stored: last_stored.and_then(|at| self.nodes[self.recent[at]].stored),
@@ -63,20 +65,20 @@ impl Graph {
     /// A reply is always a new node, even if it repeats an earlier one.
     pub fn add_reply(
         &mut self,
-        tip: &Tip,
+        end: &RequestEnd,
         reply: Arc<Message>,
         stored: Option<MessageId>,
     ) -> usize {
-        let (chain, ids) = (tip.chain.then(digest(&reply)), call_ids(&reply));
-        let node = self.push(Node { stored, ..Node::new(tip.node, reply, true) }, chain);
-        self.by_call_ids.extend(ids.map(|ids| (tip.chain.then(ids), node)));
-        if self.recent.last().copied() == tip.node {
+        let (chain, ids) = (end.chain.then(digest(&reply)), call_ids(&reply));
+        let node = self.push(Node { stored, ..Node::new(end.node, reply, true) }, chain);
+        self.by_call_ids.extend(ids.map(|ids| (end.chain.then(ids), node)));
+        if self.recent.last().copied() == end.node {
             self.recent.push(node);
         }
         node
     }
 
-    pub fn expect(&mut self, message: Arc<Message>, stored: MessageId) {
+    pub fn note_stored(&mut self, message: Arc<Message>, stored: MessageId) {
         self.expected.push((message, stored));
     }
 
@@ -148,8 +150,8 @@ mod tests {
 
     fn turn(graph: &mut Graph, request: &[&Message], reply: &Message) {
         let request: Vec<_> = request.iter().map(|&message| Arc::new(message.clone())).collect();
-        let tip = graph.add_request(&request);
-        graph.add_reply(&tip, Arc::new(reply.clone()), None);
+        let end = graph.add_request(&request);
+        graph.add_reply(&end, Arc::new(reply.clone()), None);
     }
 
     fn parents(graph: &Graph) -> Vec<Option<usize>> {
@@ -183,9 +185,9 @@ mod tests {
         assert_ne!(digest(&sampled), digest(&calling("on it".into(), r#"{"b":3,"a":1}"#)));
 
         let (question, mut graph) = (Message::new(MessageRole::User, "u"), Graph::default());
-        let tidied = calling("on it".into(), r#"{"a": 1, "b": 2, "all": false}"#);
+        let by_call_ids = calling("on it".into(), r#"{"a": 1, "b": 2, "all": false}"#);
         turn(&mut graph, &[&question], &sampled);
-        turn(&mut graph, &[&question, &tidied], &sampled);
+        turn(&mut graph, &[&question, &by_call_ids], &sampled);
         assert_eq!(parents(&graph), [None, Some(0), Some(1)]);
     }
 }

@@ -61,7 +61,7 @@ pub enum Abort {
     /// Running its commands again did not rebuild the workspace that the model saw, so the slot
     /// needs a new attempt.
     #[error("the workspace could not be rebuilt")]
-    Diverged,
+    RebuildFailed,
 }
 
 /// Holds an abort back until it is dropped, so that a call, a tool or a cleanup is not cut short.

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::caller::{CallError, CallRequest, ModelCaller, StoredReply};
 use super::clock::Clock;
-use super::graph::{Graph, Tip};
+use super::graph::{Graph, RequestEnd};
 use super::limits::{Limits, Used};
 use crate::provider::{InterceptedRequest, Model};
 use crate::store::JournaledTool;
@@ -125,7 +125,7 @@ impl Session {
         tools: &[ToolSpec],
         program: Option<(&InterceptedRequest, &CancellationToken)>,
     ) -> Result<Result<Turn, CallError>, TurnError> {
-        let (tip, sent) = self.open_turn(messages, tools)?;
+        let (end, sent) = self.open_turn(messages, tools)?;
         if let Some(stops) = &self.stops
             && let Some(condition) = stops.condition(self.trace()).await?
         {
@@ -139,18 +139,18 @@ impl Session {
         let request = CallRequest {
             purpose: Purpose::Agent,
             model: &self.model,
-            content: tip.chain.then(settings),
+            content: end.chain.then(settings),
             encode: &|| match intercepted {
                 Some(request) => self.model.forward(request),
                 None => self.model.request(messages, tools),
             },
-            parent: tip.stored,
+            parent: end.stored,
             sent,
             clock: &self.clock,
             cancelled,
         };
         match self.caller.call(request).await {
-            Ok(stored) => Ok(Ok(self.close_turn(&tip, messages, stored))),
+            Ok(stored) => Ok(Ok(self.close_turn(&end, messages, stored))),
             Err(error) => {
                 self.state.lock().used.turns -= 1;
                 Ok(Err(error))
@@ -242,12 +242,12 @@ impl Session {
         &self,
         messages: &[Arc<Message>],
         tools: &[ToolSpec],
-    ) -> Result<(Tip, Vec<Arc<Message>>), TurnError> {
+    ) -> Result<(RequestEnd, Vec<Arc<Message>>), TurnError> {
         let mut state = self.state.lock();
         if state.stop.is_some() {
             return Err(TurnError::Stopped);
         }
-        let tip = state.graph.add_request(messages);
+        let end = state.graph.add_request(messages);
         for tool in tools {
             if state.tools.iter().all(|known| known.name != tool.name) {
                 state.tools.push(tool.clone());
@@ -259,21 +259,21 @@ impl Session {
             return Err(TurnError::Stopped);
         }
         state.used.turns += 1;
-        let sent = tip.unstored.iter().map(|&node| state.graph.nodes()[node].message.clone());
+        let sent = end.unstored.iter().map(|&node| state.graph.nodes()[node].message.clone());
         let sent = sent.collect();
-        Ok((tip, sent))
+        Ok((end, sent))
     }
 
-    fn close_turn(&self, tip: &Tip, request: &[Arc<Message>], stored: StoredReply) -> Turn {
+    fn close_turn(&self, end: &RequestEnd, request: &[Arc<Message>], stored: StoredReply) -> Turn {
         let StoredReply { reply, mut call, stored_ids, reused, response } = stored;
         let mut state = self.state.lock();
-        state.graph.mark_stored(&tip.unstored, &stored_ids.sent);
-        let node = state.graph.add_reply(tip, reply.clone(), stored_ids.reply);
+        state.graph.mark_stored(&end.unstored, &stored_ids.sent);
+        let node = state.graph.add_reply(end, reply.clone(), stored_ids.reply);
 
         let input = call.usage.input_tokens.unwrap_or_else(|| estimate_tokens(request));
         let output = call.usage.output_tokens;
         let output = output.unwrap_or_else(|| estimate_tokens(std::slice::from_ref(&reply)));
-        let mut above = std::iter::successors(tip.node, |&node| state.graph.nodes()[node].parent);
+        let mut above = std::iter::successors(end.node, |&node| state.graph.nodes()[node].parent);
         let sent_before = above.find_map(|node| state.context.get(&node).copied()).unwrap_or(0);
         let used = &mut state.used;
         used.input_tokens = used.input_tokens.saturating_add(input.saturating_sub(sent_before));

@@ -57,7 +57,7 @@ impl Session {
                 (Some(recorded), ToolOnResume::Skip) => self.restore(recorded, state),
                 (Some(recorded), ToolOnResume::RunAgain) => self.run_again(recorded, tool).await?,
             };
-            self.state.lock().graph.expect(message.clone(), stored);
+            self.state.lock().graph.note_stored(message.clone(), stored);
             Ok(message)
         }
         .boxed()
@@ -121,7 +121,7 @@ impl Session {
     ) -> Result<(Arc<Message>, MessageId), Failure> {
         let (again, journal) = (self.without_secrets(tool.await?), &self.caller.journal);
         if entry.exit_code != Some(again.exit_code) {
-            return journal.abort(Abort::Diverged).await;
+            return journal.abort(Abort::RebuildFailed).await;
         }
         if entry.message.content != again.content {
             journal.note_divergence();

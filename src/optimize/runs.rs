@@ -31,7 +31,7 @@ pub struct SearchRuns<'a, S> {
     pub episodes: u64,
     pub spent: Usage,
     /// Whether this process has had a run with no ok episode since the last round ended.
-    saw_failure: Option<String>,
+    failure_this_round: Option<String>,
     failed_rounds: u32,
 }
 
@@ -50,7 +50,7 @@ pub enum IfAllError {
 impl<'a, S: RunDriver> SearchRuns<'a, S> {
     pub fn new(problem: &'a Problem, db: &'a Path, driver: S) -> Self {
         let spent = Usage::default();
-        Self { problem, db, driver, episodes: 0, spent, saw_failure: None, failed_rounds: 0 }
+        Self { problem, db, driver, episodes: 0, spent, failure_this_round: None, failed_rounds: 0 }
     }
 
     /// The scores are in the order of `tasks`.
@@ -92,7 +92,7 @@ impl<'a, S: RunDriver> SearchRuns<'a, S> {
 
     /// Stops a search that an outage would otherwise use up.
     pub fn end_round(&mut self) -> Result<(), SearchStopped> {
-        match self.saw_failure.take() {
+        match self.failure_this_round.take() {
             None => self.failed_rounds = 0,
             Some(_) if self.failed_rounds + 1 < MAX_FAILED_ROUNDS => self.failed_rounds += 1,
             Some(failure) => {
@@ -172,7 +172,7 @@ impl<'a, S: RunDriver> SearchRuns<'a, S> {
                 return Err(SearchStopped::Halted(format!("{failure}\n{advice}")));
             }
             if has_pending {
-                self.saw_failure = Some(failure);
+                self.failure_this_round = Some(failure);
             }
         }
         if progress.errored > 0 {

@@ -12,7 +12,7 @@ use super::client::{EndpointSettings, HeaderSource, Timeouts};
 use super::dialect::{ApiKey, Dialect, Reader};
 use super::fault::{Cause, Fault};
 use super::http::ConnectionPool;
-use super::intercepted::{Caller, Forwarded};
+use super::intercepted::{Forwarded, ProgramKind};
 use super::retry::{MAX_WAIT, Retry};
 use super::route::{EnvLookup, Route};
 use super::secrets::Secrets;
@@ -215,7 +215,7 @@ impl Connection {
             // One odd request from a program must not stop a run whose other calls succeed.
             let is_its_own = matches!(fault.cause, Cause::Setting(_) | Cause::NotFound);
             let is_isolated = is_its_own && history.has_replied;
-            if kind == ErrorKind::Fatal && (*caller == Caller::Script || is_isolated) {
+            if kind == ErrorKind::Fatal && (*caller == ProgramKind::Script || is_isolated) {
                 kind = ErrorKind::Rejected;
             }
             if fault.cause == Cause::NotFound {

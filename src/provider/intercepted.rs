@@ -53,7 +53,7 @@ pub struct InterceptedRequest {
 #[derive(Clone)]
 pub(super) struct Forwarded {
     pub format: ReplyFormat,
-    pub caller: Caller,
+    pub caller: ProgramKind,
     pub headers: HeaderMap,
 }
 
@@ -68,7 +68,7 @@ pub struct ReplyFormat {
 
 /// The kind of program that sent a request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Caller {
+pub enum ProgramKind {
     /// An agent in a run, which the run's settings and the run's failures apply to.
     Agent,
     /// The user's own script, which is only recorded and deals with every failure itself.
@@ -89,7 +89,7 @@ pub enum UnreadableRequest {
 impl InterceptedRequest {
     pub fn read(
         dialect: Dialect,
-        caller: Caller,
+        caller: ProgramKind,
         headers: &HeaderMap,
         body: &[u8],
     ) -> Result<Self, UnreadableRequest> {
@@ -162,7 +162,7 @@ impl InterceptedRequest {
         }
         overlay(&mut merged, changes);
 
-        let is_agent = self.forwarded.caller == Caller::Agent;
+        let is_agent = self.forwarded.caller == ProgramKind::Agent;
         let dropped = self.reply_format().dialect.codec().dropped_fields(overrides, is_agent);
         let own = self.fields.iter().filter(|(name, _)| !dropped.contains(&name.as_str()));
         let merged: Fields = (merged.into_iter())

@@ -28,7 +28,7 @@ mod tokens;
 pub use dialect::{Dialect, chat_messages};
 pub use error::{ErrorKind, ProviderError};
 pub use http::http_client_builder;
-pub use intercepted::{Caller, InterceptedRequest};
+pub use intercepted::{InterceptedRequest, ProgramKind};
 pub use model::{Model, Request};
 pub use models::Models;
 pub use reply::Reply;

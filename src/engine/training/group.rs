@@ -35,7 +35,7 @@ pub async fn run_slots(
 
     let (mut running, exclusive) = (JoinSet::new(), Arc::new(exclusive));
     for pending in tasks.into_iter().flat_map(PendingSlot::all_of) {
-        // An error is an answer too, which a repeated request must get again.
+        // An errored episode is not run again: a repeated request must get the same group.
         if let Some(LastAttempt::Finished(_)) = pending.last {
             continue;
         }

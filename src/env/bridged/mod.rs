@@ -97,7 +97,7 @@ impl Env for Bridged {
     async fn run(&self, task: &Arc<Task>, agents: &Agents) -> Result<(), Failure> {
         let (callbacks, endpoints) = Callbacks::new(&self.bridge, &self.judge, &self.roles, agents);
         let EpisodeResult { traces, error } =
-            agents.run_elsewhere(callbacks.run_episode(task, endpoints)).await?;
+            agents.with_permit(callbacks.run_episode(task, endpoints)).await?;
         for result in traces {
             let run = callbacks.agent_run(result.rollout);
             let run = run.ok_or_else(|| failure("verifiers gave a trace that it never began"))?;

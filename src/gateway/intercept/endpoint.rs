@@ -13,7 +13,7 @@ use super::server::Registration;
 use crate::gateway::journal::Abort;
 use crate::gateway::run::Gateway;
 use crate::gateway::session::{Session, TurnError};
-use crate::provider::Caller;
+use crate::provider::ProgramKind;
 use crate::types::{Boundary, Failure};
 
 /// How long a program that has been refused for good has to write its files and exit.
@@ -31,25 +31,29 @@ pub struct ProxyEndpoint {
 impl Session {
     /// An endpoint for this session's agent. The server starts with the first.
     pub async fn endpoint(&self) -> Result<ProxyEndpoint, Failure> {
-        self.caller.journal.gateway.open_endpoint(Caller::Agent, Some(self.model().name())).await
+        self.caller
+            .journal
+            .gateway
+            .open_endpoint(ProgramKind::Agent, Some(self.model().name()))
+            .await
     }
 }
 
 impl Gateway {
     /// An endpoint for a script that is only recorded. `model` is what `/v1/models` lists.
     pub async fn endpoint(&self, model: Option<&str>) -> Result<ProxyEndpoint, Failure> {
-        self.open_endpoint(Caller::Script, model).await
+        self.open_endpoint(ProgramKind::Script, model).await
     }
 
     async fn open_endpoint(
         &self,
-        caller: Caller,
+        kind: ProgramKind,
         model: Option<&str>,
     ) -> Result<ProxyEndpoint, Failure> {
         let server = self.proxy_server().await.map_err(|error| {
             Failure::new(Boundary::Harness, format!("cannot listen on 127.0.0.1: {error}"))
         })?;
-        let (registration, jobs) = server.register(caller, model);
+        let (registration, jobs) = server.register(kind, model);
         Ok(ProxyEndpoint { gateway: self.clone(), registration, jobs })
     }
 }

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::job::{Answer, Job, ProxyError, ProxyRequest};
 use crate::config::Invalid;
 use crate::gateway::caller::CallError;
-use crate::gateway::clock::Hold;
+use crate::gateway::clock::ClockGuard;
 use crate::gateway::session::{Session, TurnError};
 use crate::provider::InterceptedRequest;
 use crate::types::Failure;
@@ -81,7 +81,7 @@ impl<'a> ProxyHandler<'a> {
 
     /// Cancels whatever has not reached the provider yet. The agent's clock is paused for as long
     /// as the result is kept.
-    pub fn program_ended(&self) -> Option<Hold<'a>> {
+    pub fn program_ended(&self) -> Option<ClockGuard<'a>> {
         self.ended.cancel();
         self.agent().map(|session| session.clock.paused())
     }

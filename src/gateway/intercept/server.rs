@@ -27,7 +27,7 @@ use uuid::Uuid;
 
 use super::job::{self, AnswerReceiver, Job, ProxyError, ProxyRequest};
 use super::repeats::Repeats;
-use crate::provider::{Caller, Dialect, InterceptedRequest};
+use crate::provider::{Dialect, InterceptedRequest, ProgramKind};
 use crate::types::Digest;
 
 const MAX_REQUEST_BYTES: usize = 256 << 20;
@@ -51,7 +51,7 @@ pub struct ProxyServer {
 
 /// Where the requests that carry one secret go.
 struct Route {
-    caller: Caller,
+    program_kind: ProgramKind,
     model: Option<String>,
     jobs: mpsc::Sender<Job>,
     repeats: Mutex<Repeats>,
@@ -77,13 +77,17 @@ impl ProxyServer {
 
     pub(super) fn register(
         &self,
-        caller: Caller,
+        program_kind: ProgramKind,
         model: Option<&str>,
     ) -> (Registration, mpsc::Receiver<Job>) {
         let secret = format!("rb-{}", Uuid::new_v4().simple());
         let (jobs, receiver) = mpsc::channel(1);
-        let route =
-            Route { caller, model: model.map(str::to_owned), jobs, repeats: Mutex::default() };
+        let route = Route {
+            program_kind,
+            model: model.map(str::to_owned),
+            jobs,
+            repeats: Mutex::default(),
+        };
         self.routes.lock().insert(Digest::of(secret.as_bytes()), Arc::new(route));
         (Registration { port: self.port, secret, routes: self.routes.clone() }, receiver)
     }
@@ -179,7 +183,7 @@ impl Route {
         headers: &HeaderMap,
         body: &[u8],
     ) -> Result<InterceptedRequest, ProxyError> {
-        InterceptedRequest::read(dialect, self.caller, headers, body).map_err(bad_request)
+        InterceptedRequest::read(dialect, self.program_kind, headers, body).map_err(bad_request)
     }
 
     /// With the fields of both OpenAI's list and Anthropic's.

@@ -1,7 +1,7 @@
 //! Runs an outside program as the agent. It learns its task from files and variables, and only the
 //! calls that it makes through the gateway count.
 
-mod briefing;
+mod inputs;
 mod mcp;
 mod preset;
 
@@ -11,7 +11,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::Value;
 
-use self::briefing::Briefing;
+use self::inputs::ProgramInputs;
 use self::mcp::Mcp;
 use self::preset::Preset;
 pub use self::preset::ids as presets;
@@ -50,7 +50,7 @@ impl Harness for Program {
         let runtime = workspace.runtime().await?;
         copy(runtime, &self.files, ".").await?;
         if let Kind::Preset(preset) = &self.kind
-            && let Some(install) = preset.install(&briefing::root(runtime))
+            && let Some(install) = preset.install(&inputs::root(runtime))
         {
             let output = runtime.run(install.envs(self.environment.variables())).await?;
             let advice = "\nTo use a copy that the runtime has already, set `harness.program`";
@@ -68,12 +68,12 @@ impl Harness for Program {
 
         let (endpoint, tools) =
             (session.endpoint().await?, Mcp { toolbox, disabled: &self.disabled_tools });
-        let briefing = Briefing::new(runtime, session, &endpoint, history, &tools).await?;
-        let command = self.prepare(runtime, &briefing).await?;
+        let inputs = ProgramInputs::new(runtime, session, &endpoint, history, &tools).await?;
+        let command = self.prepare(runtime, &inputs).await?;
         let outcome = endpoint.serve(session, Some(&tools), runtime.run(command)).await;
         history.extend(session.last_reply());
 
-        let reported = report_metrics(runtime, session, &briefing.metrics_file()).await;
+        let reported = report_metrics(runtime, session, &inputs.metrics_file()).await;
         // A program that was cut short may have been cut short in writing its metrics, too.
         let output = outcome??;
         let (name, advice) = match &self.kind {
@@ -85,7 +85,7 @@ impl Harness for Program {
             Kind::Command(_) => ("the program", ""),
         };
         self.check(name, &output, advice).map_err(|mut failure| {
-            failure.message = briefing.without_secret(&failure.message);
+            failure.message = inputs.without_secret(&failure.message);
             failure
         })?;
         Ok(reported?)
@@ -118,16 +118,16 @@ impl Program {
     async fn prepare(
         &self,
         runtime: &dyn Runtime,
-        briefing: &Briefing,
+        inputs: &ProgramInputs,
     ) -> Result<Command, Failure> {
-        briefing.write(runtime).await?;
+        inputs.write(runtime).await?;
         let (command, skills) = match &self.kind {
             Kind::Command(command) => (command.clone(), "skills"),
-            Kind::Preset(preset) => (preset.prepare(runtime, briefing).await?, preset.skills()),
+            Kind::Preset(preset) => (preset.prepare(runtime, inputs).await?, preset.skills()),
         };
-        let skills = briefing.path(skills);
+        let skills = inputs.path(skills);
         copy(runtime, &self.skills, &skills).await?;
-        let command = command.envs(self.environment.variables()).envs(briefing.variables());
+        let command = command.envs(self.environment.variables()).envs(inputs.variables());
         Ok(command.envs((!self.skills.is_empty()).then_some(("ROLLBOOK_SKILLS_DIR", skills))))
     }
 

@@ -7,7 +7,7 @@ use minijinja::{AutoEscape, Environment};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::briefing::{self, Briefing};
+use super::inputs::{self, ProgramInputs};
 use super::mcp;
 use crate::config::{Invalid, Table};
 use crate::runtime::{Command, Runtime};
@@ -122,36 +122,36 @@ impl Preset {
     pub async fn prepare(
         &self,
         runtime: &dyn Runtime,
-        briefing: &Briefing,
+        inputs: &ProgramInputs,
     ) -> Result<Command, Failure> {
         let Self { id, recipe, .. } = self;
-        if briefing.mcp.is_some() && !recipe.has_mcp {
+        if inputs.mcp.is_some() && !recipe.has_mcp {
             let problem = format!("{id} cannot use the taskset's tools; choose another harness");
             return Err(Failure::new(Boundary::Toolset, problem));
         }
-        if briefing.has_pictures() {
+        if inputs.has_pictures() {
             return Err(Failure::new(
                 Boundary::Harness,
                 format!("{id} cannot be given the pictures in this prompt"),
             ));
         }
         let context = json!({
-            "dir": briefing.dir, "model": briefing.model, "origin": briefing.origin,
-            "secret": briefing.secret, "mcp": briefing.mcp, "mcp_name": mcp::NAME,
-            "system_prompt": briefing.system_prompt(), "prompt": briefing.prompt(),
+            "dir": inputs.dir, "model": inputs.model, "origin": inputs.origin,
+            "secret": inputs.secret, "mcp": inputs.mcp, "mcp_name": mcp::NAME,
+            "system_prompt": inputs.system_prompt(), "prompt": inputs.prompt(),
             "disabled_tools": self.disabled_tools, "options": recipe.options,
         });
         let (files, env) = (render(&recipe.files, &context)?, render(&recipe.env, &context)?);
         for (name, text) in files {
-            runtime.write(&briefing.path(name), text.as_bytes()).await?;
+            runtime.write(&inputs.path(name), text.as_bytes()).await?;
         }
-        let own = || format!("{}/{}", self.prefix(&briefing::root(runtime)), recipe.program);
+        let own = || format!("{}/{}", self.prefix(&inputs::root(runtime)), recipe.program);
         let program = self.installed.clone().unwrap_or_else(own);
         let start = ["sh".to_owned(), "-c".to_owned(), recipe.run.clone(), program];
         // On the host, the user's own settings and logins are in their home.
-        let home = (!runtime.is_isolated()).then_some(("HOME", &briefing.dir));
+        let home = (!runtime.is_isolated()).then_some(("HOME", &inputs.dir));
         let command = Command::new(start.iter().chain(&self.args)).envs(home);
-        Ok(command.env("DIR", &briefing.dir).envs(env.into_iter().filter(|(_, it)| !it.is_empty())))
+        Ok(command.env("DIR", &inputs.dir).envs(env.into_iter().filter(|(_, it)| !it.is_empty())))
     }
 
     fn prefix(&self, root: &str) -> String {

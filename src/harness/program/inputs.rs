@@ -18,7 +18,7 @@ const MESSAGES: &str = "messages.json";
 const MCP: &str = "mcp.json";
 const METRICS: &str = "metrics.json";
 
-pub struct Briefing {
+pub struct ProgramInputs {
     /// The agent run's own folder. Programs put paths in their prompts, so it is the same on a resume.
     pub dir: String,
     pub model: String,
@@ -40,7 +40,7 @@ pub fn root(runtime: &dyn Runtime) -> String {
     }
 }
 
-impl Briefing {
+impl ProgramInputs {
     pub async fn new(
         runtime: &dyn Runtime,
         session: &Session,
