@@ -95,10 +95,11 @@ pub fn add_events(
         let event: Event = python::parse(json)?;
         let is_scorer = event.kind == "scorer" || event.kind == "scorers";
         match event.event.as_str() {
-            "span_begin" if is_scorer || scoring_spans.contains(&event.parent_id) => {
-                if event.id.is_string() {
-                    scoring_spans.insert(event.id);
-                }
+            "span_begin"
+                if event.id.is_string()
+                    && (is_scorer || scoring_spans.contains(&event.parent_id)) =>
+            {
+                scoring_spans.insert(event.id);
             }
             "step" if is_scorer => in_scoring_step = event.action == "begin",
             "model" => {
