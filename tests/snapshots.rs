@@ -54,11 +54,11 @@ fn help() {
 fn summaries() {
     let commands = [
         "eval arithmetic -m sim/demo -n 20 --dry-run",
-        "eval arithmetic -m sim/demo -n 20 -r 2 --name a",
+        "eval arithmetic -m sim/demo -n 20 -r 2 --name a --sampling.temperature 0",
         "eval arithmetic -m sim/echo -n 20 --name b --json",
         "compare a b",
         "replay a --env.taskset.task.rewards.correct.type exact",
-        "eval arithmetic -m sim/demo -n 20 -c 1 --name c --max-run-tokens 50",
+        "eval arithmetic -m sim/demo -n 20 -c 1 --name c --max-run-tokens 50 --sampling.temperature 0",
         "resume c --give-up --min-reward 0.99",
         "validate arithmetic -n 5",
     ];
