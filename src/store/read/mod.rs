@@ -35,9 +35,13 @@ impl Store {
         &self,
         query: impl FnOnce(&Reader) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let store = self.clone();
-        let reading = tokio::task::spawn_blocking(move || query(&store.reader()?));
-        reading.await.map_err(|_| StoreError::Closed)?
+        let (store, (send, outcome)) = (self.clone(), tokio::sync::oneshot::channel());
+        // Boxed, or Tokio's task machinery would be compiled again for every query.
+        let job: Box<dyn FnOnce() + Send> = Box::new(move || {
+            let _ = send.send(store.reader().and_then(|reader| query(&reader)));
+        });
+        drop(tokio::task::spawn_blocking(job));
+        outcome.await.map_err(|_| StoreError::Closed)?
     }
 }
 
