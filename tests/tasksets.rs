@@ -103,6 +103,14 @@ fn text_that_is_not_utf8_is_refused_until_its_encoding_is_named() {
     }
     project.write("a.toml", legacy("data.path = 'a.csv'\nname = 'Café'\n"));
     project.run("eval a.toml -m sim/echo").exits(2).reports("a.toml: line 2 is not UTF-8");
+
+    // With one stray byte, naming another encoding would be bad advice.
+    for start in ["question\nCafé?\n", "\u{feff}question\nTea?\n"] {
+        project.write("c.csv", [start.as_bytes(), b"It\x92s?\n"].concat());
+        let refused = project.run("eval c.csv -m sim/echo");
+        refused.exits(2).reports("c.csv:3: this line is not UTF-8, though the file before it is");
+        assert!(!refused.stderr.contains("windows-1252"), "{refused:?}");
+    }
 }
 
 #[test]

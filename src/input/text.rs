@@ -28,6 +28,8 @@ pub enum LineEnds {
 pub struct Malformed {
     pub line: u64,
     pub encoding: &'static Encoding,
+    /// Whether a byte-order mark or an earlier character shows that the file has this encoding.
+    pub is_stray: bool,
 }
 
 impl Malformed {
@@ -62,6 +64,7 @@ pub struct Text {
     filled: usize,
     /// The line on which the buffer ends.
     line: u64,
+    is_encoding_confirmed: bool,
     /// What comes after the buffer's text.
     next: Next,
 }
@@ -87,6 +90,7 @@ impl Text {
             consumed: 0,
             filled: 0,
             line: 1,
+            is_encoding_confirmed: false,
             next: Next::MoreText,
         }
     }
@@ -96,6 +100,8 @@ impl Text {
         let is_last = bytes.is_empty();
         let (result, read, written) =
             self.decoder.decode_to_utf8_without_replacement(bytes, &mut self.buffer, is_last);
+        self.is_encoding_confirmed |=
+            bytes.starts_with(BYTE_ORDER_MARK) || !self.buffer[..written].is_ascii();
         self.bytes.consume(read);
         self.next = match result {
             DecoderResult::Malformed(..) if is_last => Next::Malformed(ErrorKind::UnexpectedEof),
@@ -138,7 +144,8 @@ impl BufRead for Text {
                 Next::Malformed(kind) => {
                     self.next = Next::MoreText;
                     let (line, encoding) = (self.line, self.decoder.encoding());
-                    return Err(io::Error::new(kind, Malformed { line, encoding }));
+                    let is_stray = self.is_encoding_confirmed;
+                    return Err(io::Error::new(kind, Malformed { line, encoding, is_stray }));
                 }
                 Next::End => break,
             }

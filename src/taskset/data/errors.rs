@@ -14,9 +14,14 @@ pub const SET_ENCODING: &str = "--env.taskset.data.encoding";
 pub fn read_failure(error: &io::Error) -> String {
     match Malformed::of(error) {
         None => error.to_string(),
+        Some(malformed) if malformed.encoding == UTF_8 && malformed.is_stray => {
+            "this line is not UTF-8, though the file before it is, so setting `data.encoding` would \
+             garble the rest; type the line's odd character again"
+                .to_owned()
+        }
         Some(malformed) if malformed.encoding == UTF_8 => format!(
-            "this line is not UTF-8; save the file as UTF-8, or name its encoding with \
-             `data.encoding`, as in {SET_ENCODING} windows-1252"
+            "this line is not UTF-8; save the file as UTF-8, or if all of it has another encoding, \
+             name that with `data.encoding`, as in {SET_ENCODING} windows-1252"
         ),
         Some(malformed) => format!(
             "this line is not {}, the encoding that the file's byte-order mark or else \

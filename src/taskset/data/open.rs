@@ -89,7 +89,7 @@ impl DataFile<'_> {
     pub fn not_text(&self) -> Invalid {
         self.origin.line(1).invalid(format!(
             "this is not text; rollbook reads JSONL, JSON, CSV, TSV, Parquet and Arrow. For UTF-16 \
-             with no byte-order mark, set `data.encoding`, as in {SET_ENCODING} utf-16le"
+             with no byte-order mark, set `data.encoding`, as in {SET_ENCODING} utf-16le or utf-16be"
         ))
     }
 }
