@@ -121,6 +121,7 @@ impl Replay {
         let halt = halt_of(&self.gateway, outcome)?;
 
         let tally = self.monitor.now();
+        tracing::debug!(run = self.run.name, tally.planned, tally.done, "replay ended");
         let is_complete = self.page(None, 1).await?.is_empty();
         if is_complete {
             self.writer().complete_scoring(&self.run, self.scoring.id).await?;

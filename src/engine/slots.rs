@@ -113,7 +113,7 @@ impl SlotRunner {
                     else {
                         return Ok(Some(episode));
                     };
-                    tracing::debug!(?delay, "retrying the episode");
+                    tracing::debug!(delay_ms = delay.as_millis() as u64, "retrying the episode");
                     tokio::time::sleep(delay).await;
                     permit = self.permit().await;
                 }
@@ -132,6 +132,7 @@ fn log_committed(episode: &Episode) {
         id = %episode.id.as_str(),
         reward = episode.reward(),
         error = episode.failure().map(|failure| failure.kind.as_str()),
+        status = episode.failure().and_then(|failure| failure.status_code),
         resumed = episode.resumed,
         elapsed_ms = episode.duration.map(|time| time.as_millis() as u64),
         "episode committed"

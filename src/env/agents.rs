@@ -245,7 +245,8 @@ impl Agents {
         let Agent { role, retries, .. } = &**self.agent(run);
         let delay = retries.next_delay([error], &mut run.0.history.lock().retries_used);
         let Some(delay) = delay else { return false };
-        tracing::debug!(role = role.name, error = error.kind, ?delay, "retrying the agent");
+        let delay_ms = delay.as_millis() as u64;
+        tracing::debug!(role = role.name, error = error.kind, delay_ms, "retrying the agent");
         tokio::time::sleep(delay).await;
         self.discard_try(run, error);
         true

@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 use super::clock::Clock;
 use super::journal::{Abort, InFlight, Journal, JournaledReply};
@@ -217,7 +218,9 @@ impl ModelCaller {
     ) -> Result<Result<StoredReply, ProviderError>, StoreError> {
         let _in_flight = self.journal.in_flight();
         let open = OpenCall::begin(self, request);
-        let outcome = request.model.send(body, permit).await;
+        let (model, purpose) = (request.model.name(), request.purpose.as_str());
+        let span = tracing::trace_span!("call", model, role = self.agent_run.agent, purpose);
+        let outcome = request.model.send(body, permit).instrument(span).await;
         let mut call = open.end();
         match outcome {
             Ok(answer) => {

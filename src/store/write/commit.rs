@@ -69,7 +69,6 @@ impl Committer {
     ) {
         let mut writes = vec![first];
         if self.commit(&mut writes, more).is_ok() {
-            tracing::trace!(writes = writes.len(), "committed");
             for write in writes {
                 write.finish(Ok(()));
             }
