@@ -105,7 +105,13 @@ impl AgentRun {
         }
         let WorkArea { workspace, state } = area;
         let segment = Segment { task, session, workspace, history, incoming, toolbox, state };
-        let outcome = session.within_time_limit(agent.harness.run(segment)).await;
+        let running = session.clock().running();
+        let outcome = tokio::select! {
+            biased;
+            outcome = agent.harness.run(segment) => outcome,
+            () = session.clock().run_out() => Err(session.stop(stop::AGENT_TIMEOUT)),
+        };
+        drop(running);
         if let Err(TurnError::Failed(failure)) = outcome {
             self.fail(failure);
         }

@@ -126,9 +126,15 @@ impl Deadline {
         &self,
         work: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
-        self.clock.time(work).await.unwrap_or_else(|| {
-            let (stage, limit) = (self.stage.name(), self.limit.unwrap_or_default());
-            Err(Failure::new(Boundary::Task, format!("{stage} did not finish within {limit:?}")))
-        })
+        let _running = self.clock.running();
+        tokio::select! {
+            biased;
+            outcome = work => outcome,
+            () = self.clock.run_out() => {
+                let (stage, limit) = (self.stage.name(), self.limit.unwrap_or_default());
+                let problem = format!("{stage} did not finish within {limit:?}");
+                Err(Failure::new(Boundary::Task, problem))
+            }
+        }
     }
 }

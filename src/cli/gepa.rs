@@ -77,7 +77,11 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
 
 impl RunDriver for Interrupt {
     async fn run_pending(&mut self, runner: &Runner) -> Result<(), SearchStopped> {
-        let halt = live::showing(&runner.monitor(), runner.run_pending(self.raised())).await?;
+        let monitor = runner.monitor();
+        let halt = tokio::select! {
+            halt = runner.run_pending(self.raised()) => halt?,
+            never = live::show(&monitor) => never,
+        };
         match halt {
             _ if self.was_raised() => Err(SearchStopped::Interrupted),
             Some(halt) => Err(SearchStopped::Halted(halt.to_string())),

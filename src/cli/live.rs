@@ -13,13 +13,12 @@ use crate::engine::{Monitor, Tally};
 const REDRAW: Duration = Duration::from_millis(125);
 const LINE_INTERVAL: Duration = Duration::from_secs(10);
 
-/// Shows progress for as long as `work` takes.
-pub async fn showing<T>(monitor: &Monitor, work: impl Future<Output = T>) -> T {
-    let is_terminal = std::io::stderr().is_terminal() && !output::LIVE.is_hidden();
-    tokio::select! {
-        outcome = work => outcome,
-        never = draw_panel(monitor), if is_terminal => never,
-        never = print_lines(monitor), if !is_terminal => never,
+/// Shows progress until it is dropped.
+pub async fn show<Never>(monitor: &Monitor) -> Never {
+    if std::io::stderr().is_terminal() && !output::LIVE.is_hidden() {
+        draw_panel(monitor).await
+    } else {
+        print_lines(monitor).await
     }
 }
 

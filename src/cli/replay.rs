@@ -53,8 +53,10 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let begin = Replay::begin(&store, &args.run, args.taskset, args.config.layers(&[])?);
     let replay = context.interrupt.unless_raised(begin).await?;
     let on_failure = if args.give_up { OnFailure::GiveUp } else { OnFailure::LeavePending };
-    let outcome =
-        live::showing(&replay.monitor, replay.run(on_failure, context.interrupt.raised())).await?;
+    let outcome = tokio::select! {
+        outcome = replay.run(on_failure, context.interrupt.raised()) => outcome?,
+        never = live::show(&replay.monitor) => never,
+    };
 
     let was_interrupted = context.interrupt.was_raised();
     let (writer, run, scoring) = (replay.writer().clone(), replay.run.clone(), replay.scoring);

@@ -17,7 +17,10 @@ pub async fn run_pending(
         0 => format!("Run {}: {headline}", run.name),
         done => format!("Run {}: {headline}, {done} of them done", run.name),
     });
-    let halt = live::showing(&monitor, runner.run_pending(context.interrupt.raised())).await?;
+    let halt = tokio::select! {
+        halt = runner.run_pending(context.interrupt.raised()) => halt?,
+        never = live::show(&monitor) => never,
+    };
     // A signal that comes after this has stopped nothing.
     let was_interrupted = context.interrupt.was_raised();
 

@@ -9,7 +9,7 @@ use super::error::EngineError;
 use super::fingerprint::stored_settings;
 use super::monitor::Monitor;
 use super::replay_config::ReplayConfig;
-use super::supervise::{halt_of, until_stopped};
+use super::supervise::{calls_cannot_succeed, halt_of};
 use crate::config::{Invalid, Layer};
 use crate::gateway::{Gateway, Halt, Journal};
 use crate::store::{
@@ -116,7 +116,11 @@ impl Replay {
         };
         let episodes = pages.try_flatten().take_until(self.gateway.halted());
         let all = episodes.try_for_each_concurrent(self.config.options.max_concurrent, rescore);
-        let outcome = until_stopped(&self.gateway, all, interrupt).await;
+        let outcome = tokio::select! {
+            outcome = all => outcome,
+            () = calls_cannot_succeed(&self.gateway) => Ok(()),
+            () = interrupt => Ok(()),
+        };
         self.config.env.services().stop().await;
         let halt = halt_of(&self.gateway, outcome)?;
 

@@ -11,7 +11,7 @@ use super::monitor::Monitor;
 use super::plan::unusable_task;
 use super::run_config::RunConfig;
 use super::slots::{PendingSlot, SlotRunner, allow_open_files};
-use super::supervise::{halt_of, until_stopped};
+use super::supervise::{calls_cannot_succeed, halt_of};
 use crate::gateway::{Gateway, Halt};
 use crate::store::{Reader, Run, RunLock, StoreError, Writer};
 use crate::types::{Boundary, Episode, Failure};
@@ -77,7 +77,11 @@ impl Runner {
             }
             Ok(())
         };
-        let outcome = until_stopped(gateway, run_all, interrupt).await;
+        let outcome = tokio::select! {
+            outcome = run_all => outcome,
+            () = calls_cannot_succeed(gateway) => Ok(()),
+            () = interrupt => Ok(()),
+        };
         running.shutdown().await;
         config.env.services().stop().await;
         let tally = monitor.now();

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tracing::Instrument;
 
@@ -46,18 +47,43 @@ impl SlotRunner {
     }
 
     /// Returns once the slot's last episode is committed, or the run has halted.
-    pub async fn run_slot(&self, pending: PendingSlot, permit: Permit) {
-        let (task, rollout) = (&pending.task.key, pending.slot.rollout);
-        let span = tracing::debug_span!("episode", %task, rollout);
-        self.monitor.began();
-        let episode = match self.run_attempts(pending, permit).instrument(span).await {
-            Ok(episode) => episode,
-            Err(error) => {
-                self.gateway.halt(Halt::Store(error));
-                None
+    pub fn run_slot(&self, pending: PendingSlot, mut permit: Permit) -> impl Future<Output = ()> {
+        let PendingSlot { task, slot, last } = pending;
+        let span = tracing::debug_span!("episode", task = %task.key, rollout = slot.rollout);
+        let RunConfig { env, models, .. } = &*self.config;
+        let attempts = async move {
+            let mut journal = self.next_attempt(slot, last).await?;
+            let mut retries_used = RetriesUsed::default();
+            loop {
+                tracing::debug!(attempt = journal.attempt().number, "episode started");
+                match env.run_episode(models, &task, &journal).await {
+                    Err(Abort::Halted) => {
+                        tracing::debug!("episode left unfinished");
+                        return Ok(None);
+                    }
+                    Err(reason @ Abort::RebuildFailed) => {
+                        tracing::debug!(%reason, "restarting the episode");
+                    }
+                    Ok(episode) => {
+                        // Its calls are committed, so the next episode need not wait for the disk.
+                        drop(permit);
+                        let episode = Arc::new(episode);
+                        self.commit(&journal, episode.clone()).await?;
+                        let delay = env.retries.next_delay(episode.failures(), &mut retries_used);
+                        let Some(delay) = delay else { return Ok(Some(episode)) };
+                        tracing::debug!(
+                            delay_ms = delay.as_millis() as u64,
+                            "retrying the episode"
+                        );
+                        tokio::time::sleep(delay).await;
+                        permit = self.permit().await;
+                    }
+                }
+                journal = self.new_attempt(journal.attempt().restarted());
             }
         };
-        self.monitor.ended(episode.as_deref());
+        self.monitor.began();
+        attempts.instrument(span).map(|outcome| self.end_slot(outcome))
     }
 
     /// The journal of the attempt with which a slot continues.
@@ -81,44 +107,19 @@ impl SlotRunner {
 
     pub async fn commit(&self, journal: &Journal, episode: Arc<Episode>) -> Result<(), StoreError> {
         let attempt = journal.attempt().clone();
-        self.gateway.writer().commit_episode(self.run.scoring, attempt, episode).await
+        self.gateway.writer().commit_episode(self.run.scoring, attempt, episode.clone()).await?;
+        log_committed(&episode);
+        Ok(())
     }
 
-    /// Returns the slot's last episode, or `None` if the run halted first.
-    async fn run_attempts(
-        &self,
-        PendingSlot { task, slot, last }: PendingSlot,
-        mut permit: Permit,
-    ) -> Result<Option<Arc<Episode>>, StoreError> {
-        let RunConfig { env, models, .. } = &*self.config;
-        let mut journal = self.next_attempt(slot, last).await?;
-        let mut retries_used = RetriesUsed::default();
-        loop {
-            tracing::debug!(attempt = journal.attempt().number, "episode started");
-            match env.run_episode(models, &task, &journal).await {
-                Err(Abort::Halted) => {
-                    tracing::debug!("episode left unfinished");
-                    return Ok(None);
-                }
-                Err(reason @ Abort::RebuildFailed) => {
-                    tracing::debug!(%reason, "restarting the episode")
-                }
-                Ok(episode) => {
-                    // Its calls are committed, so the next episode need not wait for the disk.
-                    drop(permit);
-                    let episode = Arc::new(episode);
-                    self.commit(&journal, episode.clone()).await?;
-                    log_committed(&episode);
-                    let Some(delay) = env.retries.next_delay(episode.failures(), &mut retries_used)
-                    else {
-                        return Ok(Some(episode));
-                    };
-                    tracing::debug!(delay_ms = delay.as_millis() as u64, "retrying the episode");
-                    tokio::time::sleep(delay).await;
-                    permit = self.permit().await;
-                }
+    /// `outcome` has the slot's last episode, or `None` if the run halted first.
+    fn end_slot(&self, outcome: Result<Option<Arc<Episode>>, StoreError>) {
+        match outcome {
+            Ok(episode) => self.monitor.ended(episode.as_deref()),
+            Err(error) => {
+                self.gateway.halt(Halt::Store(error));
+                self.monitor.ended(None);
             }
-            journal = self.new_attempt(journal.attempt().restarted());
         }
     }
 

@@ -8,26 +8,15 @@ use crate::gateway::{Gateway, Halt};
 /// How long calls in flight get to finish once the provider or the store has failed.
 const GRACE: Duration = Duration::from_secs(2);
 
-/// Drops `work` on an interrupt, or soon after a halt after which its calls cannot succeed. After a spent
-/// budget it waits, because the calls in flight are paid for.
-pub async fn until_stopped(
-    gateway: &Gateway,
-    work: impl Future<Output = Result<(), EngineError>>,
-    interrupt: impl Future<Output = ()>,
-) -> Result<(), EngineError> {
-    let calls_cannot_succeed = async {
-        gateway.halted().await;
-        loop {
-            tokio::time::sleep(GRACE).await;
-            if !gateway.is_healthy() {
-                break;
-            }
+/// Resolves when the work should be dropped: soon after a halt that leaves its calls no chance. After
+/// a spent budget it does not, because the calls in flight are paid for.
+pub async fn calls_cannot_succeed(gateway: &Gateway) {
+    gateway.halted().await;
+    loop {
+        tokio::time::sleep(GRACE).await;
+        if !gateway.is_healthy() {
+            return;
         }
-    };
-    tokio::select! {
-        outcome = work => outcome,
-        () = calls_cannot_succeed => Ok(()),
-        () = interrupt => Ok(()),
     }
 }
 

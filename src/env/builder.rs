@@ -24,16 +24,6 @@ impl Agents {
     pub fn cast(&self, role: &str) -> Result<AgentRunBuilder<'_>, Failure> {
         Ok(AgentRunBuilder::new(self, self.reserve(role)?))
     }
-
-    /// Short for [`cast`](Self::cast) and [`AgentRunBuilder::run`].
-    pub fn run<'a>(
-        &'a self,
-        role: &str,
-        task: &'a Arc<Task>,
-    ) -> impl Future<Output = Result<Trace, Failure>> + Send + use<'a> {
-        let builder = self.cast(role);
-        async move { builder?.run(task).await }
-    }
 }
 
 impl<'a> AgentRunBuilder<'a> {

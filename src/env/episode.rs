@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::agents::{Agents, EpisodeInputs, ReplyPolicy};
 use super::configured::ConfiguredEnv;
 use super::failure;
-use super::finalize::{FailedStage, is_finite, is_from_finalize, within};
+use super::finalize::{FailedStage, is_finite, is_from_finalize, timed_out};
 use crate::agent::Agent;
 use crate::gateway::{Abort, Journal};
 use crate::provider::Model;
@@ -105,7 +105,11 @@ impl ConfiguredEnv {
             self.env.setup(task, agents).await?;
             self.env.run(task, agents).await
         };
-        let mut error = within(self.episode_timeout, "the episode", run).await.err();
+        let mut error = tokio::select! {
+            biased;
+            outcome = run => outcome.err(),
+            failure = timed_out(self.episode_timeout, "the episode") => Some(failure),
+        };
         if let Some(error) = &mut error
             && error.boundary() == Some(Boundary::Task)
         {

@@ -44,7 +44,11 @@ impl ConfiguredEnv {
                 None => Ok(()),
             }
         };
-        let outcome = within(self.finalize_timeout, MARK, finalize).await;
+        let outcome = tokio::select! {
+            biased;
+            outcome = finalize => outcome,
+            failure = timed_out(self.finalize_timeout, MARK) => Err(failure),
+        };
         for (trace, before) in traces.iter_mut().zip(counts_before) {
             for added in trace.scores.iter_mut().skip(before) {
                 if let Some(detail) = added.detail.get_or_insert(json!({})).as_object_mut() {
@@ -64,15 +68,11 @@ pub fn is_finite(score: &Score) -> bool {
     (score.value.unwrap_or(0.0) * score.weight.unwrap_or(1.0)).is_finite()
 }
 
-pub async fn within(
-    limit: Option<Duration>,
-    what: &str,
-    work: impl Future<Output = Result<(), Failure>>,
-) -> Result<(), Failure> {
-    let Some(limit) = limit else { return work.await };
-    let late =
-        |_| Failure::new(Boundary::Timeout, format!("{what} did not finish within {limit:?}"));
-    tokio::time::timeout(limit, work).await.map_err(late)?
+/// Resolves, with the failure of `what`, once `limit` has passed.
+pub async fn timed_out(limit: Option<Duration>, what: &str) -> Failure {
+    let Some(limit) = limit else { return std::future::pending().await };
+    tokio::time::sleep(limit).await;
+    Failure::new(Boundary::Timeout, format!("{what} did not finish within {limit:?}"))
 }
 
 fn marked(failure: Failure) -> Failure {

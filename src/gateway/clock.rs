@@ -18,7 +18,7 @@ pub struct Clock {
 struct State {
     spent: Duration,
     since: Instant,
-    /// The clock runs while this is 0 or less. It starts at 1, and `time` takes one off.
+    /// The clock runs while this is 0 or less. It starts at 1, and `running` takes one off.
     pauses: i32,
 }
 
@@ -34,20 +34,14 @@ impl State {
 }
 
 impl Clock {
-    /// A clock that stands still except while it [times](Self::time) something.
+    /// A clock that stands still except while it is [running](Self::running).
     pub fn new(budget: Option<Duration>) -> Self {
         let state = State { spent: Duration::ZERO, since: Instant::now(), pauses: 1 };
         Self { budget, state: Mutex::new(state), changed: Notify::new() }
     }
 
-    /// The outcome of `work`, or `None` if the budget runs out first.
-    pub async fn time<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        let _running = ClockGuard::new(self, -1);
-        tokio::select! {
-            biased;
-            outcome = work => Some(outcome),
-            () = self.run_out() => None,
-        }
+    pub fn running(&self) -> ClockGuard<'_> {
+        ClockGuard::new(self, -1)
     }
 
     pub fn paused(&self) -> ClockGuard<'_> {
@@ -68,7 +62,8 @@ impl Clock {
         self.budget.is_some_and(|budget| self.spent() >= budget)
     }
 
-    async fn run_out(&self) {
+    /// Resolves once the budget is spent.
+    pub async fn run_out(&self) {
         let Some(budget) = self.budget else { return std::future::pending().await };
         loop {
             let changed = self.changed.notified();
@@ -127,7 +122,8 @@ mod tests {
             clock.charge(seconds(5));
             std::future::pending::<()>().await;
         };
-        assert_eq!(clock.time(work).await, None);
+        let _running = clock.running();
+        tokio::select! { () = work => unreachable!(), () = clock.run_out() => {} }
         assert_eq!(start.elapsed().as_secs(), 100 + 2 + 1000 + 3);
     }
 }

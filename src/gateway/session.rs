@@ -181,12 +181,9 @@ impl Session {
         self.state.lock().stop.clone()
     }
 
-    /// Runs `work` on the agent's time budget, and stops the agent if that runs out.
-    pub(crate) async fn within_time_limit(
-        &self,
-        work: impl Future<Output = Result<(), TurnError>>,
-    ) -> Result<(), TurnError> {
-        self.clock.time(work).await.unwrap_or_else(|| Err(self.stop(stop::AGENT_TIMEOUT)))
+    /// The agent's time budget. Whoever runs the agent keeps it running meanwhile.
+    pub(crate) fn clock(&self) -> &Clock {
+        &self.clock
     }
 
     /// Refuses every later turn. The first condition is kept.

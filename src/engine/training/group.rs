@@ -9,7 +9,7 @@ use crate::engine::error::EngineError;
 use crate::engine::monitor::Monitor;
 use crate::engine::run_config::RunConfig;
 use crate::engine::slots::{PendingSlot, SlotRunner, allow_open_files};
-use crate::engine::supervise::{halt_of, until_stopped};
+use crate::engine::supervise::{calls_cannot_succeed, halt_of};
 use crate::gateway::{Gateway, Halt};
 use crate::store::{LastAttempt, Progress, Run};
 
@@ -51,7 +51,10 @@ pub async fn run_slots(
         }
         Ok(())
     };
-    let outcome = until_stopped(&slots.gateway, run_all, std::future::pending()).await;
+    let outcome = tokio::select! {
+        outcome = run_all => outcome,
+        () = calls_cannot_succeed(&slots.gateway) => Ok(()),
+    };
     running.shutdown().await;
     halt_of(&slots.gateway, outcome)
 }
