@@ -140,6 +140,7 @@ impl Paired {
         let (mut sample, mut correlation) = (Sample::default(), Correlation::default());
         let mut outcomes = TaskCounts::default();
         let clusters = [a, b].map(|side| &self.sides[side].clusters);
+        let (mut least, mut most) = (0.0_f64, 1.0_f64);
         for (a, b, difference) in self.pairs(a, b) {
             // Each run numbers its own clusters, so only one run's can be used.
             let cluster = match clusters {
@@ -147,12 +148,18 @@ impl Paired {
                 [of_a, _] => of_a.get(&a.task),
             };
             sample.add(difference, 1, cluster.copied());
+            least = least.min(a.lowest).min(b.lowest);
+            most = most.max(a.highest).max(b.highest);
             correlation.add(mean(a), mean(b));
             outcomes.better += u64::from(difference > 0.0);
             outcomes.worse += u64::from(difference < 0.0);
             outcomes.tied += u64::from(difference == 0.0);
         }
-        let estimate = sample.t_estimate();
+        let mut estimate = sample.estimate_within([least - most, most - least]);
+        if estimate.mean.is_some_and(|mean| mean.abs() < TOLERANCE) {
+            // Gains and losses that cancel leave a rounding error.
+            estimate.mean = Some(0.0);
+        }
         let is_binary = |side: usize| self.runs[side].reward.interval == Some(Interval::Wilson);
         let (test, p) = if is_binary(a) && is_binary(b) {
             (Test::McNemar, Some(stats::mcnemar(outcomes.better, outcomes.worse)))

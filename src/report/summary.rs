@@ -16,7 +16,7 @@ use crate::store::{Reader, Run, RunSource, Status, StoreError, Writer};
 
 /// Raise it whenever a cached figure is added, removed or computed differently. Every summary that
 /// was cached under another version is then computed again.
-const SUMMARY_VERSION: u32 = 1;
+const SUMMARY_VERSION: u32 = 2;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Summary {

@@ -5,8 +5,13 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
+use super::TOLERANCE;
+
 /// The normal distribution's 97.5th percentile.
 pub(super) const Z95: f64 = 1.959_963_984_540_054;
+
+/// A standard error this small beside its mean is only the rounding of equal values.
+const ROUNDING: f64 = 1e-14;
 
 /// Names a set of tasks whose results move together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,6 +34,8 @@ pub struct Estimate {
 pub enum Interval {
     Wilson,
     T,
+    /// Every task gave the same value. See [`Sample::estimate_within`].
+    Unanimous,
 }
 
 impl Estimate {
@@ -60,9 +67,10 @@ impl Sample {
         }
     }
 
-    /// Wilson's interval for independent tasks with one binary rollout each, else Student's.
+    /// Wilson's interval for independent tasks with one binary rollout each, else that of
+    /// [`estimate_within`](Self::estimate_within) 0 to 1.
     pub fn estimate(&self) -> Estimate {
-        let by_t = self.t_estimate();
+        let by_t = self.estimate_within([0.0, 1.0]);
         match by_t.mean {
             Some(mean) if !self.is_nonbinary && by_t.clusters.is_none() => Estimate {
                 ci95: Some(wilson(mean, by_t.tasks as f64)),
@@ -73,7 +81,24 @@ impl Sample {
         }
     }
 
-    pub fn t_estimate(&self) -> Estimate {
+    /// Student's interval, unless the tasks agree, which Student's takes for certainty. Then
+    /// Wilson's bound says what share of tasks could differ unseen, and they could lie anywhere in
+    /// the range. If the value is outside the range, nothing bounds them, and there is no interval.
+    pub fn estimate_within(&self, [least, most]: [f64; 2]) -> Estimate {
+        let by_t = self.t_estimate();
+        let (Some(mean), Some(stderr)) = (by_t.mean, by_t.stderr) else { return by_t };
+        if stderr > ROUNDING * mean.abs() {
+            return by_t;
+        }
+        if mean < least - TOLERANCE || mean > most + TOLERANCE {
+            return Estimate { ci95: None, interval: None, ..by_t };
+        }
+        let [_, unseen] = wilson(0.0, by_t.units() as f64);
+        let ci95 = [mean - unseen * (mean - least), mean + unseen * (most - mean)];
+        Estimate { ci95: Some(ci95), interval: Some(Interval::Unanimous), ..by_t }
+    }
+
+    pub(super) fn t_estimate(&self) -> Estimate {
         let tasks = self.all.count;
         let units = self.unclustered.count + self.clusters.len() as u64;
         let mean = (tasks > 0).then(|| self.all.sum / tasks as f64).filter(|mean| mean.is_finite());
@@ -170,6 +195,19 @@ mod tests {
         assert_eq!(low, 0.0);
         assert_close(high, 0.1135, 5e-5);
         assert_eq!(sample(1, [(1.0, None); 30]).ci95.unwrap(), [1.0 - high, 1.0]);
+    }
+
+    #[test]
+    fn tasks_that_agree_are_no_certainty() {
+        let all_pass = sample(2, [(1.0, None); 5]);
+        assert_eq!(all_pass.interval, Some(Interval::Unanimous));
+        assert_close(all_pass.ci95.unwrap()[0], 0.5655, 5e-5);
+        assert_eq!(all_pass.ci95.unwrap()[1], 1.0);
+
+        let [low, high] = sample(3, [(0.1 + 0.2, None), (0.3, None)]).ci95.unwrap();
+        assert_close(low, 0.3 * 0.3424, 5e-5);
+        assert_close(high, 1.0 - 0.7 * 0.3424, 5e-5);
+        assert_eq!(sample(1, [(7.0, None); 5]).ci95, None);
     }
 
     #[test]
