@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
+use crate::judges::scored_by;
 use crate::show::{assert_near, grouped, run_scripted, tamper};
-use crate::support::{MockModel, Project};
+use crate::support::{MockModel, Project, Reply};
 
 /// A run with one rollout of each task.
 fn run_once(project: &Project, name: &str, outcomes: &str, arguments: &str) {
@@ -104,7 +105,7 @@ fn the_gate_tells_a_drop_from_a_doubt() {
     assert_eq!(verdict("a b --max-drop 0.25", 0), "inconclusive");
     assert_eq!(verdict("a b --max-drop 0.25 --strict", 4), "inconclusive");
     assert_eq!(verdict("a b --max-drop 0.7 --strict", 0), "passed");
-    assert_eq!(verdict("a a --max-drop 0 --strict", 0), "passed");
+    assert_eq!(verdict("a a --max-drop 0 --strict", 4), "inconclusive");
     project.run("compare a part --max-drop 0.1").ok().reports("`part` has no reward on 4 tasks");
     project
         .run("compare a unfinished --max-drop 0.1")
@@ -145,4 +146,58 @@ fn two_tasks_that_moved_alike_are_no_proof_and_other_graders_are_pointed_out() {
     project.run(format!("{eval} --name a --env.taskset.task.rewards.correct.type exact")).ok();
     project.run(format!("{eval} --name b")).ok();
     project.run("compare a b").ok().prints("(p = 0.500, sign test)").prints("scored differently");
+}
+
+#[test]
+fn a_gate_counts_unscored_episodes_as_failed() {
+    let project = Project::with_sums(12);
+    run_once(&project, "a", "111111111111", "sums.jsonl");
+    run_once(&project, "b", "11eeeeeeeeee", "sums.jsonl");
+    project.run("resume b --give-up --min-reward 0.9").exits(4).reports("mean reward is 0.167");
+    project.run("show b --min-reward 0.16").ok();
+
+    let gated = project.run("compare a b --max-drop 0.5 --json");
+    let comparison = gated.exits(4).reports("0.833 below `a` with its unscored").json();
+    assert_eq!(
+        json!([comparison["difference"]["mean"], comparison["gate"]]),
+        json!([0.0, "failed"])
+    );
+    project.run("compare a b --max-drop 0.9").ok();
+    // The baseline's errors are no fault of the candidate's.
+    project.run("compare b a --max-drop 0").ok();
+}
+
+#[test]
+fn few_tasks_that_all_pass_prove_little() {
+    let project = Project::with_sums(5);
+    for name in ["a", "b"] {
+        run_scripted(&project, name, &["11"; 5], "sums.jsonl");
+    }
+    let comparison = project.run("compare a b --max-drop 0.01 --json").ok().json();
+    assert_eq!(comparison["gate"], "inconclusive");
+    assert_near(&comparison["a"]["reward"]["ci95"][0], 0.5655);
+    assert_near(&comparison["difference"]["ci95"][0], -0.4345);
+}
+
+#[test]
+fn a_gate_refuses_runs_that_were_scored_differently() {
+    let model = MockModel::start(|_| Reply::text("Verdict: yes"));
+    let project = scored_by(2, "rewards.judged.type = 'reference'");
+    let eval = |name: &str, keys: &str| {
+        project
+            .run(format!("eval . --base-url {} --name {name} -m {name} {keys}", model.url()))
+            .ok();
+    };
+    let one_judge = "--env.taskset.task.rewards.judged.model judge";
+    eval("a", "");
+    eval("b", "");
+    eval("c", one_judge);
+    eval("d", &format!("{one_judge} --env.taskset.task.metrics.same.type exact"));
+    project.run("compare a b --max-drop 1").exits(2).reports("each model is its own judge");
+    project
+        .run("compare a c --max-drop 1")
+        .exits(2)
+        .reports("`env.taskset.task.rewards.judged.model`");
+    project.run("compare c d --max-drop 1").ok();
+    project.run("compare c d a").ok().prints("scored differently");
 }

@@ -70,6 +70,10 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let flips = flips.unwrap_or(if context.json { FLIPS_IN_JSON } else { FLIPS_IN_TEXT });
     let comparison =
         store.read(move |reader| report::compare(reader, &pair, pair_by, flips)).await?;
+    if let (Some(_), Some(key)) = (max_drop, &comparison.scored_differently) {
+        let reason = comparison::scored_differently(key);
+        return Err(Invalid::new(format!("--max-drop cannot be checked: {reason}")).into());
+    }
     let printed = if context.json {
         output::json(&Gated {
             comparison: &comparison,
@@ -95,9 +99,13 @@ fn gate(comparison: &Comparison, max_drop: f64, strict: bool) -> Exit {
     let doubt = match (comparison.gate(max_drop), difference.estimate.ci95) {
         (GateVerdict::Passed, _) => return Exit::Done,
         (GateVerdict::Failed, _) => {
-            let drop = difference.estimate.mean.map_or(text::NONE.into(), drop);
+            let (mean, counting) = match comparison.difference_unscored_as_failed {
+                Some(mean) => (Some(mean), " with its unscored episodes as failed"),
+                None => (difference.estimate.mean, ""),
+            };
+            let drop = mean.map_or(text::NONE.into(), drop);
             output::note(format!(
-                "gate failed: `{}` is {drop} below `{}`, more than --max-drop {max_drop}",
+                "gate failed: `{}` is {drop} below `{}`{counting}, more than --max-drop {max_drop}",
                 b.run, a.run
             ));
             return Exit::GateFailed;

@@ -188,11 +188,17 @@ pub(super) fn gate(summary: &Summary, min_reward: Option<f64>) -> Exit {
         output::note(format!("run `{}` still has {pending} pending{unchecked}", summary.run));
         return Exit::Incomplete;
     }
-    let problem = match (min_reward, summary.figures.reward.estimate.mean) {
-        (Some(min), None) => format!("no episode has a reward to compare with --min-reward {min}"),
-        (Some(min), Some(mean)) if !reaches(mean, min) => {
+    let Some(min) = min_reward else { return Exit::Done };
+    let reward = &summary.figures.reward;
+    let problem = match (reward.estimate.mean, reward.mean_unscored_as_failed) {
+        (None, _) => format!("no episode has a reward to compare with --min-reward {min}"),
+        (Some(mean), _) if !reaches(mean, min) => {
             format!("the mean reward, {}, is below --min-reward {min}", text::apart(mean, min))
         }
+        (_, Some(mean)) if !reaches(mean, min) => format!(
+            "with its unscored episodes as failed, the mean reward is {}, below --min-reward {min}",
+            text::apart(mean, min)
+        ),
         _ => return Exit::Done,
     };
     output::note(format!("gate failed: {problem}"));

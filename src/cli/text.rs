@@ -149,8 +149,8 @@ pub fn apart(value: f64, limit: f64) -> String {
 /// Tasks that all agree give an interval of no width, which would read as certainty.
 pub fn interval(estimate: &Estimate) -> String {
     match estimate.ci95 {
-        Some([low, high]) if low < high => format!("{} to {}", number(low), number(high)),
-        _ => NONE.into(),
+        Some([low, high]) => format!("{} to {}", number(low), number(high)),
+        None => NONE.into(),
     }
 }
 

@@ -19,6 +19,10 @@ pub struct Difference {
 }
 
 impl Identity {
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.0.iter().map(|(key, value)| (key.as_str(), value))
+    }
+
     /// A table is set key by key, and null sets nothing.
     pub fn set(&mut self, key: &str, value: &Value) {
         match value {

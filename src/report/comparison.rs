@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
+use super::graders::scoring_difference;
 use super::pairing::{ComparedRun, PairBy, Paired, PairedDifference, TaskCounts};
 use crate::config::Difference;
-use crate::score::SCORING_KEYS;
 use crate::stats::reaches;
 use crate::store::reporting::{TaskLabel, TaskResults};
 use crate::store::{Reader, Run, StoreError};
@@ -22,6 +22,10 @@ pub struct Comparison {
     pub outcomes: TaskCounts,
     /// B minus A.
     pub difference: PairedDifference,
+    /// B minus A if B's episodes without a reward had failed; `None` if it has none that matter.
+    pub difference_unscored_as_failed: Option<f64>,
+    /// The key by which the runs' graders differ, so that the difference may be theirs.
+    pub scored_differently: Option<String>,
     /// `None` unless `eval` made both runs: other tools' config keys mean other things.
     pub config_differences: Option<Vec<Difference>>,
     /// The largest drops, then the largest gains.
@@ -80,6 +84,8 @@ pub fn compare(
         unmatched: paired.unmatched,
         outcomes,
         difference,
+        difference_unscored_as_failed: paired.difference_with_unscored(reader, runs)?,
+        scored_differently: scoring_difference(reader, runs)?,
         config_differences: runs
             .iter()
             .all(|run| run.source.is_eval())
@@ -89,16 +95,11 @@ pub fn compare(
 }
 
 impl Comparison {
-    /// If so, the difference may be the graders' and not the models'.
-    pub fn is_scored_differently(&self) -> bool {
-        let mut differences = self.config_differences.iter().flatten();
-        differences.any(|it| SCORING_KEYS.iter().any(|key| it.key.starts_with(key)))
-    }
-
     pub fn gate(&self, max_drop: f64) -> GateVerdict {
         let estimate = &self.difference.estimate;
         let is_within = |bound: Option<f64>| bound.is_some_and(|bound| reaches(bound, -max_drop));
-        if !is_within(estimate.mean) {
+        let with_unscored = self.difference_unscored_as_failed.or(estimate.mean);
+        if !is_within(estimate.mean) || !is_within(with_unscored) {
             GateVerdict::Failed
         } else if is_within(estimate.ci95.map(|[low, _]| low)) && self.a.unmatched == 0 {
             GateVerdict::Passed

@@ -47,7 +47,7 @@ pub fn groups(reader: &Reader, run: &Run, column: &str) -> Result<Groups, StoreE
             value: value.as_deref().map(serde_json::from_str).transpose()?,
             ok: tasks.iter().map(|task| u64::from(task.ok)).sum(),
             errored: tasks.iter().map(|task| u64::from(task.errored)).sum(),
-            reward: Reward::of(tasks, &clusters),
+            reward: Reward::of(tasks.iter().copied(), &clusters),
         });
     }
     groups.sort_by(|a, b| order(a.value.as_ref(), b.value.as_ref()));

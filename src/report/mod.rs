@@ -3,6 +3,7 @@
 
 mod comparison;
 mod episode;
+mod graders;
 mod groups;
 mod journal;
 pub mod numbers;

@@ -1,8 +1,10 @@
 //! Lines runs up task by task, and measures the difference between two of them.
 
+use std::collections::HashMap;
+
 use serde::Serialize;
 
-use super::rewards::{Clusters, Reward, results_of};
+use super::rewards::{Clusters, Reward, failed_reward, mean_of, mean_with_unscored, results_of};
 use super::summary::{is_simulated, pending};
 use super::threshold::pass_threshold;
 use crate::config::Invalid;
@@ -178,10 +180,40 @@ impl Paired {
             outcomes,
         )
     }
+
+    /// The second run minus the first, over the tasks that the first scored, if each of the second's
+    /// episodes without a reward had failed. `None` if it has no such episode on those tasks.
+    pub fn difference_with_unscored(
+        &self,
+        reader: &Reader,
+        [run_a, run_b]: &[Run; 2],
+    ) -> Result<Option<f64>, StoreError> {
+        let (a, b) = (&self.sides[0], &self.sides[1]);
+        let has_unscored = |task: &TaskResults| task.scored < task.ok + task.errored;
+        if !b.results.iter().any(has_unscored) {
+            return Ok(None);
+        }
+        let in_a: HashMap<_, _> = a.labels(reader, run_a, self.by)?.into_iter().collect();
+        let mut pairs = Vec::new();
+        for (label, at) in b.labels(reader, run_b, self.by)? {
+            if let Some(baseline) = in_a.get(&label).and_then(|&at| a.results[at].mean()) {
+                pairs.push((baseline, &b.results[at]));
+            }
+        }
+        if !pairs.iter().any(|(_, task)| has_unscored(task)) {
+            return Ok(None);
+        }
+        let lowest = a.results.iter().chain(&b.results).map(|task| task.lowest);
+        let failed = failed_reward(lowest.fold(f64::INFINITY, f64::min));
+        let differences = pairs
+            .into_iter()
+            .filter_map(|(baseline, task)| Some(mean_with_unscored(task, failed)? - baseline));
+        Ok(mean_of(differences))
+    }
 }
 
 impl Side {
-    fn tasks(&self) -> impl Iterator<Item = &TaskResults> {
+    fn tasks(&self) -> impl Iterator<Item = &TaskResults> + Clone {
         self.paired.iter().map(|&at| &self.results[at])
     }
 
@@ -213,11 +245,10 @@ impl Side {
         tasks.sort_unstable();
         // Tasks that share a prompt pair off in the order in which they were loaded.
         let counted = tasks.chunk_by(|a, b| a.0 == b.0).flat_map(|same| (0..).zip(same));
-        let scored = counted.filter_map(|(earlier, &(label, _, task))| {
-            let at = results_of(&self.results, task).filter(|&at| self.results[at].scored > 0)?;
-            Some((label.saturating_add(earlier), at))
+        let with_results = counted.filter_map(|(earlier, &(label, _, task))| {
+            Some((label.saturating_add(earlier), results_of(&self.results, task)?))
         });
-        Ok(scored.collect())
+        Ok(with_results.collect())
     }
 }
 
@@ -230,7 +261,8 @@ fn line_up(
 ) -> Result<u64, StoreError> {
     let (mut all, mut unlabelled) = (Vec::new(), 0);
     for (of, (run, side)) in runs.iter().zip(&*sides).enumerate() {
-        let labels = side.labels(reader, run, by)?;
+        let mut labels = side.labels(reader, run, by)?;
+        labels.retain(|&(_, at)| side.results[at].scored > 0);
         unlabelled += side.results.iter().filter(|task| task.scored > 0).count() - labels.len();
         all.extend(labels.into_iter().map(|(label, at)| (label, of, at)));
     }

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::graders::scoring_difference;
 use super::pairing::{ComparedRun, PairBy, Paired, PairedDifference, TaskCounts};
 use crate::config::Invalid;
 use crate::stats::holm;
@@ -15,6 +16,8 @@ pub struct Ranking {
     pub paired_by: PairBy,
     pub paired: u64,
     pub unmatched: u64,
+    /// The key by which some of the runs' graders differ.
+    pub scored_differently: Option<String>,
     /// The best first.
     pub ranking: Vec<ComparedRun>,
     /// Each run against every one below it, starting with the best.
@@ -59,6 +62,7 @@ pub fn rank(reader: &Reader, runs: &[Run], by: Option<PairBy>) -> Result<Ranking
         paired_by: paired.by,
         paired: paired.count(),
         unmatched: paired.unmatched,
+        scored_differently: scoring_difference(reader, runs)?,
         ranking,
         pairs,
     })

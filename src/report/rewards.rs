@@ -19,6 +19,8 @@ pub struct Reward {
     #[serde(flatten)]
     pub estimate: Estimate,
     pub mean_errors_as_zero: Option<f64>,
+    /// What a gate goes by: every episode without a reward counts as [failed](failed_reward).
+    pub mean_unscored_as_failed: Option<f64>,
     /// Of single episodes.
     pub min: Option<f64>,
     pub max: Option<f64>,
@@ -47,13 +49,13 @@ pub struct FailedTask {
 
 impl Reward {
     pub(super) fn of<'t>(
-        tasks: impl IntoIterator<Item = &'t TaskResults>,
+        tasks: impl Iterator<Item = &'t TaskResults> + Clone,
         clusters: &Clusters,
     ) -> Self {
         let (mut sample, mut any_ok) = (Sample::default(), false);
         let (mut zeroed_sum, mut zeroed_tasks) = (0.0, 0.0);
         let (mut lowest, mut highest) = (f64::INFINITY, f64::NEG_INFINITY);
-        for task in tasks {
+        for task in tasks.clone() {
             if let Some(mean) = task.mean() {
                 sample.add(mean, task.scored, clusters.get(&task.task).copied());
             }
@@ -69,8 +71,29 @@ impl Reward {
         // A run that has no grader has no mean of any kind, however many episodes failed.
         let is_ungraded = any_ok && estimate.tasks == 0;
         let mean_errors_as_zero = if is_ungraded { None } else { known(zeroed_sum / zeroed_tasks) };
-        Self { estimate, mean_errors_as_zero, min: known(lowest), max: known(highest) }
+        let failed = failed_reward(lowest);
+        let mean_unscored_as_failed =
+            estimate.mean.and(mean_of(tasks.filter_map(|task| mean_with_unscored(task, failed))));
+        let (min, max) = (known(lowest), known(highest));
+        Self { estimate, mean_errors_as_zero, mean_unscored_as_failed, min, max }
     }
+}
+
+/// What an episode without a reward counts as in a gate: 0, or the lowest reward if that is less.
+pub(super) fn failed_reward(lowest: f64) -> f64 {
+    lowest.min(0.0)
+}
+
+/// The task's mean if each episode without a reward got `failed`. `None` if it has no episode.
+pub(super) fn mean_with_unscored(task: &TaskResults, failed: f64) -> Option<f64> {
+    let episodes = task.ok + task.errored;
+    let unscored = episodes.saturating_sub(task.scored);
+    (episodes > 0).then(|| (task.sum + failed * f64::from(unscored)) / f64::from(episodes))
+}
+
+pub(super) fn mean_of(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
+    Some(sum / count).filter(|mean: &f64| mean.is_finite())
 }
 
 impl Passes {

@@ -161,7 +161,7 @@ fn in_scoring(run: &Run, scoring: Scoring) -> Run {
 }
 
 fn reward(reader: &Reader, run: &Run, clusters: &Clusters) -> Result<Reward, StoreError> {
-    Ok(Reward::of(&reader.task_results(run, pass_threshold(reader, run)?)?, clusters))
+    Ok(Reward::of(reader.task_results(run, pass_threshold(reader, run)?)?.iter(), clusters))
 }
 
 #[cfg(test)]

@@ -167,7 +167,7 @@ impl CachedSummary {
         ks.dedup();
         let passes: Vec<_> = ks.into_iter().map(|k| Passes::of(&tasks, &clusters, k)).collect();
         let traces = Traces::of(reader, run, &clusters)?;
-        let reward = Reward::of(&tasks, &clusters);
+        let reward = Reward::of(tasks.iter(), &clusters);
         let scorings = reader.scoring_entries(run.id)?;
         let figures = Figures {
             scored: total(&tasks, |task| task.scored),

@@ -21,9 +21,8 @@ pub fn pair(context: &Context, comparison: &Comparison) -> Sheet {
     let plus = if estimate.mean > Some(0.0) { "+" } else { "" };
     sheet.add("B - A", format!("{plus}{}", text::estimate(estimate)));
     sheet.add("verdict", verdict(difference));
-    if comparison.is_scored_differently() {
-        sheet
-            .add("warning", "the runs are scored differently; `replay` one as the other is scored");
+    if let Some(key) = &comparison.scored_differently {
+        sheet.add("warning", scored_differently(key));
     }
     let paired = paired(comparison.paired, comparison.paired_by);
     let correlation = difference.correlation.map(|r| format!("correlation {r:.2}"));
@@ -78,10 +77,23 @@ pub fn ranking(context: &Context, ranking: &Ranking) -> String {
     let left_out = text::some(ranking.unmatched, "not scored in every run");
     sheet.add("paired", text::list([Some(paired(ranking.paired, ranking.paired_by)), left_out]));
     sheet.add("p", format!("adjusted for all {} pairs by Holm's method", ranking.pairs.len()));
+    if let Some(key) = &ranking.scored_differently {
+        sheet.add("warning", scored_differently(key));
+    }
     if let Some(top) = ranking.pairs.first() {
         sheet.add("next", context.suggest(&["compare", &top.b, &top.a]));
     }
     format!("{table}\n\n{sheet}")
+}
+
+/// `key` is the one by which the graders differ.
+pub fn scored_differently(key: &str) -> String {
+    if key == "model" {
+        return "the runs are scored differently, as each model is its own judge; `replay` them \
+                with one `model` in the judge's table"
+            .to_owned();
+    }
+    format!("the runs are scored differently, by `{key}`; `replay` one as the other is scored")
 }
 
 fn paired(tasks: u64, by: PairBy) -> String {

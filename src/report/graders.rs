@@ -1,0 +1,46 @@
+//! Whether runs were scored by the same graders, so that their rewards can be compared.
+
+use crate::config::Identity;
+use crate::score::SCORING_KEYS;
+use crate::store::{Reader, Run, StoreError};
+
+/// The judge of an agentic env, and what it is asked. A replay cannot change these.
+const AGENTIC_JUDGE_KEYS: [&str; 2] = ["env.judge", "env.task"];
+const METRICS: &str = "env.taskset.task.metrics";
+
+/// The first key that gives one of `runs` other rewards than another for the same work. Only runs
+/// of `eval` can be told apart: other tools' keys mean other things.
+pub fn scoring_difference(reader: &Reader, runs: &[Run]) -> Result<Option<String>, StoreError> {
+    let mut identities = Vec::new();
+    for run in runs.iter().filter(|run| run.source.is_eval()) {
+        identities.push(reader.settings(run.scoring.id)?.identity);
+    }
+    let Some((first, others)) = identities.split_first() else { return Ok(None) };
+    let mut differences = others.iter().flat_map(|other| first.differences(other));
+    let is_own_judge = has_judge_without_model(first);
+    let decides = |key: &str| decides_rewards(key) || (key == "model" && is_own_judge);
+    Ok(differences.find(|difference| decides(&difference.key)).map(|difference| difference.key))
+}
+
+fn decides_rewards(key: &str) -> bool {
+    let mut tables = SCORING_KEYS.iter().chain(&AGENTIC_JUDGE_KEYS);
+    tables.any(|table| is_under(key, table)) && !is_under(key, METRICS)
+}
+
+/// Such a judge gets the run's own `model`.
+fn has_judge_without_model(identity: &Identity) -> bool {
+    identity.iter().any(|(key, value)| {
+        let Some((table, "type" | "id")) = key.rsplit_once('.') else { return false };
+        let judge = match value.as_str() {
+            Some("reference" | "rubric") if decides_rewards(key) => table,
+            Some("agentic-judge" | "shared-agentic-judge") if table == "env" => "env.judge",
+            _ => return false,
+        };
+        let own_model = format!("{judge}.model");
+        identity.iter().all(|(key, _)| key != own_model)
+    })
+}
+
+fn is_under(key: &str, table: &str) -> bool {
+    key.strip_prefix(table).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
