@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use crate::support::{MockModel, Project, Request};
+use crate::judges::scored_by;
+use crate::support::{MockModel, Project, Reply, Request};
 
 const TASKSET: &str = r#"name = "sums"
 data.path = "../sums.jsonl"
@@ -133,4 +134,28 @@ fn header_values_are_read_again_or_asked_for_but_never_stored() {
     assert_eq!(model.requests()[3].headers["x-team"], "planted-in-a-file");
     let database = std::fs::read(project.path("rollbook.db")).unwrap();
     assert!(!String::from_utf8_lossy(&database).contains("planted"));
+}
+
+#[test]
+fn a_misspelt_sampling_key_is_refused_and_one_that_starts_with_no_is_sent() {
+    let (model, project) = (MockModel::start(|request| request.solved()), Project::with_sums(1));
+    let eval = format!("eval sums.jsonl {}", model.flags());
+    project.run(format!("{eval} --sampling.temprature 0")).exits(2).reports("`temperature`");
+    let keys = "--sampling.no-repeat-ngram-size 3 --sampling.no-echo --sampling.extra-body.topp 1";
+    project.run(format!("{eval} {keys}")).ok();
+    let [request] = &model.requests()[..] else { panic!("{:?}", model.requests()) };
+    let sent = ["no_repeat_ngram_size", "echo", "topp"].map(|key| request.body[key].clone());
+    assert_eq!(sent, [json!(3), json!(false), json!(1)]);
+}
+
+#[test]
+fn a_judge_with_a_providers_name_is_not_answered_by_the_model_under_test() {
+    let model = MockModel::start(|_| Reply::text("Verdict: yes"));
+    let project = scored_by(1, "rewards.judged = { type = 'reference', model = 'openai/judge' }");
+    let eval = format!("eval . {}", model.flags());
+    project.run(&eval).exits(2).reports("https://api.openai.com/v1").reports(&model.url());
+    assert_eq!(model.count(), 0);
+    let own_url = format!("--env.taskset.task.rewards.judged.base-url {}", model.url());
+    project.run(format!("{eval} {own_url}")).ok();
+    assert_eq!(model.requests()[1].model(), "openai/judge");
 }

@@ -19,9 +19,10 @@ pub fn parse_arguments(arguments: &[String]) -> Result<Vec<Layer>, Invalid> {
             continue;
         }
         let (key, inline) = split_flag(argument)?;
+        let has_value = arguments.peek().is_some_and(|next| is_value(next));
         if let Some(text) = inline {
             flags.push((key.clone(), typed(text, &key)));
-        } else if let Some(key) = negated(&key) {
+        } else if let Some(key) = negated(&key, has_value) {
             flags.push((key, false.into()));
         } else if let Some(at) = arguments.next_if(|next| names_a_file(next, &key)) {
             nested.push(Layer::file(file_after(at, &mut arguments)?, &key.to_string())?);
@@ -71,11 +72,15 @@ fn is_named_by_user(table: &Key) -> bool {
         )
 }
 
-/// `--no-x` and `--a.no-x` set `x` to false; so does `--no-a.x`.
-fn negated(key: &Key) -> Option<Key> {
+/// `--no-x` and `--a.no-x` set `x` to false; so does `--no-a.x`. A flag with a value, as in
+/// `--sampling.no-repeat-ngram-size 3`, is a key of that name.
+fn negated(key: &Key, has_value: bool) -> Option<Key> {
     let mut names = key.names().to_vec();
-    let at =
-        [0, names.len().checked_sub(1)?].into_iter().find(|&at| names[at].starts_with("no_"))?;
+    let last = names.len().checked_sub(1)?;
+    let at = [0, last].into_iter().find(|&at| names[at].starts_with("no_"))?;
+    if has_value && at > 0 {
+        return None;
+    }
     names[at].drain(..3);
     Some(names.into_iter().collect())
 }

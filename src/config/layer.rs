@@ -39,6 +39,9 @@ pub struct Layer {
     tree: Value,
     #[serde(skip)]
     lines: BTreeMap<Key, usize>,
+    /// False for a layer that was read back from a stored run.
+    #[serde(skip)]
+    pub(super) is_new: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -150,7 +153,7 @@ impl Layer {
         if tree["env"]["id"] == "" {
             Key::dotted("env.id").remove(&mut tree);
         }
-        Self { origin, dir, tree, lines }
+        Self { origin, dir, tree, lines, is_new: true }
     }
 
     fn refuse_private_keys(&self, value: &Value, key: &Key) -> Result<(), Invalid> {

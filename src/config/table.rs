@@ -176,9 +176,15 @@ impl Table {
         }
     }
 
-    /// Keeps a warning about a key that was accepted, for [`Config::log_notices`].
-    pub fn warn(&self, text: String) {
-        self.config.add_notice(Notice::Warning(text));
+    /// Refuses a key that is very likely a mistake. A stored run that has it must still resume, so
+    /// there it is only a warning, for [`Config::log_notices`].
+    pub fn refuse_if_new(&self, name: &str, problem: impl Display) -> Result<(), Invalid> {
+        let error = self.invalid(name, problem);
+        if self.config.source(&self.key.child(name)).is_none_or(|layer| layer.is_new) {
+            return Err(error);
+        }
+        self.config.add_notice(Notice::Warning(error.to_string()));
+        Ok(())
     }
 
     /// An error that reads "`eval.toml:7`: `the.key` {problem}".

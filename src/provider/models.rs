@@ -112,14 +112,21 @@ impl Models {
         };
         let endpoint = route.as_ref().map(|route| route.base_url.clone());
         let is_runs_model = run.model.as_ref() == Some(&name);
+        // A local server answers to any name, so a model could be judging itself unnoticed.
+        let is_beside_a_local_model = run.model.as_ref().is_some_and(|it| !route::has_prefix(it));
         if let (None, Some(url)) = (&own_client.base_url, &run.client.base_url)
-            && route::has_prefix(&name)
-            && run.model.as_ref().is_some_and(|model| !route::has_prefix(model))
+            && let Some((providers_url, providers_name)) = route::at_its_provider(&name)
+            && route.as_ref().is_some_and(|route| route.vendor.is_none())
+            && !is_runs_model
+            && (purpose == Purpose::Judge || is_beside_a_local_model)
         {
-            // A local server answers to any name, so a model could be judging itself unnoticed.
-            table.warn(format!(
-                "`{name}` is sent to the run's {url}, as its table has no `base_url`"
-            ));
+            let problem = format!(
+                "is `{name}`, which would be sent to the run's own server; set `base_url` beside \
+                 it, to {} if that server has this model, or to {providers_url} with the model \
+                 `{providers_name}`",
+                url.loggable()
+            );
+            table.refuse_if_new("model", problem)?;
         }
         let is_runs_endpoint = endpoint == run.endpoint() || (route.is_none() && is_runs_model);
         // Another endpoint, such as a simulated user's, need not be able to give tokens.

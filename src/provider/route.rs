@@ -145,6 +145,11 @@ pub fn has_prefix(model: &str) -> bool {
     VENDORS.iter().any(|row| model.starts_with(row.prefix))
 }
 
+/// For a name with a provider's prefix: that provider's base URL, and the model's name there.
+pub fn at_its_provider(model: &str) -> Option<(&'static str, &str)> {
+    VENDORS.iter().find_map(|row| Some((row.base_url, model.strip_prefix(row.prefix)?)))
+}
+
 /// The prefixes that select a vendor, for messages.
 pub fn prefixes() -> String {
     VENDORS.map(|row| row.prefix).join(", ")

@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use crate::config::{Invalid, Table, nearest};
+use crate::config::{Invalid, Table};
 use crate::types::Object;
 
 /// Fields of a request that rollbook fills, and where the user sets each instead.
@@ -18,7 +18,14 @@ const RESERVED: [(&str, &str); 9] = [
     ("stream", "use `client.stream`"),
     ("n", "use `num_rollouts` (-r) for several replies to a task"),
 ];
-const USUAL: [&str; 3] = ["temperature", "max_tokens", "reasoning_effort"];
+/// The keys that hosted APIs and the usual servers take. Others are sent too, unless they look like
+/// a misspelling of one of these.
+const KNOWN: &str = "temperature top_p top_k top_a min_p typical_p max_tokens min_tokens \
+    max_completion_tokens max_output_tokens max_new_tokens min_new_tokens seed stop stop_sequences \
+    stop_token_ids frequency_penalty presence_penalty repetition_penalty repeat_penalty logit_bias \
+    logprobs top_logprobs reasoning reasoning_effort thinking think verbosity response_format \
+    tool_choice parallel_tool_calls no_repeat_ngram_size chat_template chat_template_kwargs \
+    extra_body";
 
 /// Null stands for a key that a role has unset.
 #[derive(Debug, Clone, Default)]
@@ -29,6 +36,9 @@ impl Sampling {
     pub fn read(owner: &Table) -> Result<Self, Invalid> {
         let mut fields = owner.get::<Object>("sampling")?.unwrap_or_default();
         let invalid = |name: &str, problem: &str| owner.table("sampling").invalid(name, problem);
+        for (name, _) in fields.iter().filter(|(_, value)| !value.is_null()) {
+            refuse_near_miss(&owner.table("sampling"), name)?;
+        }
         match fields.shift_remove("extra_body") {
             Some(Value::Object(extra)) => overlay(&mut fields, extra),
             None | Some(Value::Null) => {}
@@ -51,7 +61,7 @@ impl Sampling {
                 "max_tokens" if value.as_u64().is_none_or(|limit| limit == 0) => {
                     return Err(invalid(name, "must be a whole number, 1 or more"));
                 }
-                _ => warn_if_misspelt(owner, name),
+                _ => {}
             }
         }
         Ok(Self(fields))
@@ -80,14 +90,18 @@ impl Sampling {
 }
 
 /// Most servers ignore a key that they do not know, so a typo would quietly change the results.
-fn warn_if_misspelt(table: &Table, name: &str) {
-    let is_close = |usual: &&str| strsim::damerau_levenshtein(name, usual) <= 2;
-    if let Some(usual) = nearest(name, USUAL).filter(is_close)
-        && usual != name
-        && name != "min_tokens"
-    {
-        table.warn(format!("`sampling.{name}` is sent as typed; did you mean `{usual}`?"));
+fn refuse_near_miss(sampling: &Table, name: &str) -> Result<(), Invalid> {
+    let distance = |known: &str| strsim::damerau_levenshtein(&name.to_lowercase(), known);
+    let closest = KNOWN.split(' ').min_by_key(|known| distance(known));
+    let Some(known) = closest.filter(|known| *known != name) else { return Ok(()) };
+    let allowed_slips = if known.len() < 8 { 1 } else { 2 };
+    if distance(known) > allowed_slips {
+        return Ok(());
     }
+    let problem = format!(
+        "looks like a misspelling of `{known}`; to send it as it is, put it in `sampling.extra_body`"
+    );
+    sampling.refuse_if_new(name, problem)
 }
 
 pub fn overlay(lower: &mut Object, upper: Object) {
@@ -104,6 +118,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::config::{Config, Layer};
 
     fn read(sampling: Value) -> Result<Sampling, Invalid> {
         Sampling::read(&Table::of(json!({"sampling": sampling})))
@@ -117,6 +132,33 @@ mod tests {
         let merged = read(role).unwrap().over(&read(run).unwrap());
         let expected = json!({"top_k": 20, "kwargs": {"a": 1, "b": 2}, "max_tokens": 9});
         assert_eq!(Value::from(merged.fields()), expected);
+    }
+
+    #[test]
+    fn a_near_miss_is_refused_unless_it_is_in_extra_body() {
+        for (typed, meant) in [
+            ("temprature", "temperature"),
+            ("Temperature", "temperature"),
+            ("maxTokens", "max_tokens"),
+            ("topp", "top_p"),
+            ("seeds", "seed"),
+            ("frequency_penality", "frequency_penalty"),
+        ] {
+            let error = read(json!({typed: 1})).unwrap_err().to_string();
+            assert!(error.contains(&format!("misspelling of `{meant}`")), "{error}");
+            assert_eq!(read(json!({"extra_body": {typed: 1}})).unwrap().fields()[typed], 1);
+        }
+        for name in KNOWN.split(' ').chain(["store", "user", "mirostat", "top_n_sigma", "echo"]) {
+            assert!(refuse_near_miss(&Table::of(json!({})), name).is_ok(), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_stored_run_keeps_its_near_miss() {
+        let layer = Layer::derived("test", json!({"sampling": {"temprature": 0}}));
+        let stored = serde_json::from_value(json!(Config::new(vec![layer]).stored())).unwrap();
+        let sampling = Sampling::read(&Config::restore(stored).root()).unwrap();
+        assert_eq!(sampling.fields()["temprature"], 0);
     }
 
     #[test]
