@@ -12,12 +12,17 @@ mod numeric;
 mod reference;
 mod reply;
 mod rule;
+mod script;
+mod short_answer;
 mod similarity;
+mod stance;
 mod text;
+mod thought;
 mod verdict;
 
-pub use reply::{last_boxed, visible_text};
+pub use reply::last_boxed;
 pub use rule::{Rule, RuleType};
+pub use thought::visible_text;
 
 #[cfg(test)]
 mod tests;

@@ -1,48 +1,12 @@
-//! The parts of a reply that graders look at: its visible text, its boxes and its stated answers.
+//! The parts of a reply that graders look at: its boxes and its stated answers.
 
-use std::borrow::Cow;
 use std::ops::Range;
-
-const THINK_TAGS: [(&str, &str); 6] = [
-    ("<think>", "</think>"),
-    ("<thinking>", "</thinking>"),
-    ("[THINK]", "[/THINK]"),
-    ("<seed:think>", "</seed:think>"),
-    ("◁think▷", "◁/think▷"),
-    ("<|channel|>analysis", "<|channel|>final<|message|>"),
-];
 
 /// How many bytes after an answer marker can belong to the answer.
 const MAX_STATEMENT: usize = 1000;
 
 /// How many answer markers are tried, from the end of a reply.
 const MAX_MARKERS: usize = 64;
-
-/// The reply without its think blocks; empty if one is never closed. A closing tag alone ends a
-/// block that the chat template opened.
-pub fn visible_text(reply: &str) -> Cow<'_, str> {
-    let mut text = Cow::Borrowed(reply);
-    for (open, close) in THINK_TAGS {
-        if !text.contains(open) && !text.contains(close) {
-            continue;
-        }
-        let mut kept = String::new();
-        let mut pieces: Vec<_> = text.split(close).collect();
-        let last = pieces.pop().unwrap_or_default();
-        if last.contains(open) {
-            return Cow::Borrowed("");
-        }
-        for piece in pieces {
-            match piece.split_once(open) {
-                Some((before, _)) => kept.push_str(before),
-                None => kept.clear(),
-            }
-        }
-        kept.push_str(last);
-        text = Cow::Owned(kept.trim().to_owned());
-    }
-    text
-}
 
 /// The content of the last `\boxed{}` or `\fbox{}`; `None` if there is none or it is never closed.
 pub fn last_boxed(text: &str) -> Option<&str> {
@@ -275,20 +239,6 @@ pub fn is_one_of(word: &str, words: &[&str]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn think_blocks_are_removed() {
-        for (reply, visible) in [
-            ("plain", "plain"),
-            ("<think>4?</think>\n5", "5"),
-            ("opened by the template</think>5", "5"),
-            ("one <think>x</think>two <thinking>y</thinking>three", "one two three"),
-            ("<think>x</think>5<think>or else", ""),
-            ("[THINK]x[/THINK]5", "5"),
-        ] {
-            assert_eq!(visible_text(reply), visible, "{reply}");
-        }
-    }
 
     #[test]
     fn the_last_box_is_read_with_balanced_braces() {

@@ -5,15 +5,17 @@ use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
 use super::reference::{BadPattern, BadReference, answers};
-use super::reply::{self, visible_text};
+use super::reply;
+use super::thought::visible_text;
 use super::verdict::Verdict;
-use super::{choice, json, math, number, numeric, similarity, text};
+use super::{choice, json, math, number, numeric, short_answer, similarity, text};
 use crate::config::{Invalid, Table};
 use crate::types::Task;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RuleType {
     Exact,
+    ShortAnswer,
     Contains,
     Regex,
     Numeric,
@@ -24,8 +26,9 @@ pub enum RuleType {
 }
 
 impl RuleType {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Exact,
+        Self::ShortAnswer,
         Self::Contains,
         Self::Regex,
         Self::Numeric,
@@ -39,6 +42,7 @@ impl RuleType {
     pub fn name(self) -> &'static str {
         match self {
             Self::Exact => "exact",
+            Self::ShortAnswer => "short_answer",
             Self::Contains => "contains",
             Self::Regex => "regex",
             Self::Numeric => "numeric",
@@ -62,6 +66,7 @@ pub struct Rule {
 
 enum Matcher {
     Exact(text::Exact),
+    ShortAnswer(short_answer::ShortAnswer),
     Contains(text::Contains),
     Regex(text::Pattern),
     Numeric(numeric::Numeric),
@@ -76,6 +81,9 @@ impl Rule {
     pub fn new(rule_type: RuleType, table: &Table) -> Result<Self, Invalid> {
         let matcher = match rule_type {
             RuleType::Exact => Matcher::Exact(text::Exact::from_config(table)?),
+            RuleType::ShortAnswer => {
+                Matcher::ShortAnswer(short_answer::ShortAnswer::from_config(table)?)
+            }
             RuleType::Contains => Matcher::Contains(text::Contains::from_config(table)?),
             RuleType::Regex => Matcher::Regex(text::Pattern::from_config(table)?),
             RuleType::Numeric => {
@@ -121,6 +129,10 @@ impl Rule {
         let phrase = || if strict { reply::explicit_answer(text).unwrap_or("") } else { text };
         Ok(match &self.matcher {
             Matcher::Exact(rule) => rule.grade(phrase(), &answers(reference)?),
+            Matcher::ShortAnswer(rule) => {
+                let question = task.prompt_text().unwrap_or_default();
+                rule.grade(text, strict, &answers(reference)?, &question)
+            }
             Matcher::Contains(rule) => rule.grade(phrase(), &answers(reference)?),
             Matcher::Regex(rule) => rule.grade(phrase(), reference)?,
             Matcher::Numeric(rule) => rule.grade(text, strict, &answers(reference)?)?,
@@ -146,7 +158,9 @@ impl Rule {
             Matcher::Math(_) => return Some(format!("\\boxed{{{}}}", math::unboxed(first?))),
             Matcher::Contains(_) if answers.is_empty() => return None,
             Matcher::Contains(_) => answers.join(", "),
-            Matcher::Exact(_) | Matcher::Similarity(_) => first?.to_string(),
+            Matcher::Exact(_) | Matcher::ShortAnswer(_) | Matcher::Similarity(_) => {
+                first?.to_string()
+            }
         };
         Some(if self.strict { format!("<answer>{phrase}</answer>") } else { phrase })
     }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::verdict::Verdict;
 use super::*;
 use crate::config::Table;
-use crate::types::Task;
+use crate::types::{Prompt, Task};
 
 pub fn seeded(cases: u32) -> TestRunner {
     let config = Config { cases, failure_persistence: None, ..Config::default() };
@@ -329,6 +329,66 @@ fn exact_trims_folds_and_normalises_and_no_more() {
     assert_eq!(score(&rule("exact", json!({"strict": true})), "Hm.\nAnswer: Oslo.", "Oslo"), 1.0);
 }
 
+/// On the right, the answer and its score.
+const SHORT_ANSWERS: &str = r"
+Quito. => Quito 1
+**Quito** => Quito 1
+The capital is Quito. => Quito 1
+Answer: quito => Quito 1
+It's Quito! => Quito 1
+Quito, Ecuador => Quito 1
+Quito is the capital of Ecuador. => Quito 1
+The capital of Ecuador is **Quito**, which lies in the Andes. => Quito 1
+The capital is Quito. The largest city is Guayaquil. => Quito 1
+The capital is Quito. The largest city is Guayaquil. => Guayaquil 0
+Sure! The capital is Quito. Let me know if you need more. => Quito 1
+Ecuador lies on the equator. Its capital is Quito. => Quito 1
+Quito¶¶It lies high in the Andes. => Quito 1
+It is not Cuenca but Quito. => Quito 1
+The answer is Cuenca. Wait, no. It is Quito. => Quito 1
+The answer is Cuenca. Wait, no. It is Quito. => Cuenca 0
+\boxed{\text{Quito}} => Quito 1
+首都是基多。 => 基多 1
+It is St. John's. => St. John's 1
+The answer is Washington, D.C. => Washington, D.C. 1
+It is Trinidad and Tobago. => Trinidad and Tobago 1
+The Pacific. => Pacific 1
+No, it is not. => no 1
+No idea. => no 0
+Cuenca. => Quito 0
+It is not Quito. => Quito 0
+I don't think it is Quito. => Quito 0
+Quito is not the capital of Ecuador. => Quito 0
+Quito or Cuenca => Quito 0
+Cuenca or Quito => Quito 0
+Quito. Or maybe Cuenca. => Quito 0
+Quito, Cuenca, Loja => Quito 0
+Quito¶Cuenca¶Loja => Quito 0
+**Quito** and Cuenca => Quito 0
+Quito is lovely in spring. => Quito 0
+I flew through Quito once. => Quito 0
+I was in Quito. => Quito 0
+The capital is Cuenca, south of Quito. => Quito 0
+The capital is Cuenca, which is bigger than **Quito**. => Quito 0
+Guinea-Bissau => Guinea 0
+It is Equatorial Guinea. => Guinea 0
+Romania => Oman 0
+C++ => C 0
+";
+
+#[test]
+fn short_answer_finds_a_name_only_where_it_is_given_as_the_answer() {
+    let rule = rule("short_answer", json!({}));
+    let prompt = Some(Prompt::Text("What is the capital of Ecuador?".into()));
+    let task = Task { prompt, ..Task::default() };
+    let wrong = cases(SHORT_ANSWERS).filter(|(reply, what)| {
+        let (answer, expected) = what.rsplit_once(' ').unwrap();
+        rule.grade(reply, Some(&json!(answer)), &task).unwrap().score.to_string() != expected
+    });
+    assert_eq!(wrong.collect::<Vec<_>>(), []);
+    assert_eq!(score(&rule, "It is Mumbai.", json!(["Bombay", "Mumbai"])), 1.0);
+}
+
 #[test]
 fn contains_never_finds_a_number_inside_another() {
     let contains = rule("contains", json!({}));
@@ -392,15 +452,4 @@ fn a_number_is_not_contained_in_its_negative_or_in_a_fraction() {
     let contains = rule("contains", json!({}));
     let replies = ["-25", "x=−25", "1/25", "25/2", "type-25", "10%-25%"];
     assert_eq!(replies.map(|reply| score(&contains, reply, "25")), [0.0, 0.0, 0.0, 0.0, 1.0, 1.0]);
-}
-
-#[test]
-fn the_think_tags_of_every_model_family_are_removed() {
-    for reply in [
-        "<seed:think>a</seed:think>b",
-        "◁think▷a◁/think▷b",
-        "<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>final<|message|>b",
-    ] {
-        assert_eq!(visible_text(reply), "b");
-    }
 }
