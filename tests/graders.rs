@@ -29,6 +29,7 @@ pub fn scores(project: &Project, column: &str) -> Value {
 fn each_grader_tells_right_from_wrong() {
     for (kind, answer, right, wrong) in [
         ("exact", json!("Oslo"), "<think>Bergen?</think> oslo", "Oslo or Bergen"),
+        ("short_answer", json!("Oslo"), "The capital is **Oslo**.", "It is not Oslo."),
         ("contains", json!(["Oslo", "Christiania"]), "Once Christiania.", "Bergen."),
         ("regex", json!("^gr[ae]y$"), "grey", "greyish"),
         ("numeric", json!(1250), "The answer is **$1,250** for 5 days.", "1,250 less 5 is 1,245"),

@@ -5,12 +5,15 @@
 
 mod amount;
 mod choice;
+mod digits;
 mod json;
+mod languages;
 mod math;
 mod number;
 mod numeric;
 mod reference;
 mod reply;
+mod revision;
 mod rule;
 mod script;
 mod short_answer;
@@ -18,11 +21,15 @@ mod similarity;
 mod stance;
 mod text;
 mod thought;
+mod unit;
+mod unit_names;
 mod verdict;
 
 pub use reply::last_boxed;
 pub use rule::{Rule, RuleType};
 pub use thought::visible_text;
 
+#[cfg(test)]
+mod reading_tests;
 #[cfg(test)]
 mod tests;

@@ -6,6 +6,7 @@ use num_bigint::BigInt;
 use num_rational::BigRational;
 use num_traits::{Signed, Zero};
 
+use super::digits::{digits, places};
 use super::reply::{braced, strip_word};
 
 /// The most digits in a number, and the largest power of ten.
@@ -71,18 +72,17 @@ impl Number<'_> {
     }
 }
 
-/// The value of digits with an optional point, ignoring any separators between them.
+/// The value of digits with an optional decimal mark, ignoring any separators between them.
 pub fn decimal(text: &str) -> Option<BigRational> {
     if let Ok(small) = text.parse::<u64>() {
         return Some(BigRational::from_integer(small.into()));
     }
     let digits: Vec<u8> = text.bytes().filter(u8::is_ascii_digit).collect();
-    let places = text.split_once('.').map_or(0, |(_, places)| places.len());
     if digits.len() > MAX_DIGITS {
         return None;
     }
     let scaled = BigInt::parse_bytes(&digits, 10)?;
-    Some(BigRational::new(scaled, num_traits::pow(10.into(), places)))
+    Some(BigRational::new(scaled, num_traits::pow(10.into(), places(text))))
 }
 
 /// Equality, or a difference of at most `tolerance` times the size of `expected`.
@@ -106,6 +106,11 @@ pub fn numbers(text: &str) -> impl Iterator<Item = Number<'_>> {
                 continue;
             };
 
+            // The last two items of `1,2,3` are no decimal.
+            let is_listed = text[..at]
+                .strip_suffix(',')
+                .is_some_and(|it| it.ends_with(|c: char| c.is_ascii_digit()));
+            number.malformed |= is_listed && number.whole.contains(',');
             from = number.end;
             if is_attached(&text[..at]) {
                 continue;
@@ -139,6 +144,7 @@ fn is_attached(before: &str) -> bool {
 fn minus_sign(before: &str) -> Option<usize> {
     let rest = before.trim_end_matches(CURRENCIES).trim_end_matches('\\');
     let worded = rest.strip_suffix("negative ").or_else(|| rest.strip_suffix("Negative "));
+    let worded = worded.or_else(|| rest.strip_suffix(['负', '負']));
     // With a space after it, a minus is a subtraction or a bullet unless nothing can be before it.
     let spaced = || {
         let lead = rest.strip_suffix("minus ").or_else(|| rest.strip_suffix("- "))?;
@@ -186,31 +192,6 @@ fn unsigned(text: &str, start: usize) -> Option<Number<'_>> {
     Some(number)
 }
 
-/// Splits off digits with their thousands separators and decimal places.
-fn digits(text: &str) -> Option<(&str, &str)> {
-    let run = |text: &str| text.bytes().take_while(u8::is_ascii_digit).count();
-    let mut end = run(text);
-    if (1..=3).contains(&end) && !text.starts_with('0') {
-        let separators =
-            [",\\!", ",", "{,}", "\\,", "\\ ", " ", "'", "_", "\u{a0}", "\u{2009}", "\u{202f}"];
-        if let Some(separator) = separators.iter().find(|it| text[end..].starts_with(**it)) {
-            let group = |at: usize| text[at..].strip_prefix(separator).map_or(0, run);
-            // India groups by two above the last three digits: 12,50,000.
-            let mut at = end;
-            while *separator == "," && group(at) == 2 && at < 12 {
-                at += 3;
-            }
-            while group(at) == 3 {
-                at += separator.len() + 3;
-                end = at;
-            }
-        }
-    }
-    let places = text[end..].strip_prefix('.').map_or(0, run);
-    end += places + usize::from(places > 0);
-    (end > 0).then(|| text.split_at(end))
-}
-
 /// Reads `/8`, ` 1/2`, `½` or `\frac{1}{2}` after the whole part, if any.
 fn fraction<'a>(number: &mut Number<'a>, rest: &'a str) -> Option<&'a str> {
     let over =
@@ -221,7 +202,7 @@ fn fraction<'a>(number: &mut Number<'a>, rest: &'a str) -> Option<&'a str> {
         number.fraction = Some(Fraction::Written(std::mem::take(&mut number.whole), denominator));
         return Some(after);
     }
-    if number.whole.contains('.') {
+    if places(number.whole) > 0 {
         return None;
     }
     let part = rest.strip_prefix(' ').unwrap_or(rest);
@@ -314,6 +295,10 @@ fn suffixes<'a>(number: &mut Number<'_>, mut rest: &'a str) -> &'a str {
             return after;
         }
         let scale = SCALES.iter().find_map(|(word, tens)| Some((*tens, strip_word(next, word)?)));
+        let myriads = [('万', 4), ('萬', 4), ('亿', 8), ('億', 8)];
+        let scale = scale.or_else(|| {
+            myriads.iter().find_map(|(it, tens)| Some((*tens, next.strip_prefix(*it)?)))
+        });
         let Some((tens, after)) = scale else { return rest };
         (number.tens, rest) = (number.tens.saturating_add(tens), after);
     }

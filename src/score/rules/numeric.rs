@@ -8,7 +8,13 @@ use super::amount::Amount;
 use super::math;
 use super::number::{CURRENCIES, Number, numbers, skip_filler};
 use super::reference::{BadReference, quoted};
-use super::reply::{self, Marker, Statement, first_sentence, is_one_of, last_word, strip_word};
+use super::reply::{
+    self, BoxRun, Marker, Statement, first_claim, first_sentence, is_one_of, last_word, strip_word,
+};
+use super::revision::final_answer;
+use super::script::plain;
+use super::stance::{alternative, denies, doubts, is_denied_by, joins_guesses};
+use super::unit::Unit;
 use super::verdict::Verdict;
 
 /// How many bytes before the last number are searched for the start of its sentence.
@@ -37,15 +43,17 @@ impl Numeric {
         text: &str,
         strict: bool,
         answers: &[Cow<str>],
+        question: &str,
     ) -> Result<Verdict, BadReference> {
         let expected = answers.iter().map(|answer| {
-            single_amount(answer).ok_or_else(|| BadReference::NotOneNumber(quoted(answer)))
+            single_amount(&plain(answer)).ok_or_else(|| BadReference::NotOneNumber(quoted(answer)))
         });
         let expected = expected.collect::<Result<Vec<_>, _>>()?;
-        let Some(found) = find(text, strict) else { return Ok(Verdict::NO_ANSWER) };
+        let Some(found) = final_answer(text, strict, find) else { return Ok(Verdict::NO_ANSWER) };
         let is_right =
             |given: Amount| expected.iter().any(|it| given.matches(it, self.tolerance.as_ref()));
-        Ok(Verdict::on(found.text, found.amount.is_some_and(is_right)))
+        let is_copied = || answers.iter().all(|it| math::is_copied(found.text, it, question));
+        Ok(Verdict::on(found.text, found.amount.is_some_and(is_right) && !is_copied()))
     }
 }
 
@@ -59,7 +67,14 @@ fn single_amount(text: &str) -> Option<Amount> {
     {
         return Some(amount);
     }
-    math::amount(text)
+    Some(Amount { unit: last_unit(text, ""), ..math::amount(text)? })
+}
+
+/// The unit of the last number in a formula, which may also follow the formula.
+fn last_unit(formula: &str, after: &str) -> Option<Unit> {
+    let number = numbers(formula).last()?;
+    Unit::around(&formula[..number.start], &formula[number.end..])
+        .or_else(|| Unit::around("", after))
 }
 
 /// Tells `about 3 eggs` and `3kg` from `3x` and `x > 3`.
@@ -76,19 +91,36 @@ fn is_in_prose(text: &str, number: &Number) -> bool {
 }
 
 fn find(text: &str, strict: bool) -> Option<FoundAnswer<'_>> {
-    let boxed = reply::last_box(text);
+    let boxed = reply::last_boxes(text);
     let mut statements = reply::statements(text);
     if let Some(boxed) = boxed {
         let mut later = statements.take_while(|it| it.at >= boxed.span.end);
-        return later.find_map(|it| leading(it.text)).or_else(|| in_box(boxed.content?));
+        return later.find_map(|it| leading(it.text)).or_else(|| in_boxes(text, &boxed));
     }
     let stated = statements.find_map(|it| stated(it));
     stated.or_else(|| if strict { None } else { concluding(text).or_else(|| spelled(text)) })
 }
 
-fn in_box(content: &str) -> Option<FoundAnswer<'_>> {
-    let amount = math::amount(content).or_else(|| single_amount(content));
-    Some(FoundAnswer { text: content, amount })
+/// Several boxes give an amount only if they all give the same one.
+fn in_boxes<'a>(text: &'a str, boxes: &BoxRun<'a>) -> Option<FoundAnswer<'a>> {
+    let after = &text[boxes.span.end..];
+    let amount = |content| match math::amount(content) {
+        Some(amount) => Some(Amount { unit: last_unit(content, after), ..amount }),
+        None => single_amount(content),
+    };
+    let (last, others) = boxes.contents.split_last()?;
+    let is_only = |given: &Amount| {
+        others.iter().all(|other| amount(other).is_some_and(|it| it.matches(given, None)))
+    };
+    // In "\boxed{5} or maybe 6" the other guess has no box. In "or 1.41" it only rounds.
+    let is_hedged = |given: &Amount| {
+        let Some(other) = alternative(after).and_then(leading) else { return false };
+        let claim = first_claim(after).trim_end_matches([')', '$']);
+        let is_guess = doubts(claim) || (claim.ends_with(other.text) && !other.text.contains('.'));
+        is_guess && other.amount.is_some_and(|it| !it.matches(given, None))
+    };
+    let amount = amount(last).filter(|it| is_only(it) && !is_hedged(it));
+    Some(FoundAnswer { text: last, amount })
 }
 
 fn stated(statement: Statement<'_>) -> Option<FoundAnswer<'_>> {
@@ -114,7 +146,7 @@ fn leading(text: &str) -> Option<FoundAnswer<'_>> {
     // The currency sign stays, since it tells `$5k` from `5k`.
     let filler = &text[..text.len() - skip_filler(text).len()];
     let from = filler.strip_suffix(CURRENCIES).unwrap_or(filler).len();
-    let sentence = first_sentence(&text[from..]);
+    let sentence = first_claim(&text[from..]);
     let all: Vec<_> = numbers(sentence).collect();
     if all.first().is_none_or(|it| it.start > filler.len() - from) {
         return spelled(sentence);
@@ -164,7 +196,13 @@ fn concluding(text: &str) -> Option<FoundAnswer<'_>> {
     let is_closing_remark =
         CLOSING_REMARKS.iter().any(|words| strip_word(opening, words).is_some());
     let earlier = || last_sentence_with_a_number(&text[..text.len() - sentence.len()]);
-    let sentence = if is_closing_remark { earlier().unwrap_or(sentence) } else { sentence };
+    let sentence = if is_closing_remark {
+        earlier().unwrap_or(sentence)
+    } else if alternative(opening).is_some() {
+        &text[text.len() - sentence.len() - earlier().map_or(0, str::len)..]
+    } else {
+        sentence
+    };
     let all: Vec<_> = numbers(sentence).collect();
     let all = without_remarks(sentence, &all);
     Some(read(sentence, all, bold(sentence, all).or(all.len().checked_sub(1))?))
@@ -187,10 +225,11 @@ fn without_remarks<'a, 'b>(sentence: &str, all: &'a [Number<'b>]) -> &'a [Number
             let after = sentence[all[*at].end..].split_once(')').map(|(_, after)| after);
             let is_last = after.is_some_and(|after| numbers(after).next().is_none());
             let is_bare = inside.is_empty() && sentence[all[*at].end..].starts_with(')');
-            is_last && !is_bare && !inside.contains(')') && !is_operator(lead)
+            is_last && !is_bare && !inside.contains(')') && !is_operator(lead) && !doubts(inside)
         });
         let mut words = gap.split(|c: char| !c.is_alphabetic());
-        let is_reason = words.any(|word| is_one_of(word, &["because", "since", "not"]));
+        let is_reason =
+            words.any(|word| is_one_of(word, &["because", "since", "not"])) || denies(gap);
         let resumes = |pair: &[Number]| {
             let gap = &sentence[pair[0].end..pair[1].start];
             gap.contains(", ") || gap.contains(" so ") || gap.contains(" but ")
@@ -229,11 +268,15 @@ fn read<'a>(text: &'a str, all: &[Number], at: usize) -> FoundAnswer<'a> {
         let qualifiers =
             ["\\sqrt", "√", "sqrt", "\\pm", "±", "\\frac", "\\overline", "\\log", "\\ln"];
         let is_qualified = qualifiers.iter().any(|it| before.ends_with(it))
-            || last_word(before).eq_ignore_ascii_case("not")
+            || denies(before)
+            || is_denied_by(after)
+            || ends_list(text, &all[..=at])
             || text[..number.start].ends_with("}{")
             || ["\\pi", "π", "\\sqrt", "√"].iter().any(|it| after.trim_start().starts_with(it))
             || after.strip_prefix(['+', '^']).is_some_and(|it| it.starts_with(char::is_alphabetic));
         let amount = if is_qualified { None } else { Amount::of(number) };
+        let amount =
+            amount.map(|it| Amount { unit: Unit::around(&text[..number.start], after), ..it });
         FoundAnswer { text: &text[number.start..number.end], amount }
     })
 }
@@ -248,11 +291,35 @@ fn are_joined(text: &str, first: &Number, second: &Number) -> bool {
         _ => true,
     };
     match word {
-        "or" | "or maybe" | "or possibly" | "or perhaps" => differ(),
         "and" => opener.eq_ignore_ascii_case("between"),
         "to" => !opener.eq_ignore_ascii_case("from") && first.value() < second.value(),
-        _ => is_operator(gap),
+        _ => is_operator(gap) || (are_guesses(gap, &text[second.end..]) && differ()),
     }
+}
+
+/// Tells "30 days or 45 days" from "90 minutes, or 1.5 hours", given what follows each number.
+fn are_guesses(gap: &str, after: &str) -> bool {
+    const MAX_UNIT: usize = 30;
+    if joins_guesses(gap) {
+        return true;
+    }
+    let mut ends = gap.char_indices().take(MAX_UNIT).filter(|(_, c)| !c.is_ascii_alphabetic());
+    let Some((end, _)) = ends.find(|(at, _)| joins_guesses(&gap[*at..])) else { return false };
+    let is_gap = |c: char| !c.is_alphanumeric();
+    let (unit, after) =
+        (gap[..end].trim_matches(is_gap), first_sentence(after).trim_matches(is_gap));
+    after.is_empty() || after.starts_with(unit.trim_end_matches('s')) || doubts(gap)
+}
+
+/// Whether the last of `all` is the third or a later item of a list.
+fn ends_list(text: &str, all: &[Number]) -> bool {
+    let [.., a, b, c] = all else { return false };
+    let link = |first: &Number, second: &Number| {
+        text[first.end..second.start].trim_matches(|c| " *$".contains(c))
+    };
+    let commas = ["", ",", ";", "，", "、"];
+    commas.contains(&link(a, b))
+        && (commas.contains(&link(b, c)) || link(b, c).trim_start_matches(", ") == "and")
 }
 
 fn is_operator(gap: &str) -> bool {
@@ -273,6 +340,7 @@ fn spelled(text: &str) -> Option<FoundAnswer<'_>> {
             index(TENS, tens)? * 10 + 20 + index(SMALL, ones).filter(|it| (1..10).contains(it))?
         }
     };
-    let amount = Amount { value: BigRational::from_integer(value.into()), percent: false };
+    let amount =
+        Amount { value: BigRational::from_integer(value.into()), percent: false, unit: None };
     Some(FoundAnswer { text, amount: Some(amount) })
 }

@@ -2,11 +2,17 @@
 
 use std::ops::Range;
 
+use super::languages::{introduced, may_start_marker};
+use super::stance::{alternative, denies, is_denied_by, joins_guesses};
+
 /// How many bytes after an answer marker can belong to the answer.
 const MAX_STATEMENT: usize = 1000;
 
 /// How many answer markers are tried, from the end of a reply.
 const MAX_MARKERS: usize = 64;
+
+/// How many boxes in a row can make up one answer.
+const MAX_BOXES: usize = 16;
 
 /// The content of the last `\boxed{}` or `\fbox{}`; `None` if there is none or it is never closed.
 pub fn last_boxed(text: &str) -> Option<&str> {
@@ -36,6 +42,47 @@ pub fn last_box(text: &str) -> Option<Boxed<'_>> {
         let content = Some(&rest[..digits]);
         (digits > 0 && is_whole).then_some(Boxed { span: start..at + digits, content })
     })
+}
+
+/// The boxes that a reply gives together, as a list or as alternatives.
+pub struct BoxRun<'a> {
+    /// Of the last box.
+    pub span: Range<usize>,
+    /// In order and without repeats. Empty if the last box was cut off, or every box is denied.
+    pub contents: Vec<&'a str>,
+    pub hedged: bool,
+}
+
+/// The last box that is not denied, with those before it that only a comma, `and` or `or` parts
+/// from it. `None` if there is no box at all.
+pub fn last_boxes(mut text: &str) -> Option<BoxRun<'_>> {
+    let mut boxed = last_box(text)?;
+    let mut run = BoxRun { span: boxed.span.clone(), contents: Vec::new(), hedged: false };
+    for _ in 0..MAX_BOXES {
+        let (before, after) = (&text[..boxed.span.start], &text[boxed.span.end..]);
+        let Some(content) = boxed.content else { break };
+        if !run.contents.is_empty() {
+            let unit = after.trim_start_matches([' ', '$']).trim_start_matches(char::is_alphabetic);
+            let is_hedge = joins_guesses(after) || joins_guesses(unit);
+            if !is_hedge && !joins_items(after) {
+                break;
+            }
+            run.hedged |= is_hedge;
+        }
+        if !denies(before) && !is_denied_by(after) && !run.contents.contains(&content) {
+            run.contents.insert(0, content);
+        }
+        text = before;
+        let Some(earlier) = last_box(text) else { break };
+        boxed = earlier;
+    }
+    Some(run)
+}
+
+fn joins_items(gap: &str) -> bool {
+    let gap = gap.replace("\\text", "").replace("\\quad", "").replace("\\qquad", "");
+    let link = gap.replace(|c: char| c.is_whitespace() || "$\\()[]{},;，、".contains(c), "");
+    is_one_of(&link, &["", "and", "/", "和"])
 }
 
 /// What lies between the brace that starts `text` and its partner.
@@ -88,8 +135,10 @@ impl Statement<'_> {
 /// The stated answers, the last first.
 pub fn statements(text: &str) -> impl Iterator<Item = Statement<'_>> {
     let bytes = text.as_bytes();
-    let starts =
-        (0..bytes.len()).rev().filter(|at| matches!(bytes[*at], b'a' | b'A' | b'#' | 0xE7));
+    let starts = (0..bytes.len()).rev().filter(|at| match &bytes[*at..] {
+        [b'#', ..] | [b'A', b':', ..] => true,
+        rest => may_start_marker(rest),
+    });
     let found = starts.filter_map(move |at| {
         let (marker, rest) = marker_at(&text[..at], &text[at..])?;
         let rest = rest.trim_start();
@@ -115,11 +164,11 @@ fn marker_at<'a>(before: &str, text: &'a str) -> Option<(Marker, &'a str)> {
         let is_marker = starts_line || (text.starts_with('#') && !before.ends_with('#'));
         return is_marker.then_some((Marker::Shorthand, rest));
     }
-    if let Some(rest) = text.strip_prefix("答案") {
-        let answer = rest.trim_start_matches(['是', '为', '：', ':']);
-        return (answer.len() < rest.len()).then_some((Marker::Label, answer));
-    }
-    let rest = strip_word(text, "answer").or_else(|| strip_word(text, "answers"))?;
+    let Some(rest) = strip_word(text, "answer").or_else(|| strip_word(text, "answers")) else {
+        let found = introduced(before, text)?;
+        let marker = if found.is_label { Marker::Label } else { Marker::Verb };
+        return Some((marker, close_emphasis(found.answer)));
+    };
     if let Some(rest) = rest.strip_prefix('>') {
         // Only the last tag can lack its partner cheaply, so look no further than the next one.
         let is_closed = || rest.split("<answer>").next().is_some_and(|it| it.contains("</answer>"));
@@ -132,7 +181,7 @@ fn marker_at<'a>(before: &str, text: &'a str) -> Option<(Marker, &'a str)> {
     let is_aside = |word: &str| is_one_of(word, &["verify", "check", "double-check"]);
     let is_checking = rest.starts_with(':') && lead.split(' ').any(is_aside);
     let is_supposing = strip_word(lead.trim_start(), "if").is_some() && rest.starts_with(" would");
-    if is_one_of(last_word(lead), &rejecting_words) || is_checking || is_supposing {
+    if is_one_of(last_word(lead), &rejecting_words) || is_checking || is_supposing || denies(lead) {
         return None;
     }
     let is_markup = |c| matches!(c, '*' | '_' | ' ' | '}' | '"' | '\r');
@@ -206,13 +255,22 @@ pub fn first_sentence(text: &str) -> &str {
     &text[..end.map_or(text.len(), |(at, _)| at)]
 }
 
+/// The first sentence of `text`, and the next too if that offers another answer: "5. Or maybe 6."
+pub fn first_claim(text: &str) -> &str {
+    let sentence = first_sentence(text);
+    match alternative(&text[sentence.len()..]) {
+        Some(other) => &text[..text.len() - other.len() + first_sentence(other).len()],
+        None => sentence,
+    }
+}
+
 /// Whether `c`, the character at `at`, ends a sentence or a line.
 pub fn ends_sentence(text: &str, at: usize, c: char) -> bool {
     let is_followed_by_space = || {
         let next = text[at + 1..].chars().take(4).find(|c| *c != '*');
         next.is_none_or(char::is_whitespace)
     };
-    is_line_end(c) || c == '。' || (matches!(c, '.' | '?') && is_followed_by_space())
+    is_line_end(c) || matches!(c, '。' | '।') || (matches!(c, '.' | '?') && is_followed_by_space())
 }
 
 pub fn is_line_end(c: char) -> bool {

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::reference::{BadPattern, BadReference, answers};
 use super::reply;
+use super::script::plain;
 use super::thought::visible_text;
 use super::verdict::Verdict;
 use super::{choice, json, math, number, numeric, short_answer, similarity, text};
@@ -127,17 +128,21 @@ impl Rule {
         let strict = self.strict && narrowed.is_none();
         let text = narrowed.unwrap_or(&visible).trim();
         let phrase = || if strict { reply::explicit_answer(text).unwrap_or("") } else { text };
+        let question = || task.prompt_text().unwrap_or_default();
         Ok(match &self.matcher {
             Matcher::Exact(rule) => rule.grade(phrase(), &answers(reference)?),
             Matcher::ShortAnswer(rule) => {
-                let question = task.prompt_text().unwrap_or_default();
-                rule.grade(text, strict, &answers(reference)?, &question)
+                rule.grade(text, strict, &answers(reference)?, &question())
             }
             Matcher::Contains(rule) => rule.grade(phrase(), &answers(reference)?),
             Matcher::Regex(rule) => rule.grade(phrase(), reference)?,
-            Matcher::Numeric(rule) => rule.grade(text, strict, &answers(reference)?)?,
-            Matcher::Math(rule) => rule.grade(text, strict, &answers(reference)?)?,
-            Matcher::Choice(rule) => rule.grade(text, strict, reference, task)?,
+            Matcher::Numeric(rule) => {
+                rule.grade(&plain(text), strict, &answers(reference)?, &question())?
+            }
+            Matcher::Math(rule) => {
+                rule.grade(&plain(text), strict, &answers(reference)?, &question())?
+            }
+            Matcher::Choice(rule) => rule.grade(&plain(text), strict, reference, task)?,
             Matcher::Json(rule) => rule.grade(text, strict, reference)?,
             Matcher::Similarity(rule) => rule.grade(phrase(), &answers(reference)?),
         })

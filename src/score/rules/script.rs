@@ -89,7 +89,14 @@ pub fn strip_words<'a>(text: &'a str, words: &str) -> Option<&'a str> {
 
 /// The rest of `text` after the first of `phrases` that it starts with.
 pub fn strip_any<'a>(text: &'a str, phrases: &[&str]) -> Option<&'a str> {
-    phrases.iter().find_map(|words| strip_words(text, words))
+    let first = text.as_bytes().first()?.to_ascii_lowercase();
+    for words in phrases {
+        let may_match = !first.is_ascii() || words.as_bytes().first() == Some(&first);
+        if may_match && let Some(rest) = strip_words(text, words) {
+            return Some(rest);
+        }
+    }
+    None
 }
 
 /// Whether the word that `before` ends in goes on in `after`.

@@ -14,6 +14,9 @@ use crate::config::{Invalid, Table};
 /// How many bytes at either end of a reply are searched for an answer that has no marker.
 const MAX_UNMARKED: usize = 1000;
 
+/// How many mentions of the answer in one sentence are tried.
+const MAX_MENTIONS: usize = 16;
+
 /// What may stand right before an answer, in lower case.
 const LEADS: [&str; 37] = [
     ":",
@@ -242,35 +245,45 @@ fn bare(answer: &str) -> &str {
 }
 
 fn gives(sentence: &str, answer: &str, question: &str) -> bool {
-    sentence.match_indices(answer).any(|(at, _)| {
+    sentence.match_indices(answer).take(MAX_MENTIONS).any(|(at, _)| {
         let (before, after) = (&sentence[..at], &sentence[at + answer.len()..]);
         if runs_on(before, answer) || runs_on(answer, after) {
             return false;
         }
         let (before, after) = (before.to_lowercase(), after.to_lowercase());
-        if denies(&before) || is_denied_by(&after) || alternative(&after).is_some() {
-            return false;
-        }
-        let lead = without_fillers(&before);
-        let is_bold = before.ends_with("**")
-            && after.trim_start_matches('.').starts_with("**")
-            && sentence.matches("**").count() == 2;
-        let doubts = ["if", "whether", "some", "many", "either", "or", "one of", "unlike"];
-        let clause = lead.rsplit([',', ';']).next().unwrap_or(lead);
-        if has_any(clause, &doubts) || has_any(&after, &["but", "whereas"]) && !is_polar(answer) {
-            return false;
-        }
-        let is_led = lead.is_empty() || LEADS.iter().any(|it| strip_end(lead, it).is_some());
-        let is_aside =
-            has_any(clause, &["than", "of", "near", "from", "which"]) && clause.len() < lead.len();
-        let is_listed = strip_any(after.trim_start_matches(is_markup), &["and"]).is_some();
-        if ["i was", "i am", "we were"].iter().any(|it| strip_end(lead, it).is_some()) {
-            return false;
-        }
-        (is_bold && !is_aside && !is_listed)
-            || (is_led && ends_answer(&after, answer, question))
-            || (lead.is_empty() && is_subject(&after, question))
+        !denies(&before)
+            && !is_denied_by(&after)
+            && alternative(&after).is_none()
+            && fills_the_place(&before, answer, &after, question)
     })
+}
+
+fn fills_the_place(before: &str, answer: &str, after: &str, question: &str) -> bool {
+    let lead = without_fillers(before);
+    let clause = lead.rsplit([',', ';']).next().unwrap_or(lead);
+    let is_supposed =
+        has_any(clause, &["if", "whether", "some", "many", "either", "or", "one of", "unlike"]);
+    let is_overruled = has_any(after, &["but", "whereas"]) && !is_polar(answer);
+    let is_anecdote = ["i was", "i am", "we were"].iter().any(|it| strip_end(lead, it).is_some());
+    if is_supposed || is_overruled || is_anecdote {
+        return false;
+    }
+    if is_stressed(before, after) || (lead.is_empty() && is_subject(after, question)) {
+        return true;
+    }
+    let is_led = lead.is_empty() || LEADS.iter().any(|it| strip_end(lead, it).is_some());
+    is_led && ends_answer(after, answer, question)
+}
+
+/// Whether the answer alone is in bold, and not as part of a list or an aside.
+fn is_stressed(before: &str, after: &str) -> bool {
+    let Some(before) = before.strip_suffix("**") else { return false };
+    let Some(after) = after.trim_start_matches('.').strip_prefix("**") else { return false };
+    let is_aside = |(_, clause)| has_any(clause, &["than", "of", "near", "from", "which"]);
+    !before.contains("**")
+        && !after.contains("**")
+        && !before.rsplit_once([',', ';']).is_some_and(is_aside)
+        && strip_any(after.trim_start(), &["and"]).is_none()
 }
 
 fn is_polar(answer: &str) -> bool {

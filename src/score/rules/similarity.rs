@@ -1,4 +1,4 @@
-//! The `similarity` grader: the ratio of Python's `difflib.SequenceMatcher(None, reply, answer)`.
+//! The `similarity` grader: the ratio of Python's `difflib.SequenceMatcher`, with no junk heuristic.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -28,7 +28,7 @@ impl Similarity {
         }
         Ok(Self {
             case_sensitive: table.get_or("case_sensitive", true)?,
-            autojunk: table.get_or("autojunk", true)?,
+            autojunk: table.get_or("autojunk", false)?,
             threshold,
         })
     }

@@ -8,9 +8,8 @@ const MAX_CLAUSE: usize = 120;
 const NEGATIONS: &str = "not cannot never neither nor isnt cant nicht pas não non не ليس ليست";
 
 /// Words that may stand between a negation and what it denies: "cannot possibly be equal to".
-const LINKS: &str = "be been is equal equals to exactly possibly really actually simply the a an \
-                     option choice answer correct right choose pick select get give come out \
-                     est é è равно равен";
+const LINKS: &str = "be been equal to exactly possibly really actually simply the option choice \
+                     é è ser être essere равно равен равна быть может";
 
 /// After a negation, these deny the rest of their clause: "I do not think that the sum is".
 const BELIEFS: &str = "think believe true case say claim conclude mean agree convinced suppose";
@@ -42,11 +41,10 @@ const ORS: [&str; 21] = [
     "혹은",
 ];
 
-const MAYBES: [&str; 20] = [
+const MAYBES: [&str; 19] = [
     "maybe",
     "perhaps",
     "possibly",
-    "alternatively",
     "it could also be",
     "it might also be",
     "it may also be",
@@ -69,33 +67,47 @@ const MAYBES: [&str; 20] = [
 pub fn denies(before: &str) -> bool {
     let near = &before[before.ceil_char_boundary(before.len().saturating_sub(MAX_CLAUSE))..];
     let near = near.trim_end_matches(|c| " *_`$\\([{\"€£".contains(c));
-    let signs =
-        ["≠", "!=", "\\neq", "\\ne", " no es", " no son", "No es", "不是", "不等于", "不可能是"];
-    if signs.iter().any(|it| near.ends_with(it)) || near.ends_with("不选") {
+    if near.is_empty() {
+        return false;
+    }
+    let signs = [
+        "≠",
+        "!=",
+        "\\neq",
+        "\\ne",
+        " no es",
+        " no son",
+        "No es",
+        "不是",
+        "不等于",
+        "不可能是",
+        "不选",
+    ];
+    if signs.iter().any(|it| near.ends_with(it)) {
         return true;
     }
     let clause = near.rsplit([',', ';', ':', '.', '!', '?', '\n', '—', '(', ')']).next();
     let words = clause.unwrap_or(near).rsplit(' ').map(|word| word.trim_matches(['*', '_']));
-    let (mut is_linked, mut has_belief) = (true, false);
-    for word in words.filter(|word| !word.is_empty()) {
-        if is_in(word, NEGATIONS) || word.ends_with("n't") || word.ends_with("n’t") {
-            return is_linked;
+    let mut words = words.filter(|word| !word.is_empty());
+    let (mut is_linked, mut is_belief) = (true, false);
+    while let Some(word) = words.next() {
+        let is_negation = is_in(word, NEGATIONS) || word.ends_with("n't") || word.ends_with("n’t");
+        if is_negation && is_linked {
+            return true;
         }
-        if is_in(word, "doubt") || (has_belief && is_in(word, "wrong false incorrect unlikely")) {
-            return has_belief || !clause.is_some_and(|it| is_certain(&it.to_lowercase()));
+        if (is_negation && is_belief) || is_in(word, "doubt false unlikely") {
+            // "Those who do not agree" and "there is no doubt" deny nothing.
+            let subject = words.find(|word| !is_in(word, "do am is would can really"));
+            return subject.map_or(is_negation, |it| is_in(it, "i we it it's i'm"));
         }
-        if is_in(word, TURNS) {
+        if is_negation || is_in(word, TURNS) {
             break;
         }
-        has_belief |= is_in(word, BELIEFS) || word == "that";
-        is_linked = is_in(word, BELIEFS) || (is_linked && is_in(word, LINKS));
+        let is_link = is_in(word, LINKS);
+        is_belief = is_in(word, BELIEFS) || (is_belief && is_link);
+        is_linked &= is_link;
     }
     false
-}
-
-/// Tells "no doubt" from "I doubt".
-fn is_certain(clause: &str) -> bool {
-    !has_any(clause, &["i doubt", "we doubt"])
 }
 
 /// Whether the words that start `after` deny what came before them.
@@ -130,14 +142,32 @@ pub fn is_denied_by(after: &str) -> bool {
 
 /// What follows the `or`, `or maybe` or `, possibly` that `text` starts with.
 pub fn alternative(text: &str) -> Option<&str> {
-    let fillers = ["else", "even", "also", "rather", "probably", "is it", "it is", "it's", "bien"];
+    let fillers = [
+        "alternatively",
+        "else",
+        "even",
+        "also",
+        "rather",
+        "probably",
+        "is it",
+        "it is",
+        "it's",
+        "bien",
+    ];
     let is_gap = |c: char| c.is_whitespace() || "*_`$,;.?()[]{}，、。—".contains(c);
     let mut rest = text;
     let mut found = None;
     loop {
         rest = rest.trim_start_matches(is_gap);
+        if rest.is_empty() {
+            return found;
+        }
         let markup = ["\\)", "\\]", "\\text", "\\quad", "\\ "];
         if let Some(after) = markup.iter().find_map(|it| rest.strip_prefix(it)) {
+            rest = after;
+            continue;
+        }
+        if let Some(after) = strip_any(rest, &["but", "though", "although"]) {
             rest = after;
             continue;
         }
@@ -155,7 +185,12 @@ pub fn joins_guesses(gap: &str) -> bool {
     alternative(gap).is_some_and(|rest| !rest.contains(char::is_alphanumeric))
 }
 
-/// Whether `text` takes back what was said before it.
+/// Whether `text` has a word such as `maybe`.
+pub fn doubts(text: &str) -> bool {
+    has_any(&text.to_lowercase(), &MAYBES)
+}
+
+/// Whether `text` may take back what was said before it.
 pub fn retracts(text: &str) -> bool {
     let retractions = [
         "wait,",
@@ -198,5 +233,5 @@ pub fn retracts(text: &str) -> bool {
 }
 
 fn is_in(word: &str, list: &str) -> bool {
-    list.split(' ').any(|it| it.eq_ignore_ascii_case(word))
+    list.as_bytes().split(|byte| *byte == b' ').any(|it| it.eq_ignore_ascii_case(word.as_bytes()))
 }

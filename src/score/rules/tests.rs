@@ -135,7 +135,7 @@ It cost Rs.500 => 500
 They raised $1.8 billion. => 1800000000
 It holds 12,50,000 seats => 1250000
 It holds 1 250 000 seats => 1250000
-The list is 1,2,3 => 3
+The list is 1,2,3 => -
 It rose from 5 to 8. => 8
 The answer is twenty-one. => 21
 The answer is 0.5 or 1/2. => 0.5
@@ -394,8 +394,8 @@ fn contains_never_finds_a_number_inside_another() {
     let contains = rule("contains", json!({}));
     let replies = ["It is 18.", "It is 318", "It is 18.5", "It is 2,18"];
     assert_eq!(replies.map(|reply| score(&contains, reply, 18)), [1.0, 0.0, 0.0, 0.0]);
-    assert_eq!(score(&contains, "Two CATS", json!(["dog", "cat"])), 1.0);
-    assert_eq!(score(&rule("contains", json!({"whole_words": true})), "cats", "cat"), 0.0);
+    assert_eq!(score(&contains, "One CAT", json!(["dog", "cat"])), 1.0);
+    assert_eq!(score(&rule("contains", json!({"whole_words": false})), "cats", "cat"), 1.0);
     assert_eq!(score(&rule("contains", json!({"all": true})), "cat", json!(["dog", "cat"])), 0.0);
 }
 
@@ -440,8 +440,12 @@ fn similarity_is_the_ratio_of_difflib() {
         ("naïve café", "naive cafe", 0.8, 0.8),
         (&long, &other, 0.01411764705882353, 0.8564705882352941),
     ] {
-        assert_eq!(score(&rule("similarity", json!({})), reply, answer), ratio, "{reply}");
-        let thorough = rule("similarity", json!({"autojunk": false}));
+        assert_eq!(
+            score(&rule("similarity", json!({"autojunk": true})), reply, answer),
+            ratio,
+            "{reply}"
+        );
+        let thorough = rule("similarity", json!({}));
         assert_eq!(score(&thorough, reply, answer), without_autojunk, "{reply}");
     }
     assert_eq!(score(&rule("similarity", json!({"threshold": 0.75})), "abcd", "bcde"), 1.0);

@@ -9,6 +9,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::number::is_sign;
 use super::reference::{BadPattern, BadReference, answers, quoted};
+use super::script::{plain, runs_on};
 use super::verdict::Verdict;
 use crate::config::{Invalid, Table};
 
@@ -37,33 +38,43 @@ impl Contains {
     pub fn from_config(table: &Table) -> Result<Self, Invalid> {
         Ok(Self {
             case_sensitive: table.get_or("case_sensitive", false)?,
-            whole_words: table.get_or("whole_words", false)?,
+            whole_words: table.get_or("whole_words", true)?,
             all: table.get_or("all", false)?,
         })
     }
 
     pub fn grade(&self, text: &str, answers: &[Cow<str>]) -> Verdict {
-        let text = normalised(text, self.case_sensitive);
+        let text = normalised(&plain(text), self.case_sensitive);
         let occurs = |answer: &&str| {
-            let answer = normalised(answer, self.case_sensitive);
+            let answer = normalised(&plain(answer), self.case_sensitive);
             text.match_indices(&answer).any(|(at, _)| {
                 let (before, after) = (&text[..at], &text[at + answer.len()..]);
                 !is_another_number(before, &answer, after)
-                    && !self.runs_on(answer.chars().next(), before.chars().rev())
-                    && !self.runs_on(answer.chars().next_back(), after.chars())
+                    && !has_more_digits(answer.chars().next(), before.chars().rev())
+                    && !has_more_digits(answer.chars().next_back(), after.chars())
+                    && (!self.whole_words || is_whole(before, &answer, after))
             })
         };
         let found: Vec<_> = answers.iter().map(Cow::as_ref).filter(occurs).collect();
         Verdict::on(&found.join(", "), !self.all || found.len() == answers.len())
     }
+}
 
-    /// Whether the number or word that a match ends in at `edge` goes on beyond the match.
-    fn runs_on(&self, edge: Option<char>, mut beyond: impl Iterator<Item = char>) -> bool {
-        let (Some(edge), Some(next)) = (edge, beyond.next()) else { return false };
-        let digit = if matches!(next, '.' | ',') { beyond.next() } else { Some(next) };
-        (edge.is_ascii_digit() && digit.is_some_and(|it| it.is_ascii_digit()))
-            || (self.whole_words && edge.is_alphanumeric() && next.is_alphanumeric())
-    }
+/// Whether the number that a match ends in at `edge` goes on beyond the match.
+fn has_more_digits(edge: Option<char>, mut beyond: impl Iterator<Item = char>) -> bool {
+    let (Some(edge), Some(next)) = (edge, beyond.next()) else { return false };
+    let digit = if matches!(next, '.' | ',') { beyond.next() } else { Some(next) };
+    edge.is_ascii_digit() && digit.is_some_and(|it| it.is_ascii_digit())
+}
+
+/// Whether `found` is not part of a longer word. A unit may follow a number, as in `5kg`.
+fn is_whole(before: &str, found: &str, after: &str) -> bool {
+    // Arabic and Hebrew join "and", "in" and "to" to the next word.
+    let before = before.strip_suffix(|c| "وفبلكובלהמ".contains(c)).unwrap_or(before);
+    let is_contraction = after.strip_prefix(['\'', '’']).is_some_and(|it| it.starts_with('t'));
+    let is_number = found.bytes().all(|byte| byte.is_ascii_digit() || b"-.,".contains(&byte));
+    let goes_on = (runs_on(found, after) && !is_number) || (is_contraction && found.ends_with('n'));
+    !goes_on && !runs_on(before, found)
 }
 
 /// Whether `found` is a number that has a minus before it, or is half of a fraction.

@@ -45,24 +45,20 @@ pub fn visible_text(reply: &str) -> Cow<'_, str> {
         if quoting.holds(tag, &reply[..start], &reply[end..]) {
             continue;
         }
-        kept.push_str(&reply[copied..start]);
         match tag {
             Tag::Opening { close } => match block_end(reply, end, close) {
-                Some(end) => searched = end,
-                None if is_mentioned(&reply[..start], &reply[end..]) => {
-                    kept.push_str(&reply[start..end]);
+                Some(end) => {
+                    kept.push_str(&reply[copied..start]);
+                    searched = end;
                 }
+                // Looking for the partner of every further mention would take quadratic time.
+                None if is_mentioned(&reply[..start], &reply[end..]) => break,
                 None => return Cow::Borrowed(""),
             },
             Tag::Closing => kept.clear(),
-            Tag::Wrapper => {}
+            Tag::Wrapper => kept.push_str(&reply[copied..start]),
         }
-        let is_unclosed = matches!(tag, Tag::Opening { .. }) && searched == end;
         (copied, quoting) = (searched, Quoting::default());
-        // Searching for the partner of every further mention would take quadratic time.
-        if is_unclosed {
-            break;
-        }
     }
     if copied == 0 {
         return Cow::Borrowed(reply);
@@ -82,8 +78,13 @@ enum Tag {
 fn next_tag(text: &str, from: usize) -> Option<(usize, usize, Tag)> {
     let bytes = text.as_bytes();
     for at in from..bytes.len().saturating_sub(1) {
-        // 0xE2 is the first byte of `◁`.
-        if !matches!(bytes[at], b'<' | b'[' | 0xE2) || bytes[at + 1].is_ascii_digit() {
+        // `◁` starts with E2 97.
+        let may_be_tag = match bytes[at] {
+            b'<' | b'[' => matches!(bytes[at + 1], b'/' | b'|' | b'a'..=b'z' | b'A'..=b'Z'),
+            0xE2 => bytes[at + 1] == 0x97,
+            _ => false,
+        };
+        if !may_be_tag {
             continue;
         }
         let is_here = |tag: &str| {
@@ -107,8 +108,11 @@ fn next_tag(text: &str, from: usize) -> Option<(usize, usize, Tag)> {
 /// Where the block whose thought starts at `from` ends. A thought may quote its own closing tag.
 fn block_end(text: &str, mut from: usize, close: &str) -> Option<usize> {
     let mut quoted = None;
-    while let Some((start, end, _)) = next_tag(text, from) {
+    while let Some((start, end, tag)) = next_tag(text, from) {
         from = end;
+        if quoted.is_some() && matches!(tag, Tag::Opening { .. }) {
+            break;
+        }
         if !text[start..end].eq_ignore_ascii_case(close) {
             continue;
         }

@@ -5,15 +5,16 @@ use std::ops::Range;
 
 use super::parse::parse;
 use super::token::{FUNCTIONS, MAX_LENGTH, Token, is_word, tokens};
-use super::unit_names;
 use crate::score::rules::number::{SCALES, skip_filler};
-use crate::score::rules::reply::{self, Marker, Statement, first_sentence, is_line_end, is_one_of};
+use crate::score::rules::reply::{
+    self, BoxRun, Marker, Statement, first_claim, first_sentence, is_line_end, is_one_of,
+};
+use crate::score::rules::script::is_unspaced;
+use crate::score::rules::stance::{alternative, denies, doubts, is_denied_by, joins_guesses};
+use crate::score::rules::unit_names;
 
 /// How many bytes at the end of a reply are searched when it has no box and states no answer.
 const MAX_TAIL: usize = 2000;
-
-/// How many boxes in a row can make up one answer.
-const MAX_BOXES: usize = 16;
 
 const DELIMITERS: [(&str, &str); 6] = [
     ("$$", "$$"),
@@ -26,8 +27,8 @@ const DELIMITERS: [(&str, &str); 6] = [
 
 /// The last box, else the last stated answer, else the last formula, else the whole reply.
 pub fn answer(text: &str, strict: bool) -> Option<Cow<'_, str>> {
-    if reply::last_box(text).is_some() {
-        return boxes(text);
+    if let Some(boxes) = reply::last_boxes(text) {
+        return boxed(text, &boxes);
     }
     let unmarked = || {
         let tail = &text[text.ceil_char_boundary(text.len().saturating_sub(MAX_TAIL))..];
@@ -41,32 +42,44 @@ pub fn answer(text: &str, strict: bool) -> Option<Cow<'_, str>> {
     }
 }
 
-/// The last box, with the boxes before it that only a comma, `and` or `or` separates from it.
-fn boxes(mut text: &str) -> Option<Cow<'_, str>> {
-    let mut contents = Vec::new();
-    while contents.len() < MAX_BOXES
-        && let Some(boxed) = reply::last_box(text)
+/// The boxes, unless a later label corrects them or a further guess follows them.
+fn boxed<'a>(text: &'a str, boxes: &BoxRun<'a>) -> Option<Cow<'a, str>> {
+    let last = boxes.contents.last()?;
+    let after = &text[boxes.span.end..];
+    let is_final = |it: &Statement| {
+        it.marker != Marker::Verb || reply::last_word(&after[..it.at]).eq_ignore_ascii_case("final")
+    };
+    // A rounded value or an option's letter after a box only restates it.
+    let is_new = |it: &&str| {
+        it.contains(|c: char| c.is_ascii_digit())
+            && !(it.contains(['.', '≈']) && last.contains(['\\', '/']))
+    };
+    let labelled = reply::statements(after).filter(is_final);
+    if let Some(later) = labelled.filter_map(|it| leading(it.text)).find(is_new) {
+        return Some(later.into());
+    }
+    let mut contents = boxes.contents.clone();
+    let after = &after[..after.floor_char_boundary(MAX_TAIL)];
+    if let Some(other) = alternative(after).and_then(leading).filter(is_new)
+        && (doubts(first_claim(after)) || other.trim_matches('$').parse::<i64>().is_ok())
     {
-        let gap = text[boxed.span.end..].replace("\\text", "").replace("\\quad", "");
-        let link = gap.replace(|c: char| c.is_whitespace() || "$\\()[]{}".contains(c), "");
-        if !contents.is_empty() && !is_one_of(&link, &[",", "and", "or", ",and", ",or"]) {
-            break;
-        }
-        let content = boxed.content?;
-        if !contents.contains(&content) {
-            contents.insert(0, content);
-        }
-        text = &text[..boxed.span.start];
+        contents.push(other);
     }
     Some(contents.join(", ").into())
+}
+
+/// The formula that `text` starts with.
+fn leading(text: &str) -> Option<&str> {
+    let span = formulas(text).into_iter().next()?;
+    let is_first = skip_filler(&text[..span.start]).is_empty();
+    (is_first && !is_denied_by(&text[span.end..])).then(|| result(&text[span]))
 }
 
 fn stated(statement: Statement<'_>) -> Option<&str> {
     let Statement { marker, text, .. } = statement;
     let text = &text[..text.floor_char_boundary(MAX_LENGTH)];
     let sentence = first_sentence(text);
-    let leads = |span: &Range<usize>| skip_filler(&text[..span.start]).is_empty();
-    let leading = formulas(text).into_iter().next().filter(leads).map(|span| result(&text[span]));
+    let leading = leading(text);
     let words = || {
         let remarks =
             ["correct", "right", "valid", "reasonable", "consistent", "unique", "not", "as"];
@@ -86,7 +99,8 @@ fn stated(statement: Statement<'_>) -> Option<&str> {
 }
 
 fn last_formula(text: &str) -> Option<&str> {
-    let is_asserted = |span: &Range<usize>| reply::last_word(&text[..span.start]) != "not";
+    let is_asserted =
+        |span: &Range<usize>| !denies(&text[..span.start]) && !is_denied_by(&text[span.end..]);
     let is_letter = |it: &str| matches!(tokens(it)[..], [Token::Symbol(ref name)] if name != "π");
     let found = formulas(text).into_iter().filter(is_asserted).map(|span| result(&text[span]));
     // Prose mentions variables in passing, so one is the answer only if nothing else is.
@@ -117,7 +131,7 @@ fn formulas(text: &str) -> Vec<Range<usize>> {
         let start = at + skipped;
         let delimited = delimited(&text[start..]);
         let from = start + delimited.unwrap_or(0);
-        at = text[from..].find(char::is_whitespace).map_or(text.len(), |length| from + length);
+        at = from + word_length(&text[from..], delimited.is_some());
         let word = &text[start..at];
         // A bracket that holds prose is an aside, and ends the formula before it.
         let aside = text[start..].strip_prefix('(').and_then(|it| it.split_once(')'));
@@ -126,6 +140,7 @@ fn formulas(text: &str) -> Vec<Range<usize>> {
         if let Some((inside, after)) = aside
             && inside.split_whitespace().any(is_prose)
             && !found.is_empty()
+            && !is_guess(inside)
         {
             (at, is_open) = (text.len() - after.len(), false);
             continue;
@@ -150,7 +165,27 @@ fn formulas(text: &str) -> Vec<Range<usize>> {
         is_open = is_math && !word.trim_end_matches('*').ends_with(['.', ':', '?']);
     }
     found.retain(|span| text[span.clone()].contains(|c: char| c.is_alphanumeric() || c == '∞'));
+    // Guesses are one answer, so that neither is right alone.
+    found.dedup_by(|next, last| {
+        let is_joined = joins_guesses(&text[last.end..next.start]);
+        if is_joined {
+            last.end = next.end;
+        }
+        is_joined
+    });
     found
+}
+
+/// Tells "(or maybe 6)" and "(or 6)" from "(or about 1.41)".
+fn is_guess(aside: &str) -> bool {
+    alternative(aside).is_some_and(|other| doubts(aside) || other.trim().parse::<i64>().is_ok())
+}
+
+/// A word ends at a space, or where a script without spaces starts or stops.
+fn word_length(text: &str, is_after_formula: bool) -> usize {
+    let is_prose = |c: char| is_unspaced(c) || matches!(c, '。' | '、');
+    let starts_in_prose = !is_after_formula && text.starts_with(is_prose);
+    text.find(|c: char| c.is_whitespace() || is_prose(c) != starts_in_prose).unwrap_or(text.len())
 }
 
 /// The length of the delimited formula that `text` starts with. Two prices are not one.

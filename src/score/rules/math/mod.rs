@@ -5,12 +5,12 @@
 //! equal is unequal, and what cannot be parsed in full matches only the same tokens.
 
 mod algebra;
+mod copied;
 mod functions;
 mod locate;
 mod parse;
 mod power;
 mod token;
-mod unit_names;
 mod units;
 mod value;
 
@@ -19,9 +19,13 @@ use std::borrow::Cow;
 use num_rational::BigRational;
 
 use super::amount::Amount;
+use super::number::numbers;
 use super::reference::{BadReference, quoted};
 use super::reply;
+use super::revision::final_answer;
+use super::script::plain;
 use super::verdict::Verdict;
+pub use copied::is_copied;
 use token::MAX_LENGTH;
 use value::{Comparison, Value};
 
@@ -35,13 +39,38 @@ impl Math {
         text: &str,
         strict: bool,
         answers: &[Cow<str>],
+        question: &str,
     ) -> Result<Verdict, BadReference> {
         let is_blank = |it: &str| it.len() <= MAX_LENGTH && token::tokens(it).is_empty();
         if let Some(blank) = answers.iter().find(|answer| is_blank(unboxed(answer))) {
             return Err(BadReference::OnlyMarkup(quoted(blank)));
         }
-        let Some(given) = locate::answer(text, strict) else { return Ok(Verdict::NO_ANSWER) };
-        Ok(Verdict::on(&given, answers.iter().any(|it| self.is_same(&given, unboxed(it)))))
+        let Some(given) = final_answer(text, strict, locate::answer) else {
+            return Ok(Verdict::NO_ANSWER);
+        };
+        let is_right = |answer: &Cow<str>| {
+            let expected = plain(unboxed(answer));
+            (self.is_same(&given, &expected) || self.is_same_in_other_words(&given, &expected))
+                && !is_copied(&given, &expected, question)
+        };
+        Ok(Verdict::on(&given, answers.iter().any(is_right)))
+    }
+
+    /// Reads what looks like a list as one value: `2,5` with a decimal comma, or `1/2 or 0.5`.
+    fn is_same_in_other_words(&self, given: &str, expected: &str) -> bool {
+        let given = given.trim_matches('$');
+        if given.len() > MAX_LENGTH {
+            return false;
+        }
+        if given.contains(',')
+            && numbers(given).next().is_some_and(|it| it.end - it.start == given.len())
+        {
+            let value = numbers(given).next().and_then(|it| it.value());
+            return value.is_some_and(|it| self.is_same(&it.to_string(), expected));
+        }
+        let spellings = given.replace(", or ", ", ").replace(" or ", ", ");
+        let is_pair = |(a, b)| self.is_same(a, expected) && self.is_same(b, expected);
+        spellings.split_once(", ").is_some_and(is_pair)
     }
 
     fn is_same(&self, given: &str, expected: &str) -> bool {
@@ -75,7 +104,9 @@ pub fn amount(text: &str) -> Option<Amount> {
     let mut percent = false;
     loop {
         value = match value {
-            Value::Scalar(scalar) => return Some(Amount { value: scalar.rational()?, percent }),
+            Value::Scalar(scalar) => {
+                return Some(Amount { value: scalar.rational()?, percent, unit: None });
+            }
             Value::Equation { subject: Some(_), right, .. } => *right,
             Value::Quantity(amount, unit) => {
                 percent = unit == units::PERCENT;

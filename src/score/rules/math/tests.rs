@@ -205,7 +205,7 @@ fn any_run_of_pieces_is_read_without_a_panic() {
     };
     let test = |(a, b): (String, String)| {
         prop_assert!(!EXACT.is_same(&a, "w") && !EXACT.is_same("w", &b));
-        let verdict = EXACT.grade(&a, false, &[b.as_str().into()]);
+        let verdict = EXACT.grade(&a, false, &[b.as_str().into()], "");
         prop_assert_eq!(verdict.is_err(), token::tokens(&b).is_empty());
         Ok(())
     };

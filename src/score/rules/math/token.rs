@@ -4,9 +4,9 @@
 
 use num_rational::BigRational;
 
-use super::unit_names;
 use crate::score::rules::number::{self, CURRENCIES, glyph, superscript};
 use crate::score::rules::reply::{braced, is_one_of};
+use crate::score::rules::unit_names;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Token {

@@ -1,8 +1,8 @@
 //! What may follow a value without changing it. Units are compared, never converted.
 
 use super::token::Token::{self, Command, Digits, Sign, Symbol, Word};
-use super::unit_names::usual;
 use crate::score::rules::number::SCALES;
+use crate::score::rules::unit_names::usual;
 
 pub const PERCENT: &str = "%";
 pub const DEGREES: &str = "°";

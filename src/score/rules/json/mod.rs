@@ -1,16 +1,18 @@
 //! The `json` grader: equality with the answer, or validity under a schema.
 
+mod locate;
+
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use jsonschema::Validator;
-use serde_json::{Deserializer, Number, Value};
+use serde_json::value::RawValue;
+use serde_json::{Number, Value};
 
+use super::number::numbers;
 use super::reference::BadReference;
 use super::verdict::Verdict;
 use crate::config::{Invalid, Table};
-
-/// How many brackets in a reply may turn out not to start JSON before the search ends.
-const MAX_FALSE_STARTS: usize = 64;
 
 pub struct Json {
     schema: Option<Validator>,
@@ -42,22 +44,33 @@ impl Json {
         strict: bool,
         reference: Option<&Value>,
     ) -> Result<Verdict, BadReference> {
-        let given = if strict { serde_json::from_str(text).ok() } else { find(text) };
+        let given =
+            locate::whole(text).or_else(|| if strict { None } else { locate::embedded(text) });
         let is_right = match &self.schema {
-            Some(schema) => given.as_ref().is_some_and(|given| schema.is_valid(given)),
+            Some(schema) => given.as_ref().is_some_and(|given| schema.is_valid(&given.value)),
             None => {
                 let expected = expected(reference)?;
-                given.as_ref().is_some_and(|given| same(given, &expected))
+                let written = reference.and_then(Value::as_str).map(str::trim);
+                given.as_ref().is_some_and(|given| {
+                    !given.hedged
+                        && same(&given.value, &expected)
+                        && written.is_none_or(|it| same_digits(given.text, it))
+                })
             }
         };
-        Ok(given.map_or(Verdict::NO_ANSWER, |given| Verdict::on(&given.to_string(), is_right)))
+        Ok(given
+            .map_or(Verdict::NO_ANSWER, |given| Verdict::on(&given.value.to_string(), is_right)))
     }
 
     pub fn ideal_reply(&self, reference: Option<&Value>) -> Option<String> {
         if self.schema.is_some() {
             return None;
         }
-        Some(expected(reference).ok()?.to_string())
+        match (expected(reference).ok()?, reference) {
+            // Printing the parsed answer would round its long numbers.
+            (Cow::Owned(_), Some(Value::String(written))) => Some(written.clone()),
+            (expected, _) => Some(expected.to_string()),
+        }
     }
 }
 
@@ -72,56 +85,6 @@ fn expected(reference: Option<&Value>) -> Result<Cow<'_, Value>, BadReference> {
         }
         Err(_) => Ok(Cow::Borrowed(reference)),
     }
-}
-
-/// The whole reply, else its last code block that is JSON, else its last object or array.
-fn find(text: &str) -> Option<Value> {
-    let fenced = || {
-        let blocks = text.split("```").skip(1).step_by(2);
-        let bodies =
-            blocks.map(|it| it.strip_prefix("json").or(it.strip_prefix("JSON")).unwrap_or(it));
-        bodies.filter_map(|body| serde_json::from_str(body).ok()).last()
-    };
-    serde_json::from_str(text).ok().or_else(fenced).or_else(|| embedded(text))
-}
-
-fn embedded(mut text: &str) -> Option<Value> {
-    let mut found: Option<Value> = None;
-    let mut false_starts = 0;
-    while false_starts < MAX_FALSE_STARTS
-        && let Some(start) = text.find(['{', '['])
-    {
-        text = &text[start..];
-        let mut values = Deserializer::from_str(text).into_iter::<Value>();
-        let length = match values.next()? {
-            Ok(value) => {
-                // A footnote such as [1] does not displace the answer before it.
-                let is_footnote = value[0].is_u64() && value.get(1).is_none();
-                if found.is_none() || !is_footnote {
-                    found = Some(value);
-                }
-                values.byte_offset()
-            }
-            Err(error) if error.is_eof() => return None,
-            // A part of a broken document is not the answer, so go on after its last bracket.
-            Err(_) => {
-                false_starts += 1;
-                bracketed_length(text).unwrap_or(1)
-            }
-        };
-        text = &text[length..];
-    }
-    found
-}
-
-fn bracketed_length(text: &str) -> Option<usize> {
-    let mut depth = 0_usize;
-    let last = text.bytes().position(|byte| {
-        depth += usize::from(matches!(byte, b'{' | b'['));
-        depth -= usize::from(matches!(byte, b'}' | b']'));
-        depth == 0
-    });
-    last.map(|at| at + 1)
 }
 
 /// Equality that ignores the order of keys and does not tell `1` from `1.0`.
@@ -143,4 +106,28 @@ fn same(a: &Value, b: &Value) -> bool {
 fn whole(number: &Number) -> Option<i128> {
     let is_whole = |it: &f64| it.fract() == 0.0 && it.abs() < 1e30;
     number.as_i128().or_else(|| number.as_f64().filter(is_whole).map(|it| it as i128))
+}
+
+/// Whether two texts that parse to the [`same`] value also agree in the digits that a double drops.
+fn same_digits(a: &str, b: &str) -> bool {
+    fn parsed<'a, T: serde::Deserialize<'a>>(a: &'a str, b: &'a str) -> Option<(T, T)> {
+        serde_json::from_str(a).ok().zip(serde_json::from_str(b).ok())
+    }
+    if !has_long_number(a) && !has_long_number(b) {
+        return true;
+    }
+    let same_item = |(a, b): (&RawValue, &RawValue)| same_digits(a.get(), b.get());
+    if let Some((a, b)) = parsed::<Vec<&RawValue>>(a, b) {
+        return a.into_iter().zip(b).all(same_item);
+    }
+    if let Some((a, b)) = parsed::<BTreeMap<String, &RawValue>>(a, b) {
+        return a.into_values().zip(b.into_values()).all(same_item);
+    }
+    let value = |text| numbers(text).next().and_then(|number| number.value());
+    a.starts_with('"') || value(a) == value(b)
+}
+
+/// A double keeps any 15 digits.
+fn has_long_number(text: &str) -> bool {
+    text.as_bytes().split(|byte| !byte.is_ascii_digit() && *byte != b'.').any(|run| run.len() > 15)
 }

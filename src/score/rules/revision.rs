@@ -1,0 +1,139 @@
+//! Which part of a reply still counts, once it has taken an answer back or stated several.
+
+use super::reply::{self, Marker, first_sentence};
+use super::script::{strip_any, strip_words};
+use super::stance::retracts;
+
+/// How many bytes at the end of a reply are searched for a correction.
+const MAX_TAIL: usize = 2000;
+
+/// How many bytes at the end of a reply hold a run of guesses.
+const MAX_GUESSES: usize = 130;
+
+const INTERJECTIONS: [&str; 8] = ["wait", "no", "actually", "hmm", "sorry", "oh", "but", "hold on"];
+
+/// After an interjection, these withdraw an answer even if no other follows.
+const DISMISSALS: [&str; 12] = [
+    "that is wrong",
+    "that's wrong",
+    "that was wrong",
+    "this is wrong",
+    "that is incorrect",
+    "that's incorrect",
+    "that was incorrect",
+    "that is not right",
+    "that's not right",
+    "that is not correct",
+    "that's not correct",
+    "that can't be right",
+];
+
+const CORRECTIONS: [&str; 22] = [
+    "correction:",
+    "oops",
+    "scratch that",
+    "my mistake",
+    "i was wrong",
+    "i made a mistake",
+    "i made an error",
+    "i misread",
+    "i miscounted",
+    "i miscalculated",
+    "i meant",
+    "i forgot",
+    "i dropped",
+    "that was a slip",
+    "that was a mistake",
+    "on second thought",
+    "on second thoughts",
+    "on reflection",
+    "i change my",
+    "i changed my",
+    "不对",
+    "更正",
+];
+
+/// What `find` makes of the part of `text` that its writer stands by. `find` takes a text, and
+/// whether only a box or a stated answer counts.
+pub fn final_answer<'a, T>(
+    text: &'a str,
+    strict: bool,
+    find: impl Fn(&'a str, bool) -> Option<T>,
+) -> Option<T> {
+    let tail = &text[text.ceil_char_boundary(text.len().saturating_sub(MAX_TAIL))..];
+    let stated = reply::statements(tail).next();
+    if stated.is_some_and(|it| it.marker != Marker::Shorthand) && ends_in_guesses(tail) {
+        return None;
+    }
+    // A correction before the last marked answer is already behind it.
+    let rest = &tail[stated.map_or(0, |it| it.at)..];
+    let rest = &rest[reply::last_box(rest).map_or(0, |it| it.span.end)..];
+    let Some(correction) = last_correction(rest) else { return find(text, strict) };
+    match find(correction.text, false) {
+        Some(found) => (!strict).then_some(found),
+        None if correction.withdraws => None,
+        None => find(text, strict),
+    }
+}
+
+struct Correction<'a> {
+    /// What follows the admission.
+    text: &'a str,
+    withdraws: bool,
+}
+
+fn last_correction(text: &str) -> Option<Correction<'_>> {
+    let mut starts = text.rmatch_indices(['.', '!', '?', '\n', '。', '—']);
+    starts.find_map(|(at, mark)| correction(&text[at + mark.len()..]))
+}
+
+/// "Wait, let me check" is no correction: the numbers of a check are not a new answer.
+fn correction(sentence: &str) -> Option<Correction<'_>> {
+    let is_gap = |c| matches!(c, ' ' | ',' | '*' | '(' | '，');
+    let mut rest = sentence.trim_start_matches(is_gap);
+    if !rest.starts_with(char::is_alphabetic) {
+        return None;
+    }
+    let (mut interjections, mut says_no) = (0, false);
+    while let Some(after) = strip_any(rest, &INTERJECTIONS) {
+        says_no |= strip_words(rest, "no").is_some() && after.starts_with([',', '.', '!']);
+        interjections += usize::from(strip_words(rest, "but").is_none());
+        rest = after.trim_start_matches(is_gap);
+    }
+    if let Some(text) = strip_any(rest, &DISMISSALS) {
+        return Some(Correction { text, withdraws: interjections > 0 });
+    }
+    if let Some(text) = strip_any(rest, &CORRECTIONS) {
+        return Some(Correction { text, withdraws: false });
+    }
+    let restated = strip_any(rest, &["it is", "it's", "it should be", "make that", "i mean"]);
+    let is_value = |it: &str| !it.trim_start().starts_with(char::is_lowercase);
+    let corrects =
+        (interjections > 0 && restated.is_some_and(is_value)) || (says_no && interjections > 1);
+    corrects.then_some(Correction { text: rest, withdraws: false })
+}
+
+/// Whether `text` ends by stating three different answers, with nothing between them. On lines of
+/// their own and in no order, they answer the worked examples of the prompt and then its question.
+fn ends_in_guesses(text: &str) -> bool {
+    let tail = &text[text.ceil_char_boundary(text.len().saturating_sub(MAX_GUESSES))..];
+    let mut statements = reply::statements(tail);
+    let (Some(c), Some(b), Some(a)) = (statements.next(), statements.next(), statements.next())
+    else {
+        return false;
+    };
+    let answers = [a, b, c].map(|it| first_sentence(it.text).trim());
+    let is_bare = |answer: &str, distance: usize| {
+        answer.len() <= 8
+            && !answer.is_empty()
+            && distance <= answer.len() + "answer is . The correct ".len()
+    };
+    let [x, y, z] = answers.map(|it| it.bytes().rfind(u8::is_ascii_alphanumeric).unwrap_or(0));
+    let counts_up = x + 1 == y && y + 1 == z;
+    is_bare(answers[0], b.at - a.at)
+        && is_bare(answers[1], c.at - b.at)
+        && answers[0] != answers[1]
+        && answers[1] != answers[2]
+        && (!tail[a.at..c.at].contains('\n') || counts_up)
+        && !retracts(&tail[a.at..])
+}
