@@ -157,7 +157,8 @@ pub fn introduced<'a>(before: &str, text: &'a str) -> Option<Introduced<'a>> {
     if let Some(answer) = text.strip_prefix("উত্তরঃ") {
         return Some(Introduced { answer, is_label: true });
     }
-    let mut rest = strip_any(text, &CHOOSING).or_else(|| strip_any(text, &NOUNS))?;
+    let choose = text.strip_prefix(['选', '選']).filter(|_| before.ends_with(['，', '。', ',']));
+    let mut rest = strip_any(text, &CHOOSING).or_else(|| strip_any(text, &NOUNS)).or(choose)?;
     let wrong =
         ["falsche ", "mauvaise ", "еверный ", "еправильный ", "गलत ", "ভুল ", "错误", "錯誤"];
     if wrong.iter().any(|it| before.ends_with(it)) || before.ends_with(['不', '오', '誤']) {

@@ -115,6 +115,9 @@ math 1 8 <= \boxed{6}¶Hm. The final answer is $8$.
 math 1 8 <= \boxed{6}. Actually, it is 8.
 math 1 \sqrt2 <= \boxed{\sqrt2}¶Answer: 1.414
 math 1 6 <= \boxed{6}¶Answer: (B)
+math 1 6 <= \boxed{6}¶#### 2. Check
+math 1 0.5 <= \boxed{0.5}¶Answer: 1 out of 2
+choice 1 A <= Answer: C. Actually, A.
 ";
     check("", table);
 }

@@ -178,7 +178,8 @@ fn marker_at<'a>(before: &str, text: &'a str) -> Option<(Marker, &'a str)> {
     let lead = before.rsplit(|c| is_line_end(c) || matches!(c, '.' | '!' | '?')).next()?;
     let rejecting_words =
         ["wrong", "incorrect", "previous", "earlier", "initial", "tempting", "common"];
-    let is_aside = |word: &str| is_one_of(word, &["verify", "check", "double-check"]);
+    let is_aside =
+        |word: &str| is_one_of(word, &["verify", "verifying", "check", "checking", "double-check"]);
     let is_checking = rest.starts_with(':') && lead.split(' ').any(is_aside);
     let is_supposing = strip_word(lead.trim_start(), "if").is_some() && rest.starts_with(" would");
     if is_one_of(last_word(lead), &rejecting_words) || is_checking || is_supposing || denies(lead) {

@@ -28,7 +28,7 @@ const DISMISSALS: [&str; 12] = [
     "that can't be right",
 ];
 
-const CORRECTIONS: [&str; 22] = [
+const CORRECTIONS: [&str; 21] = [
     "correction:",
     "oops",
     "scratch that",
@@ -40,7 +40,6 @@ const CORRECTIONS: [&str; 22] = [
     "i miscounted",
     "i miscalculated",
     "i meant",
-    "i forgot",
     "i dropped",
     "that was a slip",
     "that was a mistake",
@@ -108,8 +107,12 @@ fn correction(sentence: &str) -> Option<Correction<'_>> {
     }
     let restated = strip_any(rest, &["it is", "it's", "it should be", "make that", "i mean"]);
     let is_value = |it: &str| !it.trim_start().starts_with(char::is_lowercase);
-    let corrects =
-        (interjections > 0 && restated.is_some_and(is_value)) || (says_no && interjections > 1);
+    let is_bare_value = || {
+        let sentence = first_sentence(rest);
+        !sentence.is_empty() && !sentence.contains(|c: char| c == ' ' || c.is_lowercase())
+    };
+    let corrects = (interjections > 0 && (restated.is_some_and(is_value) || is_bare_value()))
+        || (says_no && interjections > 1);
     corrects.then_some(Correction { text: rest, withdraws: false })
 }
 

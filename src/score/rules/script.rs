@@ -82,8 +82,10 @@ pub fn is_unspaced(c: char) -> bool {
 /// `text` after `words`, which are in lower case, if it starts with them in any case and whole.
 pub fn strip_words<'a>(text: &'a str, words: &str) -> Option<&'a str> {
     let (start, rest) = text.split_at_checked(words.len())?;
+    // The letters that have a case end before Hebrew.
+    let has_case = || !words.is_ascii() && words.starts_with(|c| c < 'א');
     let is_same = start.eq_ignore_ascii_case(words)
-        || (!words.is_ascii() && start.chars().flat_map(char::to_lowercase).eq(words.chars()));
+        || (has_case() && start.chars().flat_map(char::to_lowercase).eq(words.chars()));
     (is_same && !runs_on(start, rest)).then_some(rest)
 }
 
@@ -91,7 +93,8 @@ pub fn strip_words<'a>(text: &'a str, words: &str) -> Option<&'a str> {
 pub fn strip_any<'a>(text: &'a str, phrases: &[&str]) -> Option<&'a str> {
     let first = text.as_bytes().first()?.to_ascii_lowercase();
     for words in phrases {
-        let may_match = !first.is_ascii() || words.as_bytes().first() == Some(&first);
+        // A Cyrillic capital starts with D0, and its small letter with D0 or D1.
+        let may_match = first == 0xD0 || words.as_bytes().first() == Some(&first);
         if may_match && let Some(rest) = strip_words(text, words) {
             return Some(rest);
         }

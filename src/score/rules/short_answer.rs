@@ -78,6 +78,10 @@ const FILLERS: [&str; 16] = [
     "well",
 ];
 
+/// Words that a statement may add to the question that it answers.
+const NEUTRAL: &str = "it he she they the a an is are was were has have s in located found lies \
+                       happened occurred took place";
+
 /// How a remark on the answer starts.
 const REMARKS: [&str; 22] = [
     "which",
@@ -259,7 +263,7 @@ fn gives(sentence: &str, answer: &str, question: &str) -> bool {
 }
 
 fn fills_the_place(before: &str, answer: &str, after: &str, question: &str) -> bool {
-    let lead = without_fillers(before);
+    let lead = without_fillers(before.strip_prefix("- ").unwrap_or(before));
     let clause = lead.rsplit([',', ';']).next().unwrap_or(lead);
     let is_supposed =
         has_any(clause, &["if", "whether", "some", "many", "either", "or", "one of", "unlike"]);
@@ -272,7 +276,20 @@ fn fills_the_place(before: &str, answer: &str, after: &str, question: &str) -> b
         return true;
     }
     let is_led = lead.is_empty() || LEADS.iter().any(|it| strip_end(lead, it).is_some());
-    is_led && ends_answer(after, answer, question)
+    (is_led || restates(lead, question)) && ends_answer(after, answer, question)
+}
+
+/// Whether `lead` only turns the question into a statement: "They speak", for "What do they speak?"
+fn restates(lead: &str, question: &str) -> bool {
+    let question = question.to_lowercase();
+    let is_asked = |word: &str| {
+        let stem = word.char_indices().nth(4).map_or(word, |(at, _)| &word[..at]);
+        if stem == word { has_any(&question, &[word]) } else { question.contains(stem) }
+    };
+    let mut words = lead.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    lead.ends_with(char::is_alphabetic)
+        && !lead.ends_with(" of")
+        && words.all(|word| NEUTRAL.split(' ').any(|it| it == word) || is_asked(word))
 }
 
 /// Whether the answer alone is in bold, and not as part of a list or an aside.
@@ -309,7 +326,11 @@ fn strip_end<'a>(text: &'a str, words: &str) -> Option<&'a str> {
 
 /// Whether `after` is the end of the sentence, or only a remark.
 fn ends_answer(after: &str, answer: &str, question: &str) -> bool {
-    let is_end = |it: &str| it.chars().all(|c| is_markup(c) || ".!。।".contains(c));
+    // The range is that of emoji.
+    let is_end = |it: &str| {
+        it.chars()
+            .all(|c| is_markup(c) || ".!。।".contains(c) || matches!(c, '\u{1f000}'..='\u{1faff}'))
+    };
     let rest = after.trim_start_matches(|c| is_markup(c) && c != '\'' && c != '’');
     let is_closed =
         rest.strip_prefix([')', ']']).filter(|_| answer.contains(char::is_alphanumeric));
@@ -322,7 +343,8 @@ fn ends_answer(after: &str, answer: &str, question: &str) -> bool {
     let Some(remark) =
         rest.strip_prefix([',', ';', ':', '—', '–', '(', '，']).or(rest.strip_prefix("- "))
     else {
-        return strip_any(rest, &["because", "since", "which"]).is_some();
+        return strip_any(rest, &["because", "since", "which", "and it", "and has"]).is_some()
+            || rest.strip_prefix("in ").is_some_and(|it| it.starts_with(char::is_numeric));
     };
     let remark = remark.trim_matches(|c: char| !c.is_alphanumeric());
     let is_setting = || {

@@ -41,7 +41,7 @@ const ORS: [&str; 21] = [
     "혹은",
 ];
 
-const MAYBES: [&str; 19] = [
+const MAYBES: [&str; 21] = [
     "maybe",
     "perhaps",
     "possibly",
@@ -49,6 +49,8 @@ const MAYBES: [&str; 19] = [
     "it might also be",
     "it may also be",
     "could also be",
+    "could be",
+    "might be",
     "it could be",
     "it might be",
     "vielleicht",
@@ -92,7 +94,7 @@ pub fn denies(before: &str) -> bool {
     let (mut is_linked, mut is_belief) = (true, false);
     while let Some(word) = words.next() {
         let is_negation = is_in(word, NEGATIONS) || word.ends_with("n't") || word.ends_with("n’t");
-        if is_negation && is_linked {
+        if (is_negation && is_linked) || (is_belief && is_in(word, "wrong incorrect might")) {
             return true;
         }
         if (is_negation && is_belief) || is_in(word, "doubt false unlikely") {
@@ -167,7 +169,7 @@ pub fn alternative(text: &str) -> Option<&str> {
             rest = after;
             continue;
         }
-        if let Some(after) = strip_any(rest, &["but", "though", "although"]) {
+        if let Some(after) = strip_any(rest, &["but", "though", "although", "not sure"]) {
             rest = after;
             continue;
         }

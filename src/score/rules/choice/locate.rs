@@ -36,7 +36,7 @@ static AFFIRMED: LazyLock<Regex> = LazyLock::new(|| {
 /// A reply that ends "Therefore, B." or "which is option B."
 static CLOSING: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"\b(?i:therefore|thus|hence|so|answer|it is|it's|(?:is|be|to|with|matches) (?:option|choice))[ ,*(-]+([A-Z])[)*.!]*$",
+        r"\b(?i:therefore|thus|hence|so|answer|, but|it is|it's|(?:is|be|to|with|matches) (?:option|choice))[ ,*(-]+([A-Z])[)*.!]*$",
     )
 });
 
@@ -137,7 +137,7 @@ impl Options {
                 parts.as_chunks().0.iter().filter(|[lead, _]| !denies(lead)).map(|[_, it]| *it);
             only(parts.filter_map(|it| self.alone(it).or(self.label(it).map(Picked::one))))
         };
-        let alone = self.alone(last).or_else(|| self.alone(first));
+        let alone = [head, last, first].into_iter().find_map(|it| self.alone(it));
         let closing = || CLOSING.captures(last)?.get(1).filter(|it| !denies(&last[..it.start()]));
         let alone = alone.or_else(|| self.alone(closing()?.as_str()));
         alone.or_else(|| labelled().or_else(|| self.named(text)).map(Picked::one)).or_else(bold)

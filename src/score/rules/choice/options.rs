@@ -82,7 +82,8 @@ impl Options {
         let after_first = rest;
         loop {
             let gap = rest.trim_start_matches(|c| " *)]}$".contains(c));
-            let listed = gap.strip_prefix([',', '&', ';', '、', '，', '和']).map(str::trim_start);
+            let listed =
+                gap.strip_prefix([',', '&', ';', '|', '、', '，', '和']).map(str::trim_start);
             let gap = listed.unwrap_or(gap);
             let hedge = alternative(self.after_text(last, rest)).or_else(|| gap.strip_prefix('/'));
             let link = hedge.or_else(|| strip_any(gap, &["and", "und", "et", "y", "и"])).or(listed);

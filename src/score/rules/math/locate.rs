@@ -46,15 +46,19 @@ pub fn answer(text: &str, strict: bool) -> Option<Cow<'_, str>> {
 fn boxed<'a>(text: &'a str, boxes: &BoxRun<'a>) -> Option<Cow<'a, str>> {
     let last = boxes.contents.last()?;
     let after = &text[boxes.span.end..];
-    let is_final = |it: &Statement| {
-        it.marker != Marker::Verb || reply::last_word(&after[..it.at]).eq_ignore_ascii_case("final")
+    let is_final = |it: &Statement| match it.marker {
+        Marker::Label | Marker::Tag => true,
+        Marker::Verb => reply::last_word(&after[..it.at]).eq_ignore_ascii_case("final"),
+        Marker::Shorthand => false,
     };
+    // "1 out of 2" is more than its first formula.
+    let is_one_formula = |it: &Statement| formulas(first_sentence(it.text)).len() == 1;
     // A rounded value or an option's letter after a box only restates it.
     let is_new = |it: &&str| {
         it.contains(|c: char| c.is_ascii_digit())
             && !(it.contains(['.', '≈']) && last.contains(['\\', '/']))
     };
-    let labelled = reply::statements(after).filter(is_final);
+    let labelled = reply::statements(after).filter(is_final).filter(is_one_formula);
     if let Some(later) = labelled.filter_map(|it| leading(it.text)).find(is_new) {
         return Some(later.into());
     }
