@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::options::{Letters, Options, Picked, only};
-use crate::score::rules::reply::{self, BoxRun, Marker, is_line_end, is_one_of};
+use crate::score::rules::reply::{self, BoxRun, Marker, first_sentence, is_line_end, is_one_of};
 use crate::score::rules::script::has_any;
 use crate::score::rules::stance::{alternative, denies, retracts};
 
@@ -66,7 +66,9 @@ impl Options {
         match boxed.into_iter().chain(stated).max_by_key(|(at, _)| *at) {
             Some((at, picked)) => {
                 let rest = tail(&text[at..]);
-                let changed = if retracts(rest) { self.declared(rest) } else { None };
+                let goes_on =
+                    !rest[first_sentence(rest).len()..].trim_matches(['.', '\n', ' ']).is_empty();
+                let changed = if goes_on && retracts(rest) { self.declared(rest) } else { None };
                 match changed {
                     Some(other) if other.letters != picked.letters => (!strict).then_some(other),
                     _ => Some(picked),

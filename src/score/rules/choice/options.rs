@@ -197,8 +197,8 @@ fn skip_markup(mut text: &str) -> &str {
         "likely",
         "most likely",
         "definitely",
-        "I think",
-        "I believe",
+        "i think",
+        "i believe",
         "it is",
         "it's",
         "either",
@@ -235,7 +235,7 @@ fn skip_markup(mut text: &str) -> &str {
             c.is_whitespace() || "*_`$([{}<>\"'“「『«【:#".contains(c)
         });
         let delimiter = rest.strip_prefix("\\(").or_else(|| rest.strip_prefix("\\["));
-        match delimiter.or_else(|| words.iter().find_map(|word| strip_word(rest, word))) {
+        match delimiter.or_else(|| strip_any(rest, &words)) {
             Some(after) => text = after,
             None => return rest,
         }
