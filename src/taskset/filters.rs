@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_json::ser::{Formatter, PrettyFormatter, Serializer};
 
+use super::code;
 use super::columns::quoted;
 use super::prompt::text;
 use crate::input::json::MAX_DEPTH;
@@ -18,12 +19,18 @@ pub const MAX_OUTPUT_BYTES: usize = 256 << 20;
 const LETTERS: std::ops::RangeInclusive<char> = 'A'..='Z';
 
 pub fn add_to(environment: &mut Environment<'_>) {
-    environment.add_filter("code", code);
+    environment.add_filter("code", |text: &str| code::extract(text, None));
     environment.add_filter("join", join);
     environment.add_filter("tojson", tojson);
     environment.add_filter("fromjson", fromjson);
     environment.add_filter("letter", letter);
     environment.add_filter("lettered", lettered);
+}
+
+/// Makes `code` prefer blocks in the language of the file at `path`.
+pub fn prefer_language_of(path: &str, environment: &mut Environment<'_>) {
+    let extension = path.rsplit_once('.').map(|(_, extension)| extension.to_owned());
+    environment.add_filter("code", move |text: &str| code::extract(text, extension.as_deref()));
 }
 
 /// Unlike serialising, this fails on an undefined value at any depth.
@@ -43,40 +50,6 @@ pub fn to_json(value: &Jinja) -> Result<Value, Error> {
         }
     }
     convert(value, 0)
-}
-
-/// The last fenced block, without the fence's own indentation, else all of `text`. A block that
-/// was cut off before its closing fence counts.
-fn code(text: &str) -> String {
-    struct Fence<'a> {
-        marks: &'a str,
-        indent: usize,
-    }
-    let (mut open, mut last): (Option<(Fence<'_>, String)>, _) = (None, None);
-    for line in text.split_inclusive('\n') {
-        let trimmed = line.trim();
-        let indent = line.len() - line.trim_start_matches([' ', '\t']).len();
-        let mark = if trimmed.starts_with('~') { '~' } else { '`' };
-        let (marks, info) =
-            trimmed.split_at(trimmed.len() - trimmed.trim_start_matches(mark).len());
-        match &mut open {
-            None if marks.len() >= 3 && !info.contains('`') => {
-                open = Some((Fence { marks, indent }, String::new()));
-            }
-            None => {}
-            // A fence indented further is part of the code, as in a docstring.
-            Some((fence, _))
-                if marks.starts_with(fence.marks)
-                    && info.is_empty()
-                    && indent < fence.indent + 4 =>
-            {
-                last = open.take().map(|(_, block)| block);
-            }
-            Some((fence, block)) => block.push_str(&line[indent.min(fence.indent)..]),
-        }
-    }
-    let cut_off = open.map(|(_, block)| block).filter(|block| !block.trim().is_empty());
-    cut_off.or(last).unwrap_or_else(|| text.to_owned())
 }
 
 /// Jinja's `join`, with a limit on size: the limit on steps counts a join as one step.
@@ -194,28 +167,4 @@ fn lettered(options: &Jinja) -> Result<String, Error> {
 
 fn failure(detail: impl ToString) -> Error {
     Error::new(ErrorKind::InvalidOperation, detail.to_string())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn code_is_the_last_fenced_block() {
-        for (reply, expected) in [
-            ("x = 1", "x = 1"),
-            ("Use ```a``` here", "Use ```a``` here"),
-            ("```\na\n```\ntext\n~~~py\n  b\n~~~", "  b\n"),
-            ("1. Step\n   ```py\n   if a:\n       b\n   ```", "if a:\n    b\n"),
-            ("````md\n```\na\n```\n````", "```\na\n```\n"),
-            (
-                "```py\ndef f():\n    '''\n    ```\n    '''\n```",
-                "def f():\n    '''\n    ```\n    '''\n",
-            ),
-            ("```\na\n```\n```py\ncut(", "cut("),
-            ("```\r\na\r\n```\r\n```", "a\r\n"),
-        ] {
-            assert_eq!(code(reply), expected, "{reply}");
-        }
-    }
 }

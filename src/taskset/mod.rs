@@ -9,6 +9,7 @@ mod bare;
 mod bridge;
 mod builtin;
 mod cache;
+mod code;
 mod columns;
 pub mod data;
 mod filters;
