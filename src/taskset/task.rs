@@ -20,7 +20,7 @@ const FIELDS: [(&str, FieldType); 13] = [
     ("description", FieldType::Text),
     ("image", FieldType::Any),
     ("workdir", FieldType::Text),
-    ("files", FieldType::Text),
+    ("files", FieldType::File),
     ("network_allow", FieldType::Any),
     ("network_block", FieldType::Any),
     ("artifacts", FieldType::Any),
@@ -34,6 +34,8 @@ enum FieldType {
     Any,
     /// A template that gives a number or a boolean gives it as text.
     Text,
+    /// As `Text`, and a final newline is always kept.
+    File,
     /// If it is written as a table, these are its keys.
     Table(&'static [&'static str]),
 }
@@ -209,6 +211,7 @@ enum ValueTemplate {
     Column(&'static str),
     /// Gives numbers and booleans as text.
     Text(Template),
+    File(Template),
     /// A lone expression keeps its type.
     Typed(Template),
     List(Vec<ValueTemplate>),
@@ -221,6 +224,7 @@ impl ValueTemplate {
             |(name, value)| Ok::<_, TemplateError>((name, Self::parse(value, field_type)?));
         Ok(match (value, field_type) {
             (Value::String(source), FieldType::Text) => Self::Text(Template::parse(&source)?),
+            (Value::String(source), FieldType::File) => Self::File(Template::parse(&source)?),
             (Value::String(source), _) => Self::Typed(Template::parse(&source)?),
             (Value::Array(items), _) => {
                 let items = items.into_iter().map(|item| Self::parse(item, field_type));
@@ -229,7 +233,7 @@ impl ValueTemplate {
             (Value::Object(table), _) => {
                 Self::Table(table.into_iter().map(member).collect::<Result<_, _>>()?)
             }
-            (other, FieldType::Text) => Self::Fixed(as_text(other)),
+            (other, FieldType::Text | FieldType::File) => Self::Fixed(as_text(other)),
             (other, _) => Self::Fixed(other),
         })
     }
@@ -239,6 +243,7 @@ impl ValueTemplate {
             Self::Fixed(value) => Ok(value.clone()),
             Self::Column(name) => Ok(row.get(*name).cloned().unwrap_or_default()),
             Self::Text(template) => template.value(row).map(as_text),
+            Self::File(template) => template.file(row).map(as_text),
             Self::Typed(template) => template.value(row),
             Self::List(items) => items.iter().map(|item| item.render(row)).collect(),
             Self::Table(members) => {

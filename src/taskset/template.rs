@@ -65,9 +65,20 @@ impl Template {
         table.get(name)?.map(parse).transpose()
     }
 
-    pub fn parse(source: &str) -> Result<Self, TemplateError> {
-        let names_in_tags = names_in_tags(source)?;
+    /// The template for the file at `path`, which is its key in `files`.
+    pub fn for_file(files: &Table, path: &str) -> Result<Option<Self>, Invalid> {
+        let Some(source) = files.get::<String>(path)? else { return Ok(None) };
         let mut environment = BASE.clone();
+        filters::prefer_language_of(path, &mut environment);
+        Self::compile(&source, environment).map(Some).map_err(|why| files.invalid(path, why))
+    }
+
+    pub fn parse(source: &str) -> Result<Self, TemplateError> {
+        Self::compile(source, BASE.clone())
+    }
+
+    fn compile(source: &str, mut environment: Environment<'static>) -> Result<Self, TemplateError> {
+        let names_in_tags = names_in_tags(source)?;
         let compiled = environment.add_template_owned(TEXT, source.to_owned());
         let text = compiled.and_then(|()| environment.get_template(TEXT));
         let text = text.map_err(TemplateError::Syntax)?;
@@ -98,12 +109,25 @@ impl Template {
         let captured = capture.render_captured(self.scope(context));
         let captured = captured.map_err(|error| self.exdescribe(&error, context))?;
         let result = captured.state().lookup(RESULT).unwrap_or_default();
-        let is_padded = self.0.source.trim().len() < self.0.source.len();
         // Both a missing column and `x if false` are undefined. As text, only the first fails.
-        if result.is_undefined() || (is_padded && result.as_str().is_some()) {
+        if result.is_undefined() || (self.is_padded() && result.as_str().is_some()) {
             return self.text(context).map(Value::from);
         }
         filters::to_json(&result).map_err(|error| self.exdescribe(&error, context))
+    }
+
+    /// As [`Template::value`], except that a file keeps the space around a lone expression, such as
+    /// its final newline, whatever the expression's type. A table is a set of files.
+    pub fn file(&self, context: &Object) -> Result<Value, TemplateError> {
+        match self.value(context)? {
+            value @ (Value::String(_) | Value::Object(_)) => Ok(value),
+            _ if self.is_padded() => self.text(context).map(Value::from),
+            value => Ok(value),
+        }
+    }
+
+    fn is_padded(&self) -> bool {
+        self.0.source.trim().len() < self.0.source.len()
     }
 
     /// The column that a template with no tags seems to want: `answer`, or `Q: {question}`.
