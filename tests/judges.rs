@@ -146,3 +146,20 @@ fn a_rubric_that_is_half_answered_or_malformed_is_no_score() {
     project.run(format!("eval . {}", model.flags())).exits(3).prints("no verdict on `tone`");
     assert_eq!(project.value("SELECT count(*) FROM scores"), 0);
 }
+
+#[test]
+fn a_judge_that_echoes_its_prompt_or_is_cut_off_gives_no_score() {
+    let model = judging(|request| match request.prompt() {
+        prompt if prompt.contains("0 + 0") => Reply::text(prompt),
+        _ => Reply::message(json!({"role": "assistant", "content": "A sum? Yes. Is it"}), "length"),
+    });
+    for grader in ["type = 'reference'", "type = 'rubric', criteria = [{ name = 'a', text = 'b' }]"]
+    {
+        let project = scored_by(2, &format!("rewards.r = {{ model = 'judge', {grader} }}"));
+        project.run(format!("eval . {}", model.flags())).exits(3);
+        let errors =
+            project.rows("SELECT error FROM episodes JOIN tasks USING (task_key) ORDER BY idx");
+        assert!(errors[0][0].as_str().unwrap().contains("only repeats its prompt"), "{errors}");
+        assert!(errors[1][0].as_str().unwrap().contains("was cut off"), "{errors}");
+    }
+}

@@ -85,7 +85,7 @@ impl ModelCaller {
         model: &Model,
         prompt: String,
         clock: &Clock,
-        read: impl Fn(&str) -> Result<T, E>,
+        read: impl Fn(&str, Option<&FinishReason>) -> Result<T, E>,
     ) -> Result<T, Failure> {
         let content = Digest::of_fields([self.trace.as_str().as_bytes(), prompt.as_bytes()]);
         let messages = [Arc::new(Message::new(MessageRole::User, prompt))];
@@ -103,8 +103,9 @@ impl ModelCaller {
             let StoredReply { reply, call, reused, .. } =
                 self.call(request).await.map_err(CallError::into_failure)?;
             let was_cut = call.finish_reason == Some(FinishReason::Length);
+            let verdict = read(&reply.text(), call.finish_reason.as_ref());
             self.add_to_trace(call);
-            match read(&reply.text()) {
+            match verdict {
                 Ok(verdict) => return Ok(verdict),
                 Err(_) if reused.is_some() => {}
                 Err(problem) => {

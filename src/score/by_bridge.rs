@@ -52,7 +52,7 @@ impl BridgedJudge {
         let prompt = params["prompt"].as_str().map(str::to_owned);
         let prompt =
             prompt.ok_or_else(|| task_failure("a judge can be sent only a chat of text"))?;
-        caller.ask(model, prompt, clock, |reply| Ok::<_, Infallible>(Value::from(reply))).await
+        caller.ask(model, prompt, clock, |reply, _| Ok::<_, Infallible>(Value::from(reply))).await
     }
 }
 

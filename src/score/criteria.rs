@@ -10,9 +10,6 @@ use serde_json::{Value, json};
 use super::grader::Grade;
 use crate::config::{Invalid, Table};
 
-/// How many places in a reply are tried as the start of its JSON.
-const MAX_OPENINGS: usize = 1000;
-
 #[derive(Debug, Clone)]
 pub struct Criteria(Vec<Criterion>);
 
@@ -113,13 +110,10 @@ impl Criteria {
         self.0.chunks(size).map(|batch| Self(batch.to_vec())).collect()
     }
 
-    /// Reads the first JSON object in `text` that has `verdicts`: exactly one for each criterion.
-    pub fn read_verdicts(&self, text: &str) -> Result<Vec<CriterionVerdict>, BadVerdicts> {
-        let openings = text.match_indices('{').take(MAX_OPENINGS);
-        let mut objects = openings.filter_map(|(at, _)| {
-            serde_json::Deserializer::from_str(&text[at..]).into_iter::<Value>().next()?.ok()
-        });
-        let given = objects.find_map(|mut object| object.get_mut("verdicts").map(Value::take));
+    /// Reads a JSON object that has `verdicts`: exactly one for each criterion.
+    pub fn read_verdicts(&self, json: &str) -> Result<Vec<CriterionVerdict>, BadVerdicts> {
+        let mut object: Value = serde_json::from_str(json).unwrap_or_default();
+        let given = object.get_mut("verdicts").map(Value::take);
         let Some(Value::Array(given)) = given else {
             return Err(BadVerdicts::NoList);
         };

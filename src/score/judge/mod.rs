@@ -1,7 +1,9 @@
 //! Graders that ask a model. A verdict that cannot be read is a failure, never a 0.
 
 mod choice;
+mod mention;
 mod reference;
+mod reply;
 mod rubric;
 
 use std::sync::LazyLock;
@@ -12,11 +14,12 @@ use serde::Deserialize;
 pub use reference::Reference;
 pub use rubric::Rubric;
 
+use self::reply::{Ending, without_echo};
 use super::grader::{Submission, task_failure};
 use super::rules::visible_text;
 use crate::config::{Invalid, Table};
 use crate::provider::{Model, Models};
-use crate::types::{Failure, MessageRole, Task, Trace};
+use crate::types::{Failure, FinishReason, MessageRole, Task, Trace};
 
 static PLACEHOLDER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{([a-z_]+)\}").expect("the pattern is a constant"));
@@ -93,12 +96,13 @@ impl Judge {
         }
     }
 
-    /// Fills the prompt in one pass, so that text which looks like a placeholder stays text.
-    async fn ask<T, E: std::fmt::Display>(
+    /// Fills the prompt in one pass, so that text which looks like a placeholder stays text. `read`
+    /// gets the judge's own words, without its thoughts or a copy of the prompt.
+    async fn ask<T>(
         &self,
         submission: &Submission<'_>,
         values: &[(&str, &str)],
-        read: impl Fn(&str) -> Result<T, E>,
+        read: impl Fn(&str, Ending) -> anyhow::Result<T>,
     ) -> Result<T, Failure> {
         let value = |found: &Captures<'_>| {
             let known = values.iter().find(|(name, _)| *name == &found[1]);
@@ -108,7 +112,14 @@ impl Judge {
         let (Some(caller), Some(model)) = (submission.context.caller, &self.model) else {
             return Err(task_failure("no model can be called here"));
         };
-        caller.ask(model, prompt, submission.context.clock, read).await
+        let read = |reply: &str, finish_reason: Option<&FinishReason>| {
+            let ending = match finish_reason.map(FinishReason::as_str) {
+                Some("length" | "content_filter") => Ending::CutOff,
+                _ => Ending::Finished,
+            };
+            read(&visible_text(without_echo(reply, &prompt)?), ending)
+        };
+        caller.ask(model, prompt.clone(), submission.context.clock, read).await
     }
 }
 

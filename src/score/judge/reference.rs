@@ -75,10 +75,10 @@ impl Grader for Reference {
             ("positive", positive),
             ("negative", negative),
         ];
-        let read = |reply: &str| {
-            let choice = choice::parse(reply, &self.choices);
-            let choice =
-                choice.with_context(|| format!("it says neither `{positive}` nor `{negative}`"))?;
+        let read = |reply: &str, ending| {
+            let choice = choice::parse(reply, &response, &self.choices, ending);
+            let choice = choice
+                .with_context(|| format!("it settles on neither `{positive}` nor `{negative}`"))?;
             let detail = json!({"verdict": self.choices[choice], "reason": reply.trim()});
             anyhow::Ok(vec![Grade::new((choice == 0).into()).with_detail(detail)])
         };
