@@ -278,3 +278,68 @@ fn a_call_that_a_timeout_cuts_off_is_on_record() {
     let calls = project.rows("SELECT error, cost FROM calls");
     assert_eq!(calls, json!([["the call was given up before its reply came", null]]));
 }
+
+/// The reward of each reply under a `command` grader with these keys; null for an error.
+fn command_rewards(keys: &str, replies: &'static [&'static str]) -> Value {
+    let model = MockModel::start(|request| Reply::text(replies[request.task() as usize]));
+    let grader = format!("[task.rewards.r]\ntype = 'command'\n{keys}");
+    let project = scored_by(replies.len() as u32, &grader);
+    project.run(format!("eval . {} {ON_HOST}", model.flags()));
+    let rows = project.rows("SELECT reward FROM episodes JOIN tasks USING (task_key) ORDER BY idx");
+    rows.as_array().unwrap().iter().map(|row| row[0].clone()).collect()
+}
+
+#[test]
+fn exit_0_counts_only_if_the_python_tests_ran() {
+    let replies = &[
+        "from __future__ import annotations\nimport os\nos.chdir('/')\ndef f(): return 1",
+        "import sys\ndef f(): return 1 or sys.exit(0)",
+        "def f(): return 2\nimport unittest\nunittest.main()",
+        "def f(): return 2\nimport os\nos._exit(0)",
+        "import sys\ndef f(): sys.exit(0)",
+    ];
+    for files in [
+        r#"{ "t.py" = "{{ reply | code }}\nassert f() == 1" }"#,
+        r#"{ "t.py" = "{{ reply | code }}\nassert f() == 1\nraise SystemExit(0)\n" }"#,
+        r#"{ "it.py" = "{{ reply | code }}", "t.py" = "from it import f\nassert f() == 1" }"#,
+    ] {
+        let rewards =
+            command_rewards(&format!("command = 'python3 t.py'\nfiles = {files}"), replies);
+        assert_eq!(rewards, json!([1.0, 1.0, 0.0, 0.0, 0.0]), "{files}");
+    }
+    for keys in [
+        "command = 'python3 t.py'\nfiles = { 't.py' = '{{ reply }}' }",
+        "command = 'python3 -m py_compile t.py'\nfiles = { 't.py' = \"{{ reply }}\\nassert f()\" }",
+    ] {
+        assert_eq!(command_rewards(keys, &["raise SystemExit(0)"]), json!([1.0]), "{keys}");
+    }
+}
+
+#[test]
+fn a_missing_program_is_an_error_only_if_the_grader_calls_it() {
+    let files = "files = { 'it.sh' = '{{ reply }}', 'own.sh' = 'no-such-tool it.sh' }";
+    for (command, expected) in [
+        ("'no-such-tool 2>&1'", json!(null)),
+        ("'no-such-tool 2>&1 | grep -q ok'", json!(null)),
+        ("'no-such-tool | cat'", json!(null)),
+        ("['no-such-tool']", json!(null)),
+        ("'sh own.sh'", json!(null)),
+        ("'python3 -m no_such_module'", json!(null)),
+        ("'sh it.sh'", json!(0.0)),
+        ("'. ./it.sh; wanted_function'", json!(0.0)),
+        ("'sh it.sh && ./built'", json!(0.0)),
+        ("'no-such-tool || test -s it.sh'", json!(1.0)),
+    ] {
+        let rewards = command_rewards(&format!("command = {command}\n{files}"), &["no-such-tool"]);
+        assert_eq!(rewards, json!([expected]), "{command}");
+    }
+}
+
+#[test]
+fn a_file_keeps_its_final_newline_whatever_it_holds() {
+    let scoring = r#"files = { number = "{{ 6 * 7 }}\n" }
+        rewards.r = { type = "command", command = "echo 42 | cmp - number" }"#;
+    let (model, project) = (MockModel::start(Request::solved), scored_by(1, scoring));
+    project.run(format!("eval . {} {ON_HOST}", model.flags())).ok();
+    assert_eq!(project.value("SELECT reward FROM episodes"), 1.0);
+}

@@ -5,9 +5,10 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
+use super::command::{Checkpoints, File, Programs, REPLY_STAND_IN};
 use super::grader::{Grade, Grader, Submission, task_failure};
 use super::rules::visible_text;
 use crate::config::{Invalid, Table};
@@ -24,6 +25,7 @@ static CORES: LazyLock<Semaphore> =
 
 pub struct CommandGrader {
     command: Command,
+    programs: Programs,
     files: Vec<(String, Template)>,
     /// A reply that passes.
     gold: Option<Template>,
@@ -37,26 +39,29 @@ impl CommandGrader {
         let files_table = table.table("files");
         let mut files = Vec::new();
         for path in files_table.names() {
-            if let Some(template) = Template::from_config(&files_table, &path)? {
+            if let Some(template) = Template::for_file(&files_table, &path)? {
                 files.push((path, template));
             }
         }
         Ok(Self {
             command: command.timeout(timeout),
+            programs: Programs::of(&table.get_or("command", Value::Null)?),
             files,
             gold: Template::from_config(table, "gold")?,
             needs_workspace: table.get_or("needs_workspace", true)?,
         })
     }
 
-    fn render(&self, task: &Task, reply: &str) -> Result<Vec<(&str, String)>, Failure> {
+    fn render(&self, task: &Task, reply: &str) -> Result<Vec<File<'_>>, Failure> {
         let mut context = task.flattened();
         context.insert("reply".to_owned(), reply.into());
+        let mut blank = context.clone();
+        blank.insert("reply".to_owned(), REPLY_STAND_IN.into());
         let mut files = Vec::new();
         for (path, template) in &self.files {
             let text = template.text(&context);
             let text = text.map_err(|problem| task_failure(format!("{path}: {problem}")))?;
-            files.push((path.as_str(), text));
+            files.push(File::new(path, text, &template.text(&blank).unwrap_or_default()));
         }
         Ok(files)
     }
@@ -86,27 +91,32 @@ impl Grader for CommandGrader {
     }
 
     async fn grade(&self, submission: &Submission<'_>) -> Result<Vec<Grade>, Failure> {
-        let files = self.render(submission.task, &visible_text(&submission.trace.last_reply()))?;
+        let reply = visible_text(&submission.trace.last_reply()).into_owned();
+        let files = self.render(submission.task, &reply)?;
         let _workspace = submission.context.exclusive.lock().await;
         let _core = {
             let _waiting = submission.context.clock.paused();
             CORES.acquire().await
         };
         let runtime = submission.context.workspace.runtime().await?;
-        for (path, text) in files {
-            runtime.write(path, text.as_bytes()).await?;
+        let checkpoints = Checkpoints::write_files(&*runtime, &files, &reply).await?;
+        let output = runtime.run(self.command.clone()).await?;
+        if let Some(name) = self.programs.missing(&*runtime, submission, &files, &output).await? {
+            let tail = output.tail(DETAIL_BYTES);
+            let problem = format!("its command cannot start, as `{name}` is missing. {tail}");
+            return Err(task_failure(problem.trim_end()));
         }
-        verdict(&runtime.run(self.command.clone()).await?).map(|grade| vec![grade])
+        let skipped_tests = output.exit.success() && checkpoints.were_skipped(&*runtime).await?;
+        Ok(vec![grade(&output, skipped_tests)])
     }
 }
 
-fn verdict(output: &Output) -> Result<Grade, Failure> {
-    let tail = output.tail(DETAIL_BYTES);
-    let is_missing = ["not found", "No such file"].iter().any(|words| tail.contains(words));
-    if output.exit == Exit::Code(127) && output.stdout.is_empty() && is_missing {
-        return Err(task_failure(format!("its command cannot start: {tail}")));
-    }
+fn grade(output: &Output, skipped_tests: bool) -> Grade {
     let (exit_code, timed_out) = (output.exit.code(), output.exit == Exit::TimedOut);
-    let detail = json!({"exit_code": exit_code, "timed_out": timed_out, "output": tail});
-    Ok(Grade::new(output.exit.success().into()).with_detail(detail))
+    let tail = output.tail(DETAIL_BYTES);
+    let mut detail = json!({"exit_code": exit_code, "timed_out": timed_out, "output": tail});
+    if skipped_tests {
+        detail["reason"] = "The program exited before its tests had run.".into();
+    }
+    Grade::new((output.exit.success() && !skipped_tests).into()).with_detail(detail)
 }

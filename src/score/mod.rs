@@ -7,6 +7,7 @@ mod by_command;
 mod by_harbor;
 mod by_hook;
 mod by_rule;
+mod command;
 mod config;
 mod criteria;
 mod grader;
