@@ -284,7 +284,8 @@ fn command_rewards(keys: &str, replies: &'static [&'static str]) -> Value {
     let model = MockModel::start(|request| Reply::text(replies[request.task() as usize]));
     let grader = format!("[task.rewards.r]\ntype = 'command'\n{keys}");
     let project = scored_by(replies.len() as u32, &grader);
-    project.run(format!("eval . {} {ON_HOST}", model.flags()));
+    // An error exits with 3, and shows below as a null.
+    let _ = project.run(format!("eval . {} {ON_HOST}", model.flags()));
     let rows = project.rows("SELECT reward FROM episodes JOIN tasks USING (task_key) ORDER BY idx");
     rows.as_array().unwrap().iter().map(|row| row[0].clone()).collect()
 }

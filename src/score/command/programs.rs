@@ -60,7 +60,7 @@ impl Programs {
 
         let did_not_start = output.exit == Exit::Code(127);
         let in_scripts = if printed.contains("not found") {
-            script_calls(submission, files)
+            script_calls(submission, files, &printed)
         } else {
             Vec::new()
         };
@@ -105,7 +105,7 @@ impl Programs {
 
 /// The calls in the grader's and the task's shell scripts. One that holds or sources the reply is
 /// left out, since it may call a function that the model was to write.
-fn script_calls(submission: &Submission<'_>, files: &[File<'_>]) -> Vec<Call> {
+fn script_calls(submission: &Submission<'_>, files: &[File<'_>], printed: &str) -> Vec<Call> {
     let graders = files.iter().filter(|file| file.reply_end.is_none());
     let tasks = submission.task.get("files").and_then(Value::as_object).into_iter().flatten();
     let scripts = graders
@@ -113,7 +113,9 @@ fn script_calls(submission: &Submission<'_>, files: &[File<'_>]) -> Vec<Call> {
         .chain(tasks.filter_map(|(path, text)| Some((path.as_str(), text.as_str()?))));
     let mut all = Vec::new();
     for (path, text) in scripts {
-        if path.ends_with(".sh") || text.starts_with("#!") {
+        // A shell's complaint starts with the name of the script that made the call.
+        let name = path.rsplit('/').next().unwrap_or_default();
+        if (path.ends_with(".sh") || text.starts_with("#!")) && printed.contains(name) {
             let calls = calls(text);
             if !calls.iter().any(|call| sources_reply(call, files)) {
                 all.extend(calls);
