@@ -91,7 +91,7 @@ fn catch_decode_errors<T, E: ToString>(
 }
 
 /// `catch_unwind`, without the message and backtrace that a panic prints before it is caught.
-fn catch_unwind_quietly<T>(work: impl FnOnce() -> T) -> std::thread::Result<T> {
+pub fn catch_unwind_quietly<T>(work: impl FnOnce() -> T) -> std::thread::Result<T> {
     thread_local!(static IS_CATCHING: Cell<bool> = const { Cell::new(false) });
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {

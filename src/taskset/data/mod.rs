@@ -1,4 +1,4 @@
-//! Rows from files, on this machine or the hub. Every format is read as a stream.
+//! Rows from files, on this machine or the hub. Every format but Excel's is read as a stream.
 
 mod arrow;
 mod arrow_values;
@@ -6,12 +6,14 @@ mod by_column;
 mod cells;
 mod errors;
 mod files;
+mod header;
 mod hub;
 mod json;
 mod open;
 mod options;
 mod read;
 mod table;
+mod workbook;
 
 pub use files::{Files, is_glob, neighbour};
 pub use hub::Hub;

@@ -29,8 +29,10 @@ impl DataFile<'_> {
             [b'A', b'R', b'R', b'O', b'W', b'1', ..] | [0xff, 0xff, 0xff, 0xff, ..] => {
                 Some(Format::Arrow)
             }
-            [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
-                let problem = "this is a workbook or a zip archive; save it as CSV, or unpack it";
+            [b'P', b'K', 3, 4, ..] => Some(Format::Xlsx),
+            [0xd0, 0xcf, 0x11, 0xe0, ..] => {
+                let problem =
+                    "this workbook is in the old format or has a password; save it as CSV or .xlsx";
                 return Err(self.origin.invalid(problem));
             }
             pointer if pointer.starts_with(b"version https://git-lfs") => {
@@ -88,8 +90,9 @@ impl DataFile<'_> {
 
     pub fn not_text(&self) -> Invalid {
         self.origin.line(1).invalid(format!(
-            "this is not text; rollbook reads JSONL, JSON, CSV, TSV, Parquet and Arrow. For UTF-16 \
-             with no byte-order mark, set `data.encoding`, as in {SET_ENCODING} utf-16le or utf-16be"
+            "this is not text; rollbook reads JSONL, JSON, CSV, TSV, Excel, Parquet and Arrow. For \
+             UTF-16 with no byte-order mark, set `data.encoding`, as in {SET_ENCODING} utf-16le or \
+             utf-16be"
         ))
     }
 }

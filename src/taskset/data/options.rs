@@ -18,6 +18,7 @@ pub struct Options {
     pub(super) columns: Option<Vec<String>>,
     pub(super) spaces: Spaces,
     pub(super) field: Option<String>,
+    pub(super) sheet: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
@@ -29,6 +30,7 @@ pub(super) enum Format {
     Tsv,
     Parquet,
     Arrow,
+    Xlsx,
 }
 
 /// What becomes of the spaces around a cell.
@@ -60,6 +62,7 @@ impl Options {
             columns: data.get("columns")?,
             spaces: if data.get_or("trim", true)? { Spaces::Trimmed } else { Spaces::Kept },
             field: data.get("field")?,
+            sheet: data.get("sheet")?,
         })
     }
 }
@@ -93,6 +96,7 @@ impl Format {
             "tsv" | "tab" => Self::Tsv,
             "parquet" | "pq" => Self::Parquet,
             "arrow" | "arrows" | "feather" | "ipc" => Self::Arrow,
+            "xlsx" | "xlsm" => Self::Xlsx,
             _ => return None,
         })
     }

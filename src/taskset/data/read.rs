@@ -2,7 +2,7 @@
 
 use super::open::DataFile;
 use super::options::Format;
-use super::{arrow, by_column, json, table};
+use super::{arrow, by_column, json, table, workbook};
 use crate::config::Invalid;
 use crate::taskset::source::Rows;
 
@@ -25,6 +25,7 @@ fn rows_of(file: DataFile<'_>) -> Result<Rows<'_>, Invalid> {
         Format::Arrow => arrow::ipc(file.seekable()?, file.origin),
         Format::Json => Ok(by_column::transposed(json::rows(&file, format)?, file.origin)),
         Format::Jsonl => json::rows(&file, format),
+        Format::Xlsx => workbook::rows(&file),
         Format::Csv => table::rows(&file, b','),
         Format::Tsv => table::rows(&file, b'\t'),
     }

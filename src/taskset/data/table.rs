@@ -1,23 +1,19 @@
 //! CSV and TSV as spreadsheets save them. Every cell stays text.
 
-use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
 use std::io::{BufRead, Read};
 use std::sync::Arc;
 
 use super::cells::{LineError, Record, Records};
+use super::header::{Header, header_position, implied_names, usual_names};
 use super::open::DataFile;
 use super::options::Spaces;
 use crate::config::Invalid;
-use crate::input::text::Text;
-use crate::taskset::columns::{self, fold, listed, quoted};
+use crate::taskset::columns::{fold, quoted};
 use crate::taskset::source::{Origin, Row, Rows, notice, until_error};
-use crate::types::Object;
 
 /// The delimiter and the header are chosen from this much of the file.
-const SAMPLE_LINES: usize = 200;
+pub const SAMPLE_LINES: usize = 200;
 const SAMPLE_BYTES: u64 = 4 << 20;
-const MAX_RECORDS_ABOVE_HEADER: usize = 30;
 
 /// `usual` is the delimiter that the file's name suggests.
 pub fn rows<'a>(file: &DataFile<'_>, usual: u8) -> Result<Rows<'a>, Invalid> {
@@ -25,7 +21,7 @@ pub fn rows<'a>(file: &DataFile<'_>, usual: u8) -> Result<Rows<'a>, Invalid> {
     let located = |error: LineError| file.origin.line(error.line).invalid(error.problem);
     let layout = TableLayout::detect(file, usual)?;
     let mut records = Records::new(file.text()?, layout.delimiter, file.options.spaces);
-    let header = match &file.options.columns {
+    let header = match file.options.columns.as_ref().or(layout.implied_names.as_ref()) {
         Some(names) => {
             records
                 .skip_to(file.options.header_line.map_or(1, |line| line + 1))
@@ -38,26 +34,25 @@ pub fn rows<'a>(file: &DataFile<'_>, usual: u8) -> Result<Rows<'a>, Invalid> {
                 return Ok(Box::new(std::iter::empty()));
             };
             if layout.has_title {
-                notice(format!(
-                    "{origin}: line {} is taken as the header, and what is above it is left out; \
-                     `data.header_line` sets another",
-                    header.line
-                ));
+                notice_title(&origin, header.line);
             }
             header
         }
     };
     let header = Header::new(header).map_err(located)?;
     let may_have_decimal_commas = layout.delimiter == b';';
-    let mut body = Body { records, header, origin, totals_line: None, may_have_decimal_commas };
-    Ok(until_error(move || {
-        body.next_row().map_err(|error| body.origin.line(error.line).invalid(error.problem))
-    }))
+    Ok(Body { may_have_decimal_commas, ..Body::new(header, origin) }.rows(move || records.read()))
+}
+
+pub fn notice_title(origin: &Origin, header_line: u64) {
+    notice(format!(
+        "{origin}: line {header_line} is taken as the header, and what is above it is left out; \
+         `data.header_line` sets another"
+    ));
 }
 
 /// The rows below the header.
-struct Body {
-    records: Records<Text>,
+pub struct Body {
     header: Header,
     origin: Arc<Origin>,
     /// The line of the last row read, if that row looks like totals.
@@ -67,8 +62,25 @@ struct Body {
 }
 
 impl Body {
-    fn next_row(&mut self) -> Result<Option<Row>, LineError> {
-        while let Some(record) = self.records.read()? {
+    pub fn new(header: Header, origin: Arc<Origin>) -> Self {
+        Self { header, origin, totals_line: None, may_have_decimal_commas: false }
+    }
+
+    pub fn rows<'a>(
+        mut self,
+        mut read: impl FnMut() -> Result<Option<Record>, LineError> + 'a,
+    ) -> Rows<'a> {
+        until_error(move || {
+            self.next_row(&mut read)
+                .map_err(|error| self.origin.line(error.line).invalid(error.problem))
+        })
+    }
+
+    fn next_row(
+        &mut self,
+        read: &mut impl FnMut() -> Result<Option<Record>, LineError>,
+    ) -> Result<Option<Row>, LineError> {
+        while let Some(record) = read()? {
             if self.header.is_repeated_by(&record) {
                 continue;
             }
@@ -95,10 +107,12 @@ impl Body {
     }
 }
 
+#[derive(Default)]
 struct TableLayout {
     delimiter: u8,
     header_line: u64,
     has_title: bool,
+    implied_names: Option<Vec<String>>,
     /// How well this reading fits: usual names in the header, then rows of the header's width.
     fit: (usize, usize),
 }
@@ -132,15 +146,22 @@ impl TableLayout {
             records.push(outcome.unwrap_or_else(|error| Record::at(error.line)));
             next = if records.len() < SAMPLE_LINES { reader.read() } else { Ok(None) };
         }
+        if !is_fixed
+            && first_line == 1
+            && let Some(names) = implied_names(&records)
+        {
+            let fit = (names.len(), records.len());
+            return Self { delimiter, implied_names: Some(names), fit, ..Self::default() };
+        }
         let at = if is_fixed { 0 } else { header_position(&records) };
         let Some((header, rows)) = records[at..].split_first() else {
-            return Self { delimiter, header_line: first_line, has_title: false, fit: (0, 0) };
+            return Self { delimiter, header_line: first_line, ..Self::default() };
         };
         let width = header.extent();
         let fitting = rows.iter().filter(|row| row.extent() <= width && width <= row.cells.len());
         let fitting = if width > 1 { 1 + fitting.count() } else { 0 };
         let fit = (usual_names(header), fitting);
-        Self { delimiter, header_line: header.line, has_title: at > 0, fit }
+        Self { delimiter, header_line: header.line, has_title: at > 0, implied_names: None, fit }
     }
 }
 
@@ -149,33 +170,6 @@ fn sample(file: &DataFile<'_>) -> Result<Vec<u8>, Invalid> {
     let lines = file.text()?.take(SAMPLE_BYTES).split(b'\n').take(SAMPLE_LINES);
     let lines = lines.collect::<Result<Vec<_>, _>>().map_err(|error| file.unreadable(&error))?;
     Ok(lines.join(&b'\n'))
-}
-
-/// The first record as wide as the table, unless usual column names point to another.
-fn header_position(records: &[Record]) -> usize {
-    let mut extents = HashMap::<_, usize>::new();
-    for record in records {
-        *extents.entry(record.extent()).or_default() += 1;
-    }
-    let width = extents.into_iter().max_by_key(|&(extent, count)| (count, extent));
-    let width = width.map_or(0, |(extent, _)| extent);
-    let candidates = || records.iter().take(MAX_RECORDS_ABOVE_HEADER).enumerate();
-    let by_width =
-        candidates().find(|(_, record)| record.extent() >= width).map_or(0, |(at, _)| at);
-    let named = candidates().map(|(at, record)| (usual_names(record), Reverse(at))).max();
-    match named {
-        Some((2.., Reverse(at))) => at,
-        // One such word could be a value, but not at the top or after a blank line.
-        Some((1, Reverse(at))) if at <= by_width || records[at].follows_blank => at,
-        _ => by_width,
-    }
-}
-
-fn usual_names(record: &Record) -> usize {
-    let purposes = [columns::PROMPT, columns::ANSWER, columns::CHOICES];
-    // Single letters are as likely to be answers, and long cells are not worth folding.
-    let words = record.cells.iter().filter(|cell| (2..40).contains(&cell.trim().len()));
-    words.filter(|cell| columns::is_one_of(cell, &purposes)).collect::<HashSet<_>>().len()
 }
 
 /// Whether it is like `1.200` or `1,200`, which locales read differently.
@@ -197,69 +191,6 @@ fn is_totals(record: &Record) -> bool {
     matches!(label.as_str(), "total" | "totals" | "grand_total")
         && figures.peek().is_some()
         && figures.all(|cell| !cell.contains(char::is_alphabetic))
-}
-
-struct Header {
-    cells: Vec<String>,
-    names: Vec<String>,
-}
-
-impl Header {
-    /// Names are folded, unless that would make two of them the same.
-    fn new(mut record: Record) -> Result<Self, LineError> {
-        record.cells.truncate(record.extent());
-        let mut uses = HashMap::<_, usize>::new();
-        for cell in &record.cells {
-            *uses.entry(fold(cell)).or_default() += 1;
-        }
-        let name = |(cell, number): (&String, usize)| match fold(cell) {
-            folded if folded.is_empty() => format!("column_{number}"),
-            folded if uses[&folded] == 1 => folded,
-            _ => cell.trim().to_owned(),
-        };
-        let names: Vec<_> = record.cells.iter().zip(1..).map(name).collect();
-        let mut seen = HashSet::new();
-        if let Some(twice) = names.iter().find(|name| !seen.insert(*name)) {
-            let problem = format!(
-                "two columns are named {}; rename one, or set `data.columns` if the file has no \
-                 header; the columns found are {}",
-                quoted(twice),
-                listed(&names)
-            );
-            return Err(LineError { line: record.line, problem });
-        }
-        Ok(Self { cells: record.cells, names })
-    }
-
-    /// Whether `record` is this header again, as where two files were joined. The second may still
-    /// have its byte-order mark.
-    fn is_repeated_by(&self, record: &Record) -> bool {
-        let cells = record.cells[..record.extent()].iter();
-        self.cells.len() > 1
-            && cells.map(|cell| cell.trim_start_matches('\u{feff}')).eq(&self.cells)
-    }
-
-    fn row(&self, record: Record) -> Result<Object, LineError> {
-        let width = self.names.len();
-        let (found, advice) = if record.extent() > width {
-            (record.extent(), "put a cell that holds the delimiter in double quotes")
-        } else if record.cells.len() < width && record.cells[0].starts_with("```") {
-            (record.cells.len(), "remove the Markdown code fence")
-        } else if record.cells.len() < width {
-            (record.cells.len(), "complete the row or remove it")
-        } else {
-            let cells = self.names.iter().zip(&self.cells).zip(record.cells);
-            let named = cells.filter(|((_, title), cell)| !title.is_empty() || !cell.is_empty());
-            return Ok(named.map(|((name, _), cell)| (name.clone(), cell.into())).collect());
-        };
-        let problem = format!(
-            "the row that starts {} has {found} cell{}, but the header has {width} ({}); {advice}",
-            quoted(&record.cells[0]),
-            if found == 1 { "" } else { "s" },
-            listed(&self.names)
-        );
-        Err(LineError { line: record.line, problem })
-    }
 }
 
 #[cfg(test)]
