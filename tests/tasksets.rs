@@ -1,6 +1,8 @@
 //! From a data file, a `taskset.toml` or the hub to the tasks that a run stores and sends.
 
 mod hub;
+mod shapes;
+mod workbook;
 
 use std::io::Write;
 use std::sync::Arc;
@@ -148,7 +150,10 @@ fn a_bare_files_grader_follows_from_all_its_answers() {
         ("-3.5|1,200|$4|1/2", "`numeric`"),
         ("So 2+2=4 #### 4|#### 1,000", "`numeric`"),
         ("A|(c)", "`choice`"),
-        ("1|2|n/a", "`exact`, because the answer `n/a` at a.tsv:4 is not a number"),
+        ("A, C|B", "`choice`"),
+        (r"7|\sqrt{2}|x^2 + 1|even", "`math`"),
+        ("1969|Lima|8|Oslo", "`short_answer`"),
+        (r"C++|C:\Users|2024-01-01", "`short_answer`"),
     ] {
         let rows: String = answers.split('|').map(|answer| format!("Why?\t{answer}\n")).collect();
         project.write("a.tsv", format!("Problem\tExpected Answer\n{rows}"));

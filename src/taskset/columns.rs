@@ -9,16 +9,49 @@ pub const PROMPT: UsualNames = &[
     &["prompt", "question", "problem", "messages"],
     &["instruction", "input", "query", "conversations", "problem_statement", "user_input"],
     &["questions", "prompts", "inputs", "question_text", "text", "task", "user", "q"],
+    &["question_stem", "stem", "problem_text"],
 ];
+/// Names that mean a prompt only beside options: the start of a text that one of them completes.
+pub const OPENING: UsualNames = &[&["ctx", "sentence", "goal", "startphrase"], &["context"]];
 pub const ANSWER: UsualNames = &[
     &["answer", "final_answer", "correct_answer", "expected_answer", "answerkey", "answer_key"],
     &["target", "expected", "expected_output", "ideal", "gold", "gold_answer", "ground_truth"],
     &["answers", "targets", "reference", "reference_answer", "label", "correct", "correct_option"],
     &["output", "solution", "completion", "response", "a"],
+    &["ground_truths", "golden_answers", "possible_answers", "references", "answer_text"],
+    &["answer_index", "answer_idx", "correct_index", "correct_choice", "gold_label", "cop"],
 ];
 pub const SYSTEM_PROMPT: UsualNames = &[&["system_prompt"], &["system", "system_message"]];
-pub const CONTEXT: UsualNames = &[&["context"], &["passage"]];
-pub const CHOICES: UsualNames = &[&["choices"], &["options"]];
+pub const CONTEXT: UsualNames = &[
+    &[
+        "context",
+        "contexts",
+        "retrieved_contexts",
+        "retrieval_context",
+        "passage",
+        "passages",
+        "body",
+        "article",
+        "story",
+        "paragraph",
+        "paragraphs",
+        "document",
+        "documents",
+        "premise",
+        "background",
+        "scenario",
+    ],
+    &["text", "content", "table", "excerpt", "reference_contexts"],
+];
+pub const CHOICES: UsualNames = &[
+    &["choices"],
+    &["options"],
+    &["answer_choices", "answer_options", "endings", "candidates", "alternatives"],
+];
+pub const ALIASES: UsualNames = &[&["aliases", "answer_aliases"]];
+/// What numbers the rows. `column_1` is a first column with no name.
+pub const NUMBER: UsualNames =
+    &[&["id", "idx", "index", "no", "no.", "nr", "number", "#", "row", "column_1", "question_id"]];
 pub const PICTURE: UsualNames =
     &[&["image"], &["images"], &["image_url", "image_path"], &["picture"]];
 

@@ -2,7 +2,8 @@
 
 use super::arithmetic::Arithmetic;
 use super::bridge::BridgeSource;
-use super::data::{Files, Hub, Options};
+use super::counting::CountingCheck;
+use super::data::{Files, Hub, Options, Reshaped};
 use super::generator::Generator;
 use super::harbor::Harbor;
 use super::keys::TaskKeys;
@@ -20,7 +21,8 @@ pub fn from_config(table: &Table, hooks: &Hooks) -> Result<Box<dyn Taskset>, Inv
     }
     let name = taskset_name(&table.operational())?;
     let template = TaskTemplate::from_config(table)?;
-    Ok(Box::new(TemplatedTaskset { name, template, source: source(table, hooks)? }))
+    let checks = CountingCheck::all(table);
+    Ok(Box::new(TemplatedTaskset { name, template, checks, source: source(table, hooks)? }))
 }
 
 /// Reads `[data]`. None of its keys is part of a run's fingerprint, which has a digest of the
@@ -43,7 +45,7 @@ pub fn source(taskset: &Table, hooks: &Hooks) -> Result<Box<dyn Source>, Invalid
     for (unused, _) in set {
         notice(format!("`data.{unused}` is not used, because `data.{key}` is set"));
     }
-    Ok(source)
+    Ok(Box::new(Reshaped::from_config(&data, source)?))
 }
 
 fn boxed(source: Option<impl Source + 'static>) -> Option<Box<dyn Source>> {
@@ -55,6 +57,7 @@ struct TemplatedTaskset {
     name: String,
     source: Box<dyn Source>,
     template: TaskTemplate,
+    checks: Vec<CountingCheck>,
 }
 
 impl Taskset for TemplatedTaskset {
@@ -71,6 +74,11 @@ impl Taskset for TemplatedTaskset {
     }
 
     fn tasks(&self) -> Result<Tasks<'_>, Invalid> {
+        if !self.source.is_infinite() {
+            for check in &self.checks {
+                check.run(self.source.as_ref(), &self.template)?;
+            }
+        }
         let mut keys = TaskKeys::default();
         Ok(Box::new(self.source.rows()?.zip(0..).map(move |(row, idx)| {
             let Row { location, columns } = row?;

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::keys::TaskKeys;
 use super::picture::{self, Folders};
-use super::prompt;
 use super::template::{Template, TemplateError};
+use super::{literal, prompt};
 use crate::config::{Invalid, Table};
 use crate::types::{Object, Task};
 
@@ -47,6 +47,8 @@ pub struct TaskTemplate {
     system_prompt: Option<Field>,
     images: Option<Field>,
     fields: Vec<Field>,
+    /// Columns that templates see parsed. A task keeps its row, and so its key, as it was read.
+    literals: Vec<String>,
     /// The folder of the file that holds the templates.
     folder: PathBuf,
 }
@@ -84,6 +86,7 @@ impl TaskTemplate {
             system_prompt: from_file.or(or_column("system_prompt", FieldType::Text)?),
             images: Field::read(&task, "images", FieldType::Any)?,
             fields,
+            literals: task.get("literals")?.unwrap_or_default(),
             folder: task.dir(with_pictures.unwrap_or("prompt")),
         })
     }
@@ -112,8 +115,9 @@ impl TaskTemplate {
         data_folder: Option<&Path>,
         keys: &mut TaskKeys,
     ) -> Result<Task, Invalid> {
+        let parsed = literal::parse_columns(&row, &self.literals);
         let render = |field: &Option<Field>| match field {
-            Some(field) => field.render(&row),
+            Some(field) => field.render(&parsed),
             None => Ok(None),
         };
         let prompt = render(&self.prompt)?;
@@ -138,7 +142,8 @@ impl TaskTemplate {
 
     /// The fields, and `image` if it is a picture. Its field is then null, so that neither it nor a
     /// column of that name is taken for a container image.
-    fn render_fields(&self, row: &Object) -> Result<(Object, Option<Value>), Invalid> {
+    pub(super) fn render_fields(&self, row: &Object) -> Result<(Object, Option<Value>), Invalid> {
+        let row = &literal::parse_columns(row, &self.literals);
         let mut fields = Object::new();
         for field in &self.fields {
             if let Some(value) = field.render(row)? {

@@ -1,11 +1,10 @@
 //! What kind of answers a bare file holds.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 
-use regex::RegexSet;
 use serde_json::Value;
 
+use super::notation::{is_boxed, is_formula, is_letter_list, is_placeholder, number_forms};
 use crate::config::Invalid;
 use crate::taskset::columns::quoted;
 use crate::taskset::prompt::{is_blank, text};
@@ -22,7 +21,17 @@ pub enum AnswerForm {
     NumberInSomeLocale,
     /// A worked solution that ends in `#### 18`, as in GSM8K.
     Worked,
+    /// A worked solution with its result in `\boxed{}`, as in MATH.
+    Boxed,
+    /// A number, a formula, or a solution with a box.
+    Math,
+    /// Anything but what marks a missing answer, such as `n/a` or `#DIV/0!`.
+    NotPlaceholder,
+    /// A list, or the JSON text of one.
+    JsonList,
     Letter,
+    /// One letter or several, where the file lists no options.
+    LetterList,
     /// The letters of one or more options, as in `A, C`.
     Letters,
     OptionText,
@@ -39,12 +48,15 @@ pub enum AnswerForm {
 pub struct AnswerSurvey {
     counterexamples: BTreeMap<AnswerForm, Counterexample>,
     answers: u64,
-    has_numbers: bool,
+    has_formulas: bool,
+    has_alternatives: bool,
 }
 
 struct Counterexample {
     /// How many answers came before it.
     after: u64,
+    /// How many there are in all.
+    count: u64,
     location: Location,
     answer: String,
 }
@@ -53,7 +65,12 @@ impl AnswerSurvey {
     /// An answer that is a list is of a form if each of its items is.
     pub fn add(&mut self, answer: &Value, options: &[Value], location: &Location) {
         self.check(AnswerForm::NotBlank, !is_blank(answer), answer, location);
+        let is_json_list =
+            |it: &str| it.starts_with('[') && serde_json::from_str::<Value>(it).is_ok();
+        let is_list = answer.is_array() || answer.as_str().is_some_and(is_json_list);
+        self.check(AnswerForm::JsonList, is_list, answer, location);
         let items = answer.as_array().map_or(std::slice::from_ref(answer), Vec::as_slice);
+        self.has_alternatives |= items.len() > 1;
         for item in items.iter().filter(|item| !is_blank(item)) {
             let written = text(item);
             let written = written.trim();
@@ -65,12 +82,18 @@ impl AnswerSurvey {
             let letters = bare.unwrap_or(written).as_bytes();
             let names_options =
                 |byte| (b'A'..=b'Z').take(options.len()).chain(*b", ").any(|it| it == byte);
-            self.has_numbers |= is_number;
+            let is_letter = matches!(letters, [one] if one.is_ascii_alphabetic());
+            let is_formula = !is_number && (is_boxed(written) || is_formula(written));
+            self.has_formulas |= is_formula;
             for (form, holds) in [
                 (AnswerForm::Number, is_number),
                 (AnswerForm::NumberInSomeLocale, is_number_in_some_locale),
                 (AnswerForm::Worked, result.is_some_and(|it| number_forms(it).0)),
-                (AnswerForm::Letter, matches!(letters, [one] if one.is_ascii_alphabetic())),
+                (AnswerForm::Boxed, is_boxed(written)),
+                (AnswerForm::Math, is_number || is_formula),
+                (AnswerForm::NotPlaceholder, is_number || !is_placeholder(written)),
+                (AnswerForm::Letter, is_letter),
+                (AnswerForm::LetterList, is_letter || is_letter_list(written)),
                 (AnswerForm::Letters, letters.iter().copied().all(names_options)),
                 (AnswerForm::OptionText, options.iter().any(|it| Some(text(it).trim()) == alone)),
                 (AnswerForm::FromZero, position.is_some_and(|it| it < options.len())),
@@ -85,11 +108,13 @@ impl AnswerSurvey {
 
     fn check(&mut self, form: AnswerForm, holds: bool, answer: &Value, location: &Location) {
         if !holds {
-            self.counterexamples.entry(form).or_insert_with(|| Counterexample {
+            let first = self.counterexamples.entry(form).or_insert_with(|| Counterexample {
+                count: 0,
                 after: self.answers,
                 location: location.clone(),
                 answer: quoted(&text(answer)),
             });
+            first.count += 1;
         }
     }
 
@@ -143,36 +168,55 @@ impl AnswerSurvey {
         else {
             return Ok(("numeric", "every answer is a number".into()));
         };
-        if self.all_are(AnswerForm::Letter) {
-            Ok(("choice", "every answer is a letter".into()))
-        } else if self.all_are(AnswerForm::NumberInSomeLocale) {
-            Err(location.invalid(format!(
+        if self.all_are(AnswerForm::LetterList) {
+            return Ok(("choice", "every answer is a letter".into()));
+        }
+        if self.all_are(AnswerForm::NumberInSomeLocale) {
+            return Err(location.invalid(format!(
                 "the answer {answer} is not read as the same number everywhere; write numbers like \
                  -1234.5, or pass {SET_GRADER} exact to compare them as text"
-            )))
-        } else if self.has_numbers {
-            Ok(("exact", format!("the answer {answer} at {location} is not a number")))
-        } else {
-            Ok((
-                "exact",
-                "the answers are text; a reply must be the answer alone, which `contains` relaxes"
-                    .into(),
-            ))
+            )));
         }
+        self.refuse_strays(AnswerForm::Worked, "a solution that ends in `####` and a number")?;
+        if !self.all_are(AnswerForm::Math) {
+            self.refuse_strays(AnswerForm::Boxed, "a solution with a `\\boxed` result")?;
+        }
+        // Among formulas, a few answers are words such as `even`.
+        if self.has_formulas && 2 * self.count_not(AnswerForm::Math) < self.answers {
+            return match self.counterexamples.get(&AnswerForm::NotPlaceholder) {
+                Some(placeholder) => Err(placeholder.stray("mathematics")),
+                None => Ok(("math", "the answers are mathematics".into())),
+            };
+        }
+        self.refuse_strays(AnswerForm::Number, "a number")?;
+        self.refuse_strays(AnswerForm::LetterList, "a letter")?;
+        Ok(("short_answer", "the answers are text".into()))
+    }
+
+    fn count_not(&self, form: AnswerForm) -> u64 {
+        self.counterexamples.get(&form).map_or(0, |first| first.count)
+    }
+
+    /// Refuses a column that is of `form` but for a few cells, which would otherwise change the
+    /// grader of all the rest. One that is more evenly mixed is text.
+    fn refuse_strays(&self, form: AnswerForm, what: &str) -> Result<(), Invalid> {
+        let Some(first) = self.counterexamples.get(&form) else { return Ok(()) };
+        let (strays, others) = (first.count, self.answers.saturating_sub(first.count));
+        let are_few = others >= 4 * strays || (strays == 1 && others >= 2);
+        let are_placeholders = others > 0 && strays == self.count_not(AnswerForm::NotPlaceholder);
+        if (are_few || are_placeholders) && !self.has_alternatives {
+            return Err(first.stray(what));
+        }
+        Ok(())
     }
 }
 
-/// Whether `text` is a number, and whether it is one by any locale's or accountant's rules.
-fn number_forms(text: &str) -> (bool, bool) {
-    static FORMS: LazyLock<RegexSet> = LazyLock::new(|| {
-        let unsigned = r"(([1-9][0-9]{0,2}(,[0-9]{3})+|[0-9]+)(\.[0-9]*)?|\.[0-9]+)";
-        let forms = [
-            format!(r"^[-+−]?[$€£]?[-−]?{unsigned}([eE][-+]?[0-9]+|/[1-9][0-9]*| ?%)?$"),
-            r"^[-−]?([0-9]+,[0-9]+|[0-9]{1,3}([ .'’\u{a0}\u{202f}][0-9]{3})+([,.][0-9]+)?)$".into(),
-            format!(r"^(\({unsigned}\)|{unsigned}-|[-−－]?[０-９.．]+)$"),
-        ];
-        RegexSet::new(forms).expect("a built-in pattern is valid")
-    });
-    let forms = FORMS.matches(text);
-    (forms.matched(0), forms.matched_any())
+impl Counterexample {
+    fn stray(&self, what: &str) -> Invalid {
+        self.location.invalid(format!(
+            "the answer {} is not {what}, as the others are; fix or remove this row, or pass \
+             {SET_GRADER} short_answer to compare them all as text",
+            self.answer
+        ))
+    }
 }

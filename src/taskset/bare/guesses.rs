@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::sample::Sample;
 use crate::config::Table;
 use crate::types::Object;
 
@@ -9,6 +10,8 @@ use crate::types::Object;
 pub struct Guesses<'a> {
     pub user: &'a Table,
     pub task: Object,
+    /// For `task.literals`.
+    pub literals: Vec<String>,
     pub notes: Vec<String>,
 }
 
@@ -19,6 +22,14 @@ impl Guesses<'_> {
 
     pub fn set(&mut self, key: &str, value: impl Into<Value>) {
         self.task.insert(key.to_owned(), value.into());
+    }
+
+    /// Has templates see `column` parsed, if it holds lists or tables saved as text.
+    pub fn parse_literals(&mut self, sample: &Sample, column: &str) {
+        if sample.columns[column].holds_literals() {
+            self.literals.push(column.to_owned());
+            self.set("literals", self.literals.clone());
+        }
     }
 
     pub fn set_grader(&mut self, (grader, why): (&str, String)) {

@@ -1,57 +1,85 @@
-//! What each column of a bare file is for, going by its name and the first rows.
+//! What each column of a bare file is for, going by its name and its values.
 
 use serde_json::Value;
 
+use super::choices::Choices;
 use super::guesses::Guesses;
+use super::left_out;
 use super::sample::Sample;
 use crate::config::Invalid;
-use crate::taskset::columns::{self, UsualNames, fold, listed, quoted};
-use crate::taskset::{filters, picture, prompt};
-use crate::types::{MessageRole, Object};
+use crate::taskset::columns::{self, fold, listed, quoted};
+use crate::taskset::{picture, prompt};
+use crate::types::MessageRole;
 
 const ASK_FOR_A_LETTER: &str =
     "End your reply with `Answer: X`, where X is the letter of your choice.";
 
 /// Jinja expressions over a row. They name a column by its folded name, which a template resolves.
+#[derive(Default)]
 pub struct ColumnLayout {
     /// `None` if there is none, or if the user wrote their own.
     pub answer: Option<String>,
     /// For multiple choice, the list in which an answer may be found: the options' own labels if
     /// they have any, else their texts.
     pub labels: Option<String>,
+    /// The answer is known to be the text of an option, even if it looks like a letter.
+    pub answer_is_option: bool,
+    /// `labels` are the file's own, so an answer that is among them is no position.
+    pub has_own_labels: bool,
+    /// A list is the one answer, and not several of which any will do.
+    pub answer_is_whole_list: bool,
 }
 
 impl ColumnLayout {
-    /// Guesses every key but `answer` and the grader, which need all the rows.
+    /// Guesses every key but `answer` and the grader, which need the rendered answers.
     pub fn of(sample: &Sample, guesses: &mut Guesses<'_>) -> Result<Self, Invalid> {
-        let row = &sample.columns;
         let options = match Choices::find(sample) {
             Err(_) if !guesses.is_unset("prompt") => None,
+            // The user's own prompt does not show options in an order that was made up here.
+            Ok(Some(options)) if options.include_answer && !guesses.is_unset("prompt") => None,
             found => found?,
         };
-        let taken = options.as_ref().map_or(&[][..], |options| &options.columns);
-        let find = |usual, key: &str| {
-            if guesses.is_unset(key) { find(row, usual, taken, key) } else { Ok(None) }
+        let mut used = options.as_ref().map(|it| it.columns.clone()).unwrap_or_default();
+        let find = |usual, taken: &[&str], key: &str| {
+            if guesses.is_unset(key) { sample.find(usual, taken, key) } else { Ok(None) }
         };
-        let (question, answer) =
-            (find(columns::PROMPT, "prompt")?, find(columns::ANSWER, "answer")?);
-        let system = find(columns::SYSTEM_PROMPT, "system_prompt")?;
-        let is_picture =
-            |name: &&str| guesses.is_unset("images") && picture::is_picture(&row[*name]);
-        let picture = find(columns::PICTURE, "image")?.filter(is_picture);
+        let mut question = find(columns::PROMPT, &[], "prompt")?;
+        if question.is_none() && options.is_some() {
+            question = find(columns::OPENING, &[], "prompt")?;
+        }
+        let mut answer = find(columns::ANSWER, &used, "answer")?;
+        if answer.is_none() && guesses.is_unset("answer") {
+            // Found so that it is refused.
+            answer = sample.find_empty(columns::ANSWER).filter(|name| !used.contains(name));
+        }
+        let system = find(columns::SYSTEM_PROMPT, &[], "system_prompt")?;
+        let is_picture = |name: &&str| {
+            guesses.is_unset("images") && picture::is_picture(&sample.columns[*name].first)
+        };
+        let picture = find(columns::PICTURE, &[], "image")?.filter(is_picture);
 
-        // SQuAD keeps its answers' texts beside their positions.
-        let texts =
-            |column| fold(column) + if row[column]["text"].is_array() { ".text" } else { "" };
-        let mut layout = Self { answer: answer.map(texts), labels: None };
+        let mut layout = Self::default();
+        // In columns of one option each, a list is that option's text.
+        if let [list] = used[..] {
+            guesses.parse_literals(sample, list);
+        }
+        if let Some(column) = answer {
+            layout.guess_answer(sample, column, question, options.is_some(), guesses);
+        }
+        used.extend([question, answer, system, picture].into_iter().flatten());
         if let Some(question) = question {
-            layout.guess_prompt(row, question, options.as_ref(), guesses)?;
+            if !layout.guess_messages(sample, question, guesses) {
+                guess_text(sample, question, options.as_ref(), &mut used, guesses);
+                if let Some(answer) = answer {
+                    left_out::check(sample, question, answer, &used, options.as_ref())?;
+                }
+            }
         } else if guesses.is_unset("prompt") {
             return Err(Invalid::new(format!(
                 "no column looks like a prompt; name one `question`, or pass \
                  --env.taskset.task.prompt '{{{{ COLUMN }}}}' (with no header, name the columns \
                  with --env.taskset.data.columns); the columns found are {}",
-                listed(row.keys())
+                listed(sample.columns.keys())
             )));
         }
         for (key, column) in [("system_prompt", system), ("image", picture)] {
@@ -67,166 +95,147 @@ impl ColumnLayout {
             if guesses.is_unset("choices") {
                 guesses.set("choices", format!("{{{{ {} }}}}", options.texts));
             }
+            layout.answer_is_option = options.include_answer;
+            layout.has_own_labels = options.labels.is_some();
             layout.labels = Some(options.labels.unwrap_or(options.texts));
         }
         Ok(layout)
     }
 
-    fn guess_prompt(
+    fn guess_answer(
         &mut self,
-        row: &Object,
-        question: &str,
-        options: Option<&Choices<'_>>,
+        sample: &Sample,
+        column: &str,
+        question: Option<&str>,
+        has_options: bool,
         guesses: &mut Guesses<'_>,
-    ) -> Result<(), Invalid> {
-        let (list, expression) = structured(row, question);
-        if let Some(last) = list.as_array().and_then(|messages| messages.last()) {
-            // A conversation saved for fine-tuning ends with the reply that is wanted.
-            let gives_reply = matches!(prompt::role(last), Ok(MessageRole::Assistant));
-            let (slice, but) = if gives_reply { ("[:-1]", " but the last") } else { ("", "") };
-            guesses.set("prompt", format!("{{{{ ({expression}){slice} }}}}"));
-            guesses.notes.push(format!("the prompt is the messages in {}{but}", quoted(question)));
-            if gives_reply && self.answer.is_none() && guesses.is_unset("answer") {
-                let key = if last["content"].is_null() { "value" } else { "content" };
-                self.answer = Some(format!("({expression})[-1].{key}"));
-                guesses.notes.push("the answer is the last message".to_owned());
-            }
-            return Ok(());
-        }
-        let named = |wanted: &str| row.keys().find(|name| fold(name) == wanted).map(String::as_str);
-        let before = find(row, columns::CONTEXT, &[], "prompt")?.or(named("instruction"));
-        let before = before.filter(|column| *column != question);
-        let after = named("input").filter(|column| *column != question);
-        // `text` with the column's value for its `_`, or nothing where the row has no value.
-        let optional = |column: &str, text: &str| {
-            let variable = fold(column);
-            let text = text.replace('_', &format!("{{{{ {variable} }}}}"));
-            format!("{{% if {variable} | default(none) %}}{text}{{% endif %}}")
+    ) {
+        let (name, value) = (fold(column), sample.columns[column].parsed());
+        let aliases = sample.find_all(columns::ALIASES, &[]);
+        let expression = if value["text"].is_array() {
+            // SQuAD keeps its answers' texts beside their positions, in either of two ways.
+            format!("{name}.text")
+        } else if value[0]["text"].is_string() {
+            format!("{name} | map(attribute='text') | list")
+        } else if value["value"].is_string() && value["aliases"].is_array() {
+            // TriviaQA.
+            format!("[{name}.value] + {name}.aliases")
+        } else if value.is_array() && !has_options {
+            let is_text = sample.columns[column].holds_literals();
+            self.answer_is_whole_list = !name.ends_with('s')
+                && (name.ends_with("output")
+                    || (is_text && !value[0].is_string())
+                    || question.is_some_and(|it| sample.mostly(it, asks_for_a_list)));
+            name
+        } else if let [aliases] = aliases[..]
+            && sample.columns[aliases].parsed().is_array()
+            && !has_options
+        {
+            guesses.parse_literals(sample, aliases);
+            self.answer = Some(format!("[{name}] + ({} | default(none) or [])", fold(aliases)));
+            return;
+        } else if value.is_array() && !value[0].is_string() {
+            // Beside options, `[1, 2]` is the text of one.
+            self.answer = Some(name);
+            return;
+        } else {
+            name
         };
-        let mut template = before.map(|column| optional(column, "_\n\n")).unwrap_or_default();
-        template += &format!("{{{{ {} }}}}", fold(question));
-        if let Some(column) = after {
-            template += &optional(column, "\n\n_");
+        let is_whole_table = value.is_object() && expression == fold(column);
+        if !self.answer_is_whole_list && !is_whole_table {
+            guesses.parse_literals(sample, column);
         }
-        let parts: Vec<_> = before.into_iter().chain([question]).chain(after).map(quoted).collect();
-        let mut note = format!("the prompt is {}", parts.join(" then "));
-        if let Some(Choices { texts, columns, .. }) = options {
-            template += &format!("\n\n{{{{ {texts} | lettered }}}}\n\n{ASK_FOR_A_LETTER}");
-            note += &format!(" with the options in {}", listed(columns));
+        self.answer = Some(expression);
+    }
+
+    /// Guesses the prompt if `question` holds a conversation, and says whether it does.
+    fn guess_messages(
+        &mut self,
+        sample: &Sample,
+        question: &str,
+        guesses: &mut Guesses<'_>,
+    ) -> bool {
+        let (column, name) = (&sample.columns[question], fold(question));
+        let list = column.parsed();
+        let Some(last) = list.as_array().and_then(|messages| messages.last()) else { return false };
+        if column.holds_literals() && prompt::role(&list[0]).is_err() {
+            return false;
         }
-        guesses.set("prompt", template);
-        guesses.notes.push(note);
-        Ok(())
+        guesses.parse_literals(sample, question);
+        // A conversation saved for fine-tuning ends with the reply that is wanted.
+        let gives_reply = matches!(prompt::role(last), Ok(MessageRole::Assistant));
+        let (slice, but) = if gives_reply { ("[:-1]", " but the last") } else { ("", "") };
+        guesses.set("prompt", format!("{{{{ ({name}){slice} }}}}"));
+        guesses.notes.push(format!("the prompt is the messages in {}{but}", quoted(question)));
+        if gives_reply && self.answer.is_none() && guesses.is_unset("answer") {
+            let key = if last["content"].is_null() { "value" } else { "content" };
+            self.answer = Some(format!("({name})[-1].{key}"));
+            guesses.notes.push("the answer is the last message".to_owned());
+        }
+        true
     }
 }
 
-/// The options of a multiple-choice question.
-struct Choices<'a> {
-    columns: Vec<&'a str>,
-    texts: String,
-    labels: Option<String>,
-}
+/// Guesses a prompt of text, and adds to `used` the columns that go around the question.
+fn guess_text<'a>(
+    sample: &'a Sample,
+    question: &'a str,
+    options: Option<&Choices<'_>>,
+    used: &mut Vec<&'a str>,
+    guesses: &mut Guesses<'_>,
+) {
+    let is_new = |name: &&str| {
+        !used.iter().any(|other| sample.columns[*name].is_copy_of(&sample.columns[*other]))
+    };
+    let named = |wanted: &str| sample.filled().find(|name| fold(name) == wanted);
+    let mut passages = sample.find_all(columns::CONTEXT, used);
+    // Alpaca's `text` is the question and its answer, joined for training.
+    let first = |name: &str| prompt::text(&sample.columns[name].first);
+    passages.retain(|name| {
+        !["text", "content"].contains(&fold(name).as_str())
+            || !first(name).contains(&first(question))
+    });
+    let before = named("instruction").into_iter().chain(passages);
+    let before: Vec<_> = before.filter(is_new).collect();
+    let after = named("input").filter(is_new);
 
-impl<'a> Choices<'a> {
-    fn find(sample: &'a Sample) -> Result<Option<Self>, Invalid> {
-        let row = &sample.columns;
-        let Some(column) = find(row, columns::CHOICES, &[], "choices")? else {
-            let Some(options) = Self::from_separate_columns(row) else { return Ok(None) };
-            if let Ok(Some(answer)) = find(row, columns::ANSWER, &options.columns, "answer")
-                && !sample.answers_name_options(&options.columns, answer)
-            {
-                return Ok(None);
-            }
-            return Ok(Some(options));
-        };
-        let (value, list) = structured(row, column);
-        let pluck = |key| format!("({list} | map(attribute='{key}') | list)");
-        let (texts, labels) = match &value {
-            Value::Array(_) if value[0]["text"].is_string() => {
-                (pluck("text"), value[0].get("label").map(|_| pluck("label")))
-            }
-            Value::Array(_) => (list.clone(), None),
-            Value::Object(_) if value["text"].is_array() => {
-                (format!("({list}).text"), value.get("label").map(|_| format!("({list}).label")))
-            }
-            Value::Object(by_label) => {
-                let texts = format!("({list} | dictsort | map('last') | list)");
-                let is_lettered = by_label.keys().any(|label| label.eq_ignore_ascii_case("a"));
-                (
-                    texts,
-                    (!is_lettered).then(|| format!("({list} | dictsort | map('first') | list)")),
-                )
-            }
-            _ => {
-                return Err(Invalid::new(format!(
-                    "the column {} holds {}, not a list of options; write it as a JSON list or \
-                     as columns A, B, C, or rename the column",
-                    quoted(column),
-                    quoted(&prompt::text(&value))
-                )));
-            }
-        };
-        Ok(Some(Self { columns: vec![column], texts, labels }))
-    }
-
-    /// `A`, `B`, ...; `option_a`, `option_b`, ...; `choice1`, `choice2`, ... and the like.
-    fn from_separate_columns(row: &'a Object) -> Option<Self> {
-        let squeezed: Vec<_> = row.keys().map(|name| (fold(name).replace('_', ""), name)).collect();
-        let series = |prefix: &str, suffixes: &mut dyn Iterator<Item = String>| -> Vec<_> {
-            let column = |suffix| {
-                let wanted = format!("{prefix}{suffix}");
-                squeezed.iter().find(|(name, _)| *name == wanted).map(|(_, name)| name.as_str())
-            };
-            suffixes.map_while(column).collect()
-        };
-        let lettered = ["", "option", "choice", "answer"]
-            .map(|prefix| series(prefix, &mut ('a'..='z').map(String::from)));
-        let numbered = [("option", 0), ("option", 1), ("choice", 0), ("choice", 1)]
-            .map(|(prefix, from)| series(prefix, &mut (from..26).map(|it: u8| it.to_string())));
-        let columns = lettered.into_iter().chain(numbered).find(|columns| columns.len() > 1)?;
-        let items = columns.iter().map(|name| format!("{} | default(none)", fold(name)));
-        let texts = format!("[{}]", items.collect::<Vec<_>>().join(", "));
-        Some(Self { columns, texts, labels: None })
-    }
-}
-
-/// The one column of the highest tier that has any. Alpaca's `instruction` and `input` together make
-/// one prompt, so they do not conflict.
-fn find<'a>(
-    row: &'a Object,
-    usual: UsualNames,
-    taken: &[&str],
-    key: &str,
-) -> Result<Option<&'a str>, Invalid> {
-    for tier in usual {
-        let free = row.keys().map(String::as_str).filter(|name| !taken.contains(name));
-        let mut found: Vec<_> = free.filter(|name| tier.contains(&fold(name).as_str())).collect();
-        if found.iter().any(|name| fold(name) == "instruction") {
-            found.retain(|name| fold(name) != "input");
+    let mut template = String::new();
+    for column in &before {
+        let mut text = fold(column);
+        if sample.columns[*column]
+            .parsed()
+            .as_array()
+            .is_some_and(|it| it.iter().all(Value::is_string))
+        {
+            guesses.parse_literals(sample, column);
+            text = format!("{text} if {text} is string else {text} | join('\\n\\n')");
         }
-        match found[..] {
-            [] => {}
-            [one] => return Ok(Some(one)),
-            [first, ..] => {
-                return Err(Invalid::new(format!(
-                    "the {key} could be any of {}; choose with --env.taskset.task.{key} \
-                     '{{{{ {} }}}}'; the columns found are {}",
-                    listed(&found),
-                    fold(first),
-                    listed(row.keys())
-                )));
-            }
-        }
+        template += &if_filled(column, &format!("{{{{ {text} }}}}\n\n"));
     }
-    Ok(None)
+    let has_stem = sample.columns[question].parsed()["stem"].is_string();
+    template += &format!("{{{{ {}{} }}}}", fold(question), if has_stem { ".stem" } else { "" });
+    if let Some(column) = after {
+        template += &if_filled(column, &format!("\n\n{{{{ {} }}}}", fold(column)));
+    }
+    let parts: Vec<_> = before.into_iter().chain([question]).chain(after).collect();
+    let names: Vec<_> = parts.iter().copied().map(quoted).collect();
+    let mut note = format!("the prompt is {}", names.join(" then "));
+    if let Some(Choices { texts, columns, .. }) = options {
+        template += &format!("\n\n{{{{ {texts} | lettered }}}}\n\n{ASK_FOR_A_LETTER}");
+        note += &format!(" with the options in {}", listed(columns));
+    }
+    guesses.set("prompt", template);
+    guesses.notes.push(note);
+    used.extend(parts);
 }
 
-/// A column's value and the expression for it, parsed if it is options or messages saved as JSON.
-fn structured(row: &Object, column: &str) -> (Value, String) {
-    let parsed = row[column].as_str().and_then(|text| filters::parse_json(text).ok());
-    let is_options = columns::is_one_of(column, &[columns::CHOICES]);
-    match parsed.filter(|value| is_options || prompt::role(&value[0]).is_ok()) {
-        Some(value) => (value, format!("{} | fromjson", fold(column))),
-        None => (row[column].clone(), fold(column)),
-    }
+/// `template`, or nothing where the row has no value in `column`.
+fn if_filled(column: &str, template: &str) -> String {
+    format!("{{% if {} | default(none) %}}{template}{{% endif %}}", fold(column))
+}
+
+fn asks_for_a_list(question: &str) -> bool {
+    let question = question.to_lowercase();
+    let mut words = question.split(|c: char| !c.is_alphabetic());
+    question.contains('[') || words.any(|word| ["list", "array", "sort", "split"].contains(&word))
 }

@@ -1,14 +1,18 @@
 //! The taskset that a data file implies when it comes with no `taskset.toml`.
 
 mod answers;
+mod choices;
 mod guesses;
 mod layout;
+mod left_out;
+mod notation;
 mod sample;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::columns::listed;
 use super::source::{Row, Source};
-use super::{Template, data, load, prompt};
+use super::{Template, data, literal, load, prompt};
 use crate::config::{Config, Invalid, Layer};
 use crate::hooks::Hooks;
 use crate::types::Object;
@@ -19,24 +23,40 @@ use sample::Sample;
 
 /// `id` is a path or a glob. Each guess is printed, and made only for keys that `user` leaves unset.
 pub fn layer(id: &str, user: &Config) -> Result<Layer, Invalid> {
-    let layer = |task: &Object| {
-        let taskset = json!({"name": name(id), "data": {"path": id}, "task": task});
+    let layer = |data: &Value, task: &Object| {
+        let taskset = json!({"name": name(id), "data": data, "task": task});
         Layer::derived(id, json!({"env": {"taskset": taskset}}))
     };
-    let layers = std::iter::once(layer(&Object::new())).chain(user.layers().iter().cloned());
-    let taskset = Config::new(layers.collect()).root().table("env").table("taskset");
-    let source = load::source(&taskset, &Hooks::default())?;
-    let user = taskset.table("task");
+    let taskset = |data: &Value| {
+        let layers = [layer(data, &Object::new())].into_iter().chain(user.layers().iter().cloned());
+        Config::new(layers.collect()).root().table("env").table("taskset")
+    };
+    let open = |data: &Value| load::source(&taskset(data), &Hooks::default());
+    let mut data = json!({"path": id});
+    let user = taskset(&data).table("task");
+    let mut guesses =
+        Guesses { user: &user, task: Object::new(), literals: Vec::new(), notes: Vec::new() };
 
-    let sample = Sample::of(source.as_ref())?;
-    let mut guesses = Guesses { user: &user, task: Object::new(), notes: Vec::new() };
+    // The user's own prompt may be written for the rows as they are.
+    let may_reshape = guesses.is_unset("prompt");
+    if may_reshape {
+        data["skip_empty"] = true.into();
+    }
+    let mut source = open(&data)?;
+    let mut sample = Sample::of(source.as_ref())?;
+    if may_reshape && let Some(path) = sample.path_to_questions() {
+        guesses.notes.push(format!("there is a task for each item of {}", listed(&path)));
+        data["unnest"] = path.into();
+        source = open(&data)?;
+        sample = Sample::of(source.as_ref())?;
+    }
     let layout = ColumnLayout::of(&sample, &mut guesses)
         .map_err(|why| Invalid::new(format!("{id}: {why}")))?;
     guess_answer_and_grader(&layout, source.as_ref(), &mut guesses)?;
     if !guesses.notes.is_empty() {
         tracing::info!("{id}: {}", guesses.notes.join("; "));
     }
-    Ok(layer(&guesses.task))
+    Ok(layer(&data, &guesses.task))
 }
 
 /// Guesses `answer` and its grader. Every row is read, so that `-n` cannot change the grader.
@@ -49,9 +69,7 @@ fn guess_answer_and_grader(
     let Some(column) = &layout.answer else {
         match guesses.user.peek("answer") {
             Some(written) if is_grader_unset => {
-                let survey = survey(source, &prompt::text(written), None)?;
-                survey.refuse_blanks()?;
-                guesses.set_grader(survey.grader()?);
+                guess_grader_alone(&prompt::text(written), layout, source, guesses)?;
             }
             None if is_grader_unset => guesses.notes.push(
                 "no column looks like an answer, so there is no reward \
@@ -62,7 +80,7 @@ fn guess_answer_and_grader(
         }
         return Ok(());
     };
-    let survey = survey(source, &as_template(column), layout.labels.as_deref())?;
+    let survey = survey(source, &as_template(column), layout.labels.as_deref(), &guesses.literals)?;
     if is_grader_unset {
         survey.refuse_blanks()?;
     }
@@ -73,9 +91,17 @@ fn guess_answer_and_grader(
     };
     let form = match layout.labels {
         _ if !survey.all_are(AnswerForm::NotBlank) => None,
+        Some(_) if layout.answer_is_option => Some(AnswerForm::OptionText),
         // The choice grader reads the column itself when it is told how.
         Some(_) if guesses.user.table("rewards").table("correct").peek("answer_is").is_some() => {
             Some(AnswerForm::Letters)
+        }
+        Some(_)
+            if layout.has_own_labels
+                && survey.all_are(AnswerForm::OptionText)
+                && !survey.all_are(AnswerForm::Letter) =>
+        {
+            Some(AnswerForm::OptionText)
         }
         Some(_) if is_grader_unset => Some(survey.option_form(flag)?),
         Some(_) => survey.option_form(flag).ok(),
@@ -92,8 +118,45 @@ fn guess_answer_and_grader(
         guesses.set_grader(match form {
             Some(AnswerForm::Worked) => ("numeric", "every answer is a number".to_owned()),
             Some(_) => ("choice", "every answer names an option".to_owned()),
+            None if layout.answer_is_whole_list && survey.all_are(AnswerForm::JsonList) => {
+                ("json", "every answer is a list".to_owned())
+            }
             None => survey.grader()?,
         });
+    }
+    Ok(())
+}
+
+/// Guesses the grader for the user's own `answer` template.
+fn guess_grader_alone(
+    answer: &str,
+    layout: &ColumnLayout,
+    source: &dyn Source,
+    guesses: &mut Guesses<'_>,
+) -> Result<(), Invalid> {
+    // A guessed prompt asks for a letter, whatever the answers look like.
+    let labels = layout.labels.as_deref().filter(|_| guesses.is_unset("prompt"));
+    let survey = survey(source, answer, labels, &guesses.literals)?;
+    survey.refuse_blanks()?;
+    if labels.is_none() {
+        guesses.set_grader(survey.grader()?);
+        return Ok(());
+    }
+    let answer_is = |form| match form {
+        AnswerForm::FromZero => Some("index"),
+        AnswerForm::FromOne => Some("position"),
+        _ => None,
+    };
+    let flag = |form| {
+        let (meaning, value) =
+            (answer_expression(form, "", "").1, answer_is(form).unwrap_or("text"));
+        format!("if it {meaning}, pass --env.taskset.task.rewards.correct.answer-is {value}")
+    };
+    guesses.set_grader(("choice", "every answer names an option".to_owned()));
+    if guesses.user.table("rewards").table("correct").peek("answer_is").is_none()
+        && let Some(value) = answer_is(survey.option_form(flag)?)
+    {
+        guesses.set("rewards", json!({"correct": {"type": "choice", "answer_is": value}}));
     }
     Ok(())
 }
@@ -102,6 +165,7 @@ fn survey(
     source: &dyn Source,
     answer: &str,
     labels: Option<&str>,
+    literals: &[String],
 ) -> Result<AnswerSurvey, Invalid> {
     let parse = |source: &str| {
         Template::parse(source).map_err(|why| Invalid::new(format!("`task.answer` {why}")))
@@ -110,6 +174,7 @@ fn survey(
     let mut survey = AnswerSurvey::default();
     for row in source.rows()? {
         let Row { location, columns } = row?;
+        let columns = literal::parse_columns(&columns, literals);
         let render = |template: &Template, key: &str| {
             template.value(&columns).map_err(|why| location.invalid(format!("`task.{key}` {why}")))
         };

@@ -52,7 +52,7 @@ fn wrapping_key(file: &DataFile<'_>) -> Result<Option<String>, Invalid> {
     if !reader.take(b'{')? {
         return Ok(None);
     }
-    let mut lists = Vec::new();
+    let (mut lists, mut has_prompt) = (Vec::new(), false);
     while let Some(key) = reader.scan(Scanner::key)? {
         if reader.take(b'[')? {
             let is_part_of_a_row = ["messages", "prompt", "input", "conversations"]
@@ -63,8 +63,12 @@ fn wrapping_key(file: &DataFile<'_>) -> Result<Option<String>, Invalid> {
             }
             reader.skip_items()?;
         } else {
+            has_prompt |= columns::is_one_of(&key, &[columns::PROMPT]);
             reader.read_value()?;
         }
+    }
+    if has_prompt {
+        lists.retain(|key| !columns::is_one_of(key, &[columns::ANSWER]));
     }
     let has_more_objects = reader.scan(Scanner::peek)?.is_some();
     if has_more_objects {

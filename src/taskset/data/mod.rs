@@ -12,9 +12,11 @@ mod json;
 mod open;
 mod options;
 mod read;
+mod reshape;
 mod table;
 mod workbook;
 
 pub use files::{Files, is_glob, neighbour};
 pub use hub::Hub;
 pub use options::{Options, stem};
+pub use reshape::Reshaped;
