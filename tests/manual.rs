@@ -30,7 +30,9 @@ fn the_readme_takes_a_users_csv_from_eval_to_export() {
     for line in lines.filter(|line| !line.starts_with("serve")) {
         project.run(line.replace("http://localhost:8000/v1", &model.url())).ok();
     }
-    assert_eq!(project.value("SELECT avg(reward) FROM episodes WHERE run = 'base'"), 0.5);
+    // The guessed grader finds the name in the sentence. `exact`, which `base` ends with, does not.
+    let means = project.rows("SELECT run, avg(reward) FROM episodes GROUP BY run ORDER BY run");
+    assert_eq!(means, serde_json::json!([["base", 0.0], ["local", 0.5]]));
     assert!(project.path("episodes.parquet").exists());
 }
 
