@@ -34,7 +34,7 @@ system_prompt = "End your reply with a line of the form `Answer: NUMBER`."
 answer = "{{ answer }}"
 
 [task.rewards.correct]
-type = "numeric"        # or exact, contains, regex, math, choice, json, similarity, command, rubric
+type = "numeric"        # or short_answer, exact, contains, regex, math, choice, json, command, ...
 "#;
 
 const TASKS: &str = r#"{"question": "What is 17 + 25?", "answer": "42"}

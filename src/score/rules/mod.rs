@@ -25,7 +25,6 @@ mod unit;
 mod unit_names;
 mod verdict;
 
-pub use reply::last_boxed;
 pub use rule::{Rule, RuleType};
 pub use thought::visible_text;
 
