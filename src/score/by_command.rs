@@ -99,14 +99,14 @@ impl Grader for CommandGrader {
             CORES.acquire().await
         };
         let runtime = submission.context.workspace.runtime().await?;
-        let checkpoints = Checkpoints::write_files(&*runtime, &files, &reply).await?;
+        let checkpoints = Checkpoints::write_files(runtime, &files, &reply).await?;
         let output = runtime.run(self.command.clone()).await?;
-        if let Some(name) = self.programs.missing(&*runtime, submission, &files, &output).await? {
+        if let Some(name) = self.programs.missing(runtime, submission, &files, &output).await? {
             let tail = output.tail(DETAIL_BYTES);
             let problem = format!("its command cannot start, as `{name}` is missing. {tail}");
             return Err(task_failure(problem.trim_end()));
         }
-        let skipped_tests = output.exit.success() && checkpoints.were_skipped(&*runtime).await?;
+        let skipped_tests = output.exit.success() && checkpoints.were_skipped(runtime).await?;
         Ok(vec![grade(&output, skipped_tests)])
     }
 }
