@@ -33,7 +33,8 @@ fn each_grader_tells_right_from_wrong() {
         ("contains", json!(["Oslo", "Christiania"]), "Once Christiania.", "Bergen."),
         ("regex", json!("^gr[ae]y$"), "grey", "greyish"),
         ("numeric", json!(1250), "The answer is **$1,250** for 5 days.", "1,250 less 5 is 1,245"),
-        ("math", json!(r"\frac{\sqrt2}{2}"), r"\boxed{1/\sqrt{2}}", r"\boxed{0.7071}"),
+        // The prompt holds the reply, where `1/\sqrt{2}` would be a calculation that was only copied.
+        ("math", json!(r"\frac{\sqrt2}{2}"), r"\boxed{\sqrt{2}/2}", r"\boxed{0.7071}"),
         ("choice", json!("B"), "The answer is Porto.", "Not B. Answer: A"),
         ("json", json!({"a": [1, 2]}), "```json\n{\"a\": [1, 2.0]}\n```", r#"{"a": [2, 1]}"#),
         ("similarity", json!("abc"), "abc", "xyz"),
