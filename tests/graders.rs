@@ -5,13 +5,16 @@ use serde_json::{Value, json};
 use crate::support::{MockModel, Outcome, Project, Reply};
 
 /// Runs `rows` against a model that repeats each row's `reply`. `graders` ends the taskset file.
+/// The prompt has the reply backwards, or a grader could take it for a copy of the question.
 pub fn eval(graders: &str, rows: &[Value]) -> (Project, Outcome, usize) {
     const HEAD: &str = r#"
         data.path = "rows.jsonl"
         [task]
-        prompt = "Say:{{ reply }}"
+        prompt = "Say:{{ reply | reverse }}"
     "#;
-    let model = MockModel::start(|request| Reply::text(&request.prompt()["Say:".len()..]));
+    let model = MockModel::start(|request| {
+        Reply::text(request.prompt()["Say:".len()..].chars().rev().collect::<String>())
+    });
     let project = Project::new();
     project.write("rows.jsonl", rows.iter().map(|row| format!("{row}\n")).collect::<String>());
     project.write("taskset.toml", format!("{HEAD}\n{graders}"));
@@ -33,8 +36,7 @@ fn each_grader_tells_right_from_wrong() {
         ("contains", json!(["Oslo", "Christiania"]), "Once Christiania.", "Bergen."),
         ("regex", json!("^gr[ae]y$"), "grey", "greyish"),
         ("numeric", json!(1250), "The answer is **$1,250** for 5 days.", "1,250 less 5 is 1,245"),
-        // The prompt holds the reply, where `1/\sqrt{2}` would be a calculation that was only copied.
-        ("math", json!(r"\frac{\sqrt2}{2}"), r"\boxed{\sqrt{2}/2}", r"\boxed{0.7071}"),
+        ("math", json!(r"\frac{\sqrt2}{2}"), r"\boxed{1/\sqrt{2}}", r"\boxed{0.7071}"),
         ("choice", json!("B"), "The answer is Porto.", "Not B. Answer: A"),
         ("json", json!({"a": [1, 2]}), "```json\n{\"a\": [1, 2.0]}\n```", r#"{"a": [2, 1]}"#),
         ("similarity", json!("abc"), "abc", "xyz"),
