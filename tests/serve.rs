@@ -2,6 +2,7 @@
 
 mod load;
 mod posting;
+mod scores;
 
 use std::io::Read;
 

@@ -7,14 +7,16 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::Serialize;
+use serde_json::Value;
 
+use super::grading::{JudgeReply, References, ScoreReport, judge_replies};
 use super::journal;
 use super::spend::{Shares, is_judges};
 use crate::config::Invalid;
 use crate::store::reporting::{AttemptEntry, FoundEpisode};
 use crate::store::{Images, Reader, Run, StoreError};
 use crate::types::{
-    Call, Episode, EpisodeId, Failure, FinishReason, Message, Object, Purpose, Score, Task, Timing,
+    Call, Episode, EpisodeId, Failure, FinishReason, Message, Object, Purpose, Task, Timing,
     ToolSpec, Trace, TraceId, Usage,
 };
 
@@ -57,7 +59,8 @@ pub struct TraceReport {
     pub truncated: bool,
     pub error: Option<Failure>,
     pub retried: Vec<Failure>,
-    pub scores: Vec<Score>,
+    pub scores: Vec<ScoreReport>,
+    pub judges: Vec<JudgeReply>,
     /// The task that the env gave this agent, where it is not the episode's own.
     pub task: Option<Arc<Task>>,
     pub messages: Vec<NodeReport>,
@@ -138,10 +141,18 @@ pub fn episode(
         Some(stored) => stored.episode,
         None => unfinished(reader, entry)?,
     };
-    let mut task = reader.task(found.slot.task, Images::Linked)?;
+    let stored = reader.task(found.slot.task, Images::Linked)?;
+    let mut task = stored.clone();
     if let Some(answer) = reader.changed_answer(run, found.slot.task)? {
         task.fields.insert("answer".to_owned(), answer.into());
     }
+    let references = References::new(reader, run, &stored, &task)?;
+    let calls = reader.journal(&entry.attempt)?;
+    let trace_report = |trace: Trace| -> Result<_, StoreError> {
+        let (scores, judges) =
+            (references.scores(&trace), judge_replies(reader, run, &calls, &trace)?);
+        Ok(TraceReport::new(trace, scores, judges))
+    };
     Ok(EpisodeReport {
         run: run.name.clone(),
         episode_id: found.id.clone(),
@@ -160,7 +171,7 @@ pub fn episode(
         resumed: episode.resumed,
         diverged: episode.diverged,
         task,
-        traces: episode.traces.into_iter().map(TraceReport::from).collect(),
+        traces: episode.traces.into_iter().map(trace_report).collect::<Result<_, _>>()?,
         attempts: attempts.into_iter().map(AttemptReport::from).collect(),
     })
 }
@@ -197,8 +208,18 @@ fn millis(duration: Duration) -> u64 {
     duration.as_millis() as u64
 }
 
-impl From<Trace> for TraceReport {
-    fn from(trace: Trace) -> Self {
+impl EpisodeReport {
+    /// The task's answer, where no score of `trace` says which reference it used.
+    pub fn unclaimed_reference<'e>(&'e self, trace: &'e TraceReport) -> Option<&'e Value> {
+        let is_graded = trace.trainable || !trace.scores.is_empty();
+        let is_claimed = trace.scores.iter().any(|score| score.reference.is_some());
+        let task = trace.task.as_deref().unwrap_or(&self.task);
+        task.get("answer").filter(|_| is_graded && !is_claimed)
+    }
+}
+
+impl TraceReport {
+    fn new(trace: Trace, scores: Vec<ScoreReport>, judges: Vec<JudgeReply>) -> Self {
         let reward = trace.reward();
         let Timing { boot, setup, agent, finalize, scoring } = trace.timing;
         let stages = ["boot", "setup", "agent", "finalize", "scoring"];
@@ -219,7 +240,8 @@ impl From<Trace> for TraceReport {
             truncated: trace.truncated,
             error: trace.error,
             retried: trace.retried,
-            scores: trace.scores,
+            scores,
+            judges,
             task: trace.task,
             messages: nodes.collect(),
             tools: trace.tools,

@@ -14,6 +14,7 @@ mod grader;
 mod harbor;
 mod judge;
 mod named_grader;
+mod references;
 mod rescore;
 pub mod rules;
 mod scorer;
@@ -23,6 +24,7 @@ pub use by_bridge::{BridgedJudge, BridgedScore};
 pub use config::GraderServices;
 pub use criteria::Criteria;
 pub use grader::{Grade, Grader, GradingContext, Submission};
+pub use references::{ReferenceSource, rerender};
 pub use rescore::PreviousGraders;
 pub use scorer::Scorer;
 

@@ -1,10 +1,12 @@
 //! An episode as text: what it was, each trace's messages, and then the verdict, so that the
 //! verdict is what stays on the screen.
 
+use serde_json::Value;
+
 use super::summary::add_shares;
 use crate::cli::text::{self, Sheet, row};
-use crate::report::{EpisodeReport, NodeReport, TraceReport};
-use crate::types::{Content, Failure, Part, Purpose, Score};
+use crate::report::{EpisodeReport, JudgeReply, NodeReport, ScoreReport, TraceReport};
+use crate::types::{Content, Failure, Part};
 
 /// The characters kept at each end of a long text, unless the user asks for all of it.
 const FOLDED_END: usize = 2000;
@@ -24,12 +26,7 @@ pub fn render(episode: &EpisodeReport, length: Length) -> String {
             blocks.push(format!("== {}: {about} ==", text::name(&trace.agent)));
         }
         blocks.extend(trace.messages.iter().map(|node| message(node, length)));
-        for call in trace.calls.iter().filter(|call| call.purpose == Purpose::Judge) {
-            if let Some(reply) = &call.reply {
-                let reply = quoted(&reply.text(), "  ", length);
-                blocks.push(format!("[judge: {}]\n{reply}", text::name(&call.model)));
-            }
-        }
+        blocks.extend(trace.judges.iter().map(judge_reply));
         blocks.push(outcome(trace, episode, length).to_string());
     }
     blocks.push(verdict(episode, length).to_string());
@@ -81,11 +78,20 @@ fn message(node: &NodeReport, length: Length) -> String {
     lines.join("\n")
 }
 
+/// Never folded: the verdict, or the reason why there is none, can be anywhere in it.
+fn judge_reply(judge: &JudgeReply) -> String {
+    let earlier = judge.earlier_scoring.map(|number| format!(" in scoring {number}"));
+    let heading = format!("[judge: {}]{}", text::name(&judge.model), earlier.unwrap_or_default());
+    let reasoning = judge.reply.reasoning.as_deref().unwrap_or_default();
+    let reply = quoted(&judge.reply.text(), "  ", Length::Full);
+    let lines = [heading, quoted(reasoning, "  ~ ", Length::Full), reply];
+    text::join(lines.into_iter().filter(|line| !line.is_empty()), "\n")
+}
+
 fn outcome(trace: &TraceReport, episode: &EpisodeReport, length: Length) -> Sheet {
     let mut sheet = Sheet::default();
-    let task = trace.task.as_deref().unwrap_or(&episode.task);
-    if trace.trainable || !trace.scores.is_empty() {
-        sheet.add("answer", quoted(&task.text("answer").unwrap_or_default(), "", length));
+    if let Some(reference) = episode.unclaimed_reference(trace) {
+        sheet.add("reference", quoted(&text::plain(reference), "", length));
     }
     sheet.add("scores", text::join(trace.scores.iter().map(|one| score(one, length)), "\n"));
     let truncated = trace.truncated.then(|| "truncated".into());
@@ -102,7 +108,7 @@ fn outcome(trace: &TraceReport, episode: &EpisodeReport, length: Length) -> Shee
     sheet
 }
 
-fn score(score: &Score, length: Length) -> String {
+fn score(score: &ScoreReport, length: Length) -> String {
     let weight = match score.weight {
         Some(1.0) => None,
         Some(weight) => Some(format!("weight {weight}")),
@@ -110,15 +116,21 @@ fn score(score: &Score, length: Length) -> String {
     };
     let about = text::list([weight, score.carried.then(|| "carried over".into())]);
     let about = if about.is_empty() { about } else { format!("  ({about})") };
-    let details = match &score.detail {
-        None => Vec::new(),
-        Some(serde_json::Value::Object(fields)) => {
-            fields.iter().map(|(name, value)| format!("{name}: {}", text::plain(value))).collect()
-        }
-        Some(other) => vec![text::plain(other)],
-    };
+    let answer = score.extracted().map(|answer| match answer {
+        Value::Null => "answer: none found".to_owned(),
+        answer => format!("answer: {}", text::plain(answer)),
+    });
+    let reference = score.reference.as_ref().map(|it| format!("reference: {}", text::plain(it)));
+    let details = score.details().into_iter().map(|(name, part)| match name {
+        "" => text::plain(part),
+        name => format!("{name}: {}", text::plain(part)),
+    });
     let line = format!("{}  {}{about}", text::name(&score.name), text::number(score.value));
-    let details = details.into_iter().map(|detail| quoted(&detail, "  ", length));
+    let details = answer
+        .into_iter()
+        .chain(reference)
+        .chain(details)
+        .map(|detail| quoted(&detail, "  ", length));
     text::join([line].into_iter().chain(details), "\n")
 }
 

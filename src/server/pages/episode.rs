@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::chart::percent;
 use super::html::{Page, render};
 use super::mark::Mark;
+use super::scores::Scores;
 use super::transcript::{Transcript, TranscriptParams};
 use super::{attachment, listing};
 use crate::report::{self, CallReport, EpisodeReport, TraceReport};
@@ -19,11 +20,13 @@ use crate::server::link::Link;
 use crate::server::problem::Problem;
 use crate::store::browse::{EpisodeFilter, EpisodeLine, EpisodeOrder};
 use crate::store::{Run, Slot};
-use crate::types::{EpisodeId, Object, Purpose, Score, TraceId};
+use crate::types::{EpisodeId, Object, TraceId};
 
 const PAGE_BYTES: usize = 120_000;
-/// Of siblings, judges' calls, failed calls, tools and fields, the side panel lists this many each.
+/// Of attempts, failed calls, tools and fields, the side panel lists this many each.
 const LISTED: usize = 40;
+/// Of a task's rollouts it lists this many, around the one that is shown.
+const LISTED_ROLLOUTS: usize = 128;
 
 #[derive(Deserialize)]
 struct Params {
@@ -39,6 +42,7 @@ struct EpisodePage<'e> {
     episode: &'e EpisodeReport,
     pass_threshold: f64,
     trace: Option<&'e TraceReport>,
+    scores: Option<Scores<'e>>,
     transcript: Option<Transcript<'e>>,
     position: Option<ListPosition>,
     /// The rollouts of the same task.
@@ -64,13 +68,16 @@ pub async fn page(State(app): State<Arc<App>>, Path(id): Path<String>, here: Lin
         let pass_threshold = report::pass_threshold(reader, &run)?;
         let same_task =
             EpisodeFilter { task: Some(episode.task_key.clone()), ..Default::default() };
-        let mut siblings =
+        let siblings =
             reader.list_episodes(&run, pass_threshold, &same_task, EpisodeOrder::Task)?;
-        siblings.truncate(LISTED);
+        let first = (episode.rollout as usize).saturating_sub(LISTED_ROLLOUTS / 2);
+        let first = first.min(siblings.len().saturating_sub(LISTED_ROLLOUTS));
+        let siblings = &siblings[first..siblings.len().min(first + LISTED_ROLLOUTS)];
         render(&EpisodePage {
+            scores: trace.map(|trace| Scores::new(episode, trace)),
             transcript: trace.map(|trace| Transcript::new(trace, here.clone(), &view, PAGE_BYTES)),
             position: position(snapshot, &run, found.slot, &here)?,
-            siblings: reader.episode_lines(&run, &siblings)?,
+            siblings: reader.episode_lines(&run, siblings)?,
             here: &here,
             episode,
             pass_threshold,
@@ -185,16 +192,9 @@ impl<'e> EpisodePage<'e> {
         self.trace.is_some_and(|shown| shown.trace_id == trace.trace_id)
     }
 
-    fn judges(&self) -> Vec<&'e CallReport> {
-        self.calls(|call| call.purpose == Purpose::Judge && call.reply.is_some())
-    }
-
     fn failed_calls(&self) -> Vec<&'e CallReport> {
-        self.calls(|call| call.error.is_some())
-    }
-
-    fn calls(&self, keep: fn(&&CallReport) -> bool) -> Vec<&'e CallReport> {
-        self.trace.iter().flat_map(|trace| &trace.calls).filter(keep).take(LISTED).collect()
+        let calls = self.trace.iter().flat_map(|trace| &trace.calls);
+        calls.filter(|call| call.error.is_some()).take(LISTED).collect()
     }
 
     /// Each stage with its milliseconds, and where its bar starts and how wide it is.
@@ -221,18 +221,4 @@ impl<'e> EpisodePage<'e> {
         records.retain(|(_, record)| !record.is_empty());
         records
     }
-}
-
-/// The parts of a score's detail, such as a judge's reason, without the extracted answer.
-fn details(score: &Score) -> Vec<(&str, &Value)> {
-    let parts: Vec<_> = match &score.detail {
-        Some(Value::Object(parts)) => {
-            parts.iter().map(|(name, part)| (name.as_str(), part)).collect()
-        }
-        Some(detail) => vec![("", detail)],
-        None => Vec::new(),
-    };
-    let is_shown =
-        |(name, part): &(&str, &Value)| *name != "extracted" && !part.is_null() && *part != "";
-    parts.into_iter().filter(is_shown).take(LISTED).collect()
 }

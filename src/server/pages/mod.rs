@@ -11,6 +11,7 @@ mod login;
 mod mark;
 mod run;
 mod runs;
+mod scores;
 pub mod search;
 mod sql;
 mod transcript;

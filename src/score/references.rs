@@ -1,0 +1,91 @@
+//! The reference that each grader compares a reply with, worked out from a scoring's keys. A task
+//! is stored with one answer, but a replay renders it again, and a grader can have its own.
+
+use serde_json::Value;
+
+use super::rules::RuleType;
+use crate::config::{Invalid, Table};
+use crate::store::Run;
+use crate::taskset::{TaskTemplate, Template};
+use crate::types::Task;
+
+const ANSWER: &str = "answer";
+
+/// Where a built-in grader's reference comes from.
+pub enum ReferenceSource {
+    /// It needs none, as a fixed pattern or a command.
+    Unused,
+    Field(String),
+    /// The grader's own `answer`.
+    Template(Template),
+}
+
+impl ReferenceSource {
+    /// That of each built-in grader in the taskset's `[task]` table, by the grader's name. It
+    /// starts no worker, reads no file and needs no key, as building the graders would.
+    pub fn of_graders(task: &Table) -> Result<Vec<(String, Self)>, Invalid> {
+        let mut sources = Vec::new();
+        for group in [task.table("metrics"), task.table("rewards")] {
+            for name in group.names() {
+                let grader = group.table(&name);
+                if let Some(type_name) = grader.get::<String>("type")?
+                    && grader.peek("fn").is_none()
+                {
+                    sources.push((name, Self::from_config(&type_name, &grader)?));
+                }
+            }
+        }
+        for judge in task.tables("judges")? {
+            let id: String = judge.require("id")?;
+            let source = Self::from_config(&id, &judge)?;
+            sources.push((judge.get_or("name", id)?, source));
+        }
+        Ok(sources)
+    }
+
+    /// Whether it is anything but the task's `answer`.
+    pub fn is_graders_own(&self) -> bool {
+        match self {
+            Self::Unused => false,
+            Self::Field(name) => name != ANSWER,
+            Self::Template(_) => true,
+        }
+    }
+
+    pub fn reference(&self, task: &Task) -> Option<Value> {
+        match self {
+            Self::Unused => None,
+            Self::Field(name) => task.get(name).cloned(),
+            Self::Template(template) => template.value(&task.flattened()).ok(),
+        }
+    }
+
+    fn from_config(type_name: &str, grader: &Table) -> Result<Self, Invalid> {
+        let field = |default: &str| -> Result<_, Invalid> {
+            let name = grader.get_or("answer_field", default.to_owned())?;
+            Ok(if name.is_empty() { Self::Unused } else { Self::Field(name) })
+        };
+        match (RuleType::from_name(type_name), type_name) {
+            (Some(RuleType::Regex), _) if grader.peek("pattern").is_some() => Ok(Self::Unused),
+            (Some(RuleType::Json), _) if grader.peek("schema").is_some() => Ok(Self::Unused),
+            (Some(_), _) => {
+                let own = Template::from_config(grader, ANSWER)?;
+                Ok(own.map_or_else(|| Self::Field(ANSWER.to_owned()), Self::Template))
+            }
+            (None, "reference") => field(ANSWER),
+            (None, "rubric") => field(""),
+            (None, _) => Ok(Self::Unused),
+        }
+    }
+}
+
+/// Gives a stored task of `run` the fields that `template` scores it with.
+pub fn rerender(template: &TaskTemplate, run: &Run, task: &mut Task) -> Result<(), Invalid> {
+    if !run.was_planned() {
+        // The other tool kept its own names for the columns, such as `target` for the answer.
+        for (name, value) in &task.fields {
+            task.row.entry(name).or_insert_with(|| value.clone());
+        }
+    }
+    template.rerender(task)
+}

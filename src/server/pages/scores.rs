@@ -1,0 +1,29 @@
+//! A trace's scores, each with its own answer and reference, and the judges' replies.
+
+use askama::Template;
+
+use crate::report::{EpisodeReport, JudgeReply, TraceReport};
+use crate::server::figure::{Excerpt, Figure};
+use crate::types::FinishReason;
+
+/// A longer part of a score's detail starts folded.
+const UNFOLDED_BYTES: usize = 500;
+
+/// Put it on a page with `{{ scores|safe }}`. It needs no heading and has no ids.
+#[derive(Template)]
+#[template(path = "scores.html")]
+pub struct Scores<'e> {
+    episode: &'e EpisodeReport,
+    trace: &'e TraceReport,
+}
+
+impl<'e> Scores<'e> {
+    pub fn new(episode: &'e EpisodeReport, trace: &'e TraceReport) -> Self {
+        Self { episode, trace }
+    }
+
+    /// Where scoring failed, the reply is most likely why.
+    fn is_open(&self, judge: &JudgeReply) -> bool {
+        self.episode.error.is_some() && judge.earlier_scoring.is_none()
+    }
+}
