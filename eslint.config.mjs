@@ -14,7 +14,16 @@ export default [
   },
   {
     files: ["web/**/*.js"],
-    languageOptions: { globals: each("readonly", "DOMParser getSelection location") },
+    languageOptions: {
+      globals: each(
+        "readonly",
+        `AbortSignal addEventListener clearTimeout DOMParser Event getSelection location MouseEvent
+         navigator sessionStorage`,
+      ),
+    },
   },
-  { files: ["**/*.mjs"], languageOptions: { globals: each("readonly", "axe Buffer process") } },
+  {
+    files: ["**/*.mjs"],
+    languageOptions: { globals: each("readonly", "axe Buffer getSelection navigator process") },
+  },
 ];

@@ -1,4 +1,4 @@
-//! The style sheet, the script and the icon, which are part of the binary.
+//! The style sheet, the scripts and the icon, which are part of the binary.
 
 use std::sync::LazyLock;
 
@@ -13,22 +13,44 @@ const STYLE: &str = concat!(
     include_str!("../../web/static/charts.css"),
     include_str!("../../web/static/transcript.css"),
 );
-const FILES: [(&str, &str, &str); 3] = [
+
+macro_rules! script {
+    ($name:literal) => {
+        (
+            $name,
+            "text/javascript; charset=utf-8",
+            include_str!(concat!("../../web/static/scripts/", $name)),
+        )
+    };
+}
+
+/// Each one's name, type and text. Pages load `viewer.js`, which imports the other scripts.
+const FILES: &[(&str, &str, &str)] = &[
     ("viewer.css", "text/css; charset=utf-8", STYLE),
-    ("viewer.js", "text/javascript; charset=utf-8", include_str!("../../web/static/viewer.js")),
     ("icon.svg", "image/svg+xml", include_str!("../../web/static/icon.svg")),
+    script!("clicks.js"),
+    script!("copy.js"),
+    script!("forms.js"),
+    script!("keys.js"),
+    script!("live.js"),
+    script!("maths.js"),
+    script!("page.js"),
+    script!("patch.js"),
+    script!("ticks.js"),
+    script!("viewer.js"),
 ];
 
-/// Changes with the file, so a browser may keep what it fetched for ever.
+/// Changes with any of the files, so a browser may keep what it fetched for ever. The version is
+/// in the path, so that a script's imports have it too.
 pub fn url(name: &str) -> String {
     static VERSION: LazyLock<Digest> =
-        LazyLock::new(|| Digest::of_fields(FILES.map(|(_, _, text)| text.as_bytes())));
-    format!("/static/{name}?v={}", *VERSION)
+        LazyLock::new(|| Digest::of_fields(FILES.iter().map(|(_, _, text)| text.as_bytes())));
+    format!("/static/{}/{name}", *VERSION)
 }
 
 pub fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
-    FILES.into_iter().fold(Router::new(), |router, (name, kind, text)| {
+    FILES.iter().fold(Router::new(), |router, &(name, kind, text)| {
         let headers = [(CONTENT_TYPE, kind), (CACHE_CONTROL, "max-age=31536000, immutable")];
-        router.route(&format!("/static/{name}"), get((headers, text)))
+        router.route(&url(name), get((headers, text)))
     })
 }
