@@ -1,12 +1,8 @@
-//! The viewer in real Chromium. `viewer.mjs` drives it.
+//! Every page, in the order in which a reader meets them.
 
-use std::process::Command;
-
-use serde_json::json;
-
-use super::{installed, shared, stdout_of};
-use crate::support::Viewer;
-use crate::support::{MockModel, Project, Reply};
+use super::driver::browse;
+use crate::interop::shared;
+use crate::support::{MockModel, Project, Reply, Viewer};
 
 const MARKUP: &str = "<img src=x onerror=alert(1)>";
 const REPLY: &str =
@@ -34,9 +30,5 @@ fn shared_a_reader_goes_from_the_runs_to_a_download_and_sees_a_live_run_advance(
     let _live = project.spawn(format!("eval sums.jsonl --name live -r 2000 -c 1 {}", slow.flags()));
     slow.wait_for(2);
 
-    let viewer = Viewer::start(&project, "");
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/interop/viewer.mjs");
-    let mut node = Command::new("node");
-    let report = stdout_of(node.arg(script).arg(installed("node")).args([&viewer.url, MARKUP]));
-    assert_eq!(report.parse::<serde_json::Value>().unwrap(), json!({"problems": []}));
+    browse("tour", &Viewer::start(&project, ""), &[MARKUP]);
 }

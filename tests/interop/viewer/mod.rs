@@ -1,0 +1,5 @@
+//! The viewer in real Chromium. Each test sets up a database and a server, and has the
+//! [`driver`] play the scenario that is beside it.
+
+mod driver;
+mod tour;
