@@ -45,6 +45,7 @@ mod signals;
 mod snapshots;
 mod sql;
 mod store;
+mod suite;
 mod support;
 mod tasksets;
 mod tools;

@@ -238,6 +238,7 @@ fn a_live_run_can_be_queried() {
 fn the_catalogue_matches_the_views_and_the_manual() {
     let project = two_runs();
     add_tool_calls(&project);
+    project.run("suite --name table --add last").ok();
     let manual = include_str!("../docs/database.md");
     let catalogue = Project::new().run("sql --schema --json").ok().json();
     let catalogue = catalogue.as_array().unwrap();

@@ -20,7 +20,7 @@ Examples:
 pub struct Args {
     /// Where to put the copy
     file: PathBuf,
-    /// Copy only these runs, whole, and nothing of the others
+    /// Copy only these runs or suites, whole, and nothing of the others
     #[arg(long = "run", value_name = "RUN", num_args = 1..)]
     runs: Vec<String>,
     /// Replace the file if it exists

@@ -31,6 +31,7 @@ mod serve;
 mod show;
 mod sink;
 mod sql;
+mod suite;
 mod tag;
 mod text;
 mod validate;
@@ -59,6 +60,7 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     Eval(eval::Args),
+    Suite(suite::Args),
     Resume(resume::Args),
     Replay(replay::Args),
     Runs(runs::Args),
@@ -114,14 +116,17 @@ impl Command {
     /// others, which is as safe as a kill.
     fn handles_signals(&self) -> bool {
         use Command::*;
-        matches!(self, Eval(_) | Resume(_) | Replay(_) | Validate(_) | Gepa(_) | Record(_))
-            || matches!(self, Serve(_) | Search(_) | Sql(_) | Export(_) | Backup(_) | Check(_))
+        matches!(
+            self,
+            Eval(_) | Suite(_) | Resume(_) | Replay(_) | Validate(_) | Gepa(_) | Record(_)
+        ) || matches!(self, Serve(_) | Search(_) | Sql(_) | Export(_) | Backup(_) | Check(_))
     }
 
     /// Boxed, or the compiler would build one state machine that holds every command's.
     fn run(self, context: &Context) -> LocalBoxFuture<'_, Result<Exit>> {
         match self {
             Self::Eval(args) => eval::run(context, args).boxed_local(),
+            Self::Suite(args) => suite::run(context, args).boxed_local(),
             Self::Resume(args) => resume::run(context, args).boxed_local(),
             Self::Replay(args) => replay::run(context, args).boxed_local(),
             Self::Runs(args) => runs::run(context, args).boxed_local(),

@@ -7,17 +7,21 @@ use super::text::counted;
 use super::{Context, Exit, Result, output};
 use crate::config::Invalid;
 use crate::store::maintenance::{Remains, Removal};
-use crate::store::{Durability, Reader, StoreError};
+use crate::store::{Durability, Reader, StoreError, Suite, SuiteCell};
 
-/// Remove runs for good, and give their space back
+/// Remove runs or suites for good, and give their space back
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
-Example:
-  rollbook rm baseline")]
+Examples:
+  rollbook rm baseline
+  rollbook rm my-suite --with-runs")]
 pub struct Args {
-    /// Names, id prefixes or `last`
-    #[arg(value_name = "RUN", required = true)]
+    /// Names, id prefixes or `last`; a suite's name removes its table, and leaves its runs
+    #[arg(value_name = "RUN | SUITE", required = true)]
     runs: Vec<String>,
+    /// Remove a suite's runs too, unless another suite lists them
+    #[arg(long)]
+    with_runs: bool,
     /// Do not ask first
     #[arg(short, long)]
     yes: bool,
@@ -26,11 +30,15 @@ pub struct Args {
 pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let store = context.store().await?;
     let find = move |reader: &Reader| {
-        let removal = reader.removal(&args.runs)?;
+        let mut removal = reader.removal(&args.runs)?;
+        if args.with_runs {
+            reader.include_runs_of_suites(&mut removal)?;
+        }
         Ok((describe(reader, &removal)?, removal))
     };
     let (contents, removal) = store.read(find).await?;
-    if !removal.runs.is_empty() && !args.yes && !confirmed(&contents)? {
+    let is_begun = removal.runs.is_empty() && removal.suites.is_empty();
+    if !is_begun && !args.yes && !confirmed(&contents)? {
         output::note("nothing was removed");
         return Ok(Exit::Done);
     }
@@ -43,14 +51,16 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let freed = before.saturating_sub(store.bytes());
     if context.json {
         let names = removal.runs.iter().map(|run| &run.name).chain(&removal.unfinished);
+        let names = removal.suites.iter().map(|suite| &suite.name).chain(names);
         let (names, erased) = (Vec::from_iter(names), remains.is_none());
         output::json(&json!({"removed": names, "freed_bytes": freed, "erased": erased}))?;
     } else {
         output::print(format!("removed {contents}, and freed {}", DecimalBytes(freed)))?;
     }
-    if let Some(remains) = remains {
-        let name = removal.runs.first().map(|run| &run.name).or(removal.unfinished.first());
-        let again = context.suggest(&["rm", name.map_or("", String::as_str)]);
+    if let Some(remains) = remains
+        && let Some(name) = removal.runs.first().map(|run| &run.name).or(removal.unfinished.first())
+    {
+        let again = context.suggest(&["rm", name]);
         let (db, cause) = (context.db().display(), explain(remains));
         tracing::warn!("the removed text is still in {db} or its WAL, {cause}, and run: {again}");
     }
@@ -60,6 +70,13 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
 /// The runs and what they hold, in words.
 fn describe(reader: &Reader, removal: &Removal) -> Result<String, StoreError> {
     let mut contents = Vec::new();
+    for Suite { name, cells } in &removal.suites {
+        let stays = |cell: &&SuiteCell| removal.runs.iter().all(|run| run.id != cell.run.id);
+        contents.push(match cells.iter().filter(stays).count() as u64 {
+            0 => format!("suite `{name}`"),
+            kept => format!("suite `{name}` (but not {} in it)", counted(kept, "run")),
+        });
+    }
     for run in &removal.runs {
         let progress = reader.progress(run)?;
         let episodes = counted(progress.ok + progress.errored, "episode");

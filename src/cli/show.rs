@@ -2,7 +2,9 @@
 
 pub(super) mod comparison;
 mod episode;
+mod gates;
 mod rescoring;
+pub(super) mod suite;
 mod summary;
 
 use std::io;
@@ -10,14 +12,14 @@ use std::io;
 use serde::Serialize;
 
 use self::episode::Length;
-use super::{Context, Exit, Result, output, text};
+pub(super) use self::gates::{gate, gate_each};
+use super::{Context, Exit, Result, output};
 use crate::config::Invalid;
-use crate::report::{self, EpisodeReport, Groups, Rescoring, Summary, SummaryOptions};
-use crate::stats::reaches;
+use crate::report::{self, EpisodeReport, Groups, Rescoring, SuiteTable, Summary, SummaryOptions};
 use crate::store::reporting::FoundEpisode;
-use crate::store::{Reader, Run, StoreError};
+use crate::store::{Reader, Run, StoreError, Suite};
 
-/// Summarize a run, or print an episode's transcript
+/// Summarize a run or a suite, or print an episode's transcript
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -25,8 +27,8 @@ Examples:
   rollbook show baseline --by difficulty
   rollbook show baseline --min-reward 0.8")]
 pub struct Args {
-    /// A run's name, the start of its id, or `last`; or the start or the end of an episode's id
-    #[arg(value_name = "RUN | EPISODE", default_value = "last")]
+    /// A run's or a suite's name, the start of a run's id, or `last`; or the start or the end of an episode's id
+    #[arg(value_name = "RUN | SUITE | EPISODE", default_value = "last")]
     target: String,
     /// Read this scoring instead of the current one, and say what differs
     #[arg(long, value_name = "N")]
@@ -46,6 +48,9 @@ pub struct Args {
     #[arg(short, value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..))]
     #[arg(help_heading = "For a run")]
     k: Vec<u32>,
+    /// Print the table as CSV
+    #[arg(long, conflicts_with = "json", help_heading = "For a suite")]
+    csv: bool,
     /// Print long messages whole
     #[arg(long, help_heading = "For an episode")]
     full: bool,
@@ -56,6 +61,7 @@ pub struct Args {
 
 enum Shown {
     Run(Box<RunReport>),
+    Suite(SuiteTable),
     Episode(Box<EpisodeReport>),
 }
 
@@ -72,15 +78,18 @@ struct RunReport {
 pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let (min_reward, length) =
         (args.min_reward, if args.full { Length::Full } else { Length::Folded });
+    let is_csv = args.csv;
     let shown = context.store().await?.read(move |reader| args.load(reader)).await?;
     let printed = match &shown {
         Shown::Episode(episode) if context.json => output::json(episode),
         Shown::Episode(episode) => output::print(episode::render(episode, length)),
         Shown::Run(report) if context.json => output::json(report),
         Shown::Run(report) => print_run(context, report),
+        Shown::Suite(table) => suite::print(context, table, is_csv),
     };
     let exit = match shown {
         Shown::Run(report) if min_reward.is_some() => gate(&report.summary, min_reward),
+        Shown::Suite(table) if min_reward.is_some() => gate_each(&table, min_reward),
         _ => Exit::Done,
     };
     unless_gated(printed, exit)
@@ -89,6 +98,13 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
 impl Args {
     fn load(&self, reader: &Reader) -> Result<Shown, StoreError> {
         let target = &self.target;
+        if let Some(suite) = reader.suite_named(target)? {
+            return Ok(Shown::Suite(self.load_suite(reader, &suite)?));
+        }
+        if self.csv {
+            let problem = format!("--csv is for suites, and `{target}` is none; try `runs --csv`");
+            return Err(Invalid::new(problem).into());
+        }
         let within = self.run.as_deref().map(|run| reader.run(run)).transpose()?;
         let no_run = match (&within, reader.run(target)) {
             (None, Ok(run)) => return Ok(Shown::Run(self.load_run(reader, &run)?.into())),
@@ -107,6 +123,18 @@ impl Args {
             }
             None => Err(no_run.into()),
         }
+    }
+
+    fn load_suite(&self, reader: &Reader, suite: &Suite) -> Result<SuiteTable, StoreError> {
+        let is_for_run = self.by.is_some() || self.scoring.is_some() || self.run.is_some();
+        if is_for_run || self.pass_threshold.is_some() || !self.k.is_empty() {
+            return Err(Invalid::new(format!(
+                "--by, --scoring, --run, --pass-threshold and -k are for runs, and `{}` is a suite",
+                suite.name
+            ))
+            .into());
+        }
+        report::suite_table(reader, suite)
     }
 
     fn load_run(&self, reader: &Reader, current: &Run) -> Result<RunReport, StoreError> {
@@ -178,31 +206,6 @@ pub(super) fn print_summary(context: &Context, summary: &Summary) -> io::Result<
     } else {
         output::print(summary::closing(context, summary))
     }
-}
-
-/// How a command that ran or checked a run should exit. Says why on stderr.
-pub(super) fn gate(summary: &Summary, min_reward: Option<f64>) -> Exit {
-    if summary.pending > 0 {
-        let unchecked = if min_reward.is_some() { ", so --min-reward was not checked" } else { "" };
-        let pending = text::counted(summary.pending, "episode");
-        output::note(format!("run `{}` still has {pending} pending{unchecked}", summary.run));
-        return Exit::Incomplete;
-    }
-    let Some(min) = min_reward else { return Exit::Done };
-    let reward = &summary.figures.reward;
-    let problem = match (reward.estimate.mean, reward.mean_unscored_as_failed) {
-        (None, _) => format!("no episode has a reward to compare with --min-reward {min}"),
-        (Some(mean), _) if !reaches(mean, min) => {
-            format!("the mean reward, {}, is below --min-reward {min}", text::apart(mean, min))
-        }
-        (_, Some(mean)) if !reaches(mean, min) => format!(
-            "with its unscored episodes as failed, the mean reward is {}, below --min-reward {min}",
-            text::apart(mean, min)
-        ),
-        _ => return Exit::Done,
-    };
-    output::note(format!("gate failed: {problem}"));
-    Exit::GateFailed
 }
 
 /// A closed stdout ends a command quietly with 0, which must not hide a gate that failed.

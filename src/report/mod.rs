@@ -15,6 +15,7 @@ mod ranking;
 mod rewards;
 mod scorings;
 mod spend;
+mod suite;
 mod summary;
 mod threshold;
 mod traces;
@@ -29,6 +30,7 @@ pub use pair_by::PairBy;
 pub use pairing::{ComparedRun, PairedDifference, SIGNIFICANCE};
 pub use ranking::{Ranking, rank};
 pub use scorings::{Rescoring, rescoring, rescoring_up_to, with_scoring};
+pub use suite::{Cell, MARK_MEANING, Mark, Note, Overall, Standing, SuiteTable, suite_table};
 pub use summary::{
     Summary, SummaryOptions, is_simulated, summarize_and_cache, summary, summary_to_cache,
     summary_with,

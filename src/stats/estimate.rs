@@ -36,6 +36,8 @@ pub enum Interval {
     T,
     /// Every task gave the same value. See [`Sample::estimate_within`].
     Unanimous,
+    /// From the intervals of the parts of a [mean of means](super::macro_mean).
+    Combined,
 }
 
 impl Estimate {

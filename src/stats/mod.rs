@@ -1,11 +1,13 @@
 //! Pure statistics. The unit is the task, or its cluster, and what cannot be known is `None`.
 
 mod estimate;
+mod macro_mean;
 mod passes;
 mod percentiles;
 mod significance;
 
 pub use estimate::{Cluster, Estimate, Interval, Sample, wilson};
+pub use macro_mean::{macro_mean, welch_test};
 pub use passes::{pass_at_k, pass_hat_k};
 pub use percentiles::{Percentiles, ValueCounts};
 pub use significance::{Correlation, detectable_difference, holm, mcnemar, t_test};

@@ -26,8 +26,11 @@ pub fn mcnemar(better: u64, worse: u64) -> f64 {
 
 /// Student's test that the mean of a difference is 0.
 pub fn t_test(difference: &Estimate) -> Option<f64> {
-    let (mean, stderr) = (difference.mean?, difference.stderr?);
-    let t = StudentsT::new(0.0, 1.0, difference.units() as f64 - 1.0).ok()?;
+    two_sided_t(difference.mean?, difference.stderr?, difference.units() as f64 - 1.0)
+}
+
+pub(super) fn two_sided_t(mean: f64, stderr: f64, freedom: f64) -> Option<f64> {
+    let t = StudentsT::new(0.0, 1.0, freedom).ok()?;
     Some(if mean == 0.0 { 1.0 } else { 2.0 * t.sf(mean.abs() / stderr) })
 }
 

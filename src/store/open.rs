@@ -3,7 +3,10 @@
 /// A released migration is never edited. `user_version` counts those that have been applied.
 pub const MIGRATIONS: [&str; 2] = [
     include_str!("../../migrations/0001_initial.sql"),
-    include_str!("../../migrations/0002_results.sql"),
+    concat!(
+        include_str!("../../migrations/0002_results.sql"),
+        include_str!("../../migrations/0002_suites.sql"),
+    ),
 ];
 pub const LATEST: u32 = MIGRATIONS.len() as u32;
 

@@ -96,6 +96,10 @@ pub struct RunSize {
 
 /// Refuses a name that could not be passed to a command as `RUN`.
 pub fn check_run_name(name: &str) -> Result<(), Invalid> {
+    check_name("run", name)
+}
+
+pub(super) fn check_name(kind: &str, name: &str) -> Result<(), Invalid> {
     let problem = if name == "last" {
         "always means the newest run"
     } else if name == "." || name == ".." {
@@ -111,7 +115,7 @@ pub fn check_run_name(name: &str) -> Result<(), Invalid> {
     } else {
         return Ok(());
     };
-    Err(Invalid::new(format!("the run name {name:?} {problem}; choose another")))
+    Err(Invalid::new(format!("the {kind} name {name:?} {problem}; choose another")))
 }
 
 pub fn check_tag(tag: &str) -> Result<(), Invalid> {

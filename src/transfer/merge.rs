@@ -1,13 +1,16 @@
 //! Joins other database files into one: each run is copied, and shards become one run.
 
+use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use indexmap::IndexMap;
 use tokio::task::block_in_place;
 
+use crate::config::Invalid;
 use crate::store::merge::{Incoming, Placement, Source, Target};
-use crate::store::{RunLock, StoreError, Writer};
+use crate::store::{RunLock, StoreError, Suite, SuiteCell, Writer};
+use crate::types::RunId;
 
 pub struct Merge<'a> {
     writer: &'a Writer,
@@ -49,9 +52,16 @@ impl<'a> Merge<'a> {
             }
             Err(error) => return self.refuse(error.to_string()),
         };
+        let mut placed = HashMap::new();
         for run in source.runs()? {
             let incoming = block_in_place(|| source.incoming(run))?;
             match self.add_run(&file.to_string(), &incoming, progress).await {
+                Err(StoreError::Invalid(problem)) => self.refusals.push(problem.to_string()),
+                name => drop(placed.insert(incoming.run.id, name?)),
+            }
+        }
+        for suite in source.suites()? {
+            match self.add_suite(&file.to_string(), suite, &placed).await {
                 Err(StoreError::Invalid(problem)) => self.refusals.push(problem.to_string()),
                 other => other?,
             }
@@ -64,21 +74,59 @@ impl<'a> Merge<'a> {
         (self.runs, self.refusals)
     }
 
+    /// Joins the suite of its name, unless that has another run in the place of one of its own.
+    /// `placed` has the names that the file's runs have here.
+    async fn add_suite(
+        &self,
+        file: &str,
+        suite: Suite,
+        placed: &HashMap<RunId, String>,
+    ) -> Result<(), StoreError> {
+        let (here, mut cells) = (self.writer.store().reader()?, Vec::new());
+        for cell in suite.cells {
+            if let Some(name) = placed.get(&cell.run.id) {
+                cells.push(SuiteCell { run: here.run(name)?, ..cell });
+            }
+        }
+        let mut name = suite.name.clone();
+        for number in 2.. {
+            if here.run_named(&name)?.is_none() {
+                let ours = here.suite_or_empty(&name)?;
+                let mut new = cells.clone();
+                new.retain(|cell| ours.cells.iter().all(|our| our.run.id != cell.run.id));
+                if new.iter().all(|cell| ours.run(&cell.taskset, &cell.model).is_none()) {
+                    cells = new;
+                    break;
+                }
+            }
+            name = format!("{}-{number}", suite.name);
+        }
+        drop(here);
+        if name != suite.name && !cells.is_empty() {
+            let theirs = suite.name;
+            tracing::warn!("suite `{theirs}` in {file} is kept apart from `{theirs}`, as `{name}`");
+        }
+        self.writer.add_to_suite(&name, &cells).await
+    }
+
+    /// Returns the name that the run has here.
     async fn add_run(
         &mut self,
         file: &str,
         incoming: &Incoming<'_>,
         progress: &dyn Fn(u64),
-    ) -> Result<(), StoreError> {
+    ) -> Result<String, StoreError> {
         let name = &incoming.run.name;
         let part = incoming.share.as_ref().map(|share| format!(" ({share})")).unwrap_or_default();
         let what = format!("run `{name}`{part} in {file}");
         let destination = loop {
             match block_in_place(|| self.target.place(incoming))? {
-                Placement::Refused(problem) => return self.refuse(format!("{what} {problem}")),
+                Placement::Refused(problem) => {
+                    return Err(Invalid::new(format!("{what} {problem}")).into());
+                }
                 Placement::Present(name) => {
-                    self.runs.entry(name).or_default().files.push(file.to_owned());
-                    return Ok(());
+                    self.runs.entry(name.clone()).or_default().files.push(file.to_owned());
+                    return Ok(name);
                 }
                 Placement::Copy(to) if self.owned.as_ref().is_some_and(|it| it.0 == to.name) => {
                     break to;
@@ -96,11 +144,11 @@ impl<'a> Merge<'a> {
             tracing::warn!("{what} is kept apart from `{name}`, as `{}`: {why}", destination.name);
         }
         let added = block_in_place(|| self.target.merge(incoming, &destination, progress))?;
-        let merged = self.runs.entry(destination.name).or_default();
+        let merged = self.runs.entry(destination.name.clone()).or_default();
         merged.files.push(file.to_owned());
         merged.added += added;
         merged.has_changed = true;
-        Ok(())
+        Ok(destination.name)
     }
 
     fn refuse(&mut self, problem: String) -> Result<(), StoreError> {

@@ -101,6 +101,8 @@ pub fn make() -> Project {
     project.run(format!("{plain} --name abandoned -c 1 --max-run-tokens 1")).exits(3);
     project.run("resume abandoned --give-up").ok();
 
+    project.run("suite --name table --add sharded imported").ok();
+
     let before = model.count();
     let running =
         project.spawn(format!("eval sums.jsonl {aim} {shell} -m shell -n 1 --name killed"));

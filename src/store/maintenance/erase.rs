@@ -12,7 +12,7 @@ use crate::store::file::checkpoint;
 use crate::store::file::identity::FileId;
 use crate::store::query::Limits;
 use crate::store::rows::to_json;
-use crate::store::{Durability, Reader, Run, Store, StoreError, Writer, pragmas};
+use crate::store::{Durability, Reader, Run, Store, StoreError, Suite, Writer, pragmas};
 
 /// How long to wait for readers of a state that still has the runs.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -22,7 +22,9 @@ const PATIENCE: Duration = Duration::from_secs(5);
 pub struct Removal {
     /// Each once, the oldest first.
     pub runs: Vec<Run>,
-    /// The names of those that an earlier `rm` has already hidden.
+    /// Their runs stay, unless they are among `runs`.
+    pub suites: Vec<Suite>,
+    /// The names of the runs that an earlier `rm` has already hidden.
     pub unfinished: BTreeSet<String>,
     /// The id of the run that `last` meant.
     last: Option<String>,
@@ -46,11 +48,15 @@ struct Pending {
 }
 
 impl Reader {
-    /// Finds the runs that `references` mean, also among those whose removal is unfinished.
+    /// Finds the runs and suites that `references` mean, also among those whose removal is unfinished.
     pub fn removal(&self, references: &[String]) -> Result<Removal, StoreError> {
         let (mut removal, mut runs) = (Removal::default(), HashMap::new());
         let pending = pending_in(self.store());
         for reference in references {
+            if let Some(suite) = self.suite_named(reference)? {
+                removal.suites.push(suite);
+                continue;
+            }
             let is_last = reference == "last";
             let begun = pending.iter().rfind(|run| {
                 let has_id = !reference.is_empty() && run.uid.starts_with(reference);
@@ -81,6 +87,19 @@ impl Reader {
         Ok(removal)
     }
 
+    /// Adds the runs of the removal's suites, but for those that some other suite lists too.
+    pub fn include_runs_of_suites(&self, removal: &mut Removal) -> Result<(), StoreError> {
+        let is_removed = |name: &String| removal.suites.iter().any(|suite| suite.name == *name);
+        for cell in removal.suites.iter().flat_map(|suite| &suite.cells) {
+            if self.suites_of(cell.run.id)?.iter().all(is_removed) {
+                removal.runs.push(cell.run.clone());
+            }
+        }
+        removal.runs.sort_by_key(|run| run.id);
+        removal.runs.dedup_by_key(|run| run.id);
+        Ok(())
+    }
+
     /// Whether a process was killed while it was planning or removing a run of this name.
     fn is_abandoned(&self, name: &str) -> Result<bool, StoreError> {
         let sql = "SELECT 1 FROM run WHERE name = ? AND scoring IS NULL";
@@ -106,6 +125,9 @@ impl Writer {
         if let Err(error) = self.discard_runs(&removal.runs).await {
             save(store, &list, &pending[..earlier])?;
             return Err(error);
+        }
+        for suite in &removal.suites {
+            self.remove_suite(&suite.name).await?;
         }
         self.sweep_hidden_runs("").await?;
 

@@ -23,8 +23,10 @@ impl Store {
         cancellation: &Cancellation,
     ) -> Result<(), StoreError> {
         let Source { reader, messages } = Source::of(self)?;
-        let runs = references.iter().map(|reference| Ok(reader.run(reference)?.id));
-        let runs = runs.collect::<Result<BTreeSet<_>, StoreError>>()?;
+        let mut runs = BTreeSet::new();
+        for reference in references {
+            runs.extend(reader.runs_meant(reference)?.iter().map(|run| run.id));
+        }
         let db = open_uri(&file_uri(empty, "unix", "mode=rw"))?;
         for pragma in [pragmas::NEW_FILE, pragmas::UNSHARED, pragmas::MERGING, "BEGIN"] {
             db.execute_batch(pragma)?;
@@ -36,6 +38,7 @@ impl Store {
         for run in runs {
             copy.rows("run", "SELECT * FROM run WHERE id = ?", [run])?;
             copy.rows("scoring", "SELECT * FROM scoring WHERE run = ?", [run])?;
+            copy.rows("suite_cell", "SELECT * FROM suite_cell WHERE run = ?", [run])?;
             let messages = messages.get(&run).copied().unwrap_or_default();
             let by_run = (&BY_RUN[..], (run, messages.first, messages.last + 1));
             for (tables, scope) in [by_run, (&BY_TASK[..], (run, 0, i64::MAX))] {

@@ -63,13 +63,13 @@ impl KnownRuns {
         Ok(related)
     }
 
-    /// `name`, else the first of `name-2`, `name-3`, ... that no visible run has.
+    /// `name`, else the first of `name-2`, `name-3`, ... that no visible run or suite has.
     pub fn free_name(&mut self, here: &Reader, name: &str) -> Result<String, StoreError> {
-        if here.run_named(name)?.is_none() {
+        if !here.is_name_taken(name)? {
             return Ok(name.to_owned());
         }
         let number = self.numbers.entry(name.to_owned()).or_insert(2);
-        while here.run_named(&format!("{name}-{number}"))?.is_some() {
+        while here.is_name_taken(&format!("{name}-{number}"))? {
             *number += 1;
         }
         Ok(format!("{name}-{number}"))

@@ -10,7 +10,7 @@ use crate::config::Invalid;
 use crate::store::read::columns::Columns;
 use crate::store::reporting::ScoringEntry;
 use crate::store::rows::to_json;
-use crate::store::{Reader, Run, RunSize, Settings, Store, StoreError};
+use crate::store::{Reader, Run, RunSize, Settings, Store, StoreError, Suite};
 use crate::types::{Digest, RunId};
 
 /// The ids of run `?` in each table whose rows are numbered, apart from tasks and messages.
@@ -95,6 +95,11 @@ impl Source {
     /// The oldest first.
     pub fn runs(&self) -> Result<Vec<Run>, StoreError> {
         Ok(self.reader.runs()?.into_iter().rev().collect())
+    }
+
+    /// The oldest first.
+    pub fn suites(&self) -> Result<Vec<Suite>, StoreError> {
+        self.reader.suite_names()?.iter().rev().map(|name| self.reader.suite(name)).collect()
     }
 
     pub fn incoming(&self, run: Run) -> Result<Incoming<'_>, StoreError> {

@@ -5,7 +5,7 @@ use serde::Serialize;
 use self::ColumnType::{Boolean, Integer, Json, Real, Text, Time};
 use crate::config::{Invalid, nearest};
 
-pub static VIEWS: [View; 11] = [
+pub static VIEWS: [View; 12] = [
     View {
         name: "results",
         row: "row of `episodes`, with its task, its reply and its scores",
@@ -33,6 +33,7 @@ pub static VIEWS: [View; 11] = [
     View { name: "messages", row: "message of a trace", parts: &[MESSAGES] },
     View { name: "tool_calls", row: "tool call of a trace", parts: &[TOOL_CALLS] },
     View { name: "calls", row: "model call of any attempt, finished or not", parts: &[CALLS] },
+    View { name: "suite_runs", row: "run of a suite", parts: &[SUITE_RUNS] },
 ];
 
 #[derive(Debug)]
@@ -136,6 +137,13 @@ const TURNS: Field = field("turns", Integer, "Replies by its agents");
 const STARTED_AT: Field = field("started_at", Time, "When the attempt began");
 const DURATION: Field = field("duration_ms", Integer, "How long it took");
 const TRUNCATED: Field = field("truncated", Boolean, "Whether a limit cut a trainable trace short");
+
+const SUITE_RUNS: &[Field] = &[
+    field("suite", Text, "The suite's name"),
+    field("taskset", Text, "What the suite calls the run's taskset"),
+    field("model", Text, "What the suite calls the run's model"),
+    RUN,
+];
 
 const RESULTS: &[Field] = &[
     RUN,

@@ -6,6 +6,7 @@ pub(super) mod episode;
 pub(super) mod journal;
 pub(super) mod plan;
 mod run;
+mod suites;
 pub(super) mod unscored;
 
 use rusqlite::config::DbConfig;

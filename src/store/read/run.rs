@@ -42,6 +42,12 @@ impl Reader {
         if let Some(run) = self.run_named(reference)? {
             return Ok(run);
         }
+        let sql = "SELECT r.name FROM suite_cell c JOIN run r ON r.id = c.run WHERE c.suite = ?";
+        if let Some(run) = self.first(sql, [reference], |row| Ok(row.get::<_, String>(0)?))? {
+            let problem =
+                format!("`{reference}` is a suite; name one of its runs, such as `{run}`");
+            return Err(Invalid::new(problem).into());
+        }
         let mut runs = self.runs()?;
         if runs.is_empty() {
             let problem = "this database has no runs; start one with `rollbook eval`";

@@ -2,6 +2,7 @@
 
 use sqlx::Row;
 
+use super::suites::{refuse_name_of_run, refuse_name_of_suite};
 use crate::config::Invalid;
 use crate::store::rows::to_json;
 use crate::store::run::check_tag;
@@ -20,11 +21,8 @@ impl Writer {
         self.sweep_hidden_runs(name).await?;
         let mut connection = self.async_connection().await?;
         let mut transaction = connection.begin().await?;
-        let taken = transaction.execute("SELECT 1 FROM run WHERE name = ?", &row![name]).await?;
-        if !taken.is_empty() {
-            let problem = format!("there is already a run `{name}`; choose another name");
-            return Err(Invalid::new(problem).into());
-        }
+        refuse_name_of_run(&mut transaction, name).await?;
+        refuse_name_of_suite(&mut transaction, name).await?;
         let sql = "UPDATE run SET name = ? WHERE id = ? AND name = ? RETURNING id";
         let renamed = transaction.execute(sql, &row![name, run.id, run.name.as_str()]).await?;
         if renamed.is_empty() {

@@ -10,3 +10,4 @@ mod prices;
 mod remove;
 mod run;
 mod scoring;
+mod suites;

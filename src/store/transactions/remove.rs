@@ -71,6 +71,7 @@ impl Writer {
             if transaction.execute(&discard, &row![run.id, run.name.as_str()]).await?.is_empty() {
                 return Err(StoreError::run_gone(&run.name));
             }
+            transaction.execute("DELETE FROM suite_cell WHERE run = ?", &row![run.id]).await?;
         }
         transaction.commit().await
     }

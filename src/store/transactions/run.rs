@@ -5,6 +5,7 @@ use sqlx::sqlite::SqliteRow;
 use uuid::Uuid;
 
 use super::connection::{Transaction, only_row};
+use super::suites::refuse_name_of_suite;
 use crate::store::merge::{ShardSet, TaskPositions};
 use crate::store::rows::{to_iso, to_json};
 use crate::store::value::{SqlValue, row};
@@ -31,7 +32,12 @@ impl Writer {
             run.source.as_str(),
             to_iso(run.created_at),
         ];
-        Ok(RunId(only_row(self.execute(sql, &values).await?)?.try_get(0)?))
+        let mut connection = self.async_connection().await?;
+        let mut transaction = connection.begin().await?;
+        refuse_name_of_suite(&mut transaction, &run.name).await?;
+        let id = RunId(only_row(transaction.execute(sql, &values).await?)?.try_get(0)?);
+        transaction.commit().await?;
+        Ok(id)
     }
 
     /// Records which shard a hidden run is, and which of the whole run's tasks it has.

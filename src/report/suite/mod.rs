@@ -1,0 +1,9 @@
+//! A suite's table.
+
+mod notes;
+mod standing;
+mod table;
+
+pub use notes::Note;
+pub use standing::{MARK_MEANING, Mark, Standing};
+pub use table::{Cell, Overall, SuiteTable, suite_table};
