@@ -70,6 +70,14 @@ pub struct TaskCounts {
     pub tied: u64,
 }
 
+impl TaskCounts {
+    pub(super) fn add(&mut self, difference: f64) {
+        self.better += u64::from(difference > 0.0);
+        self.worse += u64::from(difference < 0.0);
+        self.tied += u64::from(difference == 0.0);
+    }
+}
+
 /// The tasks that every one of some runs has scored.
 pub(super) struct Paired {
     pub by: PairBy,
@@ -166,9 +174,7 @@ impl Paired {
             least = least.min(a.lowest).min(b.lowest);
             most = most.max(a.highest).max(b.highest);
             correlation.add(mean(a), mean(b));
-            outcomes.better += u64::from(difference > 0.0);
-            outcomes.worse += u64::from(difference < 0.0);
-            outcomes.tied += u64::from(difference == 0.0);
+            outcomes.add(difference);
         }
         let mut estimate = sample.estimate_within([least - most, most - least]);
         if estimate.mean.is_some_and(|mean| mean.abs() < TOLERANCE) {
@@ -176,16 +182,7 @@ impl Paired {
             estimate.mean = Some(0.0);
         }
         let is_binary = |side: usize| self.runs[side].reward.interval == Some(Interval::Wilson);
-        let (test, p) = if is_binary(a) && is_binary(b) {
-            (Test::McNemar, Some(stats::mcnemar(outcomes.better, outcomes.worse)))
-        } else if let (Some(stderr), Some(mean)) = (estimate.stderr, estimate.mean)
-            && stderr < TOLERANCE * mean.abs()
-        {
-            // Equal differences have no variance, which the t-test would take for certainty.
-            (Test::Sign, Some(stats::mcnemar(estimate.units(), 0)))
-        } else {
-            (Test::T, stats::t_test(&estimate))
-        };
+        let (test, p) = paired_test(&estimate, outcomes, is_binary(a) && is_binary(b));
         let detectable =
             estimate.stderr.filter(|&stderr| stderr > 0.0).map(stats::detectable_difference);
         (
@@ -251,6 +248,24 @@ impl Side {
     fn labels(&self, reader: &Reader, run: &Run, by: &PairBy) -> Result<Vec<Labelled>, StoreError> {
         let with_results = |(label, task)| Some((label, results_of(&self.results, task)?));
         Ok(by.labels(reader, run)?.into_iter().filter_map(with_results).collect())
+    }
+}
+
+/// `is_binary` says that each side is one trial of each task, scored 0 or 1, with no clusters.
+pub(super) fn paired_test(
+    difference: &Estimate,
+    outcomes: TaskCounts,
+    is_binary: bool,
+) -> (Test, Option<f64>) {
+    if is_binary {
+        (Test::McNemar, Some(stats::mcnemar(outcomes.better, outcomes.worse)))
+    } else if let (Some(stderr), Some(mean)) = (difference.stderr, difference.mean)
+        && stderr < TOLERANCE * mean.abs()
+    {
+        // Equal differences have no variance, which the t-test would take for certainty.
+        (Test::Sign, Some(stats::mcnemar(difference.units(), 0)))
+    } else {
+        (Test::T, stats::t_test(difference))
     }
 }
 
