@@ -186,3 +186,18 @@ fn a_body_is_asked_for_only_when_there_is_room_for_it() {
     second.set_nonblocking(false).unwrap();
     assert_eq!(status(&second).unwrap(), "100");
 }
+
+#[test]
+fn a_posted_run_has_the_step_that_the_post_or_its_name_gives() {
+    let project = Project::new().env("ROLLBOOK_TOKEN", "secret");
+    let viewer = Viewer::start(&project, "");
+    let post = |run: &str, query: &str, id: &str| {
+        let body = episode(id, [(None, said("user", "Go."))]).to_string();
+        viewer.send(&format!("POST /api/runs/{run}/episodes{query}"), &[TOKEN], &body).status
+    };
+    let accepted = [("rl.step-007", ""), ("gpt-4", ""), ("step-1", "?step=40"), ("step-1", "")];
+    assert_eq!(accepted.map(|(run, query)| post(run, query, run)), [200; 4]);
+    assert_eq!(post("step-1", "?step=41", "another"), 409);
+    let expected = json!([["gpt-4", null, 1], ["rl.step-007", 7, 1], ["step-1", 40, 1]]);
+    assert_eq!(project.rows("SELECT run, step, ok FROM runs ORDER BY run"), expected);
+}

@@ -18,6 +18,7 @@ use crate::types::EpisodeId;
 pub struct Post {
     outline: RunOutline,
     lines: Vec<DecodedLine>,
+    step: Option<u32>,
 }
 
 #[derive(Serialize)]
@@ -31,11 +32,17 @@ pub struct Receipt {
 }
 
 impl Post {
-    /// `key` is the client's name for this body, from which records with no id get theirs.
-    pub fn read(run: String, key: Option<&str>, body: &[u8]) -> Result<Self, Invalid> {
+    /// `key` is the client's name for this body, from which records with no id get theirs. Without
+    /// a `step`, a run whose name ends in `step-N` has step N.
+    pub fn read(
+        run: String,
+        step: Option<u32>,
+        key: Option<&str>,
+        body: &[u8],
+    ) -> Result<Self, Invalid> {
         let lines = body::decode(body, &run, key)?;
         let first = lines.first().ok_or_else(|| Invalid::new("the body holds no episode"))?;
-        Ok(Self { outline: outline(run, first), lines })
+        Ok(Self { outline: outline(run, first), lines, step })
     }
 
     pub fn run_name(&self) -> &str {
@@ -48,13 +55,21 @@ impl Post {
         writer: &Writer,
         known: Option<FullRun>,
     ) -> Result<(Receipt, Option<FullRun>), StoreError> {
-        let (Self { mut outline, lines }, store) = (self, writer.store());
+        let (Self { mut outline, lines, step }, store) = (self, writer.store());
         let name = outline.run.name.clone();
         let reopened = match store.read(move |reader| reader.run_named(&name)).await? {
             Some(run) => Some(EpisodeSink::reopen_known(writer, &run, &outline, known).await?),
             None => None,
         };
         let run = reopened.as_ref().map(|sink| sink.run().clone());
+        let stored_step = run.as_ref().and_then(|run| run.step);
+        if let Some((ours, theirs)) = stored_step.zip(step).filter(|(ours, theirs)| ours != theirs)
+        {
+            let problem = format!(
+                "the run's step is {ours}, not {theirs}; post each step to a run of its own. Nothing was stored"
+            );
+            return Err(Invalid::new(problem).into());
+        }
         let checked = store.read(move |reader| {
             conflicts::check_contents(reader, run.as_ref(), &lines)?;
             Ok((Subject::of(run.as_ref(), &lines)?, lines))
@@ -75,6 +90,11 @@ impl Post {
             }
         };
 
+        if stored_step.is_none() {
+            let run = sink.run();
+            writer.describe_run(run.id, &[], step.or_else(|| step_in_name(&run.name))).await?;
+        }
+
         let sent: Vec<_> = lines.iter().map(|line| line.entry.episode.id.clone()).collect();
         let added = sink.add(lines.into_iter().map(|line| line.entry).collect()).await?;
         let run = sink.run().clone();
@@ -87,6 +107,12 @@ impl Post {
         };
         Ok((store.read(receipt).await?, sink.as_full()))
     }
+}
+
+fn step_in_name(name: &str) -> Option<u32> {
+    let start = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    let is_step = start.trim_end_matches(['-', '_']).to_lowercase().ends_with("step");
+    name[start.len()..].parse().ok().filter(|_| is_step)
 }
 
 fn outline(name: String, DecodedLine { entry, run_info }: &DecodedLine) -> RunOutline {
