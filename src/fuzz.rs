@@ -27,6 +27,27 @@ pub fn latex(input: &[u8]) {
     grade(&["math"], input);
 }
 
+/// As [`numbers`].
+pub fn literals(input: &[u8]) {
+    grade(&["python_value", "sequence"], input);
+}
+
+/// The first line is a row of IFEval, and the rest is the reply. What passes strictly passes loosely.
+pub fn instructions(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    let (row, reply) = text.split_once('\n').unwrap_or((&text, ""));
+    let Ok(row) = serde_json::from_str(row) else { return };
+    let task = Task { row, ..Task::default() };
+    let [strict, loose] = [false, true].map(|loose| {
+        let options = table(json!({"loose": loose, "count": "followed"}));
+        let rule = Rule::from_config("ifeval", &options).expect("the options are valid");
+        let score = rule.grade(reply, None, &task).ok().map(|verdict| verdict.score);
+        assert_eq!(score.is_some(), rule.check(None, &task).is_ok());
+        score
+    });
+    assert!(strict <= loose);
+}
+
 /// A file that is read as CSV, whatever its delimiter and encoding, and as JSON rows.
 pub fn tables(input: &[u8]) {
     for name in ["rows.csv", "rows.json"] {
@@ -127,6 +148,8 @@ mod tests {
         let targets = [
             ("numbers", numbers as fn(&[u8])),
             ("latex", latex),
+            ("literals", literals),
+            ("instructions", instructions),
             ("tables", tables),
             ("streams", streams),
             ("imports", imports),

@@ -31,7 +31,9 @@ const PAGES: [(&str, &[&str]); 13] = [
 fn keys_of_everything() -> Vec<String> {
     let rules = ["exact", "contains", "regex", "numeric", "math", "choice", "json", "similarity"];
     let mut rewards = Object::new();
-    for kind in rules.into_iter().chain(["short_answer", "reference", "command", "rubric"]) {
+    for kind in
+        rules.into_iter().chain(["short_answer", "ifeval", "reference", "command", "rubric"])
+    {
         rewards.insert(kind.to_owned(), json!({"type": kind}));
     }
     rewards["command"]["command"] = json!("true");

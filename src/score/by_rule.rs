@@ -15,14 +15,33 @@ pub struct RuleGrader {
     rule: Rule,
     /// Replaces the task's `answer`.
     answer: Option<Template>,
+    /// The first whose condition holds for a task grades it, in place of this rule.
+    cases: Vec<(Template, RuleGrader)>,
 }
 
 impl RuleGrader {
     pub fn from_config(rule_type: RuleType, table: &Table) -> Result<Self, Invalid> {
+        let case = |case: &Table| {
+            let when = Template::from_config(case, "when")?;
+            let when = when.ok_or_else(|| case.missing("when", "a test of the task"))?;
+            let name: String = case.require("type")?;
+            let unknown = || case.not_one_of("type", &name, RuleType::ALL.map(RuleType::name));
+            Ok((when, Self::from_config(RuleType::from_name(&name).ok_or_else(unknown)?, case)?))
+        };
         Ok(Self {
+            cases: table.tables("cases")?.iter().map(case).collect::<Result<_, Invalid>>()?,
             rule: Rule::new(rule_type, table)?,
             answer: Template::from_config(table, "answer")?,
         })
+    }
+
+    fn for_task(&self, task: &Task) -> Result<&Self, Failure> {
+        for (when, case) in &self.cases {
+            if when.holds(&task.flattened()).map_err(|why| task_failure(format!("`when` {why}")))? {
+                return case.for_task(task);
+            }
+        }
+        Ok(self)
     }
 
     fn reference<'t>(&self, task: &'t Task) -> Result<Option<Cow<'t, Value>>, Failure> {
@@ -38,18 +57,22 @@ impl RuleGrader {
 #[async_trait]
 impl Grader for RuleGrader {
     fn check(&self, task: &Task) -> Result<(), Invalid> {
-        let reference = self.reference(task).map_err(|failure| Invalid::new(failure.message))?;
-        self.rule.check(reference.as_deref(), task).map_err(Invalid::new)
+        let invalid = |failure: Failure| Invalid::new(failure.message);
+        let grader = self.for_task(task).map_err(invalid)?;
+        let reference = grader.reference(task).map_err(invalid)?;
+        grader.rule.check(reference.as_deref(), task).map_err(Invalid::new)
     }
 
     fn ideal_reply(&self, task: &Task) -> Option<String> {
-        self.rule.ideal_reply(self.reference(task).ok()?.as_deref(), task)
+        let grader = self.for_task(task).ok()?;
+        grader.rule.ideal_reply(grader.reference(task).ok()?.as_deref(), task)
     }
 
     async fn grade(&self, submission: &Submission<'_>) -> Result<Vec<Grade>, Failure> {
         let Submission { task, trace, .. } = *submission;
-        let reference = self.reference(task)?;
-        let verdict = self
+        let grader = self.for_task(task)?;
+        let reference = grader.reference(task)?;
+        let verdict = grader
             .rule
             .grade(&trace.last_reply(), reference.as_deref(), task)
             .map_err(task_failure)?;

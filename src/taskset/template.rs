@@ -45,6 +45,8 @@ pub enum TemplateError {
     MissingColumn { name: String, hint: String, columns: String },
     #[error("fails with {cause}, in {template}; the columns found are {columns}")]
     Render { cause: String, template: String, columns: String },
+    #[error("gives {0}, not true or false; write a test, such as `{{{{ level > 3 }}}}`")]
+    NotBoolean(String),
     #[error(transparent)]
     NotText(#[from] std::string::FromUtf8Error),
 }
@@ -124,6 +126,12 @@ impl Template {
             _ if self.is_padded() => self.text(context).map(Value::from),
             value => Ok(value),
         }
+    }
+
+    /// The value of a template that is a test.
+    pub fn holds(&self, context: &Object) -> Result<bool, TemplateError> {
+        let value = self.value(context)?;
+        value.as_bool().ok_or_else(|| TemplateError::NotBoolean(quoted(&value.to_string())))
     }
 
     fn is_padded(&self) -> bool {

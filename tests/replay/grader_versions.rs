@@ -18,6 +18,8 @@ math 2 62556abb9fa62ea9
 numeric 2 2757ca3aae4d5e93
 choice 2 d4547ef26bb30f66
 json 2 55f7617825f379c2
+python_value 2 6bdd329b7bc82c7c
+sequence 2 d689433e2fca1229
 ";
 
 /// `R` is the right answer, and `W` a wrong one.
@@ -73,12 +75,14 @@ const NUMBERS: Answers = &[
 ];
 const OPTIONS: Answers = &[["B", "B", "A"], ["A", "a", "C"], ["C", "blue", "red"]];
 const OBJECTS: Answers = &[[r#"{"a": 1}"#, r#"{"a": 1.0}"#, r#"{"a": 2}"#]];
+const LISTS: Answers = &[["['a', 1]", r#"["a", 1.0]"#, "('a', 1)"], ["[1, 2]", "[1,2]", "[2, 1]"]];
 
-const CASES: [(&[&str], Answers); 4] = [
+const CASES: [(&[&str], Answers); 5] = [
     (&["contains", "exact", "regex", "short_answer", "similarity"], WORDS),
     (&["math", "numeric"], NUMBERS),
     (&["choice"], OPTIONS),
     (&["json"], OBJECTS),
+    (&["python_value", "sequence"], LISTS),
 ];
 
 /// A line for each of `types`, as in [`RECORDED`].

@@ -6,16 +6,19 @@
 mod amount;
 mod choice;
 mod digits;
+mod ifeval;
 mod json;
 mod languages;
 mod math;
 mod number;
 mod numeric;
+mod python;
 mod reference;
 mod reply;
 mod revision;
 mod rule;
 mod script;
+mod sequence;
 mod short_answer;
 mod similarity;
 mod stance;
@@ -28,6 +31,8 @@ mod verdict;
 pub use rule::{Rule, RuleType};
 pub use thought::visible_text;
 
+#[cfg(test)]
+mod instruction_tests;
 #[cfg(test)]
 mod reading_tests;
 #[cfg(test)]

@@ -263,3 +263,117 @@ json 1 {"b": [90000000000000000000000], "a": 1} <= {"a": 1.0, "b": [9e22]}
 "#;
     check("", table);
 }
+
+#[test]
+fn a_question_that_a_reply_makes_up_after_its_answer_is_not_graded() {
+    let table = r"
+choice 1 E <= The answer is (E).¶¶Question:¶Next?¶Answer: The answer is (A).
+choice 0 A <= The answer is (E).¶¶Question:¶Next?¶Answer: The answer is (A).
+numeric 1 18 <= 9 * 2 = 18¶#### 18¶¶Q: And 2 + 2?¶A: 4¶#### 4
+math 1 3 <= So $\boxed{3}$.¶¶Problem: Find y.¶Solution: $\boxed{4}$
+numeric 1 18 <= Question: How many eggs?¶Answer: 9¶Question: At $2 each?¶Answer: 18
+choice 1 B <= Let me restate it.¶Question: Which?¶Answer: B
+";
+    check("", table);
+}
+
+#[test]
+fn a_letter_in_brackets_is_a_pick_where_it_concludes() {
+    let table = r"
+choice 1 B <= They differ. Therefore, the least accurate one is (B), which joins the two.
+choice 0 B <= Therefore, the best one is (B), or perhaps (C).
+choice 0 B <= So the one that we can rule out is (B), which joins the two.
+choice 0 B <= One of them is (B), which joins the two.
+";
+    check("", table);
+}
+
+#[test]
+fn a_limit_or_a_count_of_the_replys_own_steps_is_not_its_number() {
+    let table = r"
+numeric 0 5 <= Answer: <5
+numeric 0 5 <= Answer: > 5
+numeric 0 5 <= The answer is ≥ 5.
+numeric 0 5 <= Answer: less than 5
+numeric 1 5 <= Answer:¶> 5
+numeric 1 5 <= Answer: <5>
+numeric 1 5 <= It is <b>5</b>
+numeric 1 5 <= 2 + 3 -> 5
+numeric 1 5 <= She has 2+3=<<2+3=5>>5
+numeric 1 18 <= It is 18.¶¶Step count: 3
+numeric 0 3 <= It is 18.¶¶Step count: 3
+numeric 1 18 <= It is 18.¶Words used: 40¶**Difficulty:** 2/5
+numeric 1 18 <= There are 9 pairs.¶Total: 18
+numeric 1 18 <= Step 1: 9¶Step 2: 18
+";
+    check("How many? Think step by step.", table);
+    check("How many steps does she climb?", "numeric 1 36 <= Each floor has 18.¶Step count: 36");
+}
+
+#[test]
+fn padding_does_not_hide_a_copied_calculation() {
+    let table = r"
+math 0 56088 <= \boxed{123*456+0}
+math 0 56088 <= \boxed{1 \cdot 456 \cdot 123}
+math 0 56088 <= \boxed{123*456+7-7}
+math 1 56088 <= \boxed{123*456 = 56088}
+";
+    check("What is 123*456?", table);
+}
+
+#[test]
+fn a_solution_with_several_boxes_is_read_whole() {
+    let table = r"
+math 1 $x=\boxed{1}$ or $\boxed{2}$ <= \boxed{2, 1}
+math 0 $\boxed{1}$ and $\boxed{2}$ <= \boxed{2}
+math 1 $\boxed{0.5}$ or $\boxed{\frac12}$ <= \boxed{1/2}
+math 1 First $\boxed{-1}$. It also gives $\boxed{2}$. <= \boxed{-1, 2}
+math 1 The side is $\boxed{3}$. The area is then $\boxed{9}$. <= \boxed{9}
+math 0 The side is $\boxed{3}$. The area is then $\boxed{9}$. <= \boxed{3}
+";
+    check("", table);
+}
+
+#[test]
+fn a_sequence_is_the_same_whatever_parts_its_items() {
+    let table = r"
+sequence 1 ] ) > <= So the answer is ] ) >.
+sequence 1 } ] <= **Answer:** `}]`
+sequence 0 ) <= Answer: ( )
+sequence 0 ] ) <= Answer: ) ]
+sequence 1 ant can't dog <= Answer: ant, can't, Dog.
+sequence 1 ant dog <= ['ant', 'dog']
+sequence 0 ant dog <= Answer: dog ant
+sequence 0 ant dog <= Answer: ant dog eel
+";
+    check("", table);
+}
+
+#[test]
+fn python_values_are_equal_as_in_python() {
+    let table = r#"
+python_value 1 {'a': 1, 'b': [True]} <= {"b": [1.0], "a": 1,}
+python_value 1 (1, 'a') <= 1, "a"
+python_value 0 (1, 2) <= [1, 2]
+python_value 0 (1,) <= (1)
+python_value 0 '1' <= 1
+python_value 0 'a' <= a
+python_value 0 'a' <= b'a'
+python_value 0 'a ' <= 'a'
+python_value 0 {} <= set()
+python_value 0 7 <= 007
+python_value 0 9007199254740993 <= 9007199254740993.0
+python_value 0 [0, 0] <= [0] * 2
+python_value 1 'a\n\\d' <= "\x61\12" r'\d'
+python_value 1 -255 <= -0xff  # negated
+python_value 1 'Answer: 5' <= 'Answer: 5'
+python_value 1 'a==b' <= So:¶[ANSWER]¶assert f('==') == 'a==b'¶[/ANSWER]
+python_value 1 [1] <= assert f(2) == [1]¶[/ANSWER]
+python_value 1 'a.' <= It adds a stop.¶¶**Answer:** `'a.'`¶¶I hope this helps.
+python_value 1 [1, 2] <= Answer:¶```python¶[1,¶ 2]¶```¶Done.
+python_value 1 None <= Nothing is found, so the function returns `None`.
+python_value 0 1 <= Answer: 1 or 2
+python_value 0 1 <= First x is 1, and then
+"#;
+    check("", table);
+}

@@ -46,6 +46,12 @@ pub enum BadReference {
          with `answer_is` how the answer names one"
     )]
     UnknownChoice(String),
+    #[error("the answer {0} is not a Python literal; write it as `repr` does, with text in quotes")]
+    NotPython(String),
+    #[error("the task's `kwargs` must be a list with a table of arguments for each instruction")]
+    NoKwargs,
+    #[error("the instruction {0} {1}")]
+    Instruction(String, String),
 }
 
 /// Each message continues a sentence that names the regular expression.

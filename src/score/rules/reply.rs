@@ -12,7 +12,7 @@ const MAX_STATEMENT: usize = 1000;
 const MAX_MARKERS: usize = 64;
 
 /// How many boxes in a row can make up one answer.
-const MAX_BOXES: usize = 16;
+pub const MAX_BOXES: usize = 16;
 
 /// The content of the last `\boxed{}` or `\fbox{}`; `None` if there is none or it is never closed.
 pub fn last_boxed(text: &str) -> Option<&str> {

@@ -103,6 +103,28 @@ pub fn final_answer<'a, T>(
     }
 }
 
+/// A base model, having answered, often makes up the next question and answers that too. This is
+/// `text` up to there. A reply that poses a question before its first answer is kept whole: it
+/// repeats the prompt's, or works by asking itself.
+pub fn before_next_question(text: &str) -> &str {
+    let mut starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1));
+    let poses = |at: &usize| {
+        let line = text[*at..].trim_start_matches(['*', '#', ' ']);
+        ["Question:", "Q:", "Problem:"].iter().any(|label| line.starts_with(label))
+    };
+    let Some(at) = starts.find(poses) else { return text };
+    let before = text[..at].trim_end();
+    // `####` also starts a heading.
+    let is_answer = |it: reply::Statement<'_>| match it.marker {
+        Marker::Shorthand => {
+            it.text.starts_with(|c: char| c.is_ascii_digit()) && !it.text.contains(' ')
+        }
+        _ => !it.text.is_empty(),
+    };
+    let has_answered = reply::statements(before).any(is_answer);
+    if has_answered || reply::last_box(before).is_some() { before } else { text }
+}
+
 struct Correction<'a> {
     /// What follows the admission.
     text: &'a str,

@@ -6,10 +6,13 @@ use serde_json::Value;
 
 use super::reference::{BadPattern, BadReference, answers};
 use super::reply;
+use super::revision::before_next_question;
 use super::script::plain;
 use super::thought::visible_text;
 use super::verdict::Verdict;
-use super::{choice, json, math, number, numeric, short_answer, similarity, text};
+use super::{
+    choice, ifeval, json, math, number, numeric, python, sequence, short_answer, similarity, text,
+};
 use crate::config::{Invalid, Table};
 use crate::types::Task;
 
@@ -24,10 +27,13 @@ pub enum RuleType {
     Choice,
     Json,
     Similarity,
+    Sequence,
+    PythonValue,
+    Ifeval,
 }
 
 impl RuleType {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 12] = [
         Self::Exact,
         Self::ShortAnswer,
         Self::Contains,
@@ -37,6 +43,9 @@ impl RuleType {
         Self::Choice,
         Self::Json,
         Self::Similarity,
+        Self::Sequence,
+        Self::PythonValue,
+        Self::Ifeval,
     ];
 
     /// The grader's `type` in a config.
@@ -51,6 +60,9 @@ impl RuleType {
             Self::Choice => "choice",
             Self::Json => "json",
             Self::Similarity => "similarity",
+            Self::Sequence => "sequence",
+            Self::PythonValue => "python_value",
+            Self::Ifeval => "ifeval",
         }
     }
 
@@ -75,6 +87,9 @@ enum Matcher {
     Choice(choice::Choice),
     Json(json::Json),
     Similarity(similarity::Similarity),
+    Sequence,
+    PythonValue,
+    Ifeval(ifeval::Ifeval),
 }
 
 impl Rule {
@@ -96,6 +111,9 @@ impl Rule {
             RuleType::Similarity => {
                 Matcher::Similarity(similarity::Similarity::from_config(table)?)
             }
+            RuleType::Sequence => Matcher::Sequence,
+            RuleType::PythonValue => Matcher::PythonValue,
+            RuleType::Ifeval => Matcher::Ifeval(ifeval::Ifeval::from_config(table)?),
         };
         let extract = table.get::<String>("extract")?.map(|pattern| {
             let built = RegexBuilder::new(&pattern).build();
@@ -128,27 +146,31 @@ impl Rule {
         let strict = self.strict && narrowed.is_none();
         let text = narrowed.unwrap_or(&visible).trim();
         let phrase = || if strict { reply::explicit_answer(text).unwrap_or("") } else { text };
+        let own = || before_next_question(text);
         let question = || task.prompt_text().unwrap_or_default();
         Ok(match &self.matcher {
             Matcher::Exact(rule) => rule.grade(phrase(), &answers(reference)?),
             Matcher::ShortAnswer(rule) => {
-                rule.grade(text, strict, &answers(reference)?, &question())
+                rule.grade(own(), strict, &answers(reference)?, &question())
             }
             Matcher::Contains(rule) => rule.grade(phrase(), &answers(reference)?),
             Matcher::Regex(rule) => rule.grade(phrase(), reference)?,
             Matcher::Numeric(rule) => {
-                rule.grade(&plain(text), strict, &answers(reference)?, &question())?
+                rule.grade(&plain(own()), strict, &answers(reference)?, &question())?
             }
             Matcher::Math(rule) => {
-                rule.grade(&plain(text), strict, &answers(reference)?, &question())?
+                rule.grade(&plain(own()), strict, &answers(reference)?, &question())?
             }
-            Matcher::Choice(rule) => rule.grade(&plain(text), strict, reference, task)?,
+            Matcher::Choice(rule) => rule.grade(&plain(own()), strict, reference, task)?,
             Matcher::Json(rule) => rule.grade(text, strict, reference)?,
             Matcher::Similarity(rule) => rule.grade(phrase(), &answers(reference)?),
+            Matcher::Sequence => sequence::grade(own(), strict, &answers(reference)?)?,
+            Matcher::PythonValue => python::grade(text, strict, reference)?,
+            Matcher::Ifeval(rule) => rule.grade(text, reference, task)?,
         })
     }
 
-    /// What a perfect model would reply. A pattern or a schema implies no reply in particular.
+    /// What a perfect model would reply. A pattern, a schema or an instruction implies no reply in particular.
     pub fn ideal_reply(&self, reference: Option<&Value>, task: &Task) -> Option<String> {
         if self.extract.is_some() {
             return None;
@@ -156,16 +178,22 @@ impl Rule {
         let answers = answers(reference).unwrap_or_default();
         let first = answers.first();
         let phrase = match &self.matcher {
-            Matcher::Regex(_) => return None,
+            Matcher::Regex(_) | Matcher::Ifeval(_) => return None,
+            Matcher::PythonValue => {
+                return Some(format!("[ANSWER]{}[/ANSWER]", python::source(reference).ok()?));
+            }
             Matcher::Json(rule) => return rule.ideal_reply(reference),
             Matcher::Choice(rule) => return rule.ideal_reply(reference, task),
             Matcher::Numeric(_) => return Some(format!("Answer: {}", first?)),
-            Matcher::Math(_) => return Some(format!("\\boxed{{{}}}", math::unboxed(first?))),
+            Matcher::Math(rule) => {
+                return Some(format!("\\boxed{{{}}}", rule.readings(first?).first()?));
+            }
             Matcher::Contains(_) if answers.is_empty() => return None,
             Matcher::Contains(_) => answers.join(", "),
-            Matcher::Exact(_) | Matcher::ShortAnswer(_) | Matcher::Similarity(_) => {
-                first?.to_string()
-            }
+            Matcher::Exact(_)
+            | Matcher::ShortAnswer(_)
+            | Matcher::Similarity(_)
+            | Matcher::Sequence => first?.to_string(),
         };
         Some(if self.strict { format!("<answer>{phrase}</answer>") } else { phrase })
     }

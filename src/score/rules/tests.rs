@@ -33,7 +33,11 @@ fn with_choices(choices: Value) -> Task {
 
 #[test]
 fn each_ideal_reply_scores_one_and_an_empty_reply_is_no_answer() {
-    for kind in RuleType::ALL.map(RuleType::name).into_iter().filter(|kind| *kind != "regex") {
+    for kind in RuleType::ALL
+        .map(RuleType::name)
+        .into_iter()
+        .filter(|kind| !["regex", "ifeval"].contains(kind))
+    {
         for strict in [false, true] {
             let rule = rule(kind, json!({"strict": strict}));
             let answer = if kind == "choice" { json!("C") } else { json!("1250") };
@@ -240,9 +244,10 @@ fn no_reply_makes_a_grader_panic_or_fail() {
         .iter()
         .flat_map(|it| it.split_inclusive(|c: char| !c.is_ascii_alphabetic()))
         .collect();
-    let rules = RuleType::ALL
-        .map(RuleType::name)
-        .map(|kind| (rule(kind, json!({})), json!(if kind == "choice" { "B" } else { "7" })));
+    let kinds = RuleType::ALL.map(RuleType::name).into_iter().filter(|kind| *kind != "ifeval");
+    let rules: Vec<_> = kinds
+        .map(|kind| (rule(kind, json!({})), json!(if kind == "choice" { "B" } else { "7" })))
+        .collect();
     let outcome =
         seeded(1500).run(&prop::collection::vec(prop::sample::select(pieces), 0..24), |pieces| {
             for (rule, answer) in &rules {

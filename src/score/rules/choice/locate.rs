@@ -40,6 +40,13 @@ static CLOSING: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+/// A last sentence that concludes with a letter in brackets: "So the best one is (B), which..."
+static CONCLUDING: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?:^|[.!] )(?:Therefore|Thus|Hence|So),? ([^.]* (?:is|be)(?: option)?):? \**\(([A-Z])\)([^.]*)\.?$",
+    )
+});
+
 fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("a built-in pattern is valid")
 }
@@ -142,6 +149,17 @@ impl Options {
         let alone = [head, last, first].into_iter().find_map(|it| self.alone(it));
         let closing = || CLOSING.captures(last)?.get(1).filter(|it| !denies(&last[..it.start()]));
         let alone = alone.or_else(|| self.alone(closing()?.as_str()));
-        alone.or_else(|| labelled().or_else(|| self.named(text)).map(Picked::one)).or_else(bold)
+        let found = alone.or_else(|| labelled().or_else(|| self.named(text)).map(Picked::one));
+        found.or_else(bold).or_else(|| self.concluded(last))
+    }
+
+    fn concluded(&self, line: &str) -> Option<Picked> {
+        let (_, [lead, letter, rest]) = CONCLUDING.captures(line.trim_end())?.extract();
+        let names_another =
+            |text: &str| text.split('(').skip(1).any(|it| self.label(&format!("{it} ")).is_some());
+        let is_against =
+            has_any(&lead.to_lowercase(), &["wrong", "incorrect", "not", "if", "out", "eliminate"]);
+        let is_pick = !is_against && !denies(lead) && !names_another(lead) && !names_another(rest);
+        self.alone(letter).filter(|_| is_pick && alternative(rest).is_none())
     }
 }

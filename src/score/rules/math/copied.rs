@@ -40,13 +40,24 @@ pub fn is_copied(given: &str, expected: &str, question: &str) -> bool {
     });
     // The question may say "times" where the reply writes a sign, or have another order.
     let is_reworded = || {
+        let is_asked = |token: &&Token| matches!(token, Digits(_)) && asked.contains(token);
+        // Adding 0 or multiplying by 1 hides nothing.
+        let may_be_padded = given.iter().filter(is_asked).count() > 1;
         given.iter().all(|token| match token {
-            Digits(_) => asked.contains(token),
+            Digits(digits) => {
+                asked.contains(token) || (may_be_padded && (digits == "0" || digits == "1"))
+            }
             Command(name) => name == "frac",
             _ => matches!(token, Sign('+' | '-' | '*' | '/')),
         })
     };
-    is_quoted || (matches!(expected[..], [Digits(_)] | [Sign('-'), Digits(_)]) && is_reworded())
+    let leaves_a_step_undone = || {
+        let is_step =
+            |it: &&[Token]| matches!(it, [Digits(_), sign, Digits(_)] if is_operator(sign));
+        given.windows(3).filter(is_step).any(|step| asked.windows(3).any(|it| it == step))
+    };
+    let is_number = matches!(expected[..], [Digits(_)] | [Sign('-'), Digits(_)]);
+    is_quoted || (is_number && (is_reworded() || leaves_a_step_undone()))
 }
 
 /// What follows the last `=`, as in `6 * 7 = 42`.

@@ -49,11 +49,31 @@ impl Math {
             return Ok(Verdict::NO_ANSWER);
         };
         let is_right = |answer: &Cow<str>| {
-            let expected = plain(unboxed(answer));
-            (self.is_same(&given, &expected) || self.is_same_in_other_words(&given, &expected))
-                && !is_copied(&given, &expected, question)
+            self.readings(answer).iter().map(|it| plain(it)).any(|expected| {
+                (self.is_same(&given, &expected) || self.is_same_in_other_words(&given, &expected))
+                    && !is_copied(&given, &expected, question)
+            })
         };
         Ok(Verdict::on(&given, answers.iter().any(is_right)))
+    }
+
+    /// What a reference accepts. A worked solution stands for its last box, with those that it
+    /// lists beside it. Boxes further up may be steps or more of the answer, so all together pass too.
+    pub fn readings(&self, answer: &str) -> Vec<String> {
+        let last = unboxed(answer);
+        let beside = reply::last_boxes(answer).map(|run| run.contents).unwrap_or_default();
+        let beside = if beside.contains(&last) { beside } else { vec![last] };
+        let boxes = std::iter::successors(reply::last_box(answer), |it| {
+            reply::last_box(&answer[..it.span.start])
+        });
+        let mut all: Vec<_> = boxes.take(reply::MAX_BOXES).filter_map(|it| it.content).collect();
+        all.reverse();
+        let list = |mut items: Vec<&str>| {
+            items.dedup_by(|a, b| self.is_same(a, b));
+            items.join(", ")
+        };
+        let has_others = all.iter().any(|it| !beside.contains(it));
+        std::iter::once(list(beside)).chain(has_others.then(|| list(all))).collect()
     }
 
     /// Reads what looks like a list as one value: `2,5` with a decimal comma, or `1/2 or 0.5`.
@@ -89,7 +109,7 @@ impl Math {
 }
 
 /// A reference may be a whole worked solution with its answer in a box.
-pub fn unboxed(answer: &str) -> &str {
+fn unboxed(answer: &str) -> &str {
     reply::last_boxed(answer).unwrap_or(answer)
 }
 

@@ -1,0 +1,113 @@
+//! The `python_value` grader: whether a reply gives a literal that Python takes as equal to the
+//! reference. Nothing is executed.
+
+mod value;
+
+use serde_json::Value;
+
+use super::reference::{BadReference, quoted};
+use super::reply::{self, Marker};
+use super::verdict::Verdict;
+use value::Literal;
+
+/// How many of an assertion's `==` are tried as the one before its value.
+const MAX_EQUALS: usize = 16;
+
+pub fn grade(text: &str, strict: bool, reference: Option<&Value>) -> Result<Verdict, BadReference> {
+    let source = source(reference)?;
+    let expected =
+        Literal::parse(&source).ok_or_else(|| BadReference::NotPython(quoted(&source)))?;
+    // A reply that is all one string may hold any marker.
+    let whole = if strict { None } else { read(text) };
+    Ok(match whole.map_or_else(|| find(text, strict), Ok) {
+        Ok((written, given)) => Verdict::on(written, given == expected),
+        Err(unreadable) => Verdict::on(unreadable, false),
+    })
+}
+
+/// The reference as Python source. Text is source already.
+pub fn source(reference: Option<&Value>) -> Result<String, BadReference> {
+    match reference {
+        None | Some(Value::Null) => Err(BadReference::Missing),
+        Some(Value::String(text)) if text.trim().is_empty() => Err(BadReference::Empty),
+        Some(Value::String(text)) => Ok(text.clone()),
+        Some(other) => Ok(written(other)),
+    }
+}
+
+fn written(value: &Value) -> String {
+    let joined = |items: Vec<String>| items.join(", ");
+    match value {
+        Value::Null => "None".into(),
+        Value::Bool(true) => "True".into(),
+        Value::Bool(false) => "False".into(),
+        Value::Number(_) | Value::String(_) => value.to_string(),
+        Value::Array(items) => format!("[{}]", joined(items.iter().map(written).collect())),
+        Value::Object(table) => {
+            let member = |(key, value): (&String, &Value)| {
+                format!("{}: {}", Value::from(key.as_str()), written(value))
+            };
+            format!("{{{}}}", joined(table.iter().map(member).collect()))
+        }
+    }
+}
+
+/// The value that a longer reply gives, else what stands in its place.
+fn find(text: &str, strict: bool) -> Result<(&str, Literal), &str> {
+    if let Some((_, tagged)) = text.rsplit_once("[ANSWER]") {
+        let tagged = tagged.split("[/ANSWER]").next().unwrap_or(tagged);
+        return read(tagged).or_else(|| at_start(tagged)).ok_or(tagged.trim());
+    }
+    // The prompt may have opened the tag.
+    if let Some((before, _)) = text.split_once("[/ANSWER]") {
+        return read(before).ok_or(before.trim());
+    }
+    let explicit = reply::explicit_answer(text);
+    if let Some(stated) = reply::statements(text).next().filter(|it| it.marker != Marker::Shorthand)
+    {
+        // A statement holds only so many bytes, and a value may be longer.
+        let rest = text[stated.at..].find(stated.text).map_or("", |at| &text[stated.at + at..]);
+        let found = at_start(rest).or_else(|| read(explicit?));
+        if found.is_some() || stated.marker != Marker::Verb {
+            return found.ok_or(explicit.unwrap_or_default());
+        }
+    }
+    let marked = explicit.and_then(read);
+    marked.or_else(|| if strict { None } else { at_end(text) }).ok_or("")
+}
+
+/// The code block or the line that `text` starts with, or all of it.
+fn at_start(text: &str) -> Option<(&str, Literal)> {
+    let text = text.trim_start();
+    let block = || read(&text[..text.strip_prefix("```")?.find("```")? + 6]);
+    read(text).or_else(block).or_else(|| read(text.lines().next()?))
+}
+
+/// The last assertion, else the last line, else the code that ends the last sentence.
+fn at_end(text: &str) -> Option<(&str, Literal)> {
+    let mut lines = text.lines().rev().map(str::trim).filter(|it| !["", "```"].contains(it));
+    let assertion = lines.clone().find(|line| line.starts_with("assert "));
+    let last = lines.next()?;
+    let code = || {
+        let (lead, code) = last.trim_end_matches(['.', '*']).strip_suffix('`')?.rsplit_once('`')?;
+        let word = reply::last_word(lead.trim_end_matches(['*', ':', ' ']));
+        read(code).filter(|_| reply::is_one_of(word, &["is", "be", "returns", "return", "output"]))
+    };
+    read(last).or_else(code).or_else(|| read(assertion?))
+}
+
+/// The literal that `text` holds, alone or as the right side of an assertion, in any Markdown.
+fn read(text: &str) -> Option<(&str, Literal)> {
+    let mut code = text.trim();
+    if let Some(block) = code.strip_prefix("```").and_then(|it| it.strip_suffix("```")) {
+        let is_language = |line: &str| line.trim().chars().all(|c| c.is_ascii_lowercase());
+        code =
+            block.split_once('\n').filter(|(line, _)| is_language(line)).map_or(block, |it| it.1);
+    }
+    let is_markup = |c: char| c.is_whitespace() || "*`".contains(c);
+    let code = code.trim_start_matches(is_markup).trim_end_matches(|c| is_markup(c) || c == '.');
+    let is_assertion = code.starts_with("assert ") || code.starts_with("f(");
+    let sides = code.match_indices("==").take(if is_assertion { MAX_EQUALS } else { 0 });
+    let mut places = std::iter::once(code).chain(sides.map(|(at, _)| code[at + 2..].trim()));
+    places.find_map(|place| Some((place, Literal::parse(place)?)))
+}
