@@ -1,7 +1,9 @@
 //! From a data file, a `taskset.toml` or the hub to the tasks that a run stores and sends.
 
+mod benchmarks;
 mod hub;
 mod shapes;
+mod shots;
 mod workbook;
 
 use std::io::Write;

@@ -23,7 +23,7 @@ const CHUNK_BYTES: usize = 1 << 20;
 
 pub struct Plan {
     pub tasks: u64,
-    /// Of every task's key, row and prompt, in order; of other shards' tasks too.
+    /// Of every task's key, row, prompt and shots, in order; of other shards' tasks too.
     digest: Digest,
     /// For a shard: which it is, and where its tasks stand among all.
     pub(super) shard: Option<(ShardSet, TaskPositions)>,
@@ -129,7 +129,11 @@ impl Plan {
 /// Leaves out the fields that only scoring reads, which a replay may render again.
 fn digest_of(task: &Task) -> Digest {
     let seen = (&task.key, &task.row, &task.prompt, task.system_prompt());
-    Digest::of(&serde_json::to_vec(&seen).unwrap_or_default())
+    let mut bytes = serde_json::to_vec(&seen).unwrap_or_default();
+    for shot in task.shots() {
+        bytes.extend(serde_json::to_vec(&shot).unwrap_or_default());
+    }
+    Digest::of(&bytes)
 }
 
 pub(super) fn unusable_task(task: &Task, problem: &Invalid) -> Invalid {

@@ -26,7 +26,6 @@ pub const EXAMPLES: &[Example] = &[
     example!("duet", "env.py"),
     example!("functions", "tasks.jsonl"),
     example!("glossary", "hooks.py", "glossary.json", "tasks.jsonl"),
-    example!("gsm8k"),
     example!("proposer-solver", "env.py"),
     example!("remote-mcp", "tasks.jsonl"),
     example!("reverse-text", "hooks.py"),

@@ -152,17 +152,22 @@ fn lettered(options: &Jinja) -> Result<String, Error> {
         Value::Array(options) if options.len() <= LETTERS.count() => options,
         _ => return Err(failure("`lettered` needs a list of at most 26 options")),
     };
-    let options = LETTERS.zip(options.iter().map(text)).filter(|(_, it)| !it.trim().is_empty());
-    let options: Vec<_> = options.collect();
-    let unlettered = options.iter().map(|(letter, option)| {
-        let rest = option.trim_start_matches('(').strip_prefix(*letter)?;
+    let options: Vec<_> = options.iter().map(text).collect();
+    let lines = LETTERS.zip(unlettered(&options)).filter(|(_, it)| !it.trim().is_empty());
+    Ok(lines.map(|(letter, option)| format!("{letter}. {option}")).collect::<Vec<_>>().join("\n"))
+}
+
+/// The first 26 options, without their letters if all that are not empty start with their own.
+pub fn unlettered(options: &[String]) -> Vec<&str> {
+    let lettered = || LETTERS.zip(options.iter().map(String::as_str));
+    let stripped = lettered().map(|(letter, option)| {
+        if option.trim().is_empty() {
+            return Some(option);
+        }
+        let rest = option.trim_start_matches('(').strip_prefix(letter)?;
         Some(rest.strip_prefix(['.', ')', ':'])?.trim_start())
     });
-    let unlettered: Option<Vec<_>> = unlettered.collect();
-    let lines = options.iter().enumerate().map(|(at, (letter, option))| {
-        format!("{letter}. {}", unlettered.as_ref().map_or(option.as_str(), |texts| texts[at]))
-    });
-    Ok(lines.collect::<Vec<_>>().join("\n"))
+    stripped.collect::<Option<_>>().unwrap_or_else(|| lettered().map(|(_, it)| it).collect())
 }
 
 fn failure(detail: impl ToString) -> Error {

@@ -8,6 +8,7 @@ use super::generator::Generator;
 use super::harbor::Harbor;
 use super::keys::TaskKeys;
 use super::name::taskset_name;
+use super::shots::Shots;
 use super::source::{Row, Source, notice};
 use super::{TaskTemplate, Tasks, Taskset};
 use crate::config::{Invalid, Table};
@@ -22,13 +23,22 @@ pub fn from_config(table: &Table, hooks: &Hooks) -> Result<Box<dyn Taskset>, Inv
     let name = taskset_name(&table.operational())?;
     let template = TaskTemplate::from_config(table)?;
     let checks = CountingCheck::all(table);
-    Ok(Box::new(TemplatedTaskset { name, template, checks, source: source(table, hooks)? }))
+    let (source, shots) = (source(table, hooks)?, table.table("shots"));
+    let own_data = shots.peek("data").map(|_| source_in(&shots, table, hooks)).transpose()?;
+    let shots = Shots::from_config(&shots, own_data)?;
+    Ok(Box::new(TemplatedTaskset { name, template, checks, source, shots }))
 }
 
 /// Reads `[data]`. None of its keys is part of a run's fingerprint, which has a digest of the
 /// selected tasks instead.
 pub fn source(taskset: &Table, hooks: &Hooks) -> Result<Box<dyn Source>, Invalid> {
-    let data = taskset.operational().table("data");
+    source_in(taskset, taskset, hooks)
+}
+
+/// Reads the `data` of `owner`, which is `taskset` or its `shots`.
+fn source_in(owner: &Table, taskset: &Table, hooks: &Hooks) -> Result<Box<dyn Source>, Invalid> {
+    let data = owner.operational().table("data");
+    let prefix = if owner.dotted_key() == taskset.dotted_key() { "data" } else { "shots.data" };
     let options = Options::from_config(&data)?;
     let sources = [
         ("path", boxed(Files::from_config(&data, &options)?)),
@@ -43,7 +53,7 @@ pub fn source(taskset: &Table, hooks: &Hooks) -> Result<Box<dyn Source>, Invalid
         return Err(data.missing("path", "a data file (or `hub`, a Hugging Face dataset)"));
     };
     for (unused, _) in set {
-        notice(format!("`data.{unused}` is not used, because `data.{key}` is set"));
+        notice(format!("`{prefix}.{unused}` is not used, because `{prefix}.{key}` is set"));
     }
     let source = Box::new(WithLabelNames::new(taskset, source));
     Ok(Box::new(Reshaped::from_config(&data, source)?))
@@ -59,6 +69,7 @@ struct TemplatedTaskset {
     source: Box<dyn Source>,
     template: TaskTemplate,
     checks: Vec<CountingCheck>,
+    shots: Option<Shots>,
 }
 
 impl Taskset for TemplatedTaskset {
@@ -81,11 +92,18 @@ impl Taskset for TemplatedTaskset {
             }
         }
         let mut keys = TaskKeys::default();
-        Ok(Box::new(self.source.rows()?.zip(0..).map(move |(row, idx)| {
+        let rows = self.source.rows()?;
+        let pool = self.shots.as_ref().map(|it| it.pool(self.source.as_ref(), &self.template));
+        let mut pool = pool.transpose()?;
+        Ok(Box::new(rows.zip(0..).map(move |(row, idx)| {
             let Row { location, columns } = row?;
             keys.leave_out(location.class_labels());
             let task = self.template.render(columns, idx, location.folder(), &mut keys);
-            task.map_err(|problem| location.invalid(problem))
+            let mut task = task.map_err(|problem| location.invalid(problem))?;
+            if let Some(pool) = &mut pool {
+                pool.add_to(&mut task, location.folder()).map_err(|why| location.invalid(why))?;
+            }
+            Ok(task)
         })))
     }
 }

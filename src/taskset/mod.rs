@@ -6,9 +6,11 @@
 
 mod arithmetic;
 mod bare;
+pub mod benchmarks;
 mod bridge;
 mod builtin;
 mod cache;
+mod choices;
 mod code;
 pub mod columns;
 mod counting;
@@ -25,6 +27,7 @@ pub mod picture;
 pub mod prompt;
 mod random;
 mod select;
+mod shots;
 pub mod source;
 mod task;
 mod template;

@@ -3,6 +3,8 @@
 use mt19937::MT19937;
 use rand_core::Rng;
 
+use crate::types::Digest;
+
 pub struct Random(MT19937);
 
 impl Random {
@@ -11,6 +13,12 @@ impl Random {
         let (low, high) = (seed as u32, (seed >> 32) as u32);
         let words: &[u32] = if high == 0 { &[low] } else { &[low, high] };
         Self(MT19937::new_with_slice_seed(words))
+    }
+
+    /// The same for one key and seed, wherever the task stands among the others.
+    pub fn for_task(key: &str, seed: u64) -> Self {
+        let digest = Digest::of_fields([key.as_bytes(), &seed.to_be_bytes()]);
+        Self::new(u128::from_be_bytes(digest.0) as u64)
     }
 
     /// A number in `0..bound`, for a `bound` of 1 or more.

@@ -40,6 +40,8 @@ pub struct Origin {
     folder: Option<PathBuf>,
     /// Set by the reader of a file that declares any.
     pub class_labels: OnceLock<Vec<ClassLabel>>,
+    /// Set for a file of a hub dataset's subset.
+    pub subset: OnceLock<String>,
 }
 
 /// A column of integers that stand for names.
@@ -60,7 +62,7 @@ impl Origin {
     /// `folder` is where paths in the rows start from.
     pub fn new(label: impl Display, folder: Option<&Path>) -> Arc<Self> {
         let (label, folder) = (label.to_string(), folder.map(Path::to_owned));
-        Arc::new(Self { label, folder, class_labels: OnceLock::new() })
+        Arc::new(Self { label, folder, class_labels: OnceLock::new(), subset: OnceLock::new() })
     }
 
     pub fn line(self: &Arc<Self>, line: u64) -> Location {
@@ -99,6 +101,10 @@ enum Position {
 impl Location {
     pub fn folder(&self) -> Option<&Path> {
         self.origin.folder.as_deref()
+    }
+
+    pub fn subset(&self) -> Option<&str> {
+        self.origin.subset.get().map(String::as_str)
     }
 
     pub fn class_labels(&self) -> &[ClassLabel] {

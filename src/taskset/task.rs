@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::choices::ChoiceShuffle;
+use super::columns::fold;
 use super::keys::TaskKeys;
 use super::picture::{self, Folders};
 use super::template::{Template, TemplateError};
@@ -49,6 +51,7 @@ pub struct TaskTemplate {
     fields: Vec<Field>,
     /// Columns that templates see parsed. A task keeps its row, and so its key, as it was read.
     literals: Vec<String>,
+    shuffle: Option<ChoiceShuffle>,
     /// The folder of the file that holds the templates.
     folder: PathBuf,
     /// Whether the tasks come from `[data]`, and not with fields of their own, as imported ones do.
@@ -89,6 +92,7 @@ impl TaskTemplate {
             images: Field::read(&task, "images", FieldType::Any)?,
             fields,
             literals: task.get("literals")?.unwrap_or_default(),
+            shuffle: ChoiceShuffle::from_config(&task)?,
             folder: task.dir(with_pictures.unwrap_or("prompt")),
             has_rows: taskset.peek("data").is_some(),
         })
@@ -97,9 +101,12 @@ impl TaskTemplate {
     /// Renders the fields that scoring reads again, from the task's row. What the agent was asked
     /// and given stays as it was.
     pub fn rerender(&self, task: &mut Task) -> Result<(), Invalid> {
-        let rendered = self.render_fields(&task.row);
-        let (fields, _) =
-            rendered.map_err(|why| Invalid::new(format!("task {}: {why}", task.key)))?;
+        let in_task = |why: Invalid| Invalid::new(format!("task {}: {why}", task.key));
+        let (mut fields, _) = self.render_fields(&task.row).map_err(in_task)?;
+        if let Some(shuffle) = &self.shuffle {
+            let row = literal::parse_columns(&task.row, &self.literals);
+            shuffle.apply(Some(&task.key), &row, &mut fields).map_err(in_task)?;
+        }
         // An earlier scoring's template may have given a field that now is the row's own column.
         let Task { row, fields: stored, .. } = task;
         if self.has_rows {
@@ -127,13 +134,68 @@ impl TaskTemplate {
         data_folder: Option<&Path>,
         keys: &mut TaskKeys,
     ) -> Result<Task, Invalid> {
-        let parsed = literal::parse_columns(&row, &self.literals);
+        let key = match &self.key {
+            None => keys.of_row(&row),
+            Some(key) => match key.render(&literal::parse_columns(&row, &self.literals))? {
+                Some(Value::String(key)) => keys.check_unique(key)?,
+                other => keys.check_unique(other.unwrap_or_default().to_string())?,
+            },
+        };
+        let task = self.in_source_order(Task { key, idx, row, ..Task::default() }, data_folder)?;
+        Ok(self.shuffled(&task, data_folder)?.unwrap_or(task))
+    }
+
+    /// Gives `task` its prompt and fields, with its options as its row has them.
+    pub(super) fn in_source_order(
+        &self,
+        task: Task,
+        folder: Option<&Path>,
+    ) -> Result<Task, Invalid> {
+        self.fill(task, folder, false)
+    }
+
+    /// A task that [`Self::in_source_order`] gave, with its options shuffled, if the taskset does so.
+    pub(super) fn shuffled(
+        &self,
+        task: &Task,
+        folder: Option<&Path>,
+    ) -> Result<Option<Task>, Invalid> {
+        if self.shuffle.is_none() {
+            return Ok(None);
+        }
+        let shuffled = self.fill(task.clone(), folder, true)?;
+        let has_moved = task.get("choices") != shuffled.get("choices");
+        if has_moved && shuffled.prompt == task.prompt {
+            return Err(Invalid::new(
+                "`task.prompt` does not follow the shuffled options; list them in it with \
+                 `{{ choices | lettered }}`",
+            ));
+        }
+        Ok(Some(shuffled))
+    }
+
+    fn fill(
+        &self,
+        task: Task,
+        data_folder: Option<&Path>,
+        is_shuffled: bool,
+    ) -> Result<Task, Invalid> {
+        let mut context = literal::parse_columns(&task.row, &self.literals);
+        let (mut fields, picture) = self.render_fields(&task.row)?;
+        if let Some(shuffle) = &self.shuffle {
+            let key = is_shuffled.then_some(task.key.as_str());
+            let lists = shuffle.apply(key, &context, &mut fields)?;
+            context.to_mut().extend(lists);
+        } else if let Some(choices) = fields.get("choices")
+            && context.keys().all(|column| fold(column) != "choices")
+        {
+            context.to_mut().insert("choices".into(), choices.clone());
+        }
         let render = |field: &Option<Field>| match field {
-            Some(field) => field.render(&parsed),
+            Some(field) => field.render(&context),
             None => Ok(None),
         };
         let prompt = render(&self.prompt)?;
-        let (mut fields, picture) = self.render_fields(&row)?;
         match render(&self.system_prompt)? {
             Some(Value::String(text)) => {
                 fields.insert("system_prompt".into(), text.into());
@@ -144,12 +206,7 @@ impl TaskTemplate {
         let pictures = picture.into_iter().chain(render(&self.images)?).collect();
         let folders = Folders { data: data_folder, taskset: &self.folder };
         let prompt = prompt::build(prompt, pictures, &folders)?;
-        let key = match render(&self.key)? {
-            None => keys.of_row(&row),
-            Some(Value::String(key)) => keys.check_unique(key)?,
-            Some(other) => keys.check_unique(other.to_string())?,
-        };
-        Ok(Task { key, idx, prompt, row, fields })
+        Ok(Task { prompt, fields, ..task })
     }
 
     /// The fields, and `image` if it is a picture. Its field is then null, so that neither it nor a

@@ -7,6 +7,10 @@ use serde_json::Value;
 
 use super::{Message, MessageRole, Object};
 
+/// The field that holds a task's shots. They are kept out of its prompt, which lists, searches,
+/// graders and judges take for the question.
+const SHOTS: &str = "shot_messages";
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Task {
@@ -71,13 +75,25 @@ impl Task {
         self.fields.get("system_prompt")?.as_str().filter(|text| !text.is_empty())
     }
 
-    /// The prompt as messages, without the system prompt.
+    /// The solved examples that come before the prompt, as a user's and an assistant's turns.
+    pub(crate) fn shots(&self) -> Vec<Message> {
+        self.fields.get(SHOTS).and_then(|it| Vec::deserialize(it).ok()).unwrap_or_default()
+    }
+
+    pub(crate) fn set_shots(&mut self, messages: &[Message]) {
+        self.fields.insert(SHOTS.into(), serde_json::json!(messages));
+    }
+
+    /// The prompt as messages, with any shots and without the system prompt.
     pub fn prompt_messages(&self) -> Vec<Message> {
-        match &self.prompt {
-            None => Vec::new(),
+        let mut messages = match &self.prompt {
+            None => return Vec::new(),
             Some(Prompt::Text(text)) => vec![Message::new(MessageRole::User, text.as_str())],
             Some(Prompt::Messages(messages)) => messages.clone(),
-        }
+        };
+        let start = messages.iter().take_while(|it| it.role == MessageRole::System).count();
+        messages.splice(start..start, self.shots());
+        messages
     }
 
     /// The task as graders and hooks see it: a rendered field hides a column of the same name.

@@ -221,6 +221,8 @@ fn guess_text<'a>(
     let names: Vec<_> = parts.iter().copied().map(quoted).collect();
     let mut note = format!("the prompt is {}", names.join(" then "));
     if let Some(Choices { texts, columns, .. }) = options {
+        let is_shuffled = guesses.user.get_or("shuffle_choices", false).unwrap_or(false);
+        let texts = if is_shuffled { "choices" } else { texts.as_str() };
         template += &format!("\n\n{{{{ {texts} | lettered }}}}\n\n{ASK_FOR_A_LETTER}");
         note += &format!(" with the options in {}", listed(columns));
     }

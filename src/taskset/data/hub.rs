@@ -17,6 +17,7 @@ use super::options::Options;
 use super::read::chain;
 use crate::config::{Invalid, Table, nearest};
 use crate::provider::{backoff, http_client_builder};
+use crate::secrets;
 use crate::taskset::cache;
 use crate::taskset::columns::{listed, quoted};
 use crate::taskset::source::{Origin, Rows, Source, notice};
@@ -24,6 +25,9 @@ use crate::types::Digest;
 
 const ENDPOINT: &str = "https://huggingface.co";
 const CONVERTED: &str = "refs/convert/parquet";
+const EVERY_SUBSET: &str = "*";
+/// Beside other subsets, these hold the same rows again.
+const UNIONS: [&str; 2] = ["all", "default"];
 const ATTEMPTS: u32 = 4;
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -31,7 +35,10 @@ const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Hub {
     repo: String,
-    subset: Option<String>,
+    /// Empty for the usual one.
+    subsets: Vec<String>,
+    /// The column that gets the name of each row's subset.
+    subset_column: Option<String>,
     split: Option<String>,
     /// The repository's own files, in place of the conversion.
     files: Option<glob::Pattern>,
@@ -56,13 +63,16 @@ struct Sibling {
 
 impl Hub {
     pub fn from_config(data: &Table, options: &Options) -> Result<Option<Self>, Invalid> {
-        let (subset, split) = (data.get("subset")?, data.get("split")?);
+        let subsets: Vec<String> = data.get("subset")?.unwrap_or_default();
+        let has_several = subsets.len() > 1 || subsets == [EVERY_SUBSET];
+        let subset_column = data.get("subset_column")?.or(has_several.then(|| "subset".into()));
+        let split = data.get("split")?;
         let (revision, refresh) = (data.get("revision")?, data.get_or("refresh", false)?);
         let files = data.get::<String>("files")?.map(|it| glob::Pattern::new(&it)).transpose();
         let files =
             files.map_err(|error| data.invalid("files", format!("is not a glob: {error}")))?;
         let Some(repo) = data.get::<String>("hub")? else {
-            let hub_keys = ["subset", "split", "revision", "files"];
+            let hub_keys = ["subset", "subset_column", "split", "revision", "files"];
             return match hub_keys.into_iter().find(|key| data.peek(key).is_some()) {
                 Some(key) if !data.is_none("hub") => Err(data.invalid(key, "needs `data.hub`")),
                 _ => Ok(None),
@@ -76,7 +86,8 @@ impl Hub {
         let (revision, options) = (revision.unwrap_or_else(|| default.into()), options.clone());
         Ok(Some(Self {
             repo,
-            subset,
+            subsets,
+            subset_column,
             split,
             files,
             revision,
@@ -117,11 +128,28 @@ impl Hub {
             }
             return Ok(files.into_iter().map(|name| name.to_string()).collect());
         }
-        let mut shards: Vec<_> = names.iter().filter_map(|name| Shard::parse(name)).collect();
-        let subset =
-            self.choose("subset", &self.subset, "default", shards.iter().map(|it| it.subset))?;
-        shards.retain(|shard| shard.subset == subset);
-        let split = self.choose("split", &self.split, "test", shards.iter().map(|it| it.split))?;
+        let shards: Vec<_> = names.iter().filter_map(|name| Shard::parse(name)).collect();
+        let subsets = self.choose_subsets(shards.iter().map(|it| it.subset).collect())?;
+        let files = subsets.into_iter().map(|subset| self.files_of(subset, &shards));
+        Ok(files.collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
+    /// In the order of their names.
+    fn choose_subsets<'a>(&self, found: BTreeSet<&'a str>) -> Result<BTreeSet<&'a str>, Invalid> {
+        let choose = |named| self.choose("subset", named, "default", found.iter().copied());
+        let parts: BTreeSet<_> = found.iter().copied().filter(|it| !UNIONS.contains(it)).collect();
+        match &self.subsets[..] {
+            [every] if every == EVERY_SUBSET && !parts.is_empty() => Ok(parts),
+            [every] if every == EVERY_SUBSET => Ok([choose(None)?].into()),
+            [] => Ok([choose(None)?].into()),
+            named => named.iter().map(|name| choose(Some(name.as_str()))).collect(),
+        }
+    }
+
+    fn files_of(&self, subset: &str, shards: &[Shard<'_>]) -> Result<Vec<String>, Invalid> {
+        let mut shards: Vec<_> = shards.iter().filter(|shard| shard.subset == subset).collect();
+        let splits = shards.iter().map(|it| it.split);
+        let split = self.choose("split", self.split.as_deref(), "test", splits)?;
         shards.retain(|shard| shard.split == split);
         if shards.iter().any(|shard| shard.is_partial) {
             return Err(self.invalid(format!(
@@ -137,13 +165,13 @@ impl Hub {
     fn choose<'a>(
         &self,
         key: &str,
-        named: &Option<String>,
+        named: Option<&str>,
         usual: &str,
         found: impl Iterator<Item = &'a str>,
     ) -> Result<&'a str, Invalid> {
         let found: BTreeSet<_> = found.collect();
         let chosen = match named {
-            Some(named) => found.get(named.as_str()),
+            Some(named) => found.get(named),
             None if found.len() == 1 => found.first(),
             None => found.get(usual),
         };
@@ -191,6 +219,9 @@ impl Source for Hub {
         let files = chosen.into_iter().map(move |name| {
             let path = downloader.cache.join(&sha).join(&name);
             let origin = Origin::new(format!("{}/{name}", self.repo), None);
+            if let Some((subset, _)) = name.split_once('/') {
+                origin.subset.get_or_init(|| subset.to_owned());
+            }
             if !path.is_file() {
                 tracing::info!("downloading {origin}");
                 let tail: Vec<_> = ["resolve", &sha].into_iter().chain(name.split('/')).collect();
@@ -198,7 +229,13 @@ impl Source for Hub {
             }
             Ok(DataFile { path, origin, options: &self.options })
         });
-        chain(files, format!("hub dataset {}", self.repo))
+        let rows = chain(files, format!("hub dataset {}", self.repo))?;
+        let Some(column) = &self.subset_column else { return Ok(rows) };
+        Ok(Box::new(rows.map(move |row| {
+            let mut row = row?;
+            row.columns.entry(column).or_insert_with(|| row.location.subset().into());
+            Ok(row)
+        })))
     }
 }
 
@@ -267,7 +304,11 @@ impl<'a> Downloader<'a> {
         let endpoint = endpoint.filter(|url| matches!(url.scheme(), "http" | "https"));
         let endpoint = endpoint.ok_or_else(|| Invalid::new("HF_ENDPOINT is not an http(s) URL"))?;
         let cache = cache::folder()?.join("hub").join(hub.repo.replace('/', "--"));
-        Ok(Self { hub, endpoint, token: variable("HF_TOKEN").or_else(saved_token), cache })
+        let token = variable("HF_TOKEN").or_else(saved_token);
+        if let Some(token) = &token {
+            secrets::add("HF_TOKEN", token);
+        }
+        Ok(Self { hub, endpoint, token, cache })
     }
 
     /// Saves `ENDPOINT/head../REPO/tail..` at `path`.
@@ -285,8 +326,9 @@ impl<'a> Downloader<'a> {
                 Err(DownloadError::Transient(why)) if attempt == ATTEMPTS => {
                     return Err(self.hub.invalid(format!(
                         "cannot download from {}: {why}; try again, or point \
-                         --env.taskset.data.path at a local copy",
-                        self.endpoint.origin().ascii_serialization()
+                         --{}.path at a local copy",
+                        self.endpoint.origin().ascii_serialization(),
+                        self.hub.data.dotted_key()
                     )));
                 }
                 Err(DownloadError::Transient(cause)) => {

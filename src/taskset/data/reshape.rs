@@ -1,8 +1,9 @@
-//! `data.unnest` and `data.skip_empty`, which make one row of each task in a source.
+//! `data.unnest`, `data.skip_empty` and `data.where`, which make one row of each task in a source.
 
 use serde_json::Value;
 
 use crate::config::{Invalid, Table};
+use crate::taskset::Template;
 use crate::taskset::columns::{self, is_one_of, quoted};
 use crate::taskset::prompt::is_blank;
 use crate::taskset::source::{Row, Rows, Source};
@@ -11,12 +12,17 @@ pub struct Reshaped {
     source: Box<dyn Source>,
     unnest: Vec<String>,
     skip_empty: bool,
+    condition: Option<Template>,
 }
 
 impl Reshaped {
     pub fn from_config(data: &Table, source: Box<dyn Source>) -> Result<Self, Invalid> {
         let unnest = data.get("unnest")?.unwrap_or_default();
-        Ok(Self { source, unnest, skip_empty: data.get_or("skip_empty", false)? })
+        let condition = Template::from_config(data, "where")?;
+        if condition.is_some() && source.is_infinite() {
+            return Err(data.invalid("where", "could search an endless source for ever; drop it"));
+        }
+        Ok(Self { source, unnest, skip_empty: data.get_or("skip_empty", false)?, condition })
     }
 }
 
@@ -32,6 +38,9 @@ impl Source for Reshaped {
                 Err(error) => failed(error),
             }));
         }
+        if let Some(condition) = &self.condition {
+            rows = Box::new(rows.filter_map(move |row| kept(row, condition).transpose()));
+        }
         Ok(rows)
     }
 
@@ -42,6 +51,12 @@ impl Source for Reshaped {
     fn shuffle_block(&self) -> Option<usize> {
         self.source.shuffle_block()
     }
+}
+
+fn kept(row: Result<Row, Invalid>, condition: &Template) -> Result<Option<Row>, Invalid> {
+    let row = row?;
+    let holds = condition.holds(&row.columns);
+    Ok(holds.map_err(|why| row.location.invalid(format!("`data.where` {why}")))?.then_some(row))
 }
 
 /// Spreadsheets are often numbered further down than they are filled in.
