@@ -1,27 +1,56 @@
 //! Renders untrusted text as HTML. Markup in it stays text, and nothing in it is fetched.
 //!
-//! A grader saw every character, so those that Markdown would swallow by accident are kept: the
-//! stars of `2*3*4`, and the hashes of `#### 18`.
+//! A grader saw every character, so the page is the text itself, copied in order with all its white
+//! space. The Markdown parser only proposes [`Span`]s to style, and nothing that it decodes or
+//! renumbers is ever written. Three kinds of span hide their marks, because the style says the
+//! same: bold, a table, and a formula.
+
+mod spans;
+mod table;
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
-use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd, html};
+use pulldown_cmark::{Event, Options, Parser, Tag};
+use regex::Regex;
 
+use self::spans::{Span, escaped, write};
 use super::maths::{self, Formula};
 
 /// Text that nests deeper, or grows larger, is shown as it was written.
 const MAX_NESTING: usize = 32;
 const MAX_HTML_BYTES: usize = 128 << 10;
-/// A formula's number stands between two of these while the text around it is parsed.
-const PLACEHOLDER: char = '\u{fffc}';
+/// The style sheet has a class for each width of a hanging indent up to this.
+const MAX_HANG: usize = 8;
 
-pub fn render(text: &str) -> String {
-    as_markdown(text).filter(|html| html.len() <= MAX_HTML_BYTES).unwrap_or_else(|| verbatim(text))
+/// A line's indentation and its bullet or number.
+static LEAD: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?m)^( *(?:[-*+•]|[0-9]{1,3}[.)]) +| +)\S.*\n?")
+        .expect("the pattern is a constant")
+});
+
+/// `marks` are the ranges of `text` to highlight, in order and apart.
+pub fn render_marked(text: &str, marks: &[Range<usize>]) -> String {
+    let html = spans(text, marks).map(|spans| write(text, spans, marks));
+    html.filter(|html| {
+        html.len() <= MAX_HTML_BYTES && (marks.is_empty() || html.contains("<mark>"))
+    })
+    .map_or_else(|| verbatim(text, marks), |html| format!("<div class=\"prose\">{html}</div>"))
 }
 
-pub fn verbatim(text: &str) -> String {
+#[cfg(any(test, fuzzing))]
+pub fn render(text: &str) -> String {
+    render_marked(text, &[])
+}
+
+pub fn verbatim(text: &str, marks: &[Range<usize>]) -> String {
     // A browser drops the newline that follows the tag, and so keeps one that starts the text.
-    format!("<pre>\n{}</pre>", escaped(text))
+    format!("<pre>\n{}</pre>", inline(text, marks))
+}
+
+/// As [`verbatim`], with no element around it.
+pub fn inline(text: &str, marks: &[Range<usize>]) -> String {
+    write(text, Vec::new(), marks)
 }
 
 pub fn is_web_address(url: &str) -> bool {
@@ -29,77 +58,50 @@ pub fn is_web_address(url: &str) -> bool {
         .is_ok_and(|parsed| matches!(parsed.scheme(), "http" | "https") && url.contains("://"))
 }
 
-fn as_markdown(text: &str) -> Option<String> {
-    let formulas = formulas(text);
-    let source = with_placeholders(text, &formulas);
-    let (mut events, mut closers) = (Vec::new(), Vec::new());
-    for (event, range) in parser(&source).into_offset_iter() {
+fn spans(text: &str, marks: &[Range<usize>]) -> Option<Vec<Span>> {
+    // The stars and bars of a formula are not Markdown's. The filler keeps every offset.
+    let (mut masked, mut formula_spans) = (text.to_owned(), Vec::new());
+    for Formula { source, html } in formulas(text) {
+        masked.replace_range(source.clone(), &"x".repeat(source.len()));
+        let is_marked = marks.iter().any(|mark| mark.start < source.end && source.start < mark.end);
+        formula_spans.extend(html.filter(|_| !is_marked).map(|html| Span::replacing(source, html)));
+    }
+
+    let (mut spans, mut depth) = (Vec::new(), 0);
+    for (event, range) in parser(&masked).into_offset_iter() {
         match event {
             Event::Start(tag) => {
-                let (opener, closer) = wrapping(tag, &source, range);
-                events.push(opener);
-                closers.push(closer);
+                depth += 1;
+                style(&tag, text, &masked, range, &mut spans);
             }
-            Event::End(_) => events.extend(closers.pop()),
-            Event::Text(words) | Event::Html(words) | Event::InlineHtml(words) => {
-                events.push(Event::Html(with_formulas(&words, text, &formulas).into()));
+            Event::End(_) => depth -= 1,
+            Event::Code(_) if stands_apart(text, &range) => {
+                let ticks = text[range.clone()].bytes().take_while(|&byte| byte == b'`').count();
+                spans.push(Span::new(range.clone(), "<code>", "</code>"));
+                spans.extend(dimmed_ends(&range, ticks));
             }
-            Event::SoftBreak => events.push(Event::HardBreak),
-            other => events.push(other),
+            _ => {}
         }
-        if closers.len() > MAX_NESTING {
+        if depth > MAX_NESTING {
             return None;
         }
     }
-    let mut page = String::new();
-    html::push_html(&mut page, events.into_iter());
-    if page.is_empty() { None } else { Some(page) }
+    for line in LEAD.captures_iter(&masked) {
+        let lead = line.get(1)?.range();
+        let open = format!("<div class=\"hang hang-{}\">", lead.len().min(MAX_HANG));
+        spans.push(Span::new(line.get_match().range(), open, "</div>"));
+        spans.push(Span::new(lead, "<span class=\"lead\">", "</span>"));
+    }
+    spans.extend(formula_spans);
+    Some(spans)
 }
 
 fn parser(text: &str) -> Parser<'_> {
     Parser::new_ext(text, Options::ENABLE_TABLES)
 }
 
-/// What goes before and after the contents of `tag`.
-fn wrapping<'a>(tag: Tag<'a>, source: &str, range: Range<usize>) -> (Event<'a>, Event<'a>) {
-    let markup = |open: String, close: &str| {
-        (Event::InlineHtml(open.into()), Event::InlineHtml(close.to_owned().into()))
-    };
-    let (before, written) = (&source[..range.start], &source[range]);
-    let is_arithmetic = before.ends_with(|c: char| c.is_ascii_alphanumeric() || ")%".contains(c));
-    match tag {
-        Tag::Emphasis if is_arithmetic => markup(written[..1].into(), &written[..1]),
-        Tag::Strong if is_arithmetic || written.starts_with('_') => {
-            markup(written[..2].into(), &written[..2])
-        }
-        // The page has its own outline, which a reply must not add to.
-        Tag::Heading { .. } => {
-            let hashes = &written[..written.len() - written.trim_start_matches('#').len()];
-            markup(format!("<p class=\"heading\"><span class=\"dim\">{hashes}</span> "), "</p>")
-        }
-        Tag::HtmlBlock => markup("<p class=\"lines\">".into(), "</p>"),
-        Tag::CodeBlock(_) => markup("<pre><code>".into(), "</code></pre>"),
-        Tag::Link { dest_url, .. } if is_web_address(&dest_url) => {
-            markup(format!("<a href=\"{}\" rel=\"noreferrer\">", escaped(&dest_url)), "</a>")
-        }
-        Tag::Image { dest_url, .. } if is_web_address(&dest_url) => {
-            markup(format!("<a href=\"{}\" rel=\"noreferrer\">image: ", escaped(&dest_url)), "</a>")
-        }
-        Tag::Link { .. } if written.starts_with('<') => markup("&lt;".into(), "&gt;"),
-        Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
-            markup("[".into(), &format!("]({})", escaped(&dest_url)))
-        }
-        // Alignment would be written as an inline style.
-        Tag::Table(_) => (Event::Start(Tag::Table(Vec::new())), Event::End(TagEnd::Table)),
-        other => {
-            let end = other.to_end();
-            (Event::Start(other), Event::End(end))
-        }
-    }
-}
-
 fn formulas(text: &str) -> Vec<Formula> {
-    if !text.contains(['$', '\\']) || text.contains(PLACEHOLDER) {
+    if !text.contains(['$', '\\']) {
         return Vec::new();
     }
     let code = parser(text).into_offset_iter().filter_map(|(event, range)| {
@@ -108,64 +110,82 @@ fn formulas(text: &str) -> Vec<Formula> {
     maths::formulas(text, &code.collect::<Vec<_>>())
 }
 
-fn with_placeholders(text: &str, formulas: &[Formula]) -> String {
-    let (mut source, mut from) = (String::new(), 0);
-    for (number, formula) in formulas.iter().enumerate() {
-        source +=
-            &format!("{}{PLACEHOLDER}{number}{PLACEHOLDER}", &text[from..formula.source.start]);
-        from = formula.source.end;
-    }
-    source + &text[from..]
-}
-
-/// `words` as HTML, with the formulas of `text` back in place of their placeholders.
-fn with_formulas(words: &str, text: &str, formulas: &[Formula]) -> String {
-    if formulas.is_empty() {
-        return escaped(words);
-    }
-    let pieces = words.split(PLACEHOLDER).enumerate().map(|(at, piece)| {
-        // Every second piece stood between two placeholders.
-        let number: Option<usize> = if at % 2 == 1 { piece.parse().ok() } else { None };
-        match number.and_then(|number| formulas.get(number)) {
-            Some(Formula { mathml: Some(mathml), .. }) => mathml.clone(),
-            Some(Formula { source, .. }) => escaped(&text[source.clone()]),
-            None => escaped(piece),
+fn style(tag: &Tag<'_>, text: &str, masked: &str, range: Range<usize>, spans: &mut Vec<Span>) {
+    let written = &masked[range.clone()];
+    match tag {
+        Tag::Strong if stands_apart(text, &range) && is_bold(masked, &range) => {
+            let shown = range.start + 2..range.end - 2;
+            spans.push(Span::new(range, "<strong>", "</strong>").showing(shown));
         }
-    });
-    pieces.collect()
+        // One star is too often a product, a pointer or a wildcard to be hidden.
+        Tag::Emphasis if stands_apart(text, &range) && written.starts_with('*') => {
+            spans.push(Span::new(range.clone(), "<em>", "</em>"));
+            spans.extend(dimmed_ends(&range, 1));
+        }
+        // The page has its own outline, which a reply must not add to.
+        Tag::Heading { .. } if written.starts_with('#') => {
+            let hashes = written.bytes().take_while(|&byte| byte == b'#').count();
+            let line = range.start..range.start + written.trim_end().len();
+            spans.push(Span::new(line, "<b>", "</b>"));
+            spans.push(Span::dimmed(range.start..range.start + hashes));
+        }
+        Tag::CodeBlock(_) => {
+            spans.push(Span::literal(whole_lines(masked, range), "<pre class=\"code\">", "</pre>"));
+        }
+        Tag::Table(_) => {
+            let lines = whole_lines(masked, range);
+            let as_written = || vec![Span::literal(lines.clone(), "<pre>", "</pre>")];
+            spans.extend(table::spans(masked, lines.clone()).unwrap_or_else(as_written));
+        }
+        Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }
+            if is_web_address(dest_url) && text[range.clone()].contains(&**dest_url) =>
+        {
+            let open = format!("<a href=\"{}\" rel=\"noreferrer\">", escaped(dest_url));
+            spans.push(Span::literal(range, open, "</a>"));
+        }
+        _ => {}
+    }
 }
 
-fn escaped(text: &str) -> String {
-    let Ok(escaped) = askama::filters::escape(text, askama::filters::Html);
-    escaped.to_string()
+/// Whether the marks at the ends of `range` are clear of any operand, as those of `2**3**4` are not.
+fn stands_apart(text: &str, range: &Range<usize>) -> bool {
+    let before = text[..range.start].chars().next_back();
+    let after = text[range.end..].chars().next();
+    before.is_none_or(|c| c.is_whitespace() || "([\"'“‘—*：，。".contains(c))
+        && after.is_none_or(|c| c.is_whitespace() || ".,:;!?)]\"'”’—*：，。".contains(c))
+}
+
+/// Whether it is words between two pairs of stars, and not a pattern such as `**/a/**`.
+fn is_bold(text: &str, range: &Range<usize>) -> bool {
+    if text[..range.start].ends_with('*') || text[range.end..].starts_with('*') {
+        return false;
+    }
+    let inner = text[range.clone()].strip_prefix("**").and_then(|rest| rest.strip_suffix("**"));
+    inner.is_some_and(|inner| {
+        inner.contains(char::is_alphanumeric)
+            && !inner.contains('\n')
+            && !inner.contains("**")
+            && !inner.starts_with(['/', '.', ',', ')', '*'])
+            && !inner.ends_with(['/', '\\', '(', '*'])
+    })
+}
+
+fn dimmed_ends(range: &Range<usize>, width: usize) -> [Span; 2] {
+    [range.start..range.start + width, range.end - width..range.end].map(Span::dimmed)
+}
+
+/// With the indentation before it and the line break after it, so that a block adds no empty line.
+fn whole_lines(text: &str, range: Range<usize>) -> Range<usize> {
+    let start = text[..range.start].trim_end_matches([' ', '\t']).len();
+    let rest = &text[range.end..];
+    let line_break = ["\n", "\r\n"].into_iter().find(|end| rest.starts_with(end));
+    let line_break = line_break.filter(|_| !text[..range.end].ends_with('\n'));
+    start..range.end + line_break.map_or(0, str::len)
 }
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
     use super::*;
-
-    #[test]
-    fn markdown_code_and_maths_are_rendered() {
-        let html = render("**Bold** and `$a$`\n\n| a |\n|--:|\n| $x_1$ |\n\n\\[ a_1 * b_2 \\]");
-        for part in ["<strong>Bold</strong>", "<code>$a$</code>", "<td><span", "display=\"block\""]
-        {
-            assert!(html.contains(part), "{part} is not in {html}");
-        }
-        assert!(!html.contains(" style="), "{html}");
-    }
-
-    #[test]
-    fn arithmetic_keeps_its_signs() {
-        assert_eq!(
-            render("2*3*4 and 2**3**4 in __init__"),
-            "<p>2*3*4 and 2**3**4 in __init__</p>\n"
-        );
-        assert!(render("So:\n#### 18").contains("####</span> 18"));
-        assert!(render(r"$\nosuch_1{a}$").contains(r"$\nosuch_1{a}$"));
-    }
 
     #[test]
     fn only_web_addresses_are_linked_and_no_picture_is_loaded() {
@@ -177,16 +197,5 @@ mod tests {
     #[test]
     fn deep_nesting_is_shown_as_written() {
         assert!(render(&">".repeat(30_000)).starts_with("<pre>"));
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
-
-        #[test]
-        fn no_text_becomes_a_tag(
-            text in r#"(<xss a=b>|\$|\$\$|\\\(|\\\)|\\text\{|\}|```|`|\n|\*|_|#|\]\(|!?\[|\)|"|é| |http://a/){0,30}"#
-        ) {
-            prop_assert!(!render(&text).contains("<xss"));
-        }
     }
 }

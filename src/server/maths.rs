@@ -1,4 +1,6 @@
-//! Finds LaTeX in a model's text, and renders it as MathML.
+//! Finds LaTeX in a model's text, and renders it as MathML where that keeps all that it says.
+
+mod latex;
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -26,17 +28,21 @@ static TAG: LazyLock<Regex> = LazyLock::new(|| pattern("<[^>]*>"));
 /// The converter writes some names unescaped, so only output with just these tags is trusted.
 static MATHML_TAG: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r#"(?x) </? (?: math | m(?: i|n|o|text|space|row|frac|sqrt|root|style|padded|phantom|enclose
+        r#"(?x) </? (?: math | m(?: i|n|o|text|space|row|frac|sqrt|root|style
             |sub|sup|subsup|under|over|underover|multiscripts|prescripts|table|tr|td ) )
         (?: \s+ (?: display|displaystyle|scriptlevel|style|id|class|mathvariant|stretchy|symmetric
             |form|lspace|rspace|minsize|maxsize|largeop|movablelimits|accent|accentunder
-            |linethickness|width|height|depth|voffset|notation|columnspan ) = "[^"<>]*" )*
+            |linethickness|width|height|depth|columnspan ) = "[^"<>]*" )*
         \s* /? >"#,
     )
 });
 static ATTRIBUTE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\b(style|id)=""#));
+/// Words with only space between them, which are prose and not a product.
+static PROSE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"[\pL\pN]\s+\pL{2}|\pL{2}\s+[\pL\pN]|\s\p{Ll}{3,}\s"));
 static CONVERTER: LazyLock<Option<LatexToMathML>> = LazyLock::new(|| {
-    let macros = vec![("boxed".to_owned(), "{#1}".to_owned())];
+    // The converter has no box. A stroke encloses the same part, and is then made into one.
+    let macros = vec![("boxed".to_owned(), r"\cancel{#1}".to_owned())];
     LatexToMathML::new(math_core::MathCoreConfig { macros, ..Default::default() }).ok()
 });
 
@@ -44,7 +50,7 @@ pub struct Formula {
     /// With its delimiters.
     pub source: Range<usize>,
     /// `None` if it cannot be rendered.
-    pub mathml: Option<String>,
+    pub html: Option<String>,
 }
 
 /// The formulas of `text` that lie outside the ranges of `code`, in order.
@@ -54,28 +60,42 @@ pub fn formulas(text: &str, code: &[Range<usize>]) -> Vec<Formula> {
         let Some(parts) = FORMULA.captures_at(text, from) else { break };
         let source = parts.get_match().range();
         let is_code = code.iter().any(|code| code.start < source.end && source.start < code.end);
-        let is_money = parts.name("dollars").is_some_and(|inner| {
-            is_money(&text[..source.start], inner.as_str(), &text[source.end..])
-        });
-        if is_code || is_money {
+        let latex = parts.iter().skip(1).flatten().next().map_or("", |latex| latex.as_str());
+        if is_code || !is_formula(text, &source, latex) {
             from = source.start + 1;
             continue;
         }
         let is_block = parts.name("block").or(parts.name("bracketed")).is_some();
         let display = if is_block { MathDisplay::Block } else { MathDisplay::Inline };
-        let latex = parts.iter().skip(1).flatten().next().map_or("", |latex| latex.as_str());
         from = source.end;
-        found.push(Formula { source, mathml: convert(latex, display) });
+        found.push(Formula { source, html: convert(latex, display) });
     }
     found
 }
 
-/// Whether two dollar signs are those of prices, as in `$2*3=$6`.
-fn is_money(before: &str, inner: &str, after: &str) -> bool {
-    before.ends_with('\\')
-        || inner.ends_with(|last: char| last.is_whitespace() || "=+-*/(<\\".contains(last))
-        || after.trim_start_matches('.').starts_with(|next: char| next.is_ascii_digit())
-        || after.starts_with(|next: char| next == '<' || next == '{' || next.is_ascii_uppercase())
+/// Whether the marks around `latex` are a formula's, and not those of prices as in `$2*3=$6`, of
+/// variables, or of escaped brackets as in `s/\(a\)/b/`.
+fn is_formula(text: &str, source: &Range<usize>, latex: &str) -> bool {
+    let (before, after) = (&text[..source.start], &text[source.end..]);
+    let has_commands = latex.contains('\\');
+    if before.ends_with('\\') || latex.contains("\n\n") || !latex.contains(char::is_alphanumeric) {
+        return false;
+    }
+    if !has_commands && before.ends_with(|c: char| c.is_ascii_alphanumeric() || "/^$".contains(c)) {
+        return false;
+    }
+    match &text.as_bytes()[source.start..source.start + 2] {
+        br"\[" => latex.starts_with(char::is_whitespace) || latex.contains(['\\', '=', '^', '_']),
+        [b'\\', _] => true,
+        b"$$" => has_commands || !PROSE.is_match(latex),
+        _ => {
+            let is_price = latex.ends_with(|c: char| c.is_whitespace() || "=+-*/(<\\".contains(c))
+                || after.trim_start_matches('.').starts_with(|c: char| c.is_ascii_digit());
+            let is_variable =
+                after.starts_with(|c: char| c.is_ascii_alphabetic() || "<{(_$".contains(c));
+            !is_price && !is_variable && (has_commands || !PROSE.is_match(latex))
+        }
+    }
 }
 
 fn convert(latex: &str, display: MathDisplay) -> Option<String> {
@@ -86,23 +106,30 @@ fn convert(latex: &str, display: MathDisplay) -> Option<String> {
     if latex.len() > MAX_LATEX_BYTES
         || latex.matches(['\\', '^', '_']).count() > MAX_COMMANDS
         || depths.max() > Some(MAX_DEPTH)
+        || latex.contains(r"\cancel")
     {
         return None;
     }
-    let render = || Some(CONVERTER.as_ref()?.convert_with_local_state(latex, display).ok()?.mathml);
+    let prepared = latex::prepared(latex)?;
+    let render =
+        || Some(CONVERTER.as_ref()?.convert_with_local_state(&prepared, display).ok()?.mathml);
     let mathml = std::thread::scope(|scope| {
         let builder = std::thread::Builder::new().stack_size(STACK_BYTES);
         builder.spawn_scoped(scope, render).ok()?.join().ok()?
     })?;
-    if MATHML_TAG.replace_all(&mathml, "").contains('<') {
+    let mathml = mathml
+        .replace("<menclose notation=\"updiagonalstrike\">", "<mrow class=\"boxed\">")
+        .replace("<mrow class=\"menclose-updiagonalstrike\"></mrow></menclose>", "</mrow>");
+    let shown = MATHML_TAG.replace_all(&mathml, "");
+    let unescaped = shown.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&");
+    if shown.contains('<') || !latex::is_kept(latex, &unescaped) {
         return None;
     }
     // The page's policy forbids inline styles, so the script applies these. Ids are the page's own.
     let cleaned = TAG.replace_all(&mathml, |tag: &Captures<'_>| {
         ATTRIBUTE.replace_all(&tag[0], "data-$0").into_owned()
     });
-    let class = if latex.contains("\\boxed") { "maths boxed" } else { "maths" };
-    Some(format!("<span class=\"{class}\">{cleaned}</span>"))
+    Some(format!("<span class=\"maths\">{cleaned}</span>"))
 }
 
 fn pattern(source: &str) -> Regex {
@@ -132,7 +159,7 @@ mod tests {
         assert!(render(r"\text{<b>}").contains("&lt;b"));
         assert!(!render(r"\operatorname{<b>}").contains("<b>"));
         assert_eq!(render(r"\href{javascript:x}{y}"), "");
-        let styled = render(r"\displaystyle\color{red} x");
+        let styled = render(r"\displaystyle\begin{aligned} x &= 1 \end{aligned}");
         assert!(styled.contains(" data-style=") && styled.contains(" displaystyle="), "{styled}");
     }
 
@@ -153,7 +180,8 @@ mod tests {
         for command in
             [r"\sqrt", r"\frac1", r"\left(", r"\hat", r"\not", r"\boxed", r"\sqrt[", "x^"]
         {
-            let latex = format!("{}{} x", "{".repeat(MAX_DEPTH), command.repeat(MAX_COMMANDS));
+            let latex =
+                r"\sqrt{".repeat(MAX_DEPTH) + &command.repeat(MAX_COMMANDS - MAX_DEPTH) + " x";
             assert_eq!(convert(&latex, MathDisplay::Inline), None, "its braces are not closed");
         }
     }

@@ -12,6 +12,7 @@ use super::file::reading::ReadConnection;
 use super::file::upgraded::Upgraded;
 use super::lock::Locks;
 use super::open::{LATEST, format_of};
+use super::search::register_holds;
 use super::{RunLock, StoreError};
 use crate::runtime;
 
@@ -108,7 +109,11 @@ impl Store {
         let idle = self.0.idle.lock().pop();
         match idle {
             Some(connection) => Ok(connection),
-            None => self.connect(),
+            None => {
+                let connection = self.connect()?;
+                register_holds(&connection)?;
+                Ok(connection)
+            }
         }
     }
 

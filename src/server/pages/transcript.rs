@@ -1,16 +1,20 @@
 //! One branch of a trace as a conversation, a page at a time.
 
+mod arguments;
+
+use std::cell::Cell;
 use std::collections::HashMap;
+use std::ops::Range;
 
 use askama::Template;
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::attachment;
 use crate::report::{CallReport, NodeReport, TraceReport};
 use crate::server::figure::{Excerpt, Figure};
 use crate::server::link::{Link, Pager};
 use crate::server::markdown;
+use crate::store::search::Terms;
 use crate::types::{Content, MessageRole, Part, ToolCall};
 
 /// A longer text is cut, with a link to the whole of it.
@@ -21,6 +25,11 @@ const MESSAGE_BYTES: usize = 700;
 const FOLD_LINES: usize = 14;
 const FOLD_BYTES: usize = 1800;
 const LISTED_BRANCHES: usize = 40;
+/// How many matches are marked in one text, and how much of a cut text is shown before the first.
+const MAX_MARKS: usize = 200;
+const LEAD_BYTES: usize = 2000;
+/// A longer quote is marked this far.
+const MAX_QUOTE_CHARS: usize = 1000;
 
 /// Which part of a trace to show, and how.
 #[derive(Default, Deserialize)]
@@ -30,6 +39,21 @@ pub struct TranscriptParams {
     /// The last message of the branch.
     pub branch: Option<usize>,
     pub raw: Option<String>,
+    /// What to mark in the message `at`: the words of a search, or exact text. The first match has
+    /// the id `match`.
+    pub words: Option<String>,
+    pub quote: Option<String>,
+}
+
+impl TranscriptParams {
+    fn terms(&self) -> Option<Terms> {
+        match (&self.words, &self.quote) {
+            (_, Some(quote)) => {
+                Terms::substring(&String::from_iter(quote.chars().take(MAX_QUOTE_CHARS))).ok()
+            }
+            (words, None) => Terms::words(words.as_ref()?).ok(),
+        }
+    }
 }
 
 #[derive(Template)]
@@ -41,6 +65,10 @@ pub struct Transcript<'t> {
     /// Keeps ids apart where a page has two transcripts.
     pub prefix: &'static str,
     is_raw: bool,
+    /// The message to mark, and what to mark in it.
+    sought: Option<(usize, Terms)>,
+    /// Whether an element has the id `match` yet.
+    has_anchor: Cell<bool>,
     turns: Vec<Turn<'t>>,
     /// Counts messages.
     pager: Pager,
@@ -62,7 +90,9 @@ struct Turn<'t> {
 struct Text {
     html: String,
     is_long: bool,
+    starts_late: bool,
     is_cut: bool,
+    is_marked: bool,
     /// For a folded text's label.
     opening: String,
     lines: usize,
@@ -96,6 +126,7 @@ impl<'t> Transcript<'t> {
         let starts = page_starts(&turns, page_bytes);
         let page = starts.partition_point(|&turn| turns[turn].start <= wanted).saturating_sub(1);
         let position = |page: usize| starts.get(page).map(|&turn| turns[turn].start);
+        let link = link.without("words").without("quote");
         let link = match leaf {
             Some(leaf) if leaves.len() > 1 => link.with("branch", leaf),
             _ => link,
@@ -114,13 +145,24 @@ impl<'t> Transcript<'t> {
         let branches = numbered.skip(shown.saturating_sub(LISTED_BRANCHES / 2));
         let branches = branches.take(LISTED_BRANCHES).collect();
         let last = leaf.filter(|_| pager.next.is_some());
-        Self { trace, link, prefix: "m", is_raw: view.raw.is_some(), turns, pager, last, branches }
+        Self {
+            trace,
+            link,
+            prefix: "m",
+            is_raw: view.raw.is_some(),
+            sought: view.at.zip(view.terms()),
+            has_anchor: Cell::new(false),
+            turns,
+            pager,
+            last,
+            branches,
+        }
     }
 
     fn pieces(&self, node: &NodeReport) -> Vec<ContentPart> {
         let text = |text: &str| {
             let is_literal = self.is_raw || node.message.role == MessageRole::Tool;
-            (!text.is_empty()).then(|| ContentPart::Text(Text::new(text, is_literal)))
+            (!text.is_empty()).then(|| ContentPart::Text(self.text(node, text, is_literal)))
         };
         let piece = |part: &Part| match part {
             Part::Text { text: words } => text(words),
@@ -139,19 +181,70 @@ impl<'t> Transcript<'t> {
 
     fn reasoning(&self, node: &NodeReport) -> Option<Text> {
         let reasoning = node.message.reasoning.as_deref().filter(|text| !text.trim().is_empty());
-        reasoning.map(|text| Text::new(text, self.is_raw))
+        reasoning.map(|text| self.text(node, text, self.is_raw))
     }
 
-    /// Each argument by name, so that a command or a file reads without JSON's escapes.
-    fn arguments(&self, call: &ToolCall) -> Vec<(String, Text)> {
+    /// Each argument's name as HTML, and its value. A match that only the JSON has is shown in that.
+    fn arguments(&self, node: &NodeReport, call: &ToolCall) -> Vec<(String, Text)> {
+        let has_match = |text: &str| !self.marks(node, text).is_empty();
         let is_small = call.arguments.len() <= MAX_TEXT_CHARS;
-        match serde_json::from_str(&call.arguments) {
-            Ok(Value::Object(named)) if !self.is_raw && is_small && named.len() <= 20 => {
-                let text = |value: Value| Text::new(&value.brief(usize::MAX), true);
-                named.into_iter().map(|(name, value)| (name, text(value))).collect()
-            }
-            _ => vec![(String::new(), Text::new(&call.arguments, true))],
+        let named = arguments::by_name(&call.arguments).filter(|named| {
+            let shows_match = named.iter().any(|(name, value)| has_match(name) || has_match(value));
+            shows_match || (!self.is_raw && is_small && !has_match(&call.arguments))
+        });
+        let named = named.unwrap_or_else(|| vec![(String::new(), call.arguments.clone())]);
+        let show = |(name, value): (String, String)| {
+            (self.label(node, &name), self.text(node, &value, true))
+        };
+        named.into_iter().map(show).collect()
+    }
+
+    /// The name of a tool or an argument, as HTML.
+    fn label(&self, node: &NodeReport, name: &str) -> String {
+        let name = name.brief(200);
+        self.anchored(markdown::inline(&name, &self.marks(node, &name)))
+    }
+
+    fn text(&self, node: &NodeReport, text: &str, is_literal: bool) -> Text {
+        let marks = self.marks(node, text);
+        let Range { start, end } = shown_range(text, marks.first());
+        let within = marks.iter().filter(|mark| mark.start < end);
+        let marks: Vec<_> =
+            within.map(|mark| mark.start - start..mark.end.min(end) - start).collect();
+        // The middle of a text may be inside a block of code.
+        let render =
+            if is_literal || start > 0 { markdown::verbatim } else { markdown::render_marked };
+        let lines = text.lines().count();
+        Text {
+            html: self.anchored(render(&text[start..end], &marks)),
+            is_long: lines > FOLD_LINES || text.len() > FOLD_BYTES,
+            starts_late: start > 0,
+            is_cut: end < text.len(),
+            is_marked: !marks.is_empty(),
+            opening: text.trim_start().lines().next().unwrap_or_default().brief(140),
+            lines,
         }
+    }
+
+    fn marks(&self, node: &NodeReport, text: &str) -> Vec<Range<usize>> {
+        match &self.sought {
+            Some((at, terms)) if *at == node.idx => terms.matches(text).take(MAX_MARKS).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    fn anchored(&self, html: String) -> String {
+        if html.contains("<mark>") && !self.has_anchor.replace(true) {
+            html.replacen("<mark>", "<mark id=\"match\">", 1)
+        } else {
+            html
+        }
+    }
+
+    /// Once `node` is written: whether a link to its match would lead nowhere, as when the match
+    /// runs from one part of the message into the next.
+    fn lacks_anchor(&self, node: &NodeReport) -> bool {
+        self.sought.as_ref().is_some_and(|(at, _)| *at == node.idx) && !self.has_anchor.get()
     }
 
     fn whole(&self, node: &NodeReport) -> Link {
@@ -167,17 +260,17 @@ impl Turn<'_> {
     }
 }
 
-impl Text {
-    fn new(text: &str, is_literal: bool) -> Self {
-        let shown = text.brief(MAX_TEXT_CHARS);
-        let lines = text.lines().count();
-        Self {
-            html: if is_literal { markdown::verbatim(&shown) } else { markdown::render(&shown) },
-            is_long: lines > FOLD_LINES || text.len() > FOLD_BYTES,
-            is_cut: shown != text,
-            opening: text.trim_start().lines().next().unwrap_or_default().brief(140),
-            lines,
+/// The start of `text`; or the part around `first_match`, if that lies beyond it.
+fn shown_range(text: &str, first_match: Option<&Range<usize>>) -> Range<usize> {
+    let from = |start: usize| {
+        let past_limit = text[start..].char_indices().nth(MAX_TEXT_CHARS);
+        start..past_limit.map_or(text.len(), |(length, _)| start + length)
+    };
+    match (first_match, from(0)) {
+        (Some(found), head) if found.end > head.end => {
+            from(text.floor_char_boundary(found.start.saturating_sub(LEAD_BYTES)))
         }
+        (_, head) => head,
     }
 }
 

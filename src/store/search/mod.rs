@@ -6,6 +6,7 @@
 mod index;
 mod message;
 mod terms;
+mod text_filter;
 
 use std::ops::ControlFlow;
 
@@ -13,6 +14,7 @@ use serde::Serialize;
 
 pub use message::MessagePart;
 pub use terms::{Snippet, Terms};
+pub(super) use text_filter::register_holds;
 
 use self::index::{Index, Occurrence};
 use super::query::Cancellation;

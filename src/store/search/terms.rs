@@ -6,6 +6,7 @@ use regex::{Regex, RegexBuilder};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::MessagePart;
+use super::text_filter::{DOUBLE_QUOTES, SINGLE_QUOTES, straight};
 use crate::config::Invalid;
 
 const MAX_SEARCH_CHARS: usize = 1000;
@@ -13,7 +14,7 @@ const MAX_SEARCH_CHARS: usize = 1000;
 const LEAD_BYTES: usize = 60;
 const SNIPPET_BYTES: usize = 220;
 
-/// A message matches if it has every term, in any case.
+/// A message matches if it has every term, in any case and with any style of quotes.
 #[derive(Debug, Clone)]
 pub struct Terms(Vec<Term>);
 
@@ -39,6 +40,7 @@ impl Terms {
     /// Whole words, `"phrases"` and `prefix*`. Nothing else is syntax: punctuation stands for itself.
     pub fn words(text: &str) -> Result<Self, Invalid> {
         check(text)?;
+        let text = &String::from_iter(text.chars().map(straight));
         // An unpaired quote is text too.
         let is_paired = text.matches('"').count().is_multiple_of(2);
         let mut terms = Vec::new();
@@ -66,8 +68,22 @@ impl Terms {
     /// Exactly this text, even inside a word. No index can find that, so every message is read.
     pub fn substring(text: &str) -> Result<Self, Invalid> {
         check(text)?;
-        let pattern = compile(&regex::escape(text))?;
+        let pattern = compile(&literal(text))?;
         Ok(Self(vec![Term { pattern, starts_word: false, ends_word: false, indexed: Vec::new() }]))
+    }
+
+    /// Where `text` has any of the terms, in order and apart.
+    pub fn matches(&self, text: &str) -> impl Iterator<Item = Range<usize>> {
+        let mut upcoming: Vec<_> = self.0.iter().map(|term| term.find(text, 0)).collect();
+        std::iter::from_fn(move || {
+            let found = upcoming.iter().flatten().min_by_key(|found| found.start)?.clone();
+            for (term, next) in self.0.iter().zip(&mut upcoming) {
+                if next.as_ref().is_some_and(|next| next.start < found.end) {
+                    *next = term.find(text, found.end);
+                }
+            }
+            Some(found)
+        })
     }
 
     /// A query for the index that finds at least every match, if there is one.
@@ -90,8 +106,8 @@ impl Terms {
     }
 
     fn passage(&self, text: &str) -> Option<Snippet> {
-        let mut upcoming: Vec<_> = self.0.iter().map(|term| term.find(text, 0)).collect();
-        let first = upcoming.iter().flatten().map(|found| found.start).min()?;
+        let mut matches = self.matches(text).peekable();
+        let first = matches.peek()?.start;
         let mut at = text.floor_char_boundary(first.saturating_sub(LEAD_BYTES));
         if at > 0 {
             at += text[at..first].find(' ').map_or(0, |space| space + 1);
@@ -99,18 +115,10 @@ impl Terms {
         let end = text.floor_char_boundary(at + SNIPPET_BYTES);
         let mut snippet = Snippet { pieces: Vec::new() };
         snippet.push(if at > 0 { "…" } else { "" }, false);
-        while let Some(found) = upcoming.iter().flatten().min_by_key(|found| found.start).cloned() {
-            if found.start >= end {
-                break;
-            }
+        for found in matches.take_while(|found| found.start < end) {
             snippet.push(&text[at..found.start], false);
-            snippet.push(&text[found.clone()], true);
             at = found.end;
-            for (term, next) in self.0.iter().zip(&mut upcoming) {
-                if next.as_ref().is_some_and(|next| next.start < at) {
-                    *next = term.find(text, at);
-                }
-            }
+            snippet.push(&text[found], true);
         }
         snippet.push(&text[at..end.max(at)], false);
         snippet.push(if end.max(at) < text.len() { "…" } else { "" }, false);
@@ -121,7 +129,7 @@ impl Terms {
 impl Term {
     fn phrase(text: &str, is_whole: bool) -> Result<Self, Invalid> {
         let text = text.trim();
-        let pattern: Vec<_> = text.split_whitespace().map(regex::escape).collect();
+        let pattern: Vec<_> = text.split_whitespace().map(literal).collect();
         let mut indexed: Vec<_> =
             words(text).map(|word| format!("\"{}\"", String::from_iter(folded(word)))).collect();
         if !is_whole && let Some(last) = indexed.last_mut() {
@@ -211,6 +219,12 @@ fn check(text: &str) -> Result<(), Invalid> {
         return Err(Invalid::new(format!("{problem}; use a part of it")));
     }
     Ok(())
+}
+
+/// A pattern for `text` itself, with its quotes curly or straight.
+fn literal(text: &str) -> String {
+    let text = regex::escape(&String::from_iter(text.chars().map(straight)));
+    text.replace('\'', &format!("[{SINGLE_QUOTES}]")).replace('"', &format!("[{DOUBLE_QUOTES}]"))
 }
 
 fn compile(pattern: &str) -> Result<Regex, Invalid> {
