@@ -1,6 +1,8 @@
 //! Runs the pending slots of a run, so many at once.
 
+use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::{Stream, TryStreamExt, stream};
 use tokio::sync::Semaphore;
@@ -20,13 +22,14 @@ use crate::store::{Reader, Run, RunLock, StoreError, Writer};
 use crate::types::{Boundary, Episode, Failure};
 
 const TASKS_PER_PAGE: u32 = 256;
+const ANNOUNCE_EVERY: Duration = Duration::from_millis(250);
 
 /// A run that this process owns.
 pub struct Runner {
     slots: Arc<SlotRunner>,
     /// If so, a task's stored fields may be those of another scoring.
     was_replayed: bool,
-    _lock: RunLock,
+    lock: RunLock,
 }
 
 impl Runner {
@@ -56,7 +59,7 @@ impl Runner {
         );
         let permits = Arc::new(Semaphore::new(config.options.max_concurrent));
         let slots = Arc::new(SlotRunner { config, run, gateway, permits, monitor });
-        Ok(Self { slots, was_replayed, _lock: lock })
+        Ok(Self { slots, was_replayed, lock })
     }
 
     pub fn run(&self) -> &Run {
@@ -93,7 +96,11 @@ impl Runner {
             }
             Ok(())
         };
-        let outcome = self.slots.supervisor(signals).run(run_all).await;
+        let supervisor = self.slots.supervisor(signals);
+        let outcome = tokio::select! {
+            outcome = supervisor.run(run_all) => outcome,
+            never = self.keep_announcing() => match never {},
+        };
         running.shutdown().await;
         config.env.services().stop().await;
         let tally = monitor.now();
@@ -111,6 +118,13 @@ impl Runner {
             self.slots.commit(&journal, Arc::new(episode)).await
         };
         Ok(self.pending().try_for_each_concurrent(256, abandon).await?)
+    }
+
+    async fn keep_announcing(&self) -> Infallible {
+        loop {
+            tokio::time::sleep(ANNOUNCE_EVERY).await;
+            self.lock.announce_under_way(self.slots.monitor.now().running);
+        }
     }
 
     async fn schedule(&self, running: &mut JoinSet<()>) -> Result<(), EngineError> {

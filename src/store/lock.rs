@@ -23,8 +23,17 @@ pub struct Locks {
 /// Held by the one process that may write to a run.
 #[derive(Debug)]
 pub struct RunLock {
-    _file: File,
+    file: File,
     path: PathBuf,
+}
+
+impl RunLock {
+    /// Tells other processes how many episodes are under way. The database cannot, as it learns of
+    /// an episode only from its first reply.
+    pub fn announce_under_way(&self, episodes: u64) {
+        // It is only for display, and so no reason to stop a run.
+        let _ = self.file.write_all_at(&episodes.to_le_bytes(), 0);
+    }
 }
 
 impl Drop for RunLock {
@@ -63,7 +72,9 @@ impl Locks {
         }
         // The last owner may have removed the file between our opening and locking it.
         let is_linked = file.metadata().map_err(StoreError::io(&path))?.nlink() > 0;
-        Ok(is_linked.then(|| RunLock { _file: file, path }))
+        // An owner that was killed has left its count.
+        file.set_len(0).map_err(StoreError::io(&path))?;
+        Ok(is_linked.then(|| RunLock { file, path }))
     }
 
     pub fn is_owned(&self, run: &str) -> bool {
