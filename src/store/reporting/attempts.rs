@@ -28,12 +28,16 @@ impl AttemptEntry {
 }
 
 /// Conditions on `a`, the attempt, from the most exact to the loosest. Only the last needs a scan.
-/// Within a run, an id also finds its copy there.
-pub(super) const MATCHES: [&str; 4] = [
+/// Within a run, an id also finds its copy there. An attempt that continues another has the same
+/// traces, so a trace's id means the last attempt that has it.
+pub(super) const MATCHES: [&str; 5] = [
     "a.uid IN (?1, ?1 || '@' || ?2)",
     "(a.task, a.rollout, a.number) IN (
-        SELECT e.task, e.rollout, e.attempt FROM trace c JOIN episode e ON e.id = c.episode
-        WHERE c.uid IN (?1, ?1 || '@' || ?2))",
+        SELECT e.task, e.rollout, max(e.attempt)
+        FROM trace c CROSS JOIN episode e ON e.id = c.episode
+        WHERE c.uid IN (?1, ?1 || '@' || ?2) GROUP BY e.task, e.rollout)",
+    "(a.task, a.rollout, a.number) IN (
+        SELECT task, rollout, max(attempt) FROM call WHERE trace = ?1 GROUP BY +task, +rollout)",
     "length(?1) >= 4 AND a.uid > ?1 AND a.uid < ?1 || char(0x10ffff)",
     "length(?1) >= 4 AND substr(a.uid, -length(?1)) = ?1",
 ];
