@@ -7,7 +7,8 @@ use axum::extract::{FromRequestParts, Query};
 use axum::http::request::Parts;
 use indexmap::IndexMap;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer};
 use url::form_urlencoded;
 
 use super::problem::Problem;
@@ -19,7 +20,7 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b
 #[derive(Debug, Clone)]
 pub struct Link {
     path: String,
-    parameters: IndexMap<String, String>,
+    parameters: IndexMap<String, Vec<String>>,
 }
 
 impl Link {
@@ -40,7 +41,7 @@ impl Link {
         if value.is_empty() {
             link.parameters.shift_remove(name);
         } else {
-            link.parameters.insert(name.to_owned(), value);
+            link.parameters.insert(name.to_owned(), vec![value]);
         }
         link
     }
@@ -63,29 +64,47 @@ impl Link {
         &self.path
     }
 
-    /// Empty if the parameter is absent.
+    /// Empty if the parameter is absent, and the last value if it has several.
     pub fn get(&self, name: &str) -> &str {
-        self.parameters.get(name).map_or("", String::as_str)
+        self.all(name).last().map_or("", String::as_str)
+    }
+
+    pub fn all(&self, name: &str) -> &[String] {
+        self.parameters.get(name).map_or(&[], Vec::as_slice)
     }
 
     pub fn parameters(&self) -> impl Iterator<Item = (&String, &String)> {
-        self.parameters.iter()
+        let lists = self.parameters.iter();
+        lists.flat_map(|(name, values)| values.iter().map(move |value| (name, value)))
     }
 
+    /// Reads each parameter as [`Self::get`] does.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Problem> {
-        let uri = self.at("/").to_string().parse().map_err(Problem::invalid)?;
+        let query = encode(self.parameters.keys().map(|name| (name, self.get(name))));
+        let uri = format!("/?{query}").parse().map_err(Problem::invalid)?;
         Query::try_from_uri(&uri).map(|Query(parsed)| parsed).map_err(|rejection| {
             let text = rejection.body_text();
             let reason = text.split_once(": ").map_or(&*text, |(_, reason)| reason);
             Problem::invalid(format!("bad parameter in the URL: {reason}"))
         })
     }
+
+    fn of(path: &str, pairs: impl IntoIterator<Item = (String, String)>) -> Self {
+        let mut link = Self::to(path);
+        for (name, value) in pairs.into_iter().filter(|(_, value)| !value.is_empty()) {
+            link.parameters.entry(name).or_default().push(value);
+        }
+        link
+    }
+}
+
+fn encode(pairs: impl Iterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> String {
+    form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
 }
 
 impl Display for Link {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let query =
-            form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.parameters).finish();
+        let query = encode(self.parameters());
         write!(f, "{}{}{query}", self.path, if query.is_empty() { "" } else { "?" })
     }
 }
@@ -95,8 +114,21 @@ impl<S: Sync> FromRequestParts<S> for Link {
 
     async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Infallible> {
         let pairs = form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes());
-        let parameters = pairs.into_owned().filter(|(_, value)| !value.is_empty()).collect();
-        Ok(Self { path: request.uri.path().to_owned(), parameters })
+        Ok(Self::of(request.uri.path(), pairs.into_owned()))
+    }
+}
+
+/// Reads a parameter that is on or off, as programs and checkboxes write those.
+pub fn switch<'de, D: Deserializer<'de>>(parameter: D) -> Result<bool, D::Error> {
+    let text = String::deserialize(parameter)?;
+    on_or_off(&text).ok_or_else(|| D::Error::custom(format!("`{text}` is neither true nor false")))
+}
+
+fn on_or_off(text: &str) -> Option<bool> {
+    match text.to_lowercase().as_str() {
+        "true" | "1" | "on" | "yes" => Some(true),
+        "false" | "0" | "off" | "no" => Some(false),
+        _ => None,
     }
 }
 

@@ -14,6 +14,6 @@ use crate::server::problem::Problem;
 
 pub async fn find(State(app): State<Arc<App>>, here: Link) -> Result<Json<Value>, Problem> {
     let limit = here.parse::<Paging>()?.limit()? as usize;
-    let found = search::find(&app, here.parse()?, 0, limit).await?;
+    let found = search::find(&app, &here, 0, limit).await?;
     Ok(Json(json!({"hits": found.hits, "has_more": found.has_more})))
 }

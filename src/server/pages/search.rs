@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::html::{Page, render};
 use crate::server::app::App;
 use crate::server::figure::{Excerpt, Figure};
-use crate::server::link::Link;
+use crate::server::link::{Link, switch};
 use crate::server::problem::Problem;
 use crate::store::query::Limits;
 use crate::store::search::{Found, Hit, Search, Terms};
@@ -21,11 +21,11 @@ const PAGE_SIZE: usize = 50;
 const MAX_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Deserialize)]
-pub struct SearchParams {
+struct SearchParams {
     q: String,
-    run: Option<String>,
     role: Option<MessageRole>,
-    substring: Option<String>,
+    #[serde(default, deserialize_with = "switch")]
+    substring: bool,
 }
 
 #[derive(Template)]
@@ -44,23 +44,20 @@ pub async fn page(State(app): State<Arc<App>>, here: Link) -> Page {
     if app.has_database() {
         runs = app.read(|snapshot| Ok(snapshot.reader.runs()?)).await?;
         if !here.get("q").trim().is_empty() {
-            found = Some(find(&app, here.parse()?, (page - 1) * PAGE_SIZE, PAGE_SIZE).await?);
+            found = Some(find(&app, &here, (page - 1) * PAGE_SIZE, PAGE_SIZE).await?);
         }
     }
     render(&SearchPage { here, runs: runs.into_iter().map(|run| run.name).collect(), found, page })
 }
 
-pub async fn find(
-    app: &App,
-    params: SearchParams,
-    skip: usize,
-    limit: usize,
-) -> Result<Found, Problem> {
-    let SearchParams { q, run, role, substring } = params;
-    let terms = if substring.is_some() { Terms::substring(&q) } else { Terms::words(&q) }?;
+pub async fn find(app: &App, here: &Link, skip: usize, limit: usize) -> Result<Found, Problem> {
+    let SearchParams { q, role, substring } = here.parse()?;
+    let named = here.all("run").to_vec();
+    let terms = if substring { Terms::substring(&q) } else { Terms::words(&q) }?;
     app.query(Limits { time: Some(MAX_TIME), ..Limits::default() }, move |store, limits| {
-        let run = run.map(|run| store.reader()?.run(&run)).transpose().map_err(Problem::missing)?;
-        let (runs, roles) = (Vec::from_iter(run.map(|run| run.id)), Vec::from_iter(role));
+        let id_of = |name: &String| Ok(store.reader()?.run(name)?.id);
+        let runs = named.iter().map(id_of).collect::<Result<_, _>>().map_err(Problem::missing)?;
+        let roles = Vec::from_iter(role);
         let search = Search { terms, runs, roles, min_reward: None, max_reward: None, skip, limit };
         Ok(store.search(&search, &limits.start())?)
     })
