@@ -5,12 +5,25 @@ use std::fmt::Display;
 /// Something that the user gave and can fix: a flag, a config key, a data file or a query.
 /// The message names the thing, its place and the next step.
 #[derive(Debug, Clone, thiserror::Error)]
-#[error("{0}")]
-pub struct Invalid(String);
+#[error("{message}")]
+pub struct Invalid {
+    message: String,
+    without_flags: Option<Box<str>>,
+}
 
 impl Invalid {
     pub fn new(message: impl Display) -> Self {
-        Self(message.to_string())
+        Self { message: message.to_string(), without_flags: None }
+    }
+
+    /// Adds the flags or commands that help only somebody at a terminal.
+    pub fn on_command_line(self, reword: impl FnOnce(&str) -> String) -> Self {
+        Self { message: reword(&self.message), without_flags: Some(self.message.into()) }
+    }
+
+    /// The message for a page or the HTTP API.
+    pub fn without_flags(&self) -> &str {
+        self.without_flags.as_deref().unwrap_or(&self.message)
     }
 }
 

@@ -4,6 +4,7 @@
 //! one that points its own name at this machine, and the check of `Origin` stops the rest.
 
 use std::net::{IpAddr, SocketAddr};
+use std::path::Path;
 use std::sync::Arc;
 
 use axum::extract::{ConnectInfo, Request, State};
@@ -20,7 +21,7 @@ use crate::types::Digest;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
-const COOKIE_NAME: &str = "rollbook";
+const COOKIE_ATTRIBUTES: &str = "Path=/; HttpOnly; SameSite=Lax";
 
 /// Where to listen, and whom to let in.
 #[derive(Debug)]
@@ -37,11 +38,14 @@ pub struct Guard {
     token: Option<Digest>,
     /// Whether other machines can reach the server, so that reading needs the token too.
     is_exposed: bool,
-    names: Vec<String>,
+    /// A browser keeps one set of cookies for all of a host's ports, so each viewer names its own.
+    cookie_name: String,
+    host: String,
+    other_names: Vec<Authority>,
 }
 
 impl Guard {
-    pub fn new(access: Access, address: IpAddr) -> Result<Self, Invalid> {
+    pub fn new(access: Access, address: IpAddr, db: &Path) -> Result<Self, Invalid> {
         let Access { host, token, other_names, .. } = access;
         let token = token.filter(|token| !token.is_empty());
         if let Some(token) = &token
@@ -57,23 +61,34 @@ impl Guard {
                  ROLLBOOK_TOKEN to a long random secret"
             )));
         }
-        let mut names = vec!["localhost".to_owned(), host];
-        for name in other_names {
-            let authority: Authority = name.parse().map_err(|_| {
+        let parse = |name: &String| {
+            name.parse::<Authority>().map_err(|_| {
                 Invalid::new(format!("--allow-host: `{name}` is not a name like evals.example.org"))
-            })?;
-            names.push(authority.host().to_owned());
-        }
-        Ok(Self { token: token.map(|token| Digest::of(token.as_bytes())), is_exposed, names })
+            })
+        };
+        let other_names = other_names.iter().map(parse).collect::<Result<_, _>>()?;
+        let token = token.map(|token| Digest::of(token.as_bytes()));
+        let file = Digest::of(db.as_os_str().as_encoded_bytes());
+        let cookie_name = format!("rollbook-{}", token.map_or(file, |token| token.then(file)));
+        Ok(Self { token, is_exposed, cookie_name, host, other_names })
     }
 
     /// A `Set-Cookie` value that lets a browser read, but not write, if `token` is right.
     pub fn cookie_for(&self, token: &str) -> Option<String> {
-        if !self.is_token(token) {
-            return None;
-        }
-        let value = self.cookie_value()?;
-        Some(format!("{COOKIE_NAME}={value}; Path=/; HttpOnly; SameSite=Lax"))
+        let cookie = self.cookie().filter(|_| self.is_token(token))?;
+        Some(format!("{cookie}; {COOKIE_ATTRIBUTES}"))
+    }
+
+    /// A `Set-Cookie` value that undoes [`Self::cookie_for`].
+    pub fn expired_cookie(&self) -> String {
+        format!("{}=; Max-Age=0; {COOKIE_ATTRIBUTES}", self.cookie_name)
+    }
+
+    pub fn has_cookie(&self, headers: &HeaderMap) -> bool {
+        let expected = self.cookie().map(|cookie| Digest::of(cookie.as_bytes()));
+        let lines = headers.get_all(COOKIE).iter().map(HeaderValue::as_bytes);
+        let mut cookies = lines.flat_map(|line| line.split(|&byte| byte == b';'));
+        cookies.any(|cookie| Some(Digest::of(cookie.trim_ascii())) == expected)
     }
 
     /// Writing needs the token in a header. The cookie is not enough.
@@ -89,8 +104,8 @@ impl Guard {
         Ok(())
     }
 
-    fn cookie_value(&self) -> Option<String> {
-        self.token.map(|token| token.then(Digest::of(b"read")).to_string())
+    fn cookie(&self) -> Option<String> {
+        Some(format!("{}={}", self.cookie_name, self.token?.then(Digest::of(b"read"))))
     }
 
     fn is_token(&self, given: &str) -> bool {
@@ -104,22 +119,34 @@ impl Guard {
         })
     }
 
-    fn has_cookie(&self, headers: &HeaderMap) -> bool {
-        let expected = self
-            .cookie_value()
-            .map(|value| Digest::of(format!("{COOKIE_NAME}={value}").as_bytes()));
-        let lines = headers.get_all(COOKIE).iter().filter_map(|line| line.to_str().ok());
-        let mut cookies = lines.flat_map(|line| line.split(';'));
-        cookies.any(|cookie| Some(Digest::of(cookie.trim().as_bytes())) == expected)
-    }
-
     /// Any port will do, as a tunnel changes it.
     fn accepts_host(&self, host: &str) -> bool {
         let Ok(authority) = host.parse::<Authority>() else { return false };
         match authority.host().trim_matches(['[', ']']).parse::<IpAddr>() {
             Ok(address) => address.is_loopback() || self.is_exposed,
-            Err(_) => self.names.iter().any(|name| name.eq_ignore_ascii_case(authority.host())),
+            Err(_) => {
+                let others = self.other_names.iter().map(Authority::host);
+                let mut names = others.chain(["localhost", &self.host]);
+                names.any(|name| name.eq_ignore_ascii_case(authority.host()))
+            }
         }
+    }
+
+    /// Whether a page at `origin` is one of this server's. A proxy may have dropped the port from
+    /// `host`, or put the server's own address there. `site` is the browser's word on the matter,
+    /// which it gives only over HTTPS and on loopback.
+    fn is_own_origin(&self, origin: &Authority, host: &Authority, site: Option<&str>) -> bool {
+        if origin == host {
+            return true;
+        }
+        if let Some(site) = site {
+            return site == "same-origin" && self.accepts_host(origin.as_str());
+        }
+        let is_alike = |name: &Authority| name.host().eq_ignore_ascii_case(origin.host());
+        let is_neighbour = is_alike(host) && host.port().is_some();
+        let is_allowed =
+            |name: &Authority| name == origin || (is_alike(name) && name.port().is_none());
+        !is_neighbour && self.other_names.iter().any(is_allowed)
     }
 }
 
@@ -155,12 +182,16 @@ pub async fn refuse_other_sites(
         let message = format!("this server is not called `{host}`; add that with --allow-host");
         return Err(Problem::new(StatusCode::FORBIDDEN, message));
     }
+    let site = header("sec-fetch-site");
     let is_own = |origin: &HeaderValue| {
-        let named = origin.to_str().ok().and_then(|origin| origin.split_once("://"));
-        named.is_some_and(|(_, name)| name.eq_ignore_ascii_case(host))
+        let origin = origin.to_str().ok().and_then(|origin| origin.split_once("://"));
+        match (origin.map(|(_, name)| name.parse()), host.parse()) {
+            (Some(Ok(origin)), Ok(host)) => guard.is_own_origin(&origin, &host, site),
+            _ => false,
+        }
     };
     // A picture or a script is fetched without an `Origin`. Following a link here is fine.
-    let is_embedded = matches!(header("sec-fetch-site"), Some("cross-site" | "same-site"))
+    let is_embedded = matches!(site, Some("cross-site" | "same-site"))
         && header("sec-fetch-dest") != Some("document");
     if is_embedded || !headers.get("origin").is_none_or(is_own) {
         return Err(Problem::new(StatusCode::FORBIDDEN, "other sites may not call this server"));
@@ -195,7 +226,7 @@ mod tests {
     fn guard(host: &str, token: Option<&str>) -> Result<Guard, Invalid> {
         let token = token.map(str::to_owned);
         let access = Access { host: host.into(), port: 0, token, other_names: Vec::new() };
-        Guard::new(access, host.parse().unwrap())
+        Guard::new(access, host.parse().unwrap(), Path::new("rollbook.db"))
     }
 
     #[test]

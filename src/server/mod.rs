@@ -19,6 +19,7 @@ mod posts;
 mod problem;
 mod queries;
 mod readers;
+mod sign_out;
 
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, SocketAddr};
@@ -73,7 +74,8 @@ impl Server {
         training: Option<TrainingServer>,
     ) -> Result<Self, ServeError> {
         let address = resolve(&access).await?;
-        let app = App::open(db, Guard::new(access, address.ip())?, training).await?;
+        let db = &std::path::absolute(db)?;
+        let app = App::open(db, Guard::new(access, address.ip(), db)?, training).await?;
         let listener = TcpListener::bind(address).await.map_err(|error| {
             let advice = match error.kind() {
                 ErrorKind::AddrNotAvailable => "--host must be an address of this machine",
@@ -127,11 +129,13 @@ fn routes(app: &Arc<App>, readers: Arc<LocalReaders>, posts: Arc<Posts>) -> Rout
         .merge(
             pages::open_routes().route_layer(middleware::from_fn_with_state(forms, read_in_turn)),
         )
+        .merge(sign_out::routes())
         .merge(api::open_routes())
         // Each route that takes a body has read it, within its own limit.
         .layer(DefaultBodyLimit::disable())
         .layer(middleware::from_fn_with_state(app.guard.clone(), guard::refuse_other_sites))
         .layer(middleware::from_fn(problem::format_errors))
+        .layer(middleware::from_fn_with_state(app.guard.clone(), sign_out::offer))
         .layer(middleware::map_response(guard::add_security_headers))
         .with_state(app.clone())
 }

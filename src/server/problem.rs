@@ -1,5 +1,6 @@
 //! How requests fail. Handlers and axum's own extractors answer with a status and a plain
-//! sentence; [`format_errors`] turns that into JSON under `/api`, and into a page elsewhere.
+//! sentence; [`format_errors`] turns that into JSON for a program that calls `/api`, and into a
+//! page for anybody else.
 
 use std::fmt::Display;
 use std::io;
@@ -7,7 +8,7 @@ use std::io;
 use askama::Template;
 use axum::Json;
 use axum::extract::Request;
-use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, WWW_AUTHENTICATE};
+use axum::http::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{Html, IntoResponse, Response};
@@ -44,7 +45,7 @@ impl Problem {
     /// For a look-up, where the user's mistake is to name what is not there.
     pub fn missing(error: StoreError) -> Self {
         match error {
-            StoreError::Invalid(unknown) => Self::not_found(unknown),
+            StoreError::Invalid(unknown) => Self::not_found(unknown.without_flags()),
             other => Self::internal(other),
         }
     }
@@ -53,14 +54,14 @@ impl Problem {
 /// The user's mistakes are 400, as they are exit code 2 on the command line.
 impl From<Invalid> for Problem {
     fn from(error: Invalid) -> Self {
-        Self::invalid(error)
+        Self::invalid(error.without_flags())
     }
 }
 
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
         match error {
-            StoreError::Invalid(error) => Self::invalid(error),
+            StoreError::Invalid(error) => error.into(),
             other => Self::internal(other),
         }
     }
@@ -68,7 +69,12 @@ impl From<StoreError> for Problem {
 
 impl From<TransferError> for Problem {
     fn from(error: TransferError) -> Self {
-        if error.is_invalid() { Self::invalid(error) } else { Self::internal(error) }
+        match error {
+            TransferError::Invalid(error) => error.into(),
+            TransferError::Store(error) => error.into(),
+            error if error.is_invalid() => Self::invalid(error),
+            error => Self::internal(error),
+        }
     }
 }
 
@@ -89,12 +95,24 @@ impl IntoResponse for Problem {
 struct ProblemPage<'a> {
     status: StatusCode,
     message: &'a str,
+    /// The page's own path, if its parameters may be to blame.
+    plain_path: Option<&'a str>,
+}
+
+#[derive(Template)]
+#[template(path = "login.html")]
+pub struct LoginPage<'a> {
     /// Where to go once the token has been given.
-    target: &'a str,
+    pub target: &'a str,
+    pub was_refused: bool,
 }
 
 pub async fn format_errors(request: Request, next: Next) -> Response {
     let (method, uri) = (request.method().clone(), request.uri().clone());
+    let accepted = request.headers().get(ACCEPT).and_then(|kinds| kinds.to_str().ok());
+    // A browser gets here by a download's link.
+    let is_browser = accepted.is_some_and(|kinds| kinds.starts_with("text/html"));
+    let is_api = uri.path().split('/').nth(1) == Some("api");
     let response = next.run(request).await;
     let (status, kind) = (response.status(), response.headers().get(CONTENT_TYPE));
     let is_plain = kind.is_none_or(|kind| kind.as_bytes().starts_with(b"text/plain"));
@@ -112,15 +130,19 @@ pub async fn format_errors(request: Request, next: Next) -> Response {
     if status == StatusCode::UNAUTHORIZED {
         head.headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
     }
-    if uri.path().split('/').nth(1) == Some("api") {
+    if is_api && !is_browser {
         let code = status.canonical_reason().unwrap_or("error").to_lowercase().replace(' ', "_");
         let error = json!({"status": status.as_u16(), "code": code, "message": message});
         return (head, Json(json!({"error": error}))).into_response();
     }
-    let target = match uri.path_and_query() {
-        Some(target) if method.is_safe() => target.as_str(),
-        _ => "/",
+    let target = uri.path_and_query().filter(|_| method.is_safe());
+    let page = if status == StatusCode::UNAUTHORIZED {
+        let target = target.map_or("/", |target| target.as_str());
+        LoginPage { target, was_refused: false }.render()
+    } else {
+        let has_parameters = target.is_some_and(|target| target.query().is_some());
+        let may_help = has_parameters && !is_api && status == StatusCode::BAD_REQUEST;
+        ProblemPage { status, message: &message, plain_path: may_help.then(|| uri.path()) }.render()
     };
-    let page = ProblemPage { status, message: &message, target };
-    (head, Html(page.render().unwrap_or_default())).into_response()
+    (head, Html(page.unwrap_or_default())).into_response()
 }

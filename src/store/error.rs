@@ -36,11 +36,13 @@ pub enum StoreError {
 
 impl StoreError {
     pub(super) fn missing(path: &Path) -> Self {
-        Self::Invalid(Invalid::new(format!(
-            "there is no database at {}; name one with --db or ROLLBOOK_DB, or start one with \
-             `rollbook eval arithmetic -m sim/demo`",
-            path.display()
-        )))
+        let problem = Invalid::new(format!("there is no database at {}", path.display()));
+        Self::Invalid(problem.on_command_line(|problem| {
+            format!(
+                "{problem}; name one with --db or ROLLBOOK_DB, or start one with \
+                 `rollbook eval arithmetic -m sim/demo`"
+            )
+        }))
     }
 
     pub(super) fn run_gone(name: &str) -> Self {

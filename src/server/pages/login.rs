@@ -6,11 +6,12 @@ use axum::Form;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::SET_COOKIE;
-use axum::response::{IntoResponse, Redirect};
+use axum::response::{IntoResponse, Redirect, Response};
 use serde::Deserialize;
 
+use super::html::render;
 use crate::server::app::App;
-use crate::server::problem::Problem;
+use crate::server::problem::{LoginPage, Problem};
 
 #[derive(Deserialize)]
 pub struct Login {
@@ -21,10 +22,13 @@ pub struct Login {
 pub async fn submit(
     State(app): State<Arc<App>>,
     Form(Login { token, target }): Form<Login>,
-) -> Result<impl IntoResponse, Problem> {
-    let wrong = || Problem::new(StatusCode::UNAUTHORIZED, "that is not this server's token");
-    let cookie = app.guard.cookie_for(token.trim()).ok_or_else(wrong)?;
-    Ok(([(SET_COOKIE, cookie)], Redirect::to(if is_local(&target) { &target } else { "/" })))
+) -> Result<Response, Problem> {
+    let target = if is_local(&target) { &target } else { "/" };
+    let Some(cookie) = app.guard.cookie_for(token.trim()) else {
+        let again = render(&LoginPage { target, was_refused: true })?;
+        return Ok((StatusCode::UNAUTHORIZED, again).into_response());
+    };
+    Ok(([(SET_COOKIE, cookie)], Redirect::to(target)).into_response())
 }
 
 /// Browsers take `//host` and `/\host` for other sites.

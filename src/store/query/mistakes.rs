@@ -75,8 +75,8 @@ fn alternatives(message: &str, sql: &str) -> (Option<&'static str>, String) {
         let names = || VIEWS.iter().map(|view| view.name);
         (nearest(name, names()), format!("\nthe views are: {}", joined(names())))
     } else if let Some(name) = unknown("no such function: ") {
-        let names = FUNCTIONS.iter().filter_map(|(call, _)| call.split('(').next());
-        (nearest(name, names), "\n`rollbook sql --schema` lists the added functions".to_owned())
+        let names = || FUNCTIONS.iter().filter_map(|(call, _)| call.split('(').next());
+        (nearest(name, names()), format!("\nthe added functions are: {}", joined(names())))
     } else {
         (None, String::new())
     }

@@ -1,0 +1,46 @@
+//! Lets a browser that has signed in give up its cookie.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::to_bytes;
+use axum::extract::{Request, State};
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, SET_COOKIE};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::routing::post;
+
+use super::app::App;
+use super::guard::Guard;
+use super::problem::Problem;
+
+/// In `base.html`.
+const PLACE_OF_BUTTON: &str = "<!-- sign-out -->";
+const BUTTON: &str = r#"<form method="post" action="/logout"><button>Sign out</button></form>"#;
+
+pub fn routes() -> Router<Arc<App>> {
+    Router::new().route("/logout", post(submit))
+}
+
+/// Adds the button to the pages of a browser that is signed in, so that no page need know who asks.
+pub async fn offer(
+    State(guard): State<Arc<Guard>>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Problem> {
+    let is_signed_in = guard.has_cookie(request.headers());
+    let response = next.run(request).await;
+    let kind = response.headers().get(CONTENT_TYPE);
+    if !is_signed_in || !kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/html")) {
+        return Ok(response);
+    }
+    let (mut head, body) = response.into_parts();
+    let page = to_bytes(body, usize::MAX).await.map_err(Problem::internal)?;
+    let page = String::from_utf8_lossy(&page).replacen(PLACE_OF_BUTTON, BUTTON, 1);
+    head.headers.remove(CONTENT_LENGTH);
+    Ok(Response::from_parts(head, page.into()))
+}
+
+async fn submit(State(app): State<Arc<App>>) -> impl IntoResponse {
+    ([(SET_COOKIE, app.guard.expired_cookie())], Redirect::to("/"))
+}
