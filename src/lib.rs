@@ -47,6 +47,7 @@ mod library;
 mod optimize;
 mod provider;
 mod report;
+mod review;
 mod runtime;
 mod score;
 mod secrets;

@@ -26,6 +26,7 @@ mod interception;
 #[cfg(feature = "interop")]
 mod interop;
 mod judges;
+mod labels;
 mod limits;
 mod logging;
 mod maintenance;

@@ -239,6 +239,8 @@ fn the_catalogue_matches_the_views_and_the_manual() {
     let project = two_runs();
     add_tool_calls(&project);
     project.run("suite --name table --add last").ok();
+    let episode = project.value("SELECT episode_id FROM episodes");
+    project.run(format!("label {episode} correct 1")).ok();
     let manual = include_str!("../docs/database.md");
     let catalogue = Project::new().run("sql --schema --json").ok().json();
     let catalogue = catalogue.as_array().unwrap();

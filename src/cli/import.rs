@@ -1,15 +1,14 @@
 use std::path::PathBuf;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use serde_json::json;
 
+use super::data_flags::DataFlags;
 use super::text::counted;
 use super::{Context, Error, Exit, Result, output};
 use crate::config::Invalid;
 use crate::report::summarize_and_cache;
 use crate::store::{Durability, Store, Writer, check_run_name};
 use crate::transfer::import::{self, ImportOptions, ImportedRun, KnownRuns, Source};
-use crate::types::Object;
 
 /// Bring in results from another eval tool, or a table of your own
 ///
@@ -38,31 +37,14 @@ pub struct Args {
     table: TableArgs,
 }
 
-/// The readers' messages name these as they are spelt for `eval`, so that spelling works too.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Tables")]
 struct TableArgs {
     /// What a column holds, in place of the guess, such as prompt=question or reply=None
     #[arg(long, value_name = "PURPOSE=NAME", value_parser = purpose_and_name)]
     column: Vec<(String, String)>,
-    /// The text's encoding [default: UTF-8]
-    #[arg(long = "data.encoding", alias = "env.taskset.data.encoding", value_name = "NAME")]
-    encoding: Option<String>,
-    /// What separates the cells [default: detected]
-    #[arg(long = "data.delimiter", value_name = "CHARACTER")]
-    delimiter: Option<String>,
-    /// The line of the header [default: detected]
-    #[arg(long = "data.header-line", alias = "data.header_line", value_name = "N")]
-    header_line: Option<u64>,
-    /// The names of the columns, for a file with no header
-    #[arg(long = "data.columns", value_name = "NAMES", value_delimiter = ',')]
-    names: Option<Vec<String>>,
-    /// The sheet of a workbook
-    #[arg(long = "data.sheet", alias = "env.taskset.data.sheet", value_name = "NAME")]
-    sheet: Option<String>,
-    /// The key of a JSON object under which the rows are
-    #[arg(long = "data.field", alias = "env.taskset.data.field", value_name = "KEY")]
-    field: Option<String>,
+    #[command(flatten)]
+    data: DataFlags,
 }
 
 fn purpose_and_name(text: &str) -> std::result::Result<(String, String), &'static str> {
@@ -70,24 +52,10 @@ fn purpose_and_name(text: &str) -> std::result::Result<(String, String), &'stati
     Ok((purpose.to_owned(), name.to_owned()))
 }
 
-impl TableArgs {
-    fn data(&self) -> Object {
-        let keys = [
-            ("encoding", json!(self.encoding)),
-            ("delimiter", json!(self.delimiter)),
-            ("header_line", json!(self.header_line)),
-            ("columns", json!(self.names)),
-            ("sheet", json!(self.sheet)),
-            ("field", json!(self.field)),
-        ];
-        let given = keys.into_iter().filter(|(_, value)| !value.is_null());
-        given.map(|(key, value)| (key.to_owned(), value)).collect()
-    }
-}
-
 pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let Args { paths, name, model, taskset, table } = args;
-    let options = ImportOptions { name, model, taskset, data: table.data(), columns: table.column };
+    let options =
+        ImportOptions { name, model, taskset, data: table.data.keys(), columns: table.column };
     let name = options.name.as_deref();
     if let Some(name) = name {
         check_run_name(name)?;

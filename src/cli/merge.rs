@@ -31,6 +31,7 @@ struct RunReport {
     status: Status,
     files: Vec<String>,
     added: u64,
+    labels: u64,
     planned: u64,
     ok: u64,
     errored: u64,
@@ -117,6 +118,7 @@ async fn run_report(writer: &Writer, name: String, merged: &MergedRun) -> Result
         status: summary.status,
         files: merged.files.clone(),
         added: merged.added,
+        labels: merged.labels,
         planned: summary.planned,
         ok: summary.ok,
         errored: summary.errored,
@@ -132,7 +134,10 @@ fn describe(report: &RunReport) -> String {
         [file] => file.clone(),
         files => counted(files.len() as u64, "file"),
     };
-    let added = counted(report.added, "episode");
+    let mut added = counted(report.added, "episode");
+    if report.labels > 0 {
+        added += &format!(" and {}", counted(report.labels, "label"));
+    }
     let [ok, errored, planned] = [report.ok, report.errored, report.planned].map(count);
     format!(
         "{run}: added {added} from {from}\n  {ok} ok and {errored} errored of {planned} planned"

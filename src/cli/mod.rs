@@ -1,12 +1,14 @@
 //! The command line: a thin file per command, and the only module that prints.
 
 mod arguments;
+mod author;
 mod backup;
 mod blocking;
 mod check;
 mod compare;
 mod completions;
 mod context;
+mod data_flags;
 mod eval;
 mod exit;
 mod export;
@@ -14,6 +16,7 @@ mod gepa;
 mod import;
 mod init;
 mod interrupt;
+mod label;
 mod live;
 mod logging;
 mod merge;
@@ -23,6 +26,7 @@ mod rename;
 mod replay;
 mod rescoring;
 mod resume;
+mod review;
 mod rm;
 mod running;
 mod runs;
@@ -66,6 +70,8 @@ enum Command {
     Runs(runs::Args),
     Show(show::Args),
     Compare(compare::Args),
+    Review(review::Args),
+    Label(label::Args),
     Search(search::Args),
     Sql(sql::Args),
     Export(export::Args),
@@ -132,6 +138,8 @@ impl Command {
             Self::Runs(args) => runs::run(context, args).boxed_local(),
             Self::Show(args) => show::run(context, args).boxed_local(),
             Self::Compare(args) => compare::run(context, args).boxed_local(),
+            Self::Review(args) => review::run(context, args).boxed_local(),
+            Self::Label(args) => label::run(context, args).boxed_local(),
             Self::Search(args) => search::run(context, args).boxed_local(),
             Self::Sql(args) => sql::run(context, args).boxed_local(),
             Self::Export(args) => export::run(context, args).boxed_local(),

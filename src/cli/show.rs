@@ -3,6 +3,7 @@
 pub(super) mod comparison;
 mod episode;
 mod gates;
+pub(super) mod labels;
 mod rescoring;
 pub(super) mod suite;
 mod summary;
@@ -16,6 +17,7 @@ pub(super) use self::gates::{gate, gate_each};
 use super::{Context, Exit, Result, output};
 use crate::config::Invalid;
 use crate::report::{self, EpisodeReport, Groups, Rescoring, SuiteTable, Summary, SummaryOptions};
+use crate::review::{self, Checks};
 use crate::store::reporting::FoundEpisode;
 use crate::store::{Reader, Run, StoreError, Suite};
 
@@ -69,6 +71,8 @@ enum Shown {
 struct RunReport {
     #[serde(flatten)]
     summary: Summary,
+    #[serde(skip_serializing_if = "Checks::is_empty")]
+    labels: Checks,
     #[serde(skip_serializing_if = "Option::is_none")]
     by: Option<Groups>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -156,7 +160,8 @@ impl Args {
             None
         };
         let rescoring = from.map(|from| report::rescoring(reader, &run, from, current.scoring));
-        Ok(RunReport { summary, by, rescoring: rescoring.transpose()? })
+        let labels = review::check(reader, &run)?;
+        Ok(RunReport { summary, labels, by, rescoring: rescoring.transpose()? })
     }
 
     fn load_episode(
@@ -191,7 +196,9 @@ fn print_run(context: &Context, report: &RunReport) -> io::Result<()> {
     if let Some(rescoring) = &report.rescoring {
         print_rescoring(rescoring)?;
     }
-    output::print(summary::full(context, &report.summary, report.by.as_ref()))
+    let mut sheet = summary::full(context, &report.summary, report.by.as_ref());
+    labels::add_checks(&mut sheet, context, &report.summary.run, &report.labels);
+    output::print(sheet)
 }
 
 /// Prints what a replay changed, as text, and a blank line for a summary to follow.

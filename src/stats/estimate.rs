@@ -159,7 +159,7 @@ pub fn wilson(share: f64, trials: f64) -> [f64; 2] {
 }
 
 /// The 97.5th percentile of Student's t.
-fn t95(freedom: u64) -> f64 {
+pub(super) fn t95(freedom: u64) -> f64 {
     let freedom = freedom as f64;
     match StudentsT::new(0.0, 1.0, freedom) {
         Ok(t) if freedom < 1000.0 => t.inverse_cdf(0.975),

@@ -1,11 +1,15 @@
 //! Pure statistics. The unit is the task, or its cluster, and what cannot be known is `None`.
 
+mod agreement;
+mod corrected;
 mod estimate;
 mod macro_mean;
 mod passes;
 mod percentiles;
 mod significance;
 
+pub use agreement::Agreement;
+pub use corrected::{CorrectedMean, DrawnEpisode, GradedTask};
 pub use estimate::{Cluster, Estimate, Interval, Sample, wilson};
 pub use macro_mean::{macro_mean, welch_test};
 pub use passes::{pass_at_k, pass_hat_k};

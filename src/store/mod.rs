@@ -14,6 +14,7 @@ mod file;
 mod groups;
 mod handle;
 pub mod ingest;
+pub mod labels;
 mod lock;
 pub mod maintenance;
 pub mod merge;

@@ -6,6 +6,7 @@ pub const MIGRATIONS: [&str; 2] = [
     concat!(
         include_str!("../../migrations/0002_results.sql"),
         include_str!("../../migrations/0002_suites.sql"),
+        include_str!("../../migrations/0002_labels.sql"),
     ),
 ];
 pub const LATEST: u32 = MIGRATIONS.len() as u32;

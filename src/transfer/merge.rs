@@ -28,6 +28,7 @@ pub struct MergedRun {
     pub files: Vec<String>,
     /// Episodes, counting every attempt.
     pub added: u64,
+    pub labels: u64,
     pub has_changed: bool,
 }
 
@@ -125,7 +126,7 @@ impl<'a> Merge<'a> {
                     return Err(Invalid::new(format!("{what} {problem}")).into());
                 }
                 Placement::Present(name) => {
-                    self.runs.entry(name.clone()).or_default().files.push(file.to_owned());
+                    self.finish_run(file, incoming, &name)?;
                     return Ok(name);
                 }
                 Placement::Copy(to) if self.owned.as_ref().is_some_and(|it| it.0 == to.name) => {
@@ -144,11 +145,24 @@ impl<'a> Merge<'a> {
             tracing::warn!("{what} is kept apart from `{name}`, as `{}`: {why}", destination.name);
         }
         let added = block_in_place(|| self.target.merge(incoming, &destination, progress))?;
-        let merged = self.runs.entry(destination.name.clone()).or_default();
-        merged.files.push(file.to_owned());
+        let merged = self.finish_run(file, incoming, &destination.name)?;
         merged.added += added;
         merged.has_changed = true;
         Ok(destination.name)
+    }
+
+    /// Adds the labels of `incoming` to the run `name`, which has its episodes.
+    fn finish_run(
+        &mut self,
+        file: &str,
+        incoming: &Incoming<'_>,
+        name: &str,
+    ) -> Result<&mut MergedRun, StoreError> {
+        let labels = block_in_place(|| self.target.merge_labels(incoming, name))?;
+        let merged = self.runs.entry(name.to_owned()).or_default();
+        merged.files.push(file.to_owned());
+        merged.labels += labels;
+        Ok(merged)
     }
 
     fn refuse(&mut self, problem: String) -> Result<(), StoreError> {

@@ -83,6 +83,9 @@ pub fn make() -> Project {
     project.run("replay agent --env.taskset.task.metrics.exact.type exact").ok();
     project.run("replay agent --env.taskset.task.answer '{{ answer }}.0'").ok();
     project.run("tag agent kept").ok();
+    project.run("review agent").ok();
+    let id = project.value("SELECT episode_id FROM episodes");
+    project.run(format!("label {id} judged yes --note Right. --author sam")).ok();
     project
         .run(format!("eval sums.jsonl {aim} -m tokens --name tokens --step 7 -n 1 --client.tokens"))
         .ok();

@@ -335,7 +335,7 @@ mod tests {
             listed.iter().map(|it| it.0).chain(more.iter().copied()).map(str::to_owned).collect()
         };
         let copied = [&BY_RUN[..], &BY_TASK].concat();
-        assert_eq!(tables("%"), named(&copied, &["run", "scoring"]));
+        assert_eq!(tables("%"), named(&copied, &["run", "scoring", "suite_cell", "draw", "label"]));
         assert_eq!(tables("%AUTOINCREMENT%"), named(&IDS, &["run", "scoring", "task", "message"]));
 
         for (table, condition) in BY_TASK {

@@ -7,6 +7,7 @@ use rusqlite::types::ToSqlOutput;
 use rusqlite::{Connection, Params};
 
 use super::copy::{BY_RUN, BY_TASK, SCOPE};
+use super::labels;
 use super::source::Source;
 use crate::store::file::location::{file_uri, open_uri};
 use crate::store::open::migration_from;
@@ -38,6 +39,9 @@ impl Store {
         for run in runs {
             copy.rows("run", "SELECT * FROM run WHERE id = ?", [run])?;
             copy.rows("scoring", "SELECT * FROM scoring WHERE run = ?", [run])?;
+            for (table, ..) in labels::TABLES {
+                copy.rows(table, &format!("SELECT * FROM {table} WHERE run = ?"), [run])?;
+            }
             copy.rows("suite_cell", "SELECT * FROM suite_cell WHERE run = ?", [run])?;
             let messages = messages.get(&run).copied().unwrap_or_default();
             let by_run = (&BY_RUN[..], (run, messages.first, messages.last + 1));

@@ -8,6 +8,7 @@ mod copy;
 mod extract;
 mod history;
 mod known;
+mod labels;
 mod place;
 mod scorings;
 mod shards;

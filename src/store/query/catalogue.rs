@@ -5,7 +5,7 @@ use serde::Serialize;
 use self::ColumnType::{Boolean, Integer, Json, Real, Text, Time};
 use crate::config::{Invalid, nearest};
 
-pub static VIEWS: [View; 12] = [
+pub static VIEWS: [View; 13] = [
     View {
         name: "results",
         row: "row of `episodes`, with its task, its reply and its scores",
@@ -33,6 +33,7 @@ pub static VIEWS: [View; 12] = [
     View { name: "messages", row: "message of a trace", parts: &[MESSAGES] },
     View { name: "tool_calls", row: "tool call of a trace", parts: &[TOOL_CALLS] },
     View { name: "calls", row: "model call of any attempt, finished or not", parts: &[CALLS] },
+    View { name: "labels", row: "label that a person gave or withdrew", parts: &[LABELS] },
     View { name: "suite_runs", row: "run of a suite", parts: &[SUITE_RUNS] },
 ];
 
@@ -321,4 +322,18 @@ const CALLS: &[Field] = &[
     field("reasoning_tokens", Integer, "The output tokens spent on reasoning"),
     field("status_code", Integer, "The HTTP status of a failed call"),
     field("cache_write_tokens", Integer, "The input tokens that were written to a cache"),
+];
+
+const LABELS: &[Field] = &[
+    RUN,
+    EPISODE_ID,
+    TASK_KEY,
+    field("name", Text, "The reward or metric that it is for"),
+    field("value", Real, "The person's value; NULL where the row withdraws a label"),
+    field("note", Text, "What the person wrote beside it"),
+    field("author", Text, "Who gave it"),
+    field("sampled", Boolean, "Whether it was given because `review` drew the episode"),
+    field("created_at", Time, "When it was stored"),
+    field("verdict", Text, "The grader's choice that the person named"),
+    field("latest", Boolean, "Whether no later row has the same episode and name"),
 ];

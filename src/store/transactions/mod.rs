@@ -6,6 +6,7 @@
 
 pub(super) mod connection;
 mod labels;
+mod naming;
 mod prices;
 mod remove;
 mod run;

@@ -47,10 +47,12 @@ const BY_MESSAGE_RANGE: [&str; 2] = [
     "DELETE FROM message WHERE id > ?2 AND id <= ?3 AND run IN (SELECT value FROM json_each(?1))",
 ];
 
-const BY_RUN: [&str; 5] = [
+const BY_RUN: [&str; 7] = [
     "DELETE FROM attachment WHERE digest IN (SELECT digest FROM attachment_use WHERE run = ?1)
         AND digest NOT IN (SELECT digest FROM attachment_use WHERE run != ?1)",
     "DELETE FROM attachment_use WHERE run = ?1",
+    "DELETE FROM draw WHERE run = ?1",
+    "DELETE FROM label WHERE run = ?1",
     "DELETE FROM toolset WHERE run = ?1",
     "DELETE FROM scoring WHERE run = ?1",
     "DELETE FROM run WHERE id = ?1",

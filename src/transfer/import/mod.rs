@@ -30,6 +30,8 @@ pub use self::find::{Source, find};
 pub use self::importer::ImportOptions;
 pub use self::known::KnownRuns;
 use self::rescore::ScoreChanges;
+pub use self::table::cell;
+pub use self::table::rows::FlatRows;
 use self::target::Target;
 use super::error::Result;
 use super::incoming::IncomingEpisode;

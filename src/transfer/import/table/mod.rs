@@ -1,11 +1,11 @@
 //! A table from the user's own script: a row is an episode, and each model is a run.
 
-mod cell;
+pub mod cell;
 mod key;
 mod layout;
 mod names;
 mod row;
-mod rows;
+pub mod rows;
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};

@@ -1,0 +1,13 @@
+//! A person checks a run's graders: a random sample, the labels that are given, and what they say
+//! of the scores. Everything here reads, and blocks; the caller stores the draws and the labels.
+
+mod check;
+mod labelling;
+mod sample;
+mod scale;
+pub mod sheet;
+
+pub use check::{Checks, LabelCheck, check};
+pub use labelling::{Standing, chosen_label, is_news, shown_traces};
+pub use sample::{MAX_SAMPLE, RandomOrder};
+pub use scale::{Scales, rating_text};
