@@ -73,6 +73,18 @@ fn a_cap_holds_when_short_replies_keep_overtaking_long_ones() {
 }
 
 #[test]
+fn a_cap_holds_when_a_rare_reply_runs_on() {
+    let model = MockModel::start(|request| match request.number % 100 {
+        99 => using("0", 0, 30_000).after(150 * LATENCY),
+        _ => using("0", 50, 50),
+    });
+    let project = Project::with_sums(1000);
+    project.run(format!("eval sums.jsonl {} {PRICES} --max-cost 60", model.flags())).exits(3);
+    let long_replies = project.value("SELECT count(*) FROM calls WHERE cost = 30");
+    assert_eq!(long_replies, 2, "the second takes it past the cap");
+}
+
+#[test]
 fn max_tokens_bounds_replies_that_are_like_none_before() {
     let model = MockModel::start(|request| match request.number {
         ..100 => using("0", 1, 1),
@@ -92,7 +104,7 @@ fn a_distant_cap_holds_back_only_the_first_call() {
     });
     let project = Project::with_sums(200);
     let _running =
-        project.spawn(format!("eval sums.jsonl {} {PRICES} --max-cost 1000", model.flags()));
+        project.spawn(format!("eval sums.jsonl {} {PRICES} --max-cost 100000", model.flags()));
     model.wait_for(1 + 128);
 }
 

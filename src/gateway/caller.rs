@@ -165,7 +165,9 @@ impl ModelCaller {
             loop {
                 let (reservation, permit) = self.wait_for_permit(&request, &body, backoff).await?;
                 let sent = self.send(&request, key, &body, permit).await;
-                drop(reservation);
+                if let (Some(reservation), Ok(Ok(stored))) = (reservation, &sent) {
+                    reservation.end_with_reply(&stored.call);
+                }
                 let error = match sent {
                     Ok(Ok(_)) if self.journal.gateway.has_aborted_attempts() => {
                         return self.journal.abort(Abort::Halted).await;
@@ -209,7 +211,11 @@ impl ModelCaller {
             }
             let began = journal.attempt.started_at;
             let reserving = gateway.budget().reserve(request.purpose, request.model, body, began);
-            (reserving.await, request.model.admit(body).await)
+            let (mut reservation, permit) = (reserving.await, request.model.admit(body).await);
+            if let Some(reservation) = &mut reservation {
+                reservation.mark_sent();
+            }
+            (reservation, permit)
         };
         let cancelled = OptionFuture::from(request.cancelled.map(CancellationToken::cancelled));
         tokio::select! {

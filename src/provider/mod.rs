@@ -38,6 +38,7 @@ pub use http::http_client_builder;
 pub use intercepted::{InterceptedRequest, ProgramKind};
 pub use model::{Model, Request};
 pub use models::Models;
+pub use prices::Prices;
 pub use reply::Reply;
 pub use retry::backoff;
 pub use route::sdk_client_config;
