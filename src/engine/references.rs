@@ -43,7 +43,6 @@ pub async fn record(writer: &Writer, run: &Run) -> Result<(), StoreError> {
 /// this user may not change stays as it is.
 pub async fn record_missing(store: &Store) -> Result<(), StoreError> {
     let lacking = store.read(|reader| reader.lacking_answers()).await?;
-    store.close_idle();
     if lacking.is_empty() || !store.is_ours() {
         return Ok(());
     }

@@ -19,8 +19,8 @@ use crate::store::lock::Locks;
 pub const BUSY_TIMEOUT: Duration = Duration::from_secs(120);
 /// A process that has a file to itself keeps it until it ends, so there is no point in waiting long.
 const EXCLUSIVE_TIMEOUT: Duration = Duration::from_secs(2);
-/// Opens the WAL and takes the connection's first lock.
-pub const FIRST_READ: &str = "SELECT 1 FROM sqlite_schema WHERE 0";
+/// Opens the WAL and takes the connection's first lock. Unlike a query, it parses no schema.
+pub const FIRST_READ: &str = "PRAGMA schema_version";
 
 #[derive(Debug)]
 pub struct Location {

@@ -101,9 +101,12 @@ impl Location {
             return Ok(0);
         }
         let header = self.connect_reader().and_then(|connection| {
-            let sql = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
-                       FROM pragma_application_id, pragma_user_version";
-            Ok(connection.query_row(sql, [], |row| <(i32, i64, i64)>::try_from(row))?)
+            connection.begin()?;
+            let number = |sql| connection.query_row(sql, [], |row| row.get::<_, i64>(0));
+            let (id, version) = (number("PRAGMA application_id")?, number("PRAGMA user_version")?);
+            let is_empty =
+                (id, version) == (0, 0) && number("SELECT count(*) FROM sqlite_schema")? == 0;
+            Ok((!is_empty).then_some((id, version)))
         });
         let path = self.path();
         let foreign = || {
@@ -111,12 +114,16 @@ impl Location {
             Invalid::new(format!("{path} is not a rollbook database; name another file with --db"))
         };
         match header {
-            Ok((0, 0, 0)) => Ok(0),
-            Ok((APPLICATION_ID, version, _)) => match u32::try_from(version) {
-                Ok(known @ 1..=LATEST) => Ok(known),
-                Ok(0) | Err(_) => Err(foreign().into()),
-                Ok(found) => Err(StoreError::Newer { path: path.to_owned(), found, known: LATEST }),
-            },
+            Ok(None) => Ok(0),
+            Ok(Some((id, version))) if id == i64::from(APPLICATION_ID) => {
+                match u32::try_from(version) {
+                    Ok(known @ 1..=LATEST) => Ok(known),
+                    Ok(0) | Err(_) => Err(foreign().into()),
+                    Ok(found) => {
+                        Err(StoreError::Newer { path: path.to_owned(), found, known: LATEST })
+                    }
+                }
+            }
             Ok(_) => Err(foreign().into()),
             Err(error) if error.code() == Some(ffi::SQLITE_NOTADB) => Err(foreign().into()),
             Err(error) => Err(error),
