@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use parking_lot::RwLock;
 use regex::bytes::{Regex, RegexBuilder};
@@ -23,11 +23,7 @@ const MIN_OUTSIDE_A_LOGIN: usize = 6;
 
 /// Hooks and tools inherit the environment, so its credentials are known from the start.
 static KNOWN: LazyLock<RwLock<Known>> = LazyLock::new(|| {
-    let mut known = Known {
-        pattern: pattern(std::iter::empty()),
-        names: HashMap::new(),
-        texts: HashMap::new(),
-    };
+    let mut known = Known::default();
     let variables = std::env::vars_os()
         .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
     for (name, value) in variables {
@@ -38,9 +34,10 @@ static KNOWN: LazyLock<RwLock<Known>> = LazyLock::new(|| {
     RwLock::new(known)
 });
 
+#[derive(Default)]
 struct Known {
-    /// Matches [`MASK_START`] and every spelling.
-    pattern: Regex,
+    /// Compiled on first use, and again once a secret has been added.
+    pattern: OnceLock<Regex>,
     /// The name that masks each spelling.
     names: HashMap<String, String>,
     /// What each name stands for. Several can stand for one secret.
@@ -73,7 +70,7 @@ pub fn are_in(text: &str) -> bool {
 pub fn mask(text: &str) -> Cow<'_, str> {
     let known = KNOWN.read();
     let (mut masked, mut end) = (String::new(), 0);
-    for found in known.pattern.find_iter(text.as_bytes()) {
+    for found in known.pattern().find_iter(text.as_bytes()) {
         masked += &text[end..found.start()];
         masked += MASK_START;
         match known.names.get(&text[found.range()]) {
@@ -161,9 +158,25 @@ fn replace_masks(text: &str, write: fn(&str, &str) -> String) -> (String, Result
 }
 
 impl Known {
+    /// Matches [`MASK_START`] and every spelling.
+    fn pattern(&self) -> &Regex {
+        self.pattern.get_or_init(|| {
+            let mut texts: Vec<_> =
+                self.names.keys().map(String::as_str).chain([MASK_START]).collect();
+            // Longest first, so that a secret is masked whole where another is its start.
+            texts.sort_by_key(|text| std::cmp::Reverse(text.len()));
+            let escaped: Vec<_> = texts.into_iter().map(regex::escape).collect();
+            let mut builder = RegexBuilder::new(&escaped.join("|"));
+            builder
+                .size_limit(usize::MAX)
+                .build()
+                .expect("the texts are escaped, and there is no limit")
+        })
+    }
+
     /// Where the secrets are.
     fn ranges(&self, bytes: &[u8]) -> Vec<Range<usize>> {
-        let found = self.pattern.find_iter(bytes);
+        let found = self.pattern().find_iter(bytes);
         found.filter(|it| it.as_bytes() != MASK_START.as_bytes()).map(|it| it.range()).collect()
     }
 
@@ -193,19 +206,10 @@ impl Known {
             self.texts.insert(name.clone(), text.clone());
             self.names.entry(text).or_insert(name);
         }
-        self.pattern = pattern(self.names.keys());
+        self.pattern.take();
     }
 }
 
 fn is_name_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || "_.-+~".contains(c)
-}
-
-fn pattern<'a>(texts: impl IntoIterator<Item = &'a String>) -> Regex {
-    let mut texts: Vec<_> = texts.into_iter().map(String::as_str).chain([MASK_START]).collect();
-    // Longest first, so that a secret is masked whole where another is its start.
-    texts.sort_by_key(|text| std::cmp::Reverse(text.len()));
-    let escaped: Vec<_> = texts.into_iter().map(regex::escape).collect();
-    let mut builder = RegexBuilder::new(&escaped.join("|"));
-    builder.size_limit(usize::MAX).build().expect("the texts are escaped, and there is no limit")
 }
