@@ -49,6 +49,13 @@ WHERE CASE WHEN json_valid(config) THEN
                      IS NOT json_extract(scoring.config, '$.env.taskset.task.answer'))
 END;
 
+-- The number of the scoring that was current until this one was completed. NULL for a run's first,
+-- and for those that the first release made.
+ALTER TABLE scoring ADD COLUMN replaced INTEGER;
+
+-- Lets the viewer count the truncated episodes of any filter without reading the others.
+CREATE INDEX episode_truncated ON episode (task, rollout) WHERE truncated;
+
 -- A copy of the answer that the grader read, from its detail. Of a trace's scores in a scoring, only
 -- the heaviest that read one has it: among equals, the first by name.
 ALTER TABLE score ADD COLUMN extracted TEXT;
@@ -220,6 +227,7 @@ LEFT JOIN call j ON j.id = (
 INSERT INTO sqlite_stat1 (tbl, idx, stat) VALUES
     ('call', 'call_by_judge', '400000 2 1 1 1 1 1'),
     ('call', 'call_by_trace', '1600000 2'),
+    ('episode', 'episode_truncated', '8000 2 1'),
     ('task_answer', 'task_answer', '200000 10000 1'),
     ('tool_result', 'tool_result_by_message', '800000 1');
 ANALYZE sqlite_schema;

@@ -1,5 +1,7 @@
 //! The viewer's pages and the HTTP API, from a real server on a loopback port.
 
+pub mod comparing;
+pub mod figures;
 mod load;
 mod posting;
 mod scores;
@@ -115,7 +117,11 @@ fn every_route_answers_as_the_openapi_document_says() {
     {
         let path = path.replace("{run}", "mixed").replace("{view}", "runs");
         let path = path.replace("{id}", id.as_str().unwrap());
-        let q = if path == "/api/sql" { "SELECT+1" } else { "what" };
+        let q = match path.as_str() {
+            "/api/sql" => "SELECT+1",
+            "/api/views/runs" => "",
+            _ => "what",
+        };
         let answer = viewer.get(&format!("{path}?a=good&b=mixed&q={q}&format=json"));
         assert_eq!(answer.status, 200, "{path}: {}", answer.text());
         let mut schema =

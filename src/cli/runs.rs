@@ -97,6 +97,8 @@ fn table(summaries: &[Summary]) -> String {
     let mut rows = vec![head];
     rows.extend(summaries.iter().map(|summary| {
         let figures = &summary.figures;
+        let spend = &figures.spend;
+        let cost = spend.usage.cost.map(|known| text::cost(known, spend.unpriced_calls));
         row![
             summary.run,
             summary.status.as_str(),
@@ -106,7 +108,7 @@ fn table(summaries: &[Summary]) -> String {
             format!("{}/{}", figures.scored, summary.planned),
             text::number(figures.reward.estimate.mean),
             text::interval(&figures.reward.estimate),
-            figures.spend.usage.cost.map(text::dollars).unwrap_or_default(),
+            cost.unwrap_or_default(),
             text::time(summary.created_at),
             text::list(summary.tags.iter().map(|tag| Some(text::name(tag)))),
         ]

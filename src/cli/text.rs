@@ -10,7 +10,7 @@ use super::output::harmless;
 use crate::config::Difference;
 use crate::report;
 use crate::report::numbers::decimal;
-pub use crate::report::numbers::{count, counted, dollars, millis};
+pub use crate::report::numbers::{beside, cost, count, counted, dollars, millis};
 use crate::stats::Estimate;
 use crate::store::reporting::TaskLabel;
 use crate::types::{EpisodeId, Usage};
@@ -104,9 +104,8 @@ pub fn group(value: Option<&Value>) -> String {
     value.map_or("(none)".into(), |value| name(&plain(value)))
 }
 
-/// Keys are mostly hashes, so a task is known by its prompt.
 pub fn task(label: &TaskLabel) -> String {
-    brief(label.prompt.as_ref().unwrap_or(&label.task_key), 50)
+    brief(label.title(), 50)
 }
 
 /// To the minute, in the local time zone.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::groups::{order, unknown_column};
+use super::fields::{TaskGroup, TaskGroups, unknown_to_flag};
 use super::pairing::{Paired, PairedDifference, SIGNIFICANCE, TaskCounts};
 use crate::stats::holm;
 use crate::store::{Reader, Run, StoreError};
@@ -33,6 +33,9 @@ pub struct GroupDifference {
     pub p_holm: Option<f64>,
     /// Whether B is lower, by a difference that is significant after that adjustment.
     pub regressed: bool,
+    /// The paired tasks as A has them, in order.
+    #[serde(skip)]
+    pub tasks: Vec<TaskId>,
 }
 
 impl Breakdown {
@@ -43,24 +46,29 @@ impl Breakdown {
         paired: &Paired,
         column: &str,
     ) -> Result<Self, StoreError> {
-        let (side, values) = match values(reader, &runs[0], column)? {
-            of_a if of_a.is_empty() => (1, values(reader, &runs[1], column)?),
+        let (side, values) = match TaskGroups::read(reader, &runs[0], column)? {
+            None => (1, TaskGroups::read(reader, &runs[1], column)?),
             of_a => (0, of_a),
         };
-        if values.is_empty() {
-            return Err(unknown_column(reader, &runs[0], column, "--by")?.into());
-        }
-        let mut members: HashMap<Option<&String>, Vec<usize>> = HashMap::new();
-        for (at, (a, b, _)) in paired.pairs(0, 1).enumerate() {
-            members.entry(values.get(&[a, b][side].task)).or_default().push(at);
-        }
+        let Some(values) = values else {
+            return Err(unknown_to_flag(reader, &runs[0], column, "--by")?.into());
+        };
+        let tasks = paired.pairs(0, 1).map(|(a, b, _)| [a, b][side].task);
+        let places: HashMap<TaskId, usize> = tasks.zip(0..).collect();
 
         let mut groups = Vec::new();
-        for (value, members) in members {
+        for TaskGroup { value, tasks } in values.groups {
+            let members: Vec<_> =
+                tasks.iter().filter_map(|task| places.get(task).copied()).collect();
+            if members.is_empty() {
+                continue;
+            }
             let group = paired.only(&members);
+            let mut tasks: Vec<_> = group.pairs(0, 1).map(|(a, ..)| a.task).collect();
+            tasks.sort_unstable();
             let (difference, outcomes) = group.difference(0, 1);
             groups.push(GroupDifference {
-                value: value.map(|json| serde_json::from_str(json)).transpose()?,
+                value,
                 paired: group.count(),
                 a: group.runs[0].reward.mean,
                 b: group.runs[1].reward.mean,
@@ -68,9 +76,9 @@ impl Breakdown {
                 difference,
                 p_holm: None,
                 regressed: false,
+                tasks,
             });
         }
-        groups.sort_by(|a, b| order(a.value.as_ref(), b.value.as_ref()));
         let adjusted = holm(&groups.iter().map(|group| group.difference.p).collect::<Vec<_>>());
         for (group, p) in groups.iter_mut().zip(adjusted) {
             group.p_holm = p;
@@ -78,13 +86,4 @@ impl Breakdown {
         }
         Ok(Self { column: column.to_owned(), groups })
     }
-}
-
-/// As JSON, for the tasks that have one.
-fn values(reader: &Reader, run: &Run, column: &str) -> Result<HashMap<TaskId, String>, StoreError> {
-    let mut values = HashMap::new();
-    reader.each_task_value(run, column, |task, value| {
-        values.extend(value.map(|value| (task, value.to_owned())));
-    })?;
-    Ok(values)
 }

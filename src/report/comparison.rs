@@ -8,9 +8,9 @@ use super::pair_by::PairBy;
 use super::pairing::{ComparedRun, Paired, PairedDifference, TaskCounts};
 use crate::config::Difference;
 use crate::stats::reaches;
-use crate::store::reporting::{TaskLabel, TaskResults};
+use crate::store::reporting::TaskLabel;
 use crate::store::{Reader, Run, StoreError};
-use crate::types::EpisodeId;
+use crate::types::{EpisodeId, TaskId};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Comparison {
@@ -34,6 +34,17 @@ pub struct Comparison {
     pub by: Option<Breakdown>,
     /// The largest drops, then the largest gains.
     pub flips: Vec<Flip>,
+    /// Every task on which the runs differ, in that order.
+    #[serde(skip)]
+    pub differing: Vec<TaskPair>,
+}
+
+/// One task in A and in B, with its mean in each.
+#[derive(Debug, Clone, Copy)]
+pub struct TaskPair {
+    pub tasks: [TaskId; 2],
+    pub a: f64,
+    pub b: f64,
 }
 
 /// A task on which the runs differ.
@@ -77,14 +88,17 @@ pub fn compare(
     let paired = Paired::of(reader, runs, options.pair_by.clone())?;
     let by = options.by.as_ref().map(|column| Breakdown::of(reader, runs, &paired, column));
     let (difference, outcomes) = paired.difference(0, 1);
-    let mut listed = Vec::new();
+    let (mut differing, mut listed) = (Vec::new(), Vec::new());
     for sign in [-1.0, 1.0] {
-        let mut moved: Vec<_> = paired.pairs(0, 1).filter(|pair| sign * pair.2 > 0.0).collect();
-        moved
-            .sort_unstable_by(|x, y| y.2.abs().total_cmp(&x.2.abs()).then(x.0.task.cmp(&y.0.task)));
-        for (a, b, _) in moved.into_iter().take(options.flips) {
-            listed.extend(flip(reader, runs, a, b)?);
-        }
+        let moved = paired.pairs(0, 1).filter(|pair| sign * pair.2 > 0.0);
+        let pairs = moved.filter_map(|(a, b, _)| {
+            Some(TaskPair { tasks: [a.task, b.task], a: a.mean()?, b: b.mean()? })
+        });
+        let mut pairs: Vec<_> = pairs.collect();
+        let size = |pair: &TaskPair| (pair.b - pair.a).abs();
+        pairs.sort_unstable_by(|x, y| size(y).total_cmp(&size(x)).then(x.tasks.cmp(&y.tasks)));
+        listed.extend(pairs.iter().take(options.flips).copied());
+        differing.append(&mut pairs);
     }
     let settings = |run: &Run| reader.settings(run.scoring.id);
     let config_differences = settings(&runs[0])?.differences(&settings(&runs[1])?);
@@ -103,7 +117,8 @@ pub fn compare(
             .all(|run| run.source.is_eval())
             .then_some(config_differences),
         by: by.transpose()?,
-        flips: listed,
+        flips: Flip::all(reader, runs, &listed)?,
+        differing,
     })
 }
 
@@ -122,22 +137,24 @@ impl Comparison {
     }
 }
 
-fn flip(
-    reader: &Reader,
-    [run_a, run_b]: &[Run; 2],
-    a: &TaskResults,
-    b: &TaskResults,
-) -> Result<Option<Flip>, StoreError> {
-    let mut of_a = reader.ranked_episodes(run_a, a.task)?;
-    let mut of_b = reader.ranked_episodes(run_b, b.task)?;
-    // Each list has its best episode last. Take the worst one from the run that did worse.
-    let worse = if a.mean() < b.mean() { &mut of_a } else { &mut of_b };
-    worse.reverse();
-    let task = reader.task_label(a.task)?;
-    let (Some(a), Some(b), Some(episode_a), Some(episode_b)) =
-        (a.mean(), b.mean(), of_a.pop(), of_b.pop())
-    else {
-        return Ok(None);
-    };
-    Ok(Some(Flip { task, a, b, episode_a, episode_b }))
+impl Flip {
+    pub fn all(
+        reader: &Reader,
+        [run_a, run_b]: &[Run; 2],
+        pairs: &[TaskPair],
+    ) -> Result<Vec<Self>, StoreError> {
+        let labels = reader.task_labels(&Vec::from_iter(pairs.iter().map(|pair| pair.tasks[0])))?;
+        let mut flips = Vec::new();
+        for (&TaskPair { tasks, a, b }, task) in pairs.iter().zip(labels) {
+            let mut of_a = reader.ranked_episodes(run_a, tasks[0])?;
+            let mut of_b = reader.ranked_episodes(run_b, tasks[1])?;
+            // Each list has its best episode last. Take the worst one from the run that did worse.
+            let worse = if a < b { &mut of_a } else { &mut of_b };
+            worse.reverse();
+            if let (Some(episode_a), Some(episode_b)) = (of_a.pop(), of_b.pop()) {
+                flips.push(Self { task, a, b, episode_a, episode_b });
+            }
+        }
+        Ok(flips)
+    }
 }

@@ -4,11 +4,14 @@
 mod breakdown;
 mod comparison;
 mod episode;
+mod fields;
 mod graders;
 mod grading;
 mod groups;
 mod journal;
+mod listing;
 pub mod numbers;
+mod paging;
 mod pair_by;
 mod pairing;
 mod ranking;
@@ -21,15 +24,21 @@ mod threshold;
 mod traces;
 
 pub use breakdown::Breakdown;
-pub use comparison::{CompareOptions, Comparison, Flip, GateVerdict, compare};
+pub use comparison::{CompareOptions, Comparison, Flip, GateVerdict, TaskPair, compare};
 pub use episode::{CallReport, EpisodeReport, NodeReport, TraceReport, episode, find_episode};
+pub use fields::{SAMPLED_TASKS, TaskGroups, dotted, field_names, value_text};
 pub use graders::ANSWERS;
 pub use grading::{JudgeReply, ScoreReport};
-pub use groups::{Groups, groups};
+pub use groups::{Group, Groups, groups};
+pub use listing::{Criteria, Listing, OutcomeCounts, Results, filtered_slots};
+pub use paging::{Cursor, episodes_after};
 pub use pair_by::PairBy;
 pub use pairing::{ComparedRun, PairedDifference, SIGNIFICANCE};
 pub use ranking::{Ranking, rank};
-pub use scorings::{Rescoring, rescoring, rescoring_up_to, with_scoring};
+pub use scorings::{
+    Change, ChangeCounts, Changes, Rescoring, replaced_scoring, rescoring, rescoring_up_to,
+    with_scoring,
+};
 pub use suite::{Cell, MARK_MEANING, Mark, Note, Overall, Standing, SuiteTable, suite_table};
 pub use summary::{
     Summary, SummaryOptions, is_simulated, summarize_and_cache, summary, summary_to_cache,

@@ -6,7 +6,7 @@ use std::fmt::{self, Display};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use super::groups::unknown_column;
+use super::fields::unknown_to_flag;
 use crate::config::Invalid;
 use crate::store::{Reader, Run, StoreError};
 use crate::types::{Content, Digest, MessageRole, Part, Prompt, TaskId};
@@ -101,7 +101,7 @@ fn each_unique_value(
             run.name
         ))
         .into()),
-        None if seen.is_empty() => Err(unknown_column(reader, run, field, "--pair-by")?.into()),
+        None if seen.is_empty() => Err(unknown_to_flag(reader, run, field, "--pair-by")?.into()),
         None => Ok(()),
     }
 }

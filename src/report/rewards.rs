@@ -142,9 +142,9 @@ pub(super) fn failed_tasks(
         worst.truncate(FAILED_EXAMPLES);
     }
     let mut failed = Vec::new();
-    for task in worst {
+    let labels = reader.task_labels(&Vec::from_iter(worst.iter().map(|task| task.task)))?;
+    for (task, label) in worst.into_iter().zip(labels) {
         if let Some(episode_id) = reader.ranked_episodes(run, task.task)?.into_iter().next() {
-            let label = reader.task_label(task.task)?;
             failed.push(FailedTask { task: label, episode_id, reward: task.lowest });
         }
     }

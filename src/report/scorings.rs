@@ -7,7 +7,7 @@ use super::rewards::{Clusters, Reward};
 use super::threshold::pass_threshold;
 use crate::config::{Difference, Invalid};
 use crate::stats::{TOLERANCE, reaches};
-use crate::store::reporting::{ScoringEntry, TaskLabel, Verdict};
+use crate::store::reporting::{ScoringEntry, SlotVerdicts, TaskLabel, Verdict};
 use crate::store::{Reader, Run, Scoring, StoreError};
 use crate::types::{EpisodeId, TaskId};
 
@@ -40,7 +40,8 @@ pub struct ScoringReward {
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct ChangeCounts {
-    /// The episodes that both scorings have a verdict on, and those where the verdicts differ.
+    /// The episodes that both scorings have a verdict on, and those where the verdicts differ,
+    /// if only by the pass threshold.
     pub compared: u64,
     pub changed: u64,
     /// The changed episodes, by what happened to their reward.
@@ -61,6 +62,27 @@ pub struct Change {
     pub rollout: u32,
     pub from: Verdict,
     pub to: Verdict,
+}
+
+/// The episodes whose verdicts differ between two scorings.
+#[derive(Debug)]
+pub struct Changes {
+    pub counts: ChangeCounts,
+    /// The pass threshold before, and after.
+    pub thresholds: [f64; 2],
+    /// In task order.
+    pub changed: Vec<SlotVerdicts>,
+}
+
+/// The scoring that was current before the run's own was made. Where the file does not say, the
+/// complete one before it.
+pub fn replaced_scoring(reader: &Reader, run: &Run) -> Result<Option<Scoring>, StoreError> {
+    let entries = reader.scoring_entries(run.id)?;
+    let replaced =
+        entries.iter().find(|own| own.scoring == run.scoring).and_then(|own| own.replaced);
+    let others = entries.iter().filter(|entry| entry.is_complete).map(|entry| entry.scoring);
+    let recorded = others.clone().find(|other| Some(other.number) == replaced);
+    Ok(recorded.or(others.rev().find(|other| other.number < run.scoring.number)))
 }
 
 /// The run as it reads through its scoring `number`, which must be complete.
@@ -100,26 +122,9 @@ pub fn rescoring_up_to(
 ) -> Result<Rescoring, StoreError> {
     let counts_in = |task: TaskId| last_task.is_none_or(|last| task <= last);
     let threshold = |scoring| pass_threshold(reader, &in_scoring(run, scoring));
-    let thresholds = [threshold(from)?, threshold(to)?];
-    let (mut counts, mut changed) = (ChangeCounts::default(), Vec::new());
-    reader.each_verdict(from.id, to.id, |verdicts| {
-        if counts_in(verdicts.slot.task)
-            && counts.add(verdicts.from, verdicts.to, thresholds)
-            && changed.len() < LISTED_CHANGES
-        {
-            changed.push(verdicts);
-        }
-    })?;
-    let mut changes = Vec::new();
-    for verdicts in changed {
-        changes.push(Change {
-            episode_id: reader.episode_id(verdicts.slot, verdicts.attempt)?,
-            task: reader.task_label(verdicts.slot.task)?,
-            rollout: verdicts.slot.rollout,
-            from: verdicts.from,
-            to: verdicts.to,
-        });
-    }
+    let Changes { counts, changed, .. } =
+        Changes::among(reader, run, [from, to], counts_in, LISTED_CHANGES)?;
+    let changes = Change::all(reader, &changed)?;
     let clusters = reader.clusters(run)?;
     let side = |scoring: Scoring| -> Result<_, StoreError> {
         let mut tasks = reader.task_results(&in_scoring(run, scoring), threshold(scoring)?)?;
@@ -128,6 +133,57 @@ pub fn rescoring_up_to(
     };
     let config_differences = reader.settings(from.id)?.differences(&reader.settings(to.id)?);
     Ok(Rescoring { from: side(from)?, to: side(to)?, counts, config_differences, changes })
+}
+
+impl Changes {
+    /// From the scoring `from` to the run's own.
+    pub fn since(reader: &Reader, run: &Run, from: Scoring) -> Result<Self, StoreError> {
+        Self::among(reader, run, [from, run.scoring], |_| true, usize::MAX)
+    }
+
+    /// Those that add to one of the counts.
+    pub fn counted_in(&self, count: fn(&ChangeCounts) -> u64) -> Vec<SlotVerdicts> {
+        let adds = |verdicts: &SlotVerdicts| {
+            let mut alone = ChangeCounts::default();
+            alone.add(verdicts.from, verdicts.to, self.thresholds);
+            count(&alone) > 0
+        };
+        self.changed.iter().copied().filter(adds).collect()
+    }
+
+    /// Counts the episodes of the tasks that `counts_in` accepts, and keeps the first `limit`.
+    fn among(
+        reader: &Reader,
+        run: &Run,
+        [from, to]: [Scoring; 2],
+        counts_in: impl Fn(TaskId) -> bool,
+        limit: usize,
+    ) -> Result<Self, StoreError> {
+        let threshold = |scoring| pass_threshold(reader, &in_scoring(run, scoring));
+        let thresholds = [threshold(from)?, threshold(to)?];
+        let (mut counts, mut changed) = (ChangeCounts::default(), Vec::new());
+        reader.each_verdict(from.id, to.id, |verdicts| {
+            if counts_in(verdicts.slot.task)
+                && counts.add(verdicts.from, verdicts.to, thresholds)
+                && changed.len() < limit
+            {
+                changed.push(verdicts);
+            }
+        })?;
+        Ok(Self { counts, thresholds, changed })
+    }
+}
+
+impl Change {
+    pub fn all(reader: &Reader, changed: &[SlotVerdicts]) -> Result<Vec<Self>, StoreError> {
+        let labels =
+            reader.task_labels(&Vec::from_iter(changed.iter().map(|one| one.slot.task)))?;
+        let change = |(&SlotVerdicts { slot, attempt, from, to }, task): (&SlotVerdicts, _)| {
+            let episode_id = reader.episode_id(slot, attempt)?;
+            Ok(Self { episode_id, task, rollout: slot.rollout, from, to })
+        };
+        changed.iter().zip(labels).map(change).collect()
+    }
 }
 
 impl ScoringSummary {
@@ -153,17 +209,19 @@ impl ChangeCounts {
     /// Returns whether the verdict changed.
     fn add(&mut self, from: Verdict, to: Verdict, [old_pass, new_pass]: [f64; 2]) -> bool {
         self.compared += 1;
+        let mut has_crossed = false;
         if let (Some(old), Some(new)) = (from.reward, to.reward) {
             let (did_pass, passes) = (reaches(old, old_pass), reaches(new, new_pass));
             self.now_passing += u64::from(passes && !did_pass);
             self.now_failing += u64::from(did_pass && !passes);
+            has_crossed = passes != did_pass;
         }
         match (from.reward, to.reward) {
             (Some(old), Some(new)) if new - old > TOLERANCE => self.higher += 1,
             (Some(old), Some(new)) if old - new > TOLERANCE => self.lower += 1,
             (None, Some(_)) => self.newly_scored += 1,
             (Some(_), None) => self.no_longer_scored += 1,
-            _ if from.ok == to.ok => return false,
+            _ if from.ok == to.ok && !has_crossed => return false,
             _ => {}
         }
         self.changed += 1;

@@ -12,7 +12,7 @@ use super::guard::Guard;
 use super::memo::Memo;
 use super::problem::Problem;
 use crate::engine::TrainingServer;
-use crate::report::{self, Summary};
+use crate::report::{self, Summary, TaskGroups};
 use crate::store::query::{Cancellation, Limits};
 use crate::store::reporting::FoundEpisode;
 use crate::store::{Durability, Reader, Run, Store, StoreError, Writer};
@@ -191,6 +191,12 @@ impl Snapshot<'_> {
     pub fn summary(self, run: &Run) -> Result<Summary, StoreError> {
         let known = self.cached(&[run], (), || report::summary(self.reader, run))?;
         Ok(Summary { status: self.reader.status(run, known.pending), ..Summary::clone(&known) })
+    }
+
+    /// A field that no task has is the user's mistake.
+    pub fn task_groups(self, run: &Run, field: &str) -> Result<Arc<TaskGroups>, StoreError> {
+        // With the size in the key, the groups never lag behind the run's tasks.
+        self.cached(&[run], (field, run.size.tasks), || TaskGroups::of(self.reader, run, field))
     }
 
     /// The result of `compute`, which must depend only on `runs` and `key`.

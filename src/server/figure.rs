@@ -1,5 +1,7 @@
 //! How pages write numbers, times and short texts. What is unknown is a dash, never a zero.
 
+use std::borrow::Borrow;
+
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -17,11 +19,16 @@ pub trait Figure {
 
     /// As [`Figure::decimal`], without zeros at the end.
     fn short(&self) -> String {
-        let text = self.decimal();
-        if text.contains('e') {
-            text
-        } else {
+        self.beside(1.0)
+    }
+
+    /// As [`Figure::short`], for a reward that is shown as having passed `threshold` or not.
+    fn beside(&self, threshold: impl Borrow<f64>) -> String {
+        let text = written(self, |value| numbers::beside(value, *threshold.borrow()));
+        if text.contains('.') && !text.contains('e') {
             text.trim_end_matches('0').trim_end_matches('.').into()
+        } else {
+            text
         }
     }
 
@@ -40,6 +47,11 @@ pub trait Figure {
 
     fn dollars(&self) -> String {
         written(self, numbers::dollars)
+    }
+
+    /// Dollars that leave out so many calls.
+    fn cost(&self, unpriced_calls: impl Borrow<u64>) -> String {
+        written(self, |known| numbers::cost(known, *unpriced_calls.borrow()))
     }
 
     fn millis(&self) -> String {
@@ -106,7 +118,7 @@ impl Excerpt for Value {
     }
 }
 
-impl<T: std::borrow::Borrow<String>> Excerpt for Option<T> {
+impl<T: Borrow<String>> Excerpt for Option<T> {
     fn brief(&self, limit: usize) -> String {
         self.as_ref().map_or_else(|| UNKNOWN.into(), |text| text.borrow().brief(limit))
     }

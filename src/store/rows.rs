@@ -15,7 +15,7 @@ use crate::types::{Content, EpisodeId, Failure, Object, Part, RunId, Task, TaskI
 pub const MAX_ROLLOUTS: u32 = 1 << 20;
 
 /// One episode that a run plans: a task, and which of its rollouts.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Slot {
     pub task: TaskId,
     /// From 0.

@@ -24,6 +24,8 @@ pub fn render(rescoring: &Rescoring) -> Sheet {
         text::some(counts.lower, "lower"),
         text::some(counts.newly_scored, "newly scored"),
         text::some(counts.no_longer_scored, "no longer scored"),
+        text::some(counts.now_passing, "now passing"),
+        text::some(counts.now_failing, "now failing"),
     ]);
     sheet.add("changed", changed);
     let rows = rescoring.changes.iter().take(LISTED).map(|change| {

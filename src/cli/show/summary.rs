@@ -244,8 +244,10 @@ fn by_group(groups: &Groups) -> String {
     let rows = groups.groups.iter().take(LISTED_GROUPS).map(|group| {
         let value = text::group(group.value.as_ref());
         let (reward, errored) = (&group.reward.estimate, text::some(group.errored, "errored"));
-        let (mean, tasks) = (text::number(reward.mean), text::count(reward.tasks));
-        row![value, tasks, mean, text::interval(reward), errored.unwrap_or_default()]
+        let (mean, tasks) = (text::number(reward.mean), text::count(group.tasks));
+        let scored = (reward.tasks < group.tasks)
+            .then(|| format!("{} scored", text::counted(reward.tasks, "task")));
+        row![value, tasks, mean, text::interval(reward), text::list([scored, errored])]
     });
     let head = row![text::name(&groups.column), "tasks", "reward", "95% CI", ""];
     let table = text::table("<>><<", [head].into_iter().chain(rows));
@@ -290,7 +292,7 @@ fn examples(summary: &Summary) -> String {
     let failed = summary.figures.failed_examples.iter().map(|failed| {
         row![
             text::short_id(&failed.episode_id),
-            text::number(failed.reward),
+            text::beside(failed.reward, summary.figures.pass_threshold),
             text::task(&failed.task)
         ]
     });

@@ -7,14 +7,12 @@ use axum::extract::{Path, State};
 use serde::Serialize;
 
 use super::request::{Paging, Scope};
-use crate::report::{self, EpisodeReport};
+use crate::report::{self, Cursor, EpisodeReport};
 use crate::server::app::App;
 use crate::server::link::Link;
 use crate::server::problem::Problem;
-use crate::store::Slot;
 use crate::store::browse::{EpisodeFilter, EpisodeLine};
 use crate::store::ingest::source_id;
-use crate::types::TaskId;
 
 #[derive(Serialize)]
 pub struct Episodes {
@@ -37,18 +35,17 @@ pub async fn list(
 ) -> Result<Json<Episodes>, Problem> {
     let (paging, scope, filter): (Paging, Scope, EpisodeFilter) =
         (here.parse()?, here.parse()?, here.parse()?);
-    let (limit, after) = (paging.limit()?, paging.after(slot_of)?);
+    let (limit, after) = (paging.limit()? as usize, paging.after(Cursor::parse)?);
+    filter.check()?;
     app.read(move |snapshot| {
         let (reader, run) = (snapshot.reader, snapshot.run(&run, scope.scoring)?);
-        let threshold = report::pass_threshold(reader, &run)?;
-        let rows = reader.list_episodes_after(&run, threshold, &filter, after, limit + 1)?;
-        let episodes = reader.episode_lines(&run, &rows[..rows.len().min(limit as usize)])?;
-        let next = match episodes.last() {
-            Some(last) if rows.len() > episodes.len() => {
-                Some(format!("{}.{}", last.slot.task.0, last.slot.rollout))
-            }
-            _ => None,
-        };
+        let groups = filter.field.as_ref().map(|field| snapshot.task_groups(&run, field));
+        let groups = groups.transpose()?;
+        let found =
+            report::episodes_after(reader, &run, &filter, groups.as_deref(), after, limit + 1)?;
+        let next = (found.len() > limit).then(|| found[limit - 1].to_string());
+        let slots: Vec<_> = found.iter().take(limit).map(|cursor| cursor.slot).collect();
+        let episodes = reader.episode_lines(&run, &slots)?;
         let episodes = episodes.into_iter().map(|episode| WithSourceId {
             source_id: source_id(&episode.episode_id, run.id).to_owned(),
             episode,
@@ -70,9 +67,4 @@ pub async fn one(
         Ok(Json(WithSourceId { source_id: source_id(&found.id, run.id).to_owned(), episode }))
     })
     .await
-}
-
-fn slot_of(key: &str) -> Option<Slot> {
-    let (task, rollout) = key.split_once('.')?;
-    Some(Slot { task: TaskId(task.parse().ok()?), rollout: rollout.parse().ok()? })
 }

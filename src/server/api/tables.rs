@@ -7,16 +7,20 @@ use std::sync::Arc;
 
 use axum::Extension;
 use axum::body::Body;
-use axum::extract::Path;
+use axum::extract::{Path, State};
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use tokio::fs::File;
 use tokio_util::io::ReaderStream;
 
-use crate::server::link::Link;
+use super::request::Scope;
+use crate::server::app::App;
+use crate::server::link::{Link, segment};
 use crate::server::problem::Problem;
-use crate::server::queries::{Job, Queries, Tabular};
+use crate::server::queries::{ChosenRun, Job, Queries, Tabular};
+use crate::store::Run;
+use crate::store::browse::EpisodeFilter;
 use crate::store::query::View;
 
 const CHUNK_BYTES: usize = 64 << 10;
@@ -29,7 +33,6 @@ struct QueryParams {
 
 #[derive(Deserialize)]
 struct ViewParams {
-    run: Option<String>,
     #[serde(rename = "where")]
     filter: Option<String>,
     format: Option<Tabular>,
@@ -45,14 +48,39 @@ pub async fn query(
 }
 
 pub async fn view(
+    State(app): State<Arc<App>>,
     Extension(queries): Extension<Arc<Queries>>,
     Path(name): Path<String>,
     here: Link,
 ) -> Result<Response, Problem> {
     let view = View::named(&name).map_err(Problem::not_found)?;
-    let ViewParams { run, filter, format } = here.parse()?;
-    let format = format.unwrap_or(Tabular::Arrow);
-    download(queries.run(Job::View { name, run, filter, format }).await?, view.name, format).await
+    let (ViewParams { filter, format }, Scope { run, scoring }) = (here.parse()?, here.parse()?);
+    let (format, episodes) = (format.unwrap_or(Tabular::Arrow), here.parse::<EpisodeFilter>()?);
+    episodes.check()?;
+    let is_filtered = episodes != EpisodeFilter::default();
+    if is_filtered && view.name != "results" {
+        return Err(Problem::invalid("only `results` takes the filters of a list; use `where`"));
+    }
+    let (run, file_name) = match run {
+        Some(run) => {
+            let read = app.read(move |snapshot| {
+                Ok((snapshot.run(&run, None)?.scoring, snapshot.run(&run, scoring)?))
+            });
+            let (current, Run { name, scoring, .. }) = read.await?;
+            let older = (scoring != current).then(|| format!("-scoring-{}", scoring.number));
+            let filtered = if is_filtered { "-filtered" } else { "" };
+            let file_name = format!("{name}-{}{}{filtered}", view.name, older.unwrap_or_default());
+            (
+                Some(ChosenRun { name, scoring: scoring.number, episodes: episodes.into() }),
+                file_name,
+            )
+        }
+        None if is_filtered || scoring.is_some() => {
+            return Err(Problem::invalid("`scoring` and the filters of a list need `run`"));
+        }
+        None => (None, name.clone()),
+    };
+    download(queries.run(Job::View { name, run, filter, format }).await?, &file_name, format).await
 }
 
 async fn download(file: File, name: &str, format: Tabular) -> Result<Response, Problem> {
@@ -66,7 +94,17 @@ async fn download(file: File, name: &str, format: Tabular) -> Result<Response, P
     let headers = [
         (CONTENT_TYPE, kind.to_owned()),
         (CONTENT_LENGTH, file.metadata().await?.len().to_string()),
-        (CONTENT_DISPOSITION, format!("attachment; filename=\"{name}.{extension}\"")),
+        (CONTENT_DISPOSITION, attachment(&format!("{name}.{extension}"))),
     ];
     Ok((headers, Body::from_stream(ReaderStream::with_capacity(file, CHUNK_BYTES))).into_response())
+}
+
+/// Browsers take the second name, and `curl -J` the first, which must be plain ASCII.
+fn attachment(name: &str) -> String {
+    let plain = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-._".contains(c), "_");
+    let mut header = format!("attachment; filename=\"{plain}\"");
+    if plain != name {
+        header += &format!("; filename*=UTF-8''{}", segment(name));
+    }
+    header
 }

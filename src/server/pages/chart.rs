@@ -1,11 +1,12 @@
 //! The geometry of the small charts. Positions are percentages, so the charts stretch with the page
 //! while their text keeps its size.
 
-use crate::report::Summary;
-use crate::server::figure::Figure;
-use crate::stats::{Estimate, reaches};
+use crate::report::{Breakdown, PairedDifference, SIGNIFICANCE, Summary};
+use crate::stats::Estimate;
 
-const BINS: usize = 10;
+/// With more points than these, only some have room for their values, and for their k.
+const POINTS_WITH_VALUES: usize = 5;
+const POINTS_WITH_TICKS: usize = 8;
 
 /// The range of values that an axis spans.
 #[derive(Debug, Clone, Copy)]
@@ -31,9 +32,10 @@ impl Scale {
         })
     }
 
-    /// With 0 in the middle, and room for the interval.
-    pub fn around_zero(estimate: &Estimate) -> Self {
-        let values = estimate.ci95.into_iter().flatten().chain(estimate.mean);
+    /// With 0 in the middle, and room for the intervals.
+    pub fn around_zero(estimates: &[&Estimate]) -> Self {
+        let values =
+            estimates.iter().flat_map(|one| one.ci95.into_iter().flatten().chain(one.mean));
         let reach = 1.2 * values.map(f64::abs).fold(0.01, f64::max);
         Self { low: -reach, high: reach }
     }
@@ -46,35 +48,18 @@ impl Scale {
     }
 }
 
-pub struct Bar {
-    pub label: String,
-    pub count: usize,
-    pub passes: bool,
-    pub height: String,
-    pub top: String,
+/// One scale for the differences of all the groups.
+pub fn difference_scale(by: &Breakdown) -> Scale {
+    Scale::around_zero(&Vec::from_iter(by.groups.iter().map(|group| &group.difference.estimate)))
 }
 
-/// A bar for each reward if there are few, else for each tenth of their range.
-pub fn histogram(mut rewards: Vec<f64>, pass_threshold: f64) -> Vec<Bar> {
-    rewards.sort_unstable_by(f64::total_cmp);
-    let (Some(&low), Some(&high)) = (rewards.first(), rewards.last()) else { return Vec::new() };
-    let equal = rewards.chunk_by(|a, b| reaches(*a, *b));
-    let mut bins: Vec<_> = equal.take(BINS + 2).map(|same| (same[0], same.len())).collect();
-    if bins.len() > BINS + 1 {
-        let start = |bin: usize| low + (high - low) * bin as f64 / BINS as f64;
-        let before = |bin| match bin {
-            BINS => rewards.len(),
-            _ => rewards.partition_point(|&reward| !reaches(reward, start(bin))),
-        };
-        bins = (0..BINS).map(|bin| (start(bin), before(bin + 1) - before(bin))).collect();
+/// What a difference shows: the class that colours it, and its words.
+pub fn verdict(difference: &PairedDifference) -> (&'static str, &'static str) {
+    match (difference.p, difference.estimate.mean) {
+        (Some(..SIGNIFICANCE), Some(..0.0)) => ("failed", "B is worse"),
+        (Some(..SIGNIFICANCE), Some(_)) => ("passed", "B is better"),
+        _ => ("unscored", "No clear difference"),
     }
-    let tallest = bins.iter().map(|&(_, count)| count).max().unwrap_or(1) as f64;
-    let bar = |(start, count): (f64, usize)| {
-        let share = if count == 0 { 0.0 } else { (count as f64 / tallest).max(0.015) };
-        let (height, top) = (percent(share), percent(1.0 - share));
-        Bar { label: start.short(), count, passes: reaches(start, pass_threshold), height, top }
-    };
-    bins.into_iter().map(bar).collect()
 }
 
 pub struct Point {
@@ -83,6 +68,9 @@ pub struct Point {
     /// Of pass@k and of pass^k, each with its height.
     pub any: (f64, String),
     pub all: (f64, String),
+    /// Whether there is room to write those, and k.
+    pub has_values: bool,
+    pub has_tick: bool,
 }
 
 /// Evenly spaced, as k mostly doubles.
@@ -94,26 +82,17 @@ pub fn pass_curve(summary: &Summary) -> Vec<Point> {
         x: percent((step as f64 + 0.5) / known.len() as f64),
         any: (any, percent(1.0 - any)),
         all: (all, percent(1.0 - all)),
+        has_values: is_labelled(step, known.len(), POINTS_WITH_VALUES),
+        has_tick: is_labelled(step, known.len(), POINTS_WITH_TICKS),
     };
     known.iter().enumerate().map(point).collect()
 }
 
-pub fn percent(share: f64) -> String {
-    format!("{:.1}%", 100.0 * if share.is_nan() { 0.0 } else { share.clamp(0.0, 1.0) })
+/// Every one of `count` marks on an axis with `room` for so many; else the ends and the middle.
+pub fn is_labelled(at: usize, count: usize, room: usize) -> bool {
+    count <= room || [0, count / 2, count - 1].contains(&at)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn counts(rewards: Vec<f64>) -> Vec<usize> {
-        histogram(rewards, 1.0).iter().map(|bar| bar.count).collect()
-    }
-
-    #[test]
-    fn every_reward_is_in_one_bar() {
-        assert_eq!(counts(vec![1.0, 0.0, 0.7 + 0.2 + 0.1]), [1, 2]);
-        let spread = (0..=100).map(|step| f64::from(step) / 100.0).collect();
-        assert_eq!(counts(spread), [10, 10, 10, 10, 10, 10, 10, 10, 10, 11]);
-    }
+pub fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * if share.is_nan() { 0.0 } else { share.clamp(0.0, 1.0) })
 }

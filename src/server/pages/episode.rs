@@ -5,7 +5,6 @@ use std::sync::Arc;
 use askama::Template;
 use axum::extract::{Path, State};
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::chart::percent;
 use super::html::{Page, render};
@@ -18,7 +17,7 @@ use crate::server::app::{App, Snapshot};
 use crate::server::figure::{Excerpt, Figure, TimeAgo};
 use crate::server::link::Link;
 use crate::server::problem::Problem;
-use crate::store::browse::{EpisodeFilter, EpisodeLine, EpisodeOrder};
+use crate::store::browse::EpisodeLine;
 use crate::store::{Run, Slot};
 use crate::types::{EpisodeId, Object, TraceId};
 
@@ -66,10 +65,7 @@ pub async fn page(State(app): State<Arc<App>>, Path(id): Path<String>, here: Lin
         let episode = &report::episode(reader, &run, &found)?;
         let trace = chosen_trace(episode, params.trace.as_ref(), &id)?;
         let pass_threshold = report::pass_threshold(reader, &run)?;
-        let same_task =
-            EpisodeFilter { task: Some(episode.task_key.clone()), ..Default::default() };
-        let siblings =
-            reader.list_episodes(&run, pass_threshold, &same_task, EpisodeOrder::Task)?;
+        let siblings = reader.task_slots(&run, found.slot.task)?;
         let first = (episode.rollout as usize).saturating_sub(LISTED_ROLLOUTS / 2);
         let first = first.min(siblings.len().saturating_sub(LISTED_ROLLOUTS));
         let siblings = &siblings[first..siblings.len().min(first + LISTED_ROLLOUTS)];
@@ -118,11 +114,6 @@ pub fn main_trace(episode: &EpisodeReport) -> Option<&TraceReport> {
     episode.traces.iter().find(|trace| trace.trainable).or(episode.traces.first())
 }
 
-/// What a grader took for the answer: `Some(Null)` if it looked and found none.
-pub fn extracted(trace: &TraceReport) -> Option<&Value> {
-    trace.scores.iter().find_map(|score| score.detail.as_ref()?.get("extracted"))
-}
-
 /// An episode can also be named by the id of one of its traces, which is then the one meant.
 fn chosen_trace<'e>(
     episode: &'e EpisodeReport,
@@ -141,11 +132,11 @@ fn position(
     slot: Slot,
     here: &Link,
 ) -> Result<Option<ListPosition>, Problem> {
-    let (rows, own) = (listing::of(snapshot, run, here)?, snapshot.reader.episode_at(run, slot)?);
-    let Some(at) = rows.iter().position(|&row| Some(row) == own) else { return Ok(None) };
+    let rows = listing::of(snapshot, run, here)?.episodes;
+    let Some(at) = rows.iter().position(|row| row.slot == slot) else { return Ok(None) };
     let id = |at: Option<usize>| {
-        let row = at.and_then(|at| rows.get(at).copied());
-        let lines = snapshot.reader.episode_lines(run, row.as_slice());
+        let slot = at.and_then(|at| Some(rows.get(at)?.slot));
+        let lines = snapshot.reader.episode_lines(run, slot.as_slice());
         lines.map(|mut lines| lines.pop().map(|line| line.episode_id))
     };
     Ok(Some(ListPosition {

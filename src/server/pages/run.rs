@@ -7,29 +7,29 @@ use axum::extract::{Path, State};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::chart::{self, Point, Scale};
-use super::grid::{Grid, Results};
+use super::chart::{self, Scale};
+use super::grid::Grid;
+use super::groups::{self, FieldMenu, GroupTable};
+use super::histogram::{Bar, histogram};
 use super::html::{Page, render};
-use super::listing;
-use super::mark::Mark;
-use crate::report::{self, Groups, Rescoring, Summary};
+use super::listing::{self, EpisodeList, Query};
+use super::scorings::{self, ChangeTable};
+use crate::report::{self, Groups, Summary};
 use crate::server::app::{App, Snapshot};
 use crate::server::figure::{Excerpt, Figure, TimeAgo};
-use crate::server::link::{Link, Pager};
-use crate::store::browse::{EpisodeLine, Unfinished};
+use crate::server::link::Link;
+use crate::server::problem::Problem;
+use crate::store::browse::Unfinished;
 use crate::store::reporting::TaskLabel;
-use crate::store::{Images, Reader, Run, Status, StoreError};
+use crate::store::{Run, Status, StoreError};
+use crate::types::EpisodeId;
 
 const LISTED_UNFINISHED: u32 = 12;
-const GROUPS_PER_PAGE: usize = 20;
-/// A run with more episodes than this has its scorings compared only once one is chosen.
-const MAX_COMPARED_BY_DEFAULT: u64 = 20_000;
-const MAX_FIELDS: usize = 200;
 const SORTS: [(&str, &str); 7] = [
     ("", "Task order"),
     ("newest", "Newest"),
-    ("lowest", "Lowest reward"),
-    ("highest", "Highest reward"),
+    ("lowest", "Lowest first"),
+    ("highest", "Highest first"),
     ("turns", "Most turns"),
     ("tokens", "Most tokens"),
     ("slowest", "Slowest"),
@@ -38,7 +38,6 @@ const SORTS: [(&str, &str); 7] = [
 #[derive(Deserialize)]
 struct Params {
     scoring: Option<u32>,
-    by: Option<String>,
 }
 
 #[derive(Template)]
@@ -46,47 +45,46 @@ struct Params {
 struct RunPage {
     here: Link,
     summary: Summary,
-    results: Arc<Results>,
-    curve: Vec<Point>,
+    histogram: Vec<Bar>,
     grid: Grid,
-    fields: Vec<String>,
-    breakdown: Option<Breakdown>,
-    rescoring: Option<Arc<Rescoring>>,
+    fields: FieldMenu,
+    breakdown: Option<GroupTable>,
+    changes: Option<ChangeTable>,
     config: Vec<(String, Value)>,
     unfinished: Vec<(Unfinished, TaskLabel)>,
-    episodes: Vec<EpisodeLine>,
-    pager: Pager,
-}
-
-struct Breakdown {
-    all: Arc<Groups>,
-    pager: Pager,
-    scale: Scale,
+    list: EpisodeList,
 }
 
 pub async fn page(State(app): State<Arc<App>>, Path(run): Path<String>, here: Link) -> Page {
-    let Params { scoring, by } = here.parse()?;
+    let Params { scoring } = here.parse()?;
     let run = app.read(move |snapshot| snapshot.run(&run, scoring)).await?;
     // Each of these can take a pass over the run, so they run in parallel.
-    let (listed, tallied, filters) = (run.clone(), run.clone(), here.clone());
-    let (rows, (summary, results)) = tokio::try_join!(
-        app.read(move |snapshot| listing::of(snapshot, &listed, &filters)),
-        app.read(move |snapshot| Ok(tally(snapshot, &tallied)?)),
+    let (results, (query, members), (summary, fields, changes)) = tokio::try_join!(
+        read(&app, &run, &here, |snapshot, run, _| Ok(listing::results(snapshot, run)?)),
+        read(&app, &run, &here, |snapshot, run, here| {
+            let query = Query::read(snapshot, run, here)?;
+            let by = Some(here.get("by")).filter(|by| !by.is_empty());
+            Ok((query, by.map(|by| snapshot.task_groups(run, by)).transpose()?))
+        }),
+        read(&app, &run, &here, |snapshot, run, here| {
+            let fields = FieldMenu::read(snapshot, std::slice::from_ref(run), here)?;
+            Ok((snapshot.summary(run)?, fields, ChangeTable::read(snapshot, run, here)?))
+        }),
     )?;
     app.read(move |snapshot| {
-        let (reader, run) = (snapshot.reader, &run);
-        let pager = Pager::new(&here, "page", listing::PAGE_SIZE, rows.len());
+        let (reader, run, threshold) = (snapshot.reader, &run, results.pass_threshold);
+        let criteria = query.criteria();
+        let listed = results.list(criteria);
+        let breakdown = members.map(|members| Groups::of(reader, run, &members, &results.tasks));
         render(&RunPage {
-            curve: chart::pass_curve(&summary),
-            grid: results.grid(reader, run, &here)?,
-            fields: task_fields(reader, run)?,
-            breakdown: by.map(|field| breakdown(snapshot, run, &field, &here)).transpose()?,
-            rescoring: rescoring(snapshot, run, &summary, scoring.is_some())?,
-            config: dotted(reader.settings(run.scoring.id)?.config),
+            list: EpisodeList::new(reader, run, query.filter.clone(), &listed, threshold, &here)?,
+            histogram: histogram(listed.rewards, threshold),
+            grid: Grid::new(reader, run, &results, criteria.group, &here)?,
+            breakdown: breakdown.transpose()?.map(|all| GroupTable::new(all, &here)),
+            config: report::dotted(reader.settings(run.scoring.id)?.config),
             unfinished: if summary.pending > 0 { unfinished(snapshot, run)? } else { Vec::new() },
-            episodes: reader.episode_lines(run, &rows[pager.range.clone()])?,
-            pager,
-            results,
+            fields,
+            changes,
             summary,
             here,
         })
@@ -94,92 +92,35 @@ pub async fn page(State(app): State<Arc<App>>, Path(run): Path<String>, here: Li
     .await
 }
 
+async fn read<T: Send + 'static>(
+    app: &Arc<App>,
+    run: &Run,
+    here: &Link,
+    part: fn(Snapshot<'_>, &Run, &Link) -> Result<T, Problem>,
+) -> Result<T, Problem> {
+    let (run, here) = (run.clone(), here.clone());
+    app.read(move |snapshot| part(snapshot, &run, &here)).await
+}
+
 impl RunPage {
-    /// This page with one filter changed.
-    fn listing(&self, name: &str, value: &str) -> Link {
-        self.here.with(name, value).without("page")
-    }
-
-    /// This page with one filter and no other.
-    fn only(&self, name: &str, value: &str) -> Link {
-        Link::to(self.here.path()).keeping(&self.here, &["scoring", "by", "grid"]).with(name, value)
-    }
-
-    fn episode(&self, id: &crate::types::EpisodeId) -> Link {
+    fn episode(&self, id: &EpisodeId) -> Link {
         Link::episode(id, &self.summary.run).keeping(&self.here, &listing::PARAMETERS)
-    }
-
-    fn mark(&self, line: &EpisodeLine) -> &'static str {
-        Mark::of(Some(line.ok), line.reward, self.summary.figures.pass_threshold).name()
-    }
-
-    /// Each filter's value, its label, and its count over the whole run.
-    fn outcomes(&self) -> Vec<(&'static str, &'static str, u64)> {
-        let Summary { ok, errored, figures, .. } = &self.summary;
-        let mut all = vec![
-            ("", "All", ok + errored),
-            ("passed", "Passed", figures.passed),
-            ("failed", "Failed", figures.scored - figures.passed),
-            ("errored", "Errored", *errored),
-            ("truncated", "Truncated", figures.traces.truncated),
-        ];
-        if self.summary.rollouts > 1 {
-            all.push(("flaky", "Flaky tasks", self.results.flaky as u64));
-        }
-        all
     }
 
     fn is_live(&self) -> bool {
         self.summary.status == Status::Running
     }
 
+    /// The episodes that are listed, in the scoring that is shown even if a replay ends meanwhile.
     fn download(&self, format: &str) -> Link {
-        Link::to("/api/views/episodes").with("run", &self.summary.run).with("format", format)
+        let view = Link::to("/api/views/results").with("run", &self.summary.run);
+        let listed = view.keeping(&self.here, &listing::PARAMETERS).without("sort");
+        listed.with("scoring", self.summary.scoring).with("format", format)
     }
 
     fn resume_command(&self) -> String {
         shlex::try_join(["rollbook", "resume", &self.summary.run]).unwrap_or_default()
     }
-}
-
-fn tally(snapshot: Snapshot<'_>, run: &Run) -> Result<(Summary, Arc<Results>), StoreError> {
-    let summary = snapshot.summary(run)?;
-    let count = || Results::of(snapshot.reader, run, summary.figures.pass_threshold);
-    let results = snapshot.cached(&[run], (), count)?;
-    Ok((summary, results))
-}
-
-fn breakdown(
-    snapshot: Snapshot<'_>,
-    run: &Run,
-    field: &str,
-    here: &Link,
-) -> Result<Breakdown, StoreError> {
-    let all = snapshot.cached(&[run], field, || report::groups(snapshot.reader, run, field))?;
-    let scale = Scale::of(&Vec::from_iter(all.groups.iter().map(|group| &group.reward.estimate)));
-    Ok(Breakdown {
-        pager: Pager::new(here, "groups", GROUPS_PER_PAGE, all.groups.len()),
-        scale,
-        all,
-    })
-}
-
-/// What changed since the scoring before this one.
-fn rescoring(
-    snapshot: Snapshot<'_>,
-    run: &Run,
-    summary: &Summary,
-    is_asked_for: bool,
-) -> Result<Option<Arc<Rescoring>>, StoreError> {
-    let earlier = summary.figures.scorings.iter().rfind(|other| other.number < run.scoring.number);
-    let is_wanted = is_asked_for || summary.planned <= MAX_COMPARED_BY_DEFAULT;
-    let Some(earlier) = earlier else { return Ok(None) };
-    if !is_wanted {
-        return Ok(None);
-    }
-    let from = report::with_scoring(snapshot.reader, run, earlier.number)?.scoring;
-    let changes = || report::rescoring(snapshot.reader, run, from, run.scoring);
-    snapshot.cached(&[run], from, changes).map(Some)
 }
 
 fn unfinished(
@@ -188,33 +129,6 @@ fn unfinished(
 ) -> Result<Vec<(Unfinished, TaskLabel)>, StoreError> {
     let reader = snapshot.reader;
     let found = snapshot.cached(&[run], (), || reader.unfinished(run, LISTED_UNFINISHED))?;
-    found
-        .iter()
-        .map(|episode| Ok((episode.clone(), reader.task_label(episode.slot.task)?)))
-        .collect()
-}
-
-/// The fields that a breakdown can use, judging by the first task.
-fn task_fields(reader: &Reader, run: &Run) -> Result<Vec<String>, StoreError> {
-    let task = reader.first_task(run)?.map(|task| reader.task(task, Images::Linked)).transpose()?;
-    let mut task = task.unwrap_or_default();
-    task.row.append(&mut task.fields);
-    let fields = dotted(task.row.into()).into_iter().filter(|(_, value)| !value.is_array());
-    Ok(fields.map(|(name, _)| name).take(MAX_FIELDS).collect())
-}
-
-/// The values that are set, each under the key that a flag would give it.
-fn dotted(value: Value) -> Vec<(String, Value)> {
-    let (mut found, mut pending) = (Vec::new(), vec![(String::new(), value)]);
-    while let Some((key, value)) = pending.pop() {
-        let dot = if key.is_empty() { "" } else { "." };
-        match value {
-            Value::Null => {}
-            Value::Object(table) => pending.extend(
-                table.into_iter().rev().map(|(name, value)| (format!("{key}{dot}{name}"), value)),
-            ),
-            value => found.push((key, value)),
-        }
-    }
-    found
+    let labels = reader.task_labels(&Vec::from_iter(found.iter().map(|one| one.slot.task)))?;
+    Ok(found.iter().cloned().zip(labels).collect())
 }

@@ -1,5 +1,6 @@
 //! `/`: every run.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use askama::Template;
@@ -30,8 +31,6 @@ enum Column {
 #[derive(Deserialize)]
 struct Params {
     #[serde(default)]
-    q: String,
-    #[serde(default)]
     sort: Column,
     reverse: Option<String>,
 }
@@ -41,22 +40,36 @@ struct Params {
 struct RunsPage {
     here: Link,
     is_empty: bool,
+    menus: Vec<Menu>,
     runs: Vec<Summary>,
     pager: Pager,
 }
 
+/// A parameter that keeps the runs with exactly one value.
+struct Menu {
+    name: &'static str,
+    of: fn(&Run) -> &[String],
+    /// Those of all the file's runs.
+    values: BTreeSet<String>,
+}
+
 pub async fn page(State(app): State<Arc<App>>, here: Link) -> Page {
-    let Params { q, sort, reverse } = here.parse()?;
-    let (is_empty, mut runs) = if app.has_database() {
+    let Params { sort, reverse } = here.parse()?;
+    let (is_empty, menus, mut runs) = if app.has_database() {
+        let here = here.clone();
         let matching = app.read(move |snapshot| {
-            let all = snapshot.reader.runs()?;
-            let summaries =
-                all.iter().filter(|run| has_words(run, &q)).map(|run| snapshot.summary(run));
-            Ok((all.is_empty(), summaries.collect::<Result<_, _>>()?))
+            let mut runs = snapshot.reader.runs()?;
+            let (is_empty, menus) = (runs.is_empty(), Menu::all(&runs));
+            for word in here.get("q").split_whitespace() {
+                keep_with_word(&mut runs, word, &menus);
+            }
+            runs.retain(|run| menus.iter().all(|menu| menu.accepts(run, here.get(menu.name))));
+            let summaries = runs.iter().map(|run| snapshot.summary(run));
+            Ok((is_empty, menus, summaries.collect::<Result<_, _>>()?))
         });
         matching.await?
     } else {
-        (true, Vec::new())
+        (true, Vec::new(), Vec::<Summary>::new())
     };
     runs.retain(|run| ["", run.status.as_str()].contains(&here.get("status")));
     order(&mut runs, sort);
@@ -64,7 +77,27 @@ pub async fn page(State(app): State<Arc<App>>, here: Link) -> Page {
         runs.reverse();
     }
     let pager = Pager::new(&here, "page", PAGE_SIZE, runs.len());
-    render(&RunsPage { runs: runs.drain(pager.range.clone()).collect(), is_empty, pager, here })
+    let runs = runs.drain(pager.range.clone()).collect();
+    render(&RunsPage { runs, is_empty, menus, pager, here })
+}
+
+impl Menu {
+    fn all(runs: &[Run]) -> Vec<Self> {
+        let menu = |name, of: fn(&Run) -> &[String]| Self {
+            name,
+            of,
+            values: runs.iter().flat_map(of).cloned().collect(),
+        };
+        vec![
+            menu("model", |run| run.model.as_slice()),
+            menu("taskset", |run| std::slice::from_ref(&run.taskset)),
+            menu("tag", |run| &run.tags),
+        ]
+    }
+
+    fn accepts(&self, run: &Run, chosen: &str) -> bool {
+        chosen.is_empty() || (self.of)(run).iter().any(|value| value == chosen)
+    }
 }
 
 impl RunsPage {
@@ -91,11 +124,20 @@ impl RunsPage {
     }
 }
 
-/// Whether each word is in the run's name, taskset, model or tags.
-fn has_words(run: &Run, words: &str) -> bool {
-    let Run { name, taskset, model, tags, .. } = run;
-    let text = format!("{name} {taskset} {} {}", model.as_deref().unwrap_or(""), tags.join(" "));
-    words.to_lowercase().split_whitespace().all(|word| text.to_lowercase().contains(word))
+/// A word that is the whole of some model, taskset or tag means just that one, so `gpt-4` does not
+/// find `gpt-4o`. A model's prefix can be left out. Any other word can be part of those or of a name.
+fn keep_with_word(runs: &mut Vec<Run>, word: &str, menus: &[Menu]) {
+    let word = word.to_lowercase();
+    let is_whole = |text: &String| {
+        let text = text.to_lowercase();
+        text == word || text.rsplit('/').next() == Some(word.as_str())
+    };
+    let is_exact = menus.iter().flat_map(|menu| &menu.values).any(is_whole);
+    runs.retain(|run| {
+        let mut texts = menus.iter().flat_map(|menu| (menu.of)(run)).chain([&run.name]);
+        texts
+            .any(|text| if is_exact { is_whole(text) } else { text.to_lowercase().contains(&word) })
+    });
 }
 
 fn order(runs: &mut [Summary], column: Column) {

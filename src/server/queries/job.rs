@@ -6,8 +6,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::preview::Preview;
+use crate::report;
 use crate::server::problem::Problem;
-use crate::store::query::{Limits, Selection, View};
+use crate::store::browse::EpisodeFilter;
+use crate::store::query::{Limits, Selection, Session, View};
 use crate::store::{Store, StoreError};
 use crate::transfer::TransferError;
 use crate::transfer::export::{self, Format, Table};
@@ -31,10 +33,18 @@ pub enum Job {
     },
     View {
         name: String,
-        run: Option<String>,
+        run: Option<ChosenRun>,
         filter: Option<String>,
         format: Tabular,
     },
+}
+
+/// The run whose rows are wanted.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ChosenRun {
+    pub name: String,
+    pub scoring: u32,
+    pub episodes: Box<EpisodeFilter>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -85,16 +95,33 @@ impl Job {
             }
             Self::View { name, run, filter, format } => {
                 let view = View::named(&name).map_err(Problem::not_found)?;
-                let runs = match run {
-                    Some(run) => vec![store.reader()?.run(&run).map_err(Problem::missing)?],
-                    None => store.reader()?.runs()?,
+                let (session, runs) = match run {
+                    Some(run) => (run.session(store, limits)?, vec![run.name]),
+                    None => {
+                        let runs = store.reader()?.runs()?;
+                        (store.session(limits)?, runs.into_iter().map(|run| run.name).collect())
+                    }
                 };
-                let runs: Vec<_> = runs.into_iter().map(|run| run.name).collect();
                 let selection = Selection { view, runs: &runs, filter: filter.as_deref() };
-                let session = store.session(limits)?;
                 write(Table::of_view(&session, selection)?, format, output)
             }
         }
+    }
+}
+
+impl ChosenRun {
+    pub fn is_filtered(&self) -> bool {
+        *self.episodes != EpisodeFilter::default()
+    }
+
+    fn session(&self, store: &Store, limits: Limits) -> Result<Session, StoreError> {
+        let reader = store.reader()?;
+        let run = report::with_scoring(&reader, &reader.run(&self.name)?, self.scoring)?;
+        let slots =
+            self.is_filtered().then(|| report::filtered_slots(&reader, &run, &self.episodes));
+        drop(reader);
+        store.close_idle();
+        store.session_of(limits, &run, slots.transpose()?.as_deref())
     }
 }
 

@@ -1,9 +1,13 @@
 //! The queries behind the viewer's lists. Each reads one run's range of an index, and loads text
 //! only for the rows that are shown.
 
-mod list;
+mod filter;
+mod lines;
+mod results;
 
-pub use list::{EpisodeFilter, EpisodeLine, EpisodeOrder, EpisodeRow};
+pub use filter::{EpisodeFilter, EpisodeOrder, EpisodeOutcome, RankedSlot};
+pub use lines::EpisodeLine;
+pub use results::{EpisodeResult, TaskRange};
 
 use super::read::columns::Columns;
 use super::{Reader, Run, Slot, StoreError};
@@ -46,20 +50,6 @@ impl Reader {
         Ok(Digest::of_fields(parts.iter().map(String::as_bytes)))
     }
 
-    /// Each slot that has an episode, in order, with whether it is ok and its reward.
-    pub fn each_result(
-        &self,
-        run: &Run,
-        mut visit: impl FnMut(Slot, bool, Option<f64>),
-    ) -> Result<(), StoreError> {
-        let sql = "SELECT task, rollout, ok, reward FROM result WHERE scoring = ?
-                   ORDER BY task, rollout";
-        self.each(sql, [run.scoring.id], |mut row| {
-            visit(Slot { task: row.get()?, rollout: row.get()? }, row.get()?, row.get()?);
-            Ok(())
-        })
-    }
-
     /// The first `limit` of them, in task order.
     pub fn unfinished(&self, run: &Run, limit: u32) -> Result<Vec<Unfinished>, StoreError> {
         self.all(UNFINISHED, (run.id, limit), |row| {
@@ -72,7 +62,6 @@ impl Reader {
 
 #[cfg(test)]
 mod tests {
-    use super::list::EpisodeOutcome;
     use super::*;
     use crate::store::{Durability, Store};
 
@@ -82,13 +71,14 @@ mod tests {
         let path = folder.path().join("plans.db");
         let (store, _writer) = Store::create(&path, Durability::Normal).await.unwrap();
         let reader = store.reader().unwrap();
-        let outcomes = [None, Some(EpisodeOutcome::Truncated), Some(EpisodeOutcome::Flaky)];
-        let lists = outcomes.into_iter().flat_map(|outcome| {
-            let text = || Some("text".to_owned());
-            let filter = EpisodeFilter { outcome, q: text(), stop: text(), ..Default::default() };
-            [EpisodeOrder::Task, EpisodeOrder::Tokens].map(|order| list::list_sql(&filter, order))
+        let text = || Some("text".to_owned());
+        let lists = [None, text()].into_iter().flat_map(|score| {
+            let filter = EpisodeFilter { q: text(), stop: text(), score, ..Default::default() };
+            [EpisodeOrder::Lowest, EpisodeOrder::Tokens]
+                .map(|order| filter::matching_sql(&filter, order).unwrap())
         });
-        for sql in lists.chain([UNFINISHED, list::LINE].map(str::to_owned)) {
+        let others = [UNFINISHED, lines::LINE, results::RESULTS, results::TRUNCATED];
+        for sql in lists.chain(others.map(str::to_owned)) {
             let mut explain = reader.prepare(&format!("EXPLAIN QUERY PLAN {sql}")).unwrap();
             for step in explain.raw_query().mapped(|row| row.get::<_, String>(3)) {
                 let step = step.unwrap();

@@ -10,6 +10,7 @@ use super::Incoming;
 use super::copy::copy_row;
 use super::history::{MergeHistory, SourceRun};
 use crate::store::read::columns::Columns;
+use crate::store::reporting::ScoringEntry;
 use crate::store::rows::{to_iso, to_json};
 use crate::store::{Reader, Settings, StoreError};
 use crate::types::RunId;
@@ -45,7 +46,7 @@ pub fn pair(
     source: &mut SourceRun,
 ) -> Result<HashMap<i64, i64>, StoreError> {
     let mut ids = HashMap::new();
-    for scoring in incoming.scorings.iter().map(|entry| entry.scoring) {
+    for &ScoringEntry { scoring, replaced, .. } in &incoming.scorings {
         let (ours, theirs) = (all(db, run)?, incoming.reader.settings(scoring.id)?);
         let is_match = |(_, number, settings): &&(i64, u32, Settings)| {
             let is_free = !source.scorings.values().any(|taken| taken == number);
@@ -59,7 +60,9 @@ pub fn pair(
             None => {
                 let number = ours.last().map_or(1, |last| last.1 + 1);
                 let (run, unset) = (run.0.into(), ("completed_at", Value::Null));
-                let changes = [("run", run), ("number", number.into()), unset];
+                let replaced = replaced.and_then(|theirs| source.scorings.get(&theirs).copied());
+                let changes =
+                    [("run", run), ("number", number.into()), ("replaced", replaced.into()), unset];
                 (copy_row(incoming.reader, db, "scoring", scoring.id.0, &changes)?, number)
             }
         };

@@ -4,6 +4,7 @@ mod catalogue;
 mod functions;
 mod guard;
 mod mistakes;
+mod narrowed;
 mod origins;
 mod user_table;
 
@@ -19,7 +20,7 @@ pub use rusqlite::types::{Value as OwnedCell, ValueRef as Cell};
 pub use user_table::UserTable;
 
 use super::file::reading::ReadConnection;
-use super::{Store, StoreError};
+use super::{Run, Slot, Store, StoreError};
 use crate::config::Invalid;
 
 /// A connection of its own for untrusted SQL. All its queries see one state of the file, so drop
@@ -86,12 +87,33 @@ impl Store {
         limits: Limits,
         tables: Vec<UserTable<'_>>,
     ) -> Result<Session, StoreError> {
+        self.prepared_session(limits, |db, cancellation| {
+            tables.into_iter().map(|table| table.load(db, cancellation)).collect()
+        })
+    }
+
+    /// A session whose views hold only `run`, as it reads through its scoring. Those that are built
+    /// on `episodes` hold only the episodes of `slots`, if that is given.
+    pub fn session_of(
+        &self,
+        limits: Limits,
+        run: &Run,
+        slots: Option<&[Slot]>,
+    ) -> Result<Session, StoreError> {
+        self.prepared_session(limits, |db, _| {
+            narrowed::narrow(db, run, slots).map(|()| String::new())
+        })
+    }
+
+    /// `prepare` may add temporary things, and returns the statements that made the user's tables.
+    fn prepared_session(
+        &self,
+        limits: Limits,
+        prepare: impl FnOnce(&rusqlite::Connection, &Cancellation) -> Result<String, StoreError>,
+    ) -> Result<Session, StoreError> {
         let (mut connection, cancellation) = (self.connect()?, limits.start());
         functions::register(&connection)?;
-        let mut user_tables = String::new();
-        for table in tables {
-            user_tables += &table.load(&connection, &cancellation)?;
-        }
+        let user_tables = prepare(&connection, &cancellation)?;
         connection.begin()?;
         guard::restrict(&mut connection, &limits, &cancellation)?;
         Ok(Session { connection, limits, cancellation, user_tables })

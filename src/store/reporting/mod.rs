@@ -2,6 +2,7 @@
 //! streams it, so its cost does not depend on what else the file holds.
 
 mod attempts;
+mod excerpts;
 mod results;
 mod scorings;
 mod tasks;
@@ -9,9 +10,9 @@ mod traces;
 mod usage;
 
 pub use attempts::{AttemptEntry, FoundEpisode};
+pub use excerpts::TaskLabel;
 pub use results::{ErrorCount, TaskResults};
-pub use scorings::{ScoringEntry, Verdict};
-pub use tasks::TaskLabel;
+pub use scorings::{ScoringEntry, SlotVerdicts, Verdict};
 pub use traces::TraceRow;
 pub use usage::ModelUsage;
 

@@ -28,7 +28,23 @@ impl TaskResults {
         (self.scored > 0).then(|| self.sum / f64::from(self.scored))
     }
 
-    fn none(task: TaskId) -> Self {
+    /// Whether it both passed and failed.
+    pub fn is_flaky(&self) -> bool {
+        0 < self.passed && self.passed < self.scored
+    }
+
+    pub fn add(&mut self, ok: bool, reward: Option<f64>, pass_threshold: f64) {
+        self.ok += u32::from(ok);
+        self.errored += u32::from(!ok);
+        if let Some(reward) = reward {
+            self.scored += 1;
+            self.passed += u32::from(reaches(reward, pass_threshold));
+            self.sum += reward;
+            (self.lowest, self.highest) = (self.lowest.min(reward), self.highest.max(reward));
+        }
+    }
+
+    pub fn none(task: TaskId) -> Self {
         let (sum, lowest, highest) = (0.0, f64::INFINITY, f64::NEG_INFINITY);
         Self { task, ok: 0, errored: 0, retryable: 0, scored: 0, passed: 0, sum, lowest, highest }
     }
@@ -72,15 +88,8 @@ impl Reader {
         self.each(RESULTS, (run.scoring.id, run.size.max_attempts), |mut row| {
             let id = row.get()?;
             let mut task = tasks.pop_if(|last| last.task == id).unwrap_or(TaskResults::none(id));
-            if let Some(reward) = row.get::<Option<f64>>()? {
-                task.scored += 1;
-                task.passed += u32::from(reaches(reward, pass_threshold));
-                task.sum += reward;
-                (task.lowest, task.highest) = (task.lowest.min(reward), task.highest.max(reward));
-            }
-            let retryable: Option<bool> = row.get()?;
-            task.ok += u32::from(retryable.is_none());
-            task.errored += u32::from(retryable.is_some());
+            let (reward, retryable): (_, Option<bool>) = (row.get()?, row.get()?);
+            task.add(retryable.is_none(), reward, pass_threshold);
             task.retryable += u32::from(retryable == Some(true));
             tasks.push(task);
             Ok(())

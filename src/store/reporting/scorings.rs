@@ -13,6 +13,8 @@ pub struct ScoringEntry {
     pub created_at: Timestamp,
     pub is_complete: bool,
     pub is_current: bool,
+    /// The number of the scoring that was current until this one was completed, if that is known.
+    pub replaced: Option<u32>,
 }
 
 /// An episode's result in one scoring.
@@ -63,7 +65,8 @@ impl Reader {
 
     /// The oldest first.
     pub fn scoring_entries(&self, run: RunId) -> Result<Vec<ScoringEntry>, StoreError> {
-        let sql = "SELECT s.id, number, s.created_at, completed_at IS NOT NULL, s.id IS r.scoring
+        let sql = "SELECT s.id, number, s.created_at, completed_at IS NOT NULL, s.id IS r.scoring,
+                          replaced
                    FROM run r JOIN scoring s ON s.run = r.id WHERE r.id = ? ORDER BY number";
         self.all(sql, [run], |row| {
             let mut row = Columns::of(row);
@@ -72,6 +75,7 @@ impl Reader {
                 created_at: row.time()?,
                 is_complete: row.get()?,
                 is_current: row.get()?,
+                replaced: row.get()?,
             })
         })
     }

@@ -2,20 +2,11 @@
 
 use std::collections::HashMap;
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::stats::Cluster;
 use crate::store::{Reader, Run, StoreError};
 use crate::types::{Prompt, TaskId};
-
-/// Enough of a task to recognise it in a list.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct TaskLabel {
-    pub task_key: String,
-    /// Its first 200 characters.
-    pub prompt: Option<String>,
-}
 
 pub(super) const CLUSTERS: &str =
     "SELECT id, cluster FROM task WHERE run = ? AND cluster <> '' ORDER BY position";
@@ -42,9 +33,9 @@ impl Reader {
         Ok(by_task)
     }
 
-    pub fn task_label(&self, task: TaskId) -> Result<TaskLabel, StoreError> {
-        self.one("SELECT key, substr(prompt, 1, 200) FROM task WHERE id = ?", [task], |row| {
-            Ok(TaskLabel { task_key: row.get(0)?, prompt: row.get(1)? })
+    pub fn task_with_key(&self, run: &Run, key: &str) -> Result<Option<TaskId>, StoreError> {
+        self.first("SELECT id FROM task WHERE run = ? AND key = ?", (run.id, key), |row| {
+            Ok(row.get(0)?)
         })
     }
 
@@ -96,8 +87,20 @@ impl Reader {
         self.one(sql, [&a.name, &b.name], |row| Ok(row.get(0)?))
     }
 
-    pub fn first_task(&self, run: &Run) -> Result<Option<TaskId>, StoreError> {
-        let sql = "SELECT id FROM task WHERE run = ? ORDER BY position LIMIT 1";
-        self.first(sql, [run.id], |row| Ok(row.get(0)?))
+    /// The row and then the rendered fields of one task in every `stride`.
+    pub fn each_task_record(
+        &self,
+        run: &Run,
+        stride: u64,
+        mut visit: impl FnMut(Value),
+    ) -> Result<(), StoreError> {
+        let sql =
+            "SELECT data, fields FROM task WHERE run = ? AND position < ? AND position % ? = 0
+                   ORDER BY position";
+        self.each(sql, (run.id, run.size.tasks as i64, stride as i64), |mut row| {
+            visit(row.json()?);
+            visit(row.json()?);
+            Ok(())
+        })
     }
 }

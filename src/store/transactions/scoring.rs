@@ -49,11 +49,13 @@ impl Writer {
             UPDATE result AS new SET given_up = 1 WHERE scoring = ? AND NOT ok AND EXISTS (
                 SELECT 1 FROM result old WHERE old.scoring = ? AND old.task = new.task
                     AND old.rollout = new.rollout AND (old.ok OR old.given_up))";
-        let complete = "UPDATE scoring SET completed_at = ? WHERE id = ?";
+        let complete = "UPDATE scoring SET completed_at = ?, replaced = ? WHERE id = ?";
         let mut connection = self.async_connection().await?;
         let mut transaction = connection.begin().await?;
         transaction.execute(give_up, &row![new, run.scoring.id]).await?;
-        transaction.execute(complete, &row![to_iso(Timestamp::now()), new]).await?;
+        transaction
+            .execute(complete, &row![to_iso(Timestamp::now()), run.scoring.number, new])
+            .await?;
         transaction.execute(MAKE_CURRENT, &row![new, run.id]).await?;
         transaction.commit().await
     }

@@ -2,4 +2,5 @@
 //! [`driver`] play the scenario that is beside it.
 
 mod driver;
+mod figures;
 mod tour;
