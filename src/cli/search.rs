@@ -43,7 +43,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let store = context.store().await?;
     let runs = store.read(move |reader| runs.iter().map(|run| Ok(reader.run(run)?.id)).collect());
     let (runs, limit, json) = (runs.await?, limit as usize, context.json);
-    let search = Search { terms, runs, roles, min_reward, max_reward, skip: 0, limit };
+    let search = Search { terms, runs, roles, min_reward, max_reward, after: None, limit };
     interruptible(context, move |limits| {
         let found = store.search(&search, &limits.start())?;
         if json {
@@ -53,7 +53,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
                 print(hit)?;
             }
         }
-        if found.has_more {
+        if found.next.is_some() {
             output::note(format!("these are the newest {limit}; -n shows more"));
         } else if found.hits.is_empty() && !json {
             let advice = if substring { "" } else { "; --substring also looks inside words" };

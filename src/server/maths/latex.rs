@@ -13,10 +13,9 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         | \\(?:left|right)\. | \\[a-zA-Z]+ | \\. | \{,?\} | \s+ | .";
     Regex::new(pattern).expect("the pattern is a constant")
 });
-/// What TeX reads otherwise than its writer meant: `2^10`, `x^-1`, `e^(x)`, `v_max`, `\sqrt12`.
+/// Scripts of which TeX would raise or lower only the start: `x^-1`, `e^(x)`, `2^0.5`, `v_max`.
 static UNBRACED: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern =
-        r"(?:[\^_]|\\sqrt)\s*(?:[0-9]\.?[0-9]|-\w|\(|[a-z]{3})|(?:frac|binom)\s*\w(?:\s|\w[0-9])";
+    let pattern = r"[\^_]\s*(?:[0-9]\.[0-9]|-\w|\(|[a-z]{3})";
     Regex::new(pattern).expect("the pattern is a constant")
 });
 
@@ -45,6 +44,10 @@ pub fn prepared(latex: &str) -> Option<String> {
             "]" if outer.last().is_some_and(|&owed| owed > 0) && after.first() == Some(&"{") => {
                 owed = outer.pop()?;
             }
+            // Of the number in `2^10` or `\pmod 13`, TeX takes one digit.
+            _ if owed == 1 && is_digit(&token) && after.first().is_some_and(is_digit) => {
+                return None;
+            }
             r"\\" | "&" if !latex.contains(r"\begin") => return None,
             "," if before.is_some_and(is_digit)
                 && after.iter().take_while(|token| is_digit(token)).count() == 3 =>
@@ -52,7 +55,10 @@ pub fn prepared(latex: &str) -> Option<String> {
                 written = "{,}";
             }
             _ if token.trim().is_empty() => {
-                if before.is_some_and(is_operand) && after.first().is_some_and(is_operand) {
+                if owed == 0
+                    && before.is_some_and(is_operand)
+                    && after.first().is_some_and(is_operand)
+                {
                     written = r"\ ";
                 }
             }

@@ -13,7 +13,7 @@ use crate::server::figure::{Excerpt, Figure};
 use crate::server::link::{Link, switch};
 use crate::server::problem::Problem;
 use crate::store::query::Limits;
-use crate::store::search::{Found, Hit, Search, Terms};
+use crate::store::search::{Found, Hit, Occurrence, Search, Terms};
 use crate::types::MessageRole;
 
 const PAGE_SIZE: usize = 50;
@@ -24,6 +24,10 @@ const MAX_TIME: Duration = Duration::from_secs(30);
 struct SearchParams {
     q: String,
     role: Option<MessageRole>,
+}
+
+#[derive(Deserialize)]
+struct Exactness {
     #[serde(default, deserialize_with = "switch")]
     substring: bool,
 }
@@ -34,36 +38,52 @@ struct SearchPage {
     here: Link,
     runs: Vec<String>,
     found: Option<Found>,
-    /// From 1.
-    page: usize,
+    is_exact: bool,
 }
 
 pub async fn page(State(app): State<Arc<App>>, here: Link) -> Page {
-    let page = here.get("page").parse::<u16>().map_or(1, usize::from).max(1);
+    let after = Occurrence::from_key(here.get("after"));
+    let Exactness { substring: is_exact } = here.parse()?;
     let (mut runs, mut found) = (Vec::new(), None);
     if app.has_database() {
         runs = app.read(|snapshot| Ok(snapshot.reader.runs()?)).await?;
         if !here.get("q").trim().is_empty() {
-            found = Some(find(&app, &here, (page - 1) * PAGE_SIZE, PAGE_SIZE).await?);
+            found = Some(find(&app, &here, after, PAGE_SIZE).await?);
         }
     }
-    render(&SearchPage { here, runs: runs.into_iter().map(|run| run.name).collect(), found, page })
+    render(&SearchPage {
+        here,
+        runs: runs.into_iter().map(|run| run.name).collect(),
+        found,
+        is_exact,
+    })
 }
 
-pub async fn find(app: &App, here: &Link, skip: usize, limit: usize) -> Result<Found, Problem> {
-    let SearchParams { q, role, substring } = here.parse()?;
+pub async fn find(
+    app: &App,
+    here: &Link,
+    after: Option<Occurrence>,
+    limit: usize,
+) -> Result<Found, Problem> {
+    let (SearchParams { q, role }, Exactness { substring }) = (here.parse()?, here.parse()?);
     let named = here.all("run").to_vec();
     let terms = if substring { Terms::substring(&q) } else { Terms::words(&q) }?;
     app.query(Limits { time: Some(MAX_TIME), ..Limits::default() }, move |store, limits| {
         let id_of = |name: &String| Ok(store.reader()?.run(name)?.id);
         let runs = named.iter().map(id_of).collect::<Result<_, _>>().map_err(Problem::missing)?;
         let roles = Vec::from_iter(role);
-        let search = Search { terms, runs, roles, min_reward: None, max_reward: None, skip, limit };
+        let search =
+            Search { terms, runs, roles, min_reward: None, max_reward: None, after, limit };
         Ok(store.search(&search, &limits.start())?)
     })
     .await
 }
 
-fn link(hit: &Hit) -> Link {
-    Link::episode(&hit.episode_id, &hit.run).with("trace", &hit.trace_id).with("at", hit.idx)
+impl SearchPage {
+    /// The message of `hit`, with what was searched for marked in it.
+    fn link(&self, hit: &Hit) -> Link {
+        let trace = Link::episode(&hit.episode_id, &hit.run).with("trace", &hit.trace_id);
+        let marking = if self.is_exact { "quote" } else { "words" };
+        trace.with("at", hit.idx).with(marking, self.here.get("q"))
+    }
 }

@@ -48,6 +48,24 @@ pub struct Occurrence {
 }
 
 impl Occurrence {
+    /// Newer than any that is stored.
+    pub const START: Self = Self { message: i64::MAX, trace: i64::MAX, idx: 0 };
+
+    /// Reads what [`Occurrence::key`] wrote.
+    pub fn from_key(key: &str) -> Option<Self> {
+        let (message, rest) = key.split_once('.')?;
+        let (trace, idx) = rest.split_once('.')?;
+        Some(Self {
+            message: message.parse().ok()?,
+            trace: trace.parse().ok()?,
+            idx: idx.parse().ok()?,
+        })
+    }
+
+    pub fn key(self) -> String {
+        format!("{}.{}.{}", self.message, self.trace, self.idx)
+    }
+
     pub fn read(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self> {
         Ok(Self { message: row.get(0)?, trace: row.get(1)?, idx: row.get(2)? })
     }
@@ -76,24 +94,30 @@ impl Index {
         Ok(index)
     }
 
-    /// Passes `consider` each occurrence of a message that has `words`, the newest message first.
+    /// Passes `consider` each occurrence of a message that has `words`, the newest message first,
+    /// starting with the one that follows `after`.
     pub fn occurrences(
         &self,
         words: &str,
         runs: &[RunId],
+        after: Occurrence,
         mut consider: impl FnMut(Occurrence) -> Result<ControlFlow<()>, StoreError>,
     ) -> Result<(), StoreError> {
         let runs: Vec<_> = runs.iter().map(|&run| run_word(run)).collect();
         let among =
             if runs.is_empty() { "".into() } else { format!(" AND ({})", runs.join(" OR ")) };
-        let mut messages = self.db.prepare("SELECT rowid FROM word(?) ORDER BY rowid DESC")?;
+        let mut messages =
+            self.db.prepare("SELECT rowid FROM word(?) WHERE rowid <= ? ORDER BY rowid DESC")?;
         let mut places = self.db.prepare(
-            "SELECT message, trace, idx FROM place WHERE message = ? ORDER BY trace DESC, idx DESC",
+            "SELECT message, trace, idx FROM place WHERE message = ? AND (trace, idx) < (?, ?)
+             ORDER BY trace DESC, idx DESC",
         )?;
-        for message in
-            messages.query_map([format!("{words}{among}")], |row| row.get::<_, i64>(0))?
+        for message in messages
+            .query_map((format!("{words}{among}"), after.message), |row| row.get::<_, i64>(0))?
         {
-            for place in places.query_map([message?], Occurrence::read)? {
+            let message = message?;
+            let from = if message == after.message { after } else { Occurrence::START };
+            for place in places.query_map((message, from.trace, from.idx), Occurrence::read)? {
                 if consider(place?)?.is_break() {
                     return Ok(());
                 }

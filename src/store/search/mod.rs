@@ -12,11 +12,12 @@ use std::ops::ControlFlow;
 
 use serde::Serialize;
 
+pub use index::Occurrence;
 pub use message::MessagePart;
 pub use terms::{Snippet, Terms};
 pub(super) use text_filter::register_holds;
 
-use self::index::{Index, Occurrence};
+use self::index::Index;
 use super::query::Cancellation;
 use super::read::columns::Columns;
 use super::{Reader, Store, StoreError};
@@ -32,15 +33,16 @@ pub struct Search {
     /// Bounds on the episode's reward, both included. An episode with no reward meets neither.
     pub min_reward: Option<f64>,
     pub max_reward: Option<f64>,
-    /// How many hits earlier pages took.
-    pub skip: usize,
+    /// The `next` of the page before. Messages that arrive meanwhile neither shift nor repeat a hit.
+    pub after: Option<Occurrence>,
     pub limit: usize,
 }
 
 #[derive(Debug, Default)]
 pub struct Found {
     pub hits: Vec<Hit>,
-    pub has_more: bool,
+    /// The last hit's place, if more follow.
+    pub next: Option<Occurrence>,
 }
 
 /// One message of one trace.
@@ -79,8 +81,10 @@ impl Store {
         }
         let reader = self.reader()?;
         let mut collector = HitCollector::new(&reader, search, cancellation);
-        let sql = "SELECT message, trace, idx FROM node ORDER BY trace DESC, idx DESC";
-        for occurrence in reader.prepare(sql)?.query_map([], Occurrence::read)? {
+        let sql = "SELECT message, trace, idx FROM node WHERE (trace, idx) < (?, ?)
+                   ORDER BY trace DESC, idx DESC";
+        let Occurrence { trace, idx, .. } = search.after.unwrap_or(Occurrence::START);
+        for occurrence in reader.prepare(sql)?.query_map((trace, idx), Occurrence::read)? {
             if collector.consider(occurrence?)?.is_break() {
                 break;
             }
@@ -102,7 +106,9 @@ impl Store {
         let index = Index::open_and_update(self, cancellation)?;
         let reader = self.reader()?;
         let mut collector = HitCollector::new(&reader, search, cancellation);
-        index.occurrences(words, &search.runs, |occurrence| collector.consider(occurrence))?;
+        let after = search.after.unwrap_or(Occurrence::START);
+        index
+            .occurrences(words, &search.runs, after, |occurrence| collector.consider(occurrence))?;
         Ok(collector.found)
     }
 }
@@ -111,25 +117,27 @@ struct HitCollector<'a> {
     reader: &'a Reader,
     search: &'a Search,
     cancellation: &'a Cancellation,
-    skipped: usize,
+    last: Option<Occurrence>,
     found: Found,
 }
 
 impl<'a> HitCollector<'a> {
     fn new(reader: &'a Reader, search: &'a Search, cancellation: &'a Cancellation) -> Self {
-        Self { reader, search, cancellation, skipped: 0, found: Found::default() }
+        Self { reader, search, cancellation, last: None, found: Found::default() }
     }
 
     fn consider(&mut self, occurrence: Occurrence) -> Result<ControlFlow<()>, StoreError> {
         self.cancellation.check()?;
         match self.hit(occurrence)? {
             None => {}
-            Some(_) if self.skipped < self.search.skip => self.skipped += 1,
             Some(_) if self.found.hits.len() == self.search.limit => {
-                self.found.has_more = true;
+                self.found.next = self.last;
                 return Ok(ControlFlow::Break(()));
             }
-            Some(hit) => self.found.hits.push(hit),
+            Some(hit) => {
+                self.found.hits.push(hit);
+                self.last = Some(occurrence);
+            }
         }
         Ok(ControlFlow::Continue(()))
     }
