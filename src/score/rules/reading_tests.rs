@@ -322,6 +322,14 @@ math 1 56088 <= \boxed{123*456 = 56088}
 }
 
 #[test]
+fn a_reply_that_gives_up_in_its_answer_is_not_graded_by_its_working() {
+    check(
+        "",
+        r#"math 0 2 <= {"working": "We need $2$ more",¶"answer": "It cannot be found from this"}"#,
+    );
+}
+
+#[test]
 fn a_solution_with_several_boxes_is_read_whole() {
     let table = r"
 math 1 $x=\boxed{1}$ or $\boxed{2}$ <= \boxed{2, 1}
@@ -343,6 +351,8 @@ sequence 0 ) <= Answer: ( )
 sequence 0 ] ) <= Answer: ) ]
 sequence 1 ant can't dog <= Answer: ant, can't, Dog.
 sequence 1 ant dog <= ['ant', 'dog']
+sequence 1 ant dog <= Answer:¶1. ant¶2. dog¶¶Done.
+sequence 0 5 6 <= Answer: .5 6
 sequence 0 ant dog <= Answer: dog ant
 sequence 0 ant dog <= Answer: ant dog eel
 ";
@@ -372,6 +382,8 @@ python_value 1 [1] <= assert f(2) == [1]¶[/ANSWER]
 python_value 1 'a.' <= It adds a stop.¶¶**Answer:** `'a.'`¶¶I hope this helps.
 python_value 1 [1, 2] <= Answer:¶```python¶[1,¶ 2]¶```¶Done.
 python_value 1 None <= Nothing is found, so the function returns `None`.
+python_value 1 'The answer is 5' <= So:¶Answer: 'The answer is 5'
+python_value 1 1 <= 1¶[/ANSWER]¶Next: [ANSWER]2[/ANSWER]
 python_value 0 1 <= Answer: 1 or 2
 python_value 0 1 <= First x is 1, and then
 "#;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::reference::{BadReference, quoted};
-use super::reply::{self, Marker};
+use super::reply;
 use super::text::normalised;
 use super::verdict::Verdict;
 
@@ -24,22 +24,17 @@ pub fn grade(text: &str, strict: bool, answers: &[Cow<str>]) -> Result<Verdict, 
     Ok(Verdict::on(given, is_right))
 }
 
-/// The last box or stated answer. One that starts below its marker runs to the end of its paragraph.
+/// The last box or stated answer. One that starts below its label runs to the end of its paragraph.
 fn stated(text: &str) -> Option<&str> {
-    let below =
-        reply::statements(text).next().filter(|it| it.marker != Marker::Tag).and_then(|it| {
-            let (line, below) = text[it.at..].split_once('\n')?;
-            let is_last = reply::last_box(below).is_none();
-            (is_last && line.trim_end_matches(['*', ' ', '\r']).ends_with(':')).then_some(below)
-        });
-    let Some(below) = below else { return reply::explicit_answer(text) };
-    let paragraph = below.trim_start().split("\n\n").next()?;
-    Some(
-        paragraph
-            .strip_prefix("```")
-            .and_then(|it| it.split_once('\n'))
-            .map_or(paragraph, |it| it.1),
-    )
+    let below_label = text.rmatch_indices('\n').find_map(|(at, _)| {
+        let label = text[..at].trim_end_matches(['*', ' ', '\r']).strip_suffix(':')?;
+        let word = reply::last_word(label.trim_end_matches('*').trim_end_matches(" is"));
+        word.eq_ignore_ascii_case("answer").then(|| text[at..].trim_start())
+    });
+    let Some(below) = below_label else { return reply::explicit_answer(text) };
+    let paragraph = below.split("\n\n").next()?;
+    let in_fence = paragraph.strip_prefix("```").and_then(|it| Some(it.split_once('\n')?.1));
+    reply::explicit_answer(below).or(in_fence).or(Some(paragraph))
 }
 
 /// Without separators, quotes, brackets, bullets and the numbers of a numbered list.
@@ -49,7 +44,10 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
         _ => line,
     });
     let parts = lines.flat_map(|line| line.split(|c: char| c.is_whitespace() || ",;".contains(c)));
-    let words = parts.map(|part| part.trim_matches(|c| "*`\"'“”()[]{}$.".contains(c)));
+    let is_markup = |c| "*`\"'“”()[]{}$".contains(c);
+    let words = parts.map(move |it| {
+        it.trim_start_matches(is_markup).trim_end_matches(|c| is_markup(c) || c == '.')
+    });
     words.filter(|word| word.contains(char::is_alphanumeric))
 }
 

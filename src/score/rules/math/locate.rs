@@ -98,7 +98,11 @@ fn stated(statement: Statement<'_>) -> Option<&str> {
         Marker::Label if statement.opens_working() => {
             leading.filter(|it| !it.contains(['+', '*']) || !it.contains('='))
         }
-        Marker::Label | Marker::Tag => leading.or_else(|| last_formula(sentence)).or_else(words),
+        Marker::Label | Marker::Tag => {
+            // `"answer": "It cannot be found"` is an answer, and the working above it is not.
+            let in_quotes = || Some(trimmed(sentence)).filter(|_| text.starts_with('"'));
+            leading.or_else(|| last_formula(sentence)).or_else(words).or_else(in_quotes)
+        }
     }
 }
 

@@ -6,7 +6,7 @@ mod value;
 use serde_json::Value;
 
 use super::reference::{BadReference, quoted};
-use super::reply::{self, Marker};
+use super::reply::{self, Marker, Statement};
 use super::verdict::Verdict;
 use value::Literal;
 
@@ -54,17 +54,22 @@ fn written(value: &Value) -> String {
 
 /// The value that a longer reply gives, else what stands in its place.
 fn find(text: &str, strict: bool) -> Result<(&str, Literal), &str> {
-    if let Some((_, tagged)) = text.rsplit_once("[ANSWER]") {
-        let tagged = tagged.split("[/ANSWER]").next().unwrap_or(tagged);
-        return read(tagged).or_else(|| at_start(tagged)).ok_or(tagged.trim());
-    }
     // The prompt may have opened the tag.
-    if let Some((before, _)) = text.split_once("[/ANSWER]") {
+    if let Some((before, _)) = text.split_once("[/ANSWER]").filter(|it| !it.0.contains("[ANSWER]"))
+    {
         return read(before).ok_or(before.trim());
     }
+    if let Some((_, tagged)) = text.rsplit_once("[ANSWER]") {
+        let tagged = tagged.split("[/ANSWER]").next().unwrap_or(tagged);
+        return at_start(tagged).ok_or(tagged.trim());
+    }
     let explicit = reply::explicit_answer(text);
-    if let Some(stated) = reply::statements(text).next().filter(|it| it.marker != Marker::Shorthand)
-    {
+    // A marker may be part of the string that an earlier one gives.
+    let is_own = |it: &Statement<'_>| {
+        let lead = text[..it.at].rsplit('\n').next().unwrap_or_default();
+        it.marker != Marker::Shorthand && !lead.contains(": '") && !lead.contains(": \"")
+    };
+    if let Some(stated) = reply::statements(text).find(is_own) {
         // A statement holds only so many bytes, and a value may be longer.
         let rest = text[stated.at..].find(stated.text).map_or("", |at| &text[stated.at + at..]);
         let found = at_start(rest).or_else(|| read(explicit?));
