@@ -8,7 +8,7 @@ use super::text::{self, counted};
 use super::{Context, Exit, Result, output};
 use crate::config::Invalid;
 use crate::engine::{self, Plan, RunConfig, Shard, UsageEstimate};
-use crate::types::Task;
+use crate::types::{MessageRole, Task};
 
 /// How many tasks `--dry-run --json` lists.
 const TASKS_SHOWN: usize = 20;
@@ -21,7 +21,7 @@ Examples:
   rollbook eval questions.csv -m openai/gpt-6-luna -n 100 -r 4 --name baseline
   rollbook eval my-taskset -m qwen3 --base-url http://localhost:8000/v1 --sampling.temperature 0.7")]
 pub struct Args {
-    /// A data file, a folder with a taskset.toml, any such .toml file, or a built-in example
+    /// A data file, a folder with a taskset.toml, any such .toml file, a benchmark or an example
     taskset: Option<String>,
     /// The run's name. If it exists with the same config and data, it is resumed
     #[arg(long, value_name = "RUN")]
@@ -117,8 +117,15 @@ async fn preview(context: &Context, config: &RunConfig, mut plan: Plan) -> Resul
     for task in tasks.iter().take(1) {
         output::print("\nThe first task:")?;
         let system = task.system_prompt().map(Into::into);
-        let parts =
-            [("system", system), ("prompt", task.prompt_text()), ("answer", task.text("answer"))];
+        let shots = task.shots().iter().filter(|it| it.role == MessageRole::Assistant).count();
+        let shots =
+            (shots > 0).then(|| format!("{shots}, as earlier turns; --json shows them").into());
+        let parts = [
+            ("system", system),
+            ("shots ", shots),
+            ("prompt", task.prompt_text()),
+            ("answer", task.text("answer")),
+        ];
         for (label, text) in parts.into_iter().filter_map(|(label, text)| Some((label, text?))) {
             output::print(format!("  {label}  {}", text.replace('\n', "\n          ")))?;
         }

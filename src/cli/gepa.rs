@@ -25,7 +25,7 @@ The search's own keys, with their defaults:
 Example:
   rollbook gepa questions.csv -m openai/gpt-6-luna --initial-prompt 'Answer briefly.' --num-test 100")]
 pub struct Args {
-    /// A data file, a folder with a taskset.toml, any such .toml file, or a built-in example
+    /// A data file, a folder with a taskset.toml, any such .toml file, a benchmark or an example
     taskset: Option<String>,
     /// The start of its runs' names. A search that exists is continued
     #[arg(long, value_name = "NAME")]

@@ -3,6 +3,7 @@
 mod arguments;
 mod author;
 mod backup;
+mod benchmarks;
 mod blocking;
 mod check;
 mod compare;
@@ -78,6 +79,7 @@ enum Command {
     Import(import::Args),
     Merge(merge::Args),
     Serve(serve::Args),
+    Benchmarks(benchmarks::Args),
     Init(init::Args),
     Validate(validate::Args),
     Gepa(gepa::Args),
@@ -146,6 +148,7 @@ impl Command {
             Self::Import(args) => import::run(context, args).boxed_local(),
             Self::Merge(args) => merge::run(context, args).boxed_local(),
             Self::Serve(args) => serve::run(context, args).boxed_local(),
+            Self::Benchmarks(args) => benchmarks::run(context, args).boxed_local(),
             Self::Init(args) => init::run(context, args).boxed_local(),
             Self::Validate(args) => validate::run(context, args).boxed_local(),
             Self::Gepa(args) => gepa::run(context, args).boxed_local(),

@@ -14,7 +14,7 @@ Examples:
   rollbook validate my-taskset
   rollbook validate my-taskset -n 20 --env.agent.runtime.type podman")]
 pub struct Args {
-    /// A data file, a folder with a taskset.toml, any such .toml file, or a built-in example
+    /// A data file, a folder with a taskset.toml, any such .toml file, a benchmark or an example
     taskset: Option<String>,
     #[command(flatten)]
     config: ConfigArgs,

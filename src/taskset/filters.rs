@@ -138,7 +138,8 @@ fn letter(value: &Jinja, options: Option<Vec<Jinja>>) -> Result<String, Error> {
     let text = value.to_string();
     let position = match &options {
         Some(options) => options.iter().position(|option| option.to_string().trim() == text.trim()),
-        None => text.trim().parse().ok(),
+        // pandas saves 1 as `1.0` in a column with a gap.
+        None => text.trim().trim_end_matches(".0").parse().ok(),
     };
     let expected = if options.is_some() { "one of the options" } else { "a number from 0 to 25" };
     let letter = position.and_then(|position| { LETTERS }.nth(position));

@@ -67,8 +67,8 @@ impl Shots {
         let source = self.source.as_deref().unwrap_or(own);
         let unreadable = |problem: Invalid| match self.source {
             Some(_) => Invalid::new(format!(
-                "cannot read the shots: {problem}\nTo run with no shots, which may change the \
-                 score, pass --env.taskset.shots.count 0"
+                "cannot read the shots: {problem}\nName a file of them with \
+                 --env.taskset.shots.data.path, or pass --env.taskset.shots.count 0 to run with none"
             )),
             None => problem,
         };

@@ -1,7 +1,10 @@
 //! The rule graders against verdicts that come from elsewhere.
 
+mod benchmarks;
+
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::Read;
 use std::process::Command;
 
 use serde_json::Value;
@@ -11,7 +14,13 @@ use crate::graders::{eval, scores};
 use crate::support::Project;
 
 fn rows(path: &str) -> Vec<Value> {
-    let text = fs::read_to_string(shared(path)).unwrap();
+    let bytes = fs::read(shared(path)).unwrap();
+    let mut text = String::new();
+    if path.ends_with(".gz") {
+        flate2::read::GzDecoder::new(&bytes[..]).read_to_string(&mut text).unwrap();
+    } else {
+        text = String::from_utf8(bytes).unwrap();
+    }
     text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 

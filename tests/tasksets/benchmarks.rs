@@ -126,7 +126,10 @@ fn local_rows_with_no_hub_need_their_own_shots_or_none() {
     project.run(format!("{eval} --env.taskset.shots.data.path dev.jsonl")).ok();
     assert_eq!(hub.count(), 0);
     let refused = project.run(eval);
-    refused.exits(2).reports("--env.taskset.shots.count 0");
+    refused
+        .exits(2)
+        .reports("--env.taskset.shots.count 0")
+        .reports("--env.taskset.shots.data.path");
 }
 
 #[test]
@@ -138,4 +141,37 @@ fn a_local_name_and_a_built_in_one_never_hide_each_other_in_silence() {
     project.write("gsm8k/test.csv", "question,answer\nQ,#### 7\n");
     let run = project.run("eval gsm8k -m sim/echo --env.taskset.data.path gsm8k/test.csv");
     run.ok().reports("using the built-in `gsm8k`, and not the folder");
+}
+
+#[test]
+fn the_catalogue_describes_each_taskset_and_accounts_for_every_difference() {
+    let project = Project::new();
+    let catalogue = project.run("benchmarks --json").ok().json();
+    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/benchmarks")).unwrap();
+    assert_eq!(catalogue.as_array().unwrap().len(), folder.count() - 1);
+    let page = include_str!("../../docs/benchmarks.md").replace(',', "");
+    for entry in catalogue.as_array().unwrap() {
+        let name = entry["name"].as_str().unwrap();
+        let taskset = project.run(format!("benchmarks {name} --taskset"));
+        taskset
+            .ok()
+            .prints(&format!("name = \"{name}\""))
+            .prints(&format!("hub = {}", entry["source"]));
+        let mut row = format!("| `{name}` | {} |", entry["tasks"]);
+        if let [Some(replies), Some(agree)] =
+            ["replies", "agree"].map(|it| entry["verified"][it].as_u64())
+        {
+            let kinds = entry["disagreements"].as_array().unwrap().iter();
+            assert_eq!(
+                kinds.map(|it| it["replies"].as_u64().unwrap()).sum::<u64>(),
+                replies - agree
+            );
+            row += &format!(" {agree} of {replies} |");
+        }
+        assert!(page.contains(&row), "docs/benchmarks.md lacks {row}");
+    }
+    project.run("benchmarks").ok().prints("TIGER-Lab/MMLU-Pro");
+    project.run("benchmarks mmlu-pro").ok().prints("protocol").prints("differences");
+    project.run("benchmarks mmlupro").exits(2).reports("did you mean `mmlu-pro`?");
+    assert!(!project.path("rollbook.db").exists());
 }
