@@ -41,6 +41,8 @@ LISTS = [
     "stop=agent_completed",
     "score=correct&sort=lowest",
     "q=%2B+96",
+    "scoring=2",
+    "scoring=1",
 ]
 
 
@@ -64,7 +66,7 @@ def long_episode() -> dict[str, Any]:
 
 
 def fill(rollbook: list[str], folder: Path, tasks: int, rollouts: int) -> None:
-    """Makes runs `a` and `b`, and imports the long trace."""
+    """Makes runs `a`, with two scorings, and `b`, and imports the long trace."""
     data, trace = folder / "sums.jsonl", folder / "traces.jsonl"
     rows = (
         {"question": f"What is {n} + {n % 97}?", "answer": n + n % 97, "level": n % 5}
@@ -75,6 +77,7 @@ def fill(rollbook: list[str], folder: Path, tasks: int, rollouts: int) -> None:
     evaluate = ["eval", str(data), "-c", "4096", "--name"]
     for command in (
         [*evaluate, "a", "-m", "sim/demo", "-r", str(rollouts)],
+        ["replay", "a"],
         [*evaluate, "b", "-m", "sim/weak"],
         ["import", str(trace), "--name", "long"],
     ):

@@ -1,4 +1,5 @@
-//! Every episode of a run as one cell: a column for each task, and a row for each rollout.
+//! Every episode of a run as one cell: a column for each task, and a row for each rollout. The style
+//! sheet folds a long column into a block.
 
 use std::cmp::Reverse;
 

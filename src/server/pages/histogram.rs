@@ -39,8 +39,10 @@ pub fn histogram(mut rewards: Vec<f64>, pass_threshold: f64) -> Vec<Bar> {
         let share = if count == 0 { 0.0 } else { (count as f64 / tallest).max(0.015) };
         let bounds = rewards.first().zip(rewards.last()).map(|(&low, &high)| [low, high]);
         let [low, high] = bounds.unwrap_or([start; 2]).map(|end| end.beside(pass_threshold));
+        let is_open_ended = at + 1 == bins.len() && high != start.beside(pass_threshold);
+        let label = start.beside(pass_threshold) + if is_open_ended { "+" } else { "" };
         Bar {
-            label: is_labelled(at, bins.len(), LABELLED_BARS).then(|| start.beside(pass_threshold)),
+            label: is_labelled(at, bins.len(), LABELLED_BARS).then_some(label),
             count,
             passes: passes(start),
             height: percent(share),

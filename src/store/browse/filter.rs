@@ -168,6 +168,9 @@ pub(super) fn matching_sql(filter: &EpisodeFilter, order: EpisodeOrder) -> Optio
                      OR (instr(fields, '\"name\"') AND fields ->> 'name' LIKE ?3 ESCAPE '!')))
             OR x.error LIKE ?3 ESCAPE '!' OR m.content LIKE ?3 ESCAPE '!')";
     }
+    if matches!(order, EpisodeOrder::Turns | EpisodeOrder::Tokens | EpisodeOrder::Slowest) {
+        joins += " CROSS JOIN episode e ON e.id = x.episode";
+    }
     if rank.is_none() && conditions.is_empty() {
         return None;
     }
@@ -175,7 +178,6 @@ pub(super) fn matching_sql(filter: &EpisodeFilter, order: EpisodeOrder) -> Optio
     let grouped = if has_score { "GROUP BY x.task, x.rollout" } else { "" };
     Some(format!(
         "SELECT x.task, x.rollout, {rank} FROM result x{joins}
-         LEFT JOIN episode e ON e.id = x.episode
          WHERE x.scoring = ?1 AND x.task BETWEEN ?9 AND ?10{conditions}
          {grouped} ORDER BY x.task, x.rollout"
     ))
