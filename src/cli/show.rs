@@ -1,6 +1,7 @@
 //! `rollbook show`, and the summary and the gate with which other commands end.
 
 pub(super) mod comparison;
+pub(super) mod corrections;
 mod episode;
 mod gates;
 pub(super) mod labels;
@@ -16,7 +17,9 @@ use self::episode::Length;
 pub(super) use self::gates::{gate, gate_each};
 use super::{Context, Exit, Result, output};
 use crate::config::Invalid;
-use crate::report::{self, EpisodeReport, Groups, Rescoring, SuiteTable, Summary, SummaryOptions};
+use crate::report::{
+    self, EpisodeReport, Groups, Rescoring, RunCorrections, SuiteTable, Summary, SummaryOptions,
+};
 use crate::review::{self, Checks};
 use crate::store::reporting::FoundEpisode;
 use crate::store::{Reader, Run, StoreError, Suite};
@@ -71,6 +74,8 @@ enum Shown {
 struct RunReport {
     #[serde(flatten)]
     summary: Summary,
+    #[serde(flatten)]
+    corrections: RunCorrections,
     #[serde(skip_serializing_if = "Checks::is_empty")]
     labels: Checks,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -147,21 +152,16 @@ impl Args {
         let by =
             self.by.as_deref().map(|column| report::groups(reader, &run, column)).transpose()?;
         let summary = report::summary_with(reader, &run, &options)?;
-        // An old scoring is compared with the current one, and the current one with the one before.
-        let earlier =
-            summary.figures.scorings.iter().rfind(|other| other.number < run.scoring.number);
-        let from = if run.scoring != current.scoring {
-            Some(run.scoring)
-        } else if self.scoring.is_some()
-            && let Some(earlier) = earlier
-        {
-            Some(report::with_scoring(reader, &run, earlier.number)?.scoring)
-        } else {
-            None
+        // Another scoring is compared with the current one, and that with the one it replaced.
+        let from = match self.scoring {
+            Some(_) if run.scoring == current.scoring => report::replaced_scoring(reader, &run)?,
+            Some(_) => Some(run.scoring),
+            None => None,
         };
         let rescoring = from.map(|from| report::rescoring(reader, &run, from, current.scoring));
         let labels = review::check(reader, &run)?;
-        Ok(RunReport { summary, labels, by, rescoring: rescoring.transpose()? })
+        let corrections = report::run_corrections(reader, &run)?;
+        Ok(RunReport { summary, corrections, labels, by, rescoring: rescoring.transpose()? })
     }
 
     fn load_episode(
@@ -196,7 +196,8 @@ fn print_run(context: &Context, report: &RunReport) -> io::Result<()> {
     if let Some(rescoring) = &report.rescoring {
         print_rescoring(rescoring)?;
     }
-    let mut sheet = summary::full(context, &report.summary, report.by.as_ref());
+    let mut sheet =
+        summary::full(context, &report.summary, &report.corrections, report.by.as_ref());
     labels::add_checks(&mut sheet, context, &report.summary.run, &report.labels);
     output::print(sheet)
 }

@@ -18,7 +18,7 @@ use crate::types::{EpisodeId, Usage};
 /// Stands for what is unknown.
 pub const NONE: &str = "-";
 /// The end of an id that is enough to find it: 48 bits, of which a UUIDv7's clock sets none.
-const TAIL: usize = 12;
+pub const TAIL: usize = 12;
 
 /// Labelled lines in paragraphs, with the text of all of them in one column.
 #[derive(Default)]

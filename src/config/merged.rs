@@ -149,6 +149,10 @@ pub struct Stored {
     /// first release.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub dialects: BTreeMap<String, String>,
+    /// For a scoring that has the scores of another, with a scan or other exclusions: which, and
+    /// what it adds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copy_of: Option<Value>,
 }
 
 /// Digests of what a run's harnesses are given, and the run does not store.

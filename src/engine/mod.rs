@@ -4,6 +4,8 @@
 //! whose slots are all pending.
 
 mod blocking;
+mod correct;
+mod corrections;
 mod error;
 mod estimate;
 mod fingerprint;
@@ -18,11 +20,13 @@ mod plan;
 mod prices;
 mod recording;
 pub mod references;
+mod regrade;
 mod replay;
 mod replay_config;
 mod replay_data;
 mod run_config;
 mod runner;
+mod scan;
 mod shard;
 mod signals;
 mod slots;
@@ -33,6 +37,7 @@ mod training;
 mod validate;
 mod verdicts;
 
+pub use correct::{Change, CorrectionRequest, Recorded, correct};
 pub use error::EngineError;
 pub use estimate::UsageEstimate;
 pub use layers::configure;
@@ -44,6 +49,7 @@ pub use replay::{OnFailure, Replay, ReplayOutcome, use_scoring};
 pub use replay_config::ReplayRequest;
 pub use run_config::{PROGRAM_KEY, RunConfig};
 pub use runner::Runner;
+pub use scan::ScanRequest;
 pub use shard::Shard;
 pub use signals::Signals;
 pub use slots::allow_open_files;

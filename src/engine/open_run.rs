@@ -4,6 +4,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::corrections;
 use super::error::EngineError;
 use super::references;
 use super::replay::{OnFailure, Replay, ReplayOutcome};
@@ -32,6 +33,7 @@ impl OpenRun {
     pub async fn into_runner(self) -> Result<Runner, EngineError> {
         let id = self.run.id;
         let run = self.writer.store().read(move |reader| reader.run_by_id(id)).await?;
+        corrections::catch_up(&self.writer, &run).await?;
         references::record(&self.writer, &run).await?;
         Runner::new(self.config, self.writer, run, self.lock).await
     }
@@ -79,13 +81,16 @@ async fn rescoring(
     tracing::info!("Scoring the stored episodes of `{}` again, because {cause}", run.name);
     config.env.services().models.check_judges_keys()?;
     today.layers.harness.clone_from(&stored.layers.harness);
-    let config = ReplayConfig::of_run(config, &stored, today)?;
+    let corrections =
+        writer.store().read(move |reader| reader.applied_corrections(scoring)).await?;
+    let config = ReplayConfig::of_run(writer.store(), run, config, today, corrections).await?;
     Ok(Some(Replay::begin(writer.clone(), run.clone(), config).await?))
 }
 
 /// `today`'s settings as the run's current scoring may store them: it keeps the code that made it.
 pub fn for_current_scoring(stored: &Settings, mut today: Settings) -> Settings {
     today.layers.code = stored.layers.code.clone();
+    today.layers.copy_of.clone_from(&stored.layers.copy_of);
     today.layers.harness.clone_from(&stored.layers.harness);
     today
 }

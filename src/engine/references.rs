@@ -1,6 +1,8 @@
 //! Records the reference that a scoring gives each task, for the views to show. A task is stored
 //! with one answer, but a replay renders it again, and a grader can have an `answer` of its own.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use super::task_config::taskset_table;
@@ -11,13 +13,18 @@ use crate::types::Task;
 
 const ANSWER: &str = "/env/taskset/task/answer";
 
-/// Records those of `run.scoring`, for all the tasks that the run now has.
+/// Records those of `run.scoring`, for all the tasks that the run now has. A corrected task got its
+/// own when the scoring began.
 pub async fn record(writer: &Writer, run: &Run) -> Result<(), StoreError> {
     let (store, known) = (writer.store(), run.clone());
     let Some(keys) = store.read(move |reader| keys_if_they_differ(reader, &known)).await? else {
         return Ok(());
     };
     let references = References::from_config(&keys);
+    let scoring = run.scoring.id;
+    let corrected = store.read(move |reader| reader.applied_corrections(scoring)).await?;
+    let corrected = corrected.into_iter().filter(|it| !it.correction.excluded);
+    let corrected: HashSet<_> = corrected.map(|it| it.task).collect();
     let mut next = 0;
     loop {
         let known = run.clone();
@@ -29,7 +36,7 @@ pub async fn record(writer: &Writer, run: &Run) -> Result<(), StoreError> {
             let stored = task.text("answer").map(String::from);
             // A reference that cannot be rendered is unknown. Scoring reports why.
             let used = references.as_ref().ok().and_then(|references| references.of(run, task));
-            if used != stored {
+            if used != stored && !corrected.contains(&id) {
                 changed.push((id, used));
             }
         }
@@ -104,11 +111,7 @@ fn keys_if_they_differ(reader: &Reader, run: &Run) -> Result<Option<Config>, Sto
     Ok(may_differ.then_some(keys))
 }
 
-/// Among equals, the first by name, as for `results.extracted`.
 fn heaviest_reward(keys: &Config) -> Option<Table> {
-    let rewards = taskset_table(&keys.root()).table("task").table("rewards");
-    let weight = |reward: &Table| reward.get_or("weight", 1.0_f64).unwrap_or(1.0);
-    let mut names = rewards.names();
-    names.sort();
-    names.iter().map(|name| rewards.table(name)).min_by(|a, b| weight(b).total_cmp(&weight(a)))
+    let task = taskset_table(&keys.root()).table("task");
+    Some(task.table("rewards").table(&crate::score::heaviest_reward(&task)?))
 }

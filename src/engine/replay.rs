@@ -11,15 +11,17 @@ use super::fingerprint::stored_settings;
 use super::monitor::Monitor;
 use super::prices::fill_in_costs;
 use super::references;
-use super::replay_config::{ReplayConfig, ReplayRequest};
+use super::regrade::Regrader;
+use super::replay_config::{ReplayConfig, ReplayRequest, Work};
+use super::scan::{ScanJob, ScanRequest};
 use super::signals::Signals;
 use super::supervise::{Supervisor, halt_of, may_be_signalled};
 use super::verdicts::same_judges;
 use crate::config::Invalid;
 use crate::gateway::{Gateway, Halt, Journal};
+use crate::store::corrections::CorrectedTask;
 use crate::store::{
-    Progress, Reader, Run, RunLock, Scoring, Settings, Store, StoreError, StoredEpisode, Unscored,
-    Writer,
+    Progress, Reader, Run, RunLock, Scoring, Store, StoreError, StoredEpisode, Unscored, Writer,
 };
 use crate::types::{Failure, TaskId, Usage};
 
@@ -34,7 +36,7 @@ pub struct Replay {
     /// Set for a trial, which ends with this task and makes nothing current.
     pub last_task: Option<TaskId>,
     pub monitor: Monitor,
-    config: ReplayConfig,
+    config: Arc<ReplayConfig>,
     gateway: Gateway,
 }
 
@@ -68,27 +70,46 @@ impl Replay {
         Ok((Self::begin(writer, run, config).await?, lock))
     }
 
-    /// Continues the run's unfinished scoring if it has the same settings, else begins another.
+    /// The same for a scan.
+    pub async fn open_scan(
+        store: &Store,
+        reference: &str,
+        request: ScanRequest,
+    ) -> Result<(Self, RunLock), EngineError> {
+        let (run, lock) = store.own_run(reference).await?;
+        let config = ReplayConfig::of_scan(store, &run, request).await?;
+        let writer = store.writer(config.options.durability).await?;
+        Ok((Self::begin(writer, run, config).await?, lock))
+    }
+
+    /// Continues the run's unfinished scoring if it has the same settings and corrections, else begins another.
     pub(super) async fn begin(
         writer: Writer,
         run: Run,
         config: ReplayConfig,
     ) -> Result<Self, EngineError> {
-        fill_in_costs(&writer, &run, &config.env.services().models).await?;
-        let store = writer.store().clone();
-        let (known, settings) = (run.clone(), config.settings.clone());
-        let scoring = match store.read(move |reader| unfinished(reader, &known, &settings)).await? {
+        fill_in_costs(&writer, &run, &config.models).await?;
+        let (store, config) = (writer.store().clone(), Arc::new(config));
+        let (known, today) = (run.clone(), config.clone());
+        let scoring = match store.read(move |reader| unfinished(reader, &known, &today)).await? {
             Some(scoring) => scoring,
-            None => writer.begin_scoring(run.id, &config.settings).await?,
+            None => {
+                let scoring = writer.begin_scoring(run.id, &config.settings).await?;
+                writer.apply_corrections(scoring.id, &config.corrections).await?;
+                scoring
+            }
         };
-        let (known, trial, keys) = (run.clone(), config.trial, config.settings.config.clone());
-        let judges = config.env.services().models.judges();
+        let (known, today) = (run.clone(), config.clone());
         let read = move |reader: &Reader| {
             let last_task =
-                trial.map(|tasks| reader.last_of_first_tasks(&known, tasks)).transpose()?;
+                today.trial.map(|tasks| reader.last_of_first_tasks(&known, tasks)).transpose()?;
+            let judges = today.models.judges();
             let spent =
                 if judges.is_empty() { Usage::default() } else { reader.spend(known.id)? };
-            let same_judges = same_judges(reader, &known, &judges, &keys)?;
+            let same_judges = match &today.work {
+                Work::Scan(job) => [job.same_judges(reader, &known)?].into(),
+                _ => same_judges(reader, &known, &judges, &today.settings.config)?,
+            };
             let pending = Unscored { run: known, other: scoring.id, last_task }.count(reader)?;
             Ok((last_task, spent, same_judges, pending))
         };
@@ -97,8 +118,7 @@ impl Replay {
         let gateway = Gateway::new(writer, config.options.budget.clone(), spent);
         gateway.reuse_verdicts(same_judges);
         let progress = Progress { pending, ..Progress::default() };
-        let monitor =
-            Monitor::new(pending, progress, gateway.clone(), config.env.services().models.clone());
+        let monitor = Monitor::new(pending, progress, gateway.clone(), config.models.clone());
         Ok(Self { run, scoring, last_task, monitor, config, gateway })
     }
 
@@ -108,7 +128,9 @@ impl Replay {
 
     /// Returns once nothing that [`run`](Self::run) started is left running.
     pub async fn stop(&self) {
-        self.config.env.services().stop().await;
+        if let Some(env) = self.config.env() {
+            env.services().stop().await;
+        }
     }
 
     pub async fn run(
@@ -136,7 +158,7 @@ impl Replay {
             gateway: &self.gateway,
             signals,
             drain_timeout: self.config.options.drain_timeout,
-            runs_programs: self.config.env.runs_programs(),
+            runs_programs: self.config.env().is_some_and(|env| env.runs_programs()),
         };
         let halt = halt_of(&self.gateway, supervisor.run(all).await)?;
 
@@ -176,19 +198,14 @@ impl Replay {
         mut stored: StoredEpisode,
         on_failure: OnFailure,
     ) -> Result<Option<Failure>, EngineError> {
-        let ReplayConfig { env, template, previous_graders, models, .. } = &self.config;
-        let (gateway, attempt) = (self.gateway.clone(), stored.attempt.clone());
-        let journal = Arc::new(if env.services().scorer.calls_a_model() {
-            Journal::load(gateway, attempt, self.scoring.number).await?
-        } else {
-            Journal::fresh(gateway, attempt, self.scoring.number)
-        });
-        references::rerender(template, &self.run, Arc::make_mut(&mut stored.task))?;
         let was_ok = stored.episode.is_ok();
         self.monitor.began();
-        let (task, models) = (&stored.task, models.as_deref().map_err(String::as_str));
-        let rescoring = env.rescore(task, &mut stored.episode, &journal, previous_graders, models);
-        if rescoring.await.is_err() || may_be_signalled(&self.gateway, env, &stored.episode).await {
+        let is_done = match &self.config.work {
+            Work::Regrade(regrader) => self.regrade(regrader, &mut stored).await?,
+            Work::Scan(job) => self.scan(job, &mut stored).await?,
+            Work::Copy => true,
+        };
+        if !is_done {
             self.monitor.ended(None);
             return Ok(None);
         }
@@ -206,13 +223,55 @@ impl Replay {
         self.writer().rescore(self.scoring.id, stored).await?;
         Ok(None)
     }
+
+    /// Returns false if the replay halted first.
+    async fn regrade(
+        &self,
+        regrader: &Regrader,
+        stored: &mut StoredEpisode,
+    ) -> Result<bool, EngineError> {
+        let env = &regrader.graders.env;
+        let journal = if env.services().scorer.calls_a_model() {
+            self.journal(stored).await?
+        } else {
+            Arc::new(Journal::fresh(
+                self.gateway.clone(),
+                stored.attempt.clone(),
+                self.scoring.number,
+            ))
+        };
+        regrader.prepare(&self.run, stored)?;
+        Ok(regrader.rescore(stored, &journal).await.is_ok()
+            && !may_be_signalled(&self.gateway, env, &stored.episode).await)
+    }
+
+    /// Returns false if the replay halted first.
+    async fn scan(&self, job: &ScanJob, stored: &mut StoredEpisode) -> Result<bool, EngineError> {
+        job.clear_others(&mut stored.episode);
+        if !job.selects(stored) {
+            return Ok(true);
+        }
+        let journal = self.journal(stored).await?;
+        Ok(job.scan(&mut stored.episode, &journal).await.is_ok())
+    }
+
+    async fn journal(&self, stored: &StoredEpisode) -> Result<Arc<Journal>, StoreError> {
+        let (gateway, attempt) = (self.gateway.clone(), stored.attempt.clone());
+        Ok(Arc::new(Journal::load(gateway, attempt, self.scoring.number).await?))
+    }
 }
 
-fn unfinished(reader: &Reader, run: &Run, today: &Settings) -> Result<Option<Scoring>, StoreError> {
+fn unfinished(
+    reader: &Reader,
+    run: &Run,
+    today: &ReplayConfig,
+) -> Result<Option<Scoring>, StoreError> {
     let latest = reader.scoring_entries(run.id)?.pop().filter(|entry| !entry.is_complete);
-    let Some(latest) = latest else { return Ok(None) };
-    let is_same = reader.settings(latest.scoring.id)?.differences(today).is_empty();
-    Ok(is_same.then_some(latest.scoring))
+    let Some(latest) = latest.map(|entry| entry.scoring) else { return Ok(None) };
+    let corrections = reader.applied_corrections(latest.id)?;
+    let is_same = reader.settings(latest.id)?.scores_alike(&today.settings)
+        && CorrectedTask::differing(&corrections, &today.corrections).is_empty();
+    Ok(is_same.then_some(latest))
 }
 
 /// Makes an earlier scoring current again. Returns the run as it was, and that scoring.

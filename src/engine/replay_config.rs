@@ -1,6 +1,6 @@
 //! Works out the config of a replay: the run's own, with the scoring keys as they read today.
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
@@ -10,15 +10,18 @@ use super::blocking::blocking;
 use super::error::EngineError;
 use super::fingerprint::{LIMIT, describe_change, stored_settings};
 use super::options::RunOptions;
-use super::run_config::{self, RunConfig, finish_without_models, read_env};
+use super::regrade::{Changes, Graders, Regrader, grader_names};
+use super::run_config::{self, PROGRAM_KEY, RunConfig, finish_without_models, read_env};
+use super::scan::{ScanJob, ScanRequest};
 use super::task_config::{taskset_table, template_and_selection};
 use super::{harness_digests, replay_data};
 use crate::config::{Config, Invalid, Layer, Stored};
 use crate::env::ConfiguredEnv;
-use crate::provider::{Model, Models};
-use crate::score::{PreviousGraders, SCORING_KEYS};
-use crate::store::{Run, Settings, Store};
-use crate::taskset::{self, TaskTemplate};
+use crate::provider::Models;
+use crate::score::SCORING_KEYS;
+use crate::store::corrections::CorrectedTask;
+use crate::store::{Reader, Run, Settings, Store};
+use crate::taskset;
 use crate::types::Purpose;
 
 const DATA: &str = "env.taskset.data";
@@ -34,15 +37,30 @@ pub struct ReplayRequest {
 
 pub struct ReplayConfig {
     pub options: RunOptions,
-    pub env: Arc<ConfiguredEnv>,
-    pub template: Arc<TaskTemplate>,
-    /// What the new scoring stores.
+    /// With the judges that it may call.
+    pub models: Models,
+    pub work: Work,
+    /// What the new scoring stores, and the corrections that it is made with.
     pub settings: Settings,
-    pub previous_graders: PreviousGraders,
-    /// The model of each role, or why the agents cannot run again to rebuild their workspaces.
-    pub models: Result<Arc<[Model]>, String>,
+    pub corrections: Vec<CorrectedTask>,
     /// Set for a trial on so many tasks, which makes nothing current.
     pub trial: Option<u64>,
+}
+
+/// What becomes of each episode's scores.
+pub enum Work {
+    Regrade(Box<Regrader>),
+    /// They stay, and gain one.
+    Scan(Box<ScanJob>),
+    /// They stay. Only the exclusions differ.
+    Copy,
+}
+
+/// A run's graders, before it is known what differs for each task.
+struct Scorers {
+    options: RunOptions,
+    graders: Graders,
+    settings: Settings,
 }
 
 impl ReplayConfig {
@@ -67,44 +85,118 @@ impl ReplayConfig {
         let mut layers = own.with_keys_from(&SCORING_KEYS, &today);
         layers.layers.extend_from_slice(user.layers());
 
-        let config = if run.was_planned() {
-            let config = Self::of_own_run(store, &stored, layers.clone()).await?;
+        let known = run.clone();
+        let read = move |reader: &Reader| {
+            Ok((
+                reader.applied_corrections(known.scoring.id)?,
+                reader.due_corrections(&known, None)?,
+            ))
+        };
+        let (applied, due) = store.read(read).await?;
+        if trial.is_none()
+            && !has_graders(run, &stored, &layers)?
+            && let Some(corrections) = with_todays_exclusions(run, &applied, &due)
+        {
+            return Self::of_exclusions(run, stored, corrections);
+        }
+
+        let scorers = if run.was_planned() {
+            let scorers = Scorers::of_own_run(store, &stored, layers.clone()).await?;
             let data = if names_data {
                 Config::new([&today[..], user.layers()].concat()).only(&[DATA])
             } else {
                 Config::new(Vec::new())
             };
-            let is_unchanged = stored.differences(&config.settings).is_empty();
+            let is_unchanged = stored.differences(&scorers.settings).is_empty()
+                && CorrectedTask::differing(&applied, &due).is_empty();
             check_data(store, run, Config::restore(layers), &data, is_unchanged).await?;
-            config
+            scorers
         } else {
-            Self::of_imported_run(run, &stored, layers).await?
+            Scorers::of_imported_run(run, &stored, layers).await?
         };
-        config.options.refuse_dry_run()?;
-        let services = config.env.services();
+        scorers.options.refuse_dry_run()?;
+        let services = scorers.graders.env.services();
         services.models.check_judges_keys()?;
-        let differences = stored.identity.differences(&config.settings.identity);
+        let differences = stored.identity.differences(&scorers.settings.identity);
         if differences.iter().any(|difference| difference.key.ends_with(".model")) {
             services.models.check_served().await?;
         }
-        Ok(Self { trial, ..config })
+        Ok(Self { trial, ..scorers.into_config(store, run, due).await? })
     }
 
-    /// For a run whose current scoring has the `stored` settings, and whose next one `settings`.
-    pub fn of_run(
+    /// For a run that is about to go on under `config`, whose next scoring has `settings`.
+    pub async fn of_run(
+        store: &Store,
+        run: &Run,
         config: &RunConfig,
-        stored: &Settings,
         settings: Settings,
-    ) -> Result<Self, Invalid> {
+        corrections: Vec<CorrectedTask>,
+    ) -> Result<Self, EngineError> {
+        Scorers::of_run(config, settings).into_config(store, run, corrections).await
+    }
+
+    pub async fn of_scan(
+        store: &Store,
+        run: &Run,
+        request: ScanRequest,
+    ) -> Result<Self, EngineError> {
+        let mut settings = stored_settings(store, run).await?;
+        let (job, models, options) = ScanJob::new(store, run, &settings, request).await?;
+        options.refuse_dry_run()?;
+        settings.layers.copy_of =
+            Some(json!({"scoring": run.scoring.number, "scan": job.description}));
+        let scoring = run.scoring.id;
+        let corrections = store.read(move |reader| reader.applied_corrections(scoring)).await?;
         Ok(Self {
-            options: config.options.clone(),
-            env: config.env.clone(),
-            template: config.tasks.template.clone(),
-            previous_graders: previous_graders(stored, &settings)?,
-            models: Ok(config.models.clone()),
-            trial: None,
+            options,
+            models,
+            work: Work::Scan(job.into()),
             settings,
+            corrections,
+            trial: None,
         })
+    }
+
+    pub fn env(&self) -> Option<&ConfiguredEnv> {
+        match &self.work {
+            Work::Regrade(regrader) => Some(&regrader.graders.env),
+            Work::Scan(_) | Work::Copy => None,
+        }
+    }
+
+    fn of_exclusions(
+        run: &Run,
+        mut settings: Settings,
+        corrections: Vec<CorrectedTask>,
+    ) -> Result<Self, EngineError> {
+        let root = Config::new(Vec::new()).root();
+        let (options, models) = (RunOptions::from_config(&root)?, Models::from_config(&root)?);
+        settings.layers.copy_of = Some(json!({"scoring": run.scoring.number}));
+        Ok(Self { options, models, work: Work::Copy, settings, corrections, trial: None })
+    }
+}
+
+impl Scorers {
+    fn of_run(config: &RunConfig, settings: Settings) -> Self {
+        let (env, template) = (config.env.clone(), config.tasks.template.clone());
+        let graders = Graders { env, template, models: Ok(config.models.clone()) };
+        Self { options: config.options.clone(), graders, settings }
+    }
+
+    async fn into_config(
+        self,
+        store: &Store,
+        run: &Run,
+        corrections: Vec<CorrectedTask>,
+    ) -> Result<ReplayConfig, EngineError> {
+        let (Self { options, graders, settings }, run) = (self, run.clone());
+        let read = move |reader: &Reader| {
+            Ok((Changes::read(reader, &run, &settings, &corrections)?, settings, corrections))
+        };
+        let (changes, settings, corrections) = store.read(read).await?;
+        let models = graders.env.services().models.clone();
+        let work = Work::Regrade(Regrader { graders, changes }.into());
+        Ok(ReplayConfig { options, models, work, settings, corrections, trial: None })
     }
 
     /// Reads the whole config, to see that nothing but the scoring has changed.
@@ -131,9 +223,9 @@ impl ReplayConfig {
         today.layers.harness = harness_digests::like(stored, &config.keys, store.path()).await?;
         let changed_harness = stored.harness_differences(&today).pop();
         (today.identity, today.layers.harness) = (identity, stored.layers.harness.clone());
-        let mut replay = Self::of_run(&config, stored, today)?;
+        let mut replay = Self::of_run(&config, today);
         if let Some(change) = changed_harness {
-            replay.models = Err(describe_change(&change));
+            replay.graders.models = Err(describe_change(&change));
         }
         Ok(replay)
     }
@@ -168,10 +260,38 @@ impl ReplayConfig {
         let mut shown = vec![Layer::derived(source.as_str(), stored.config.clone())];
         shown.extend(stored.layers.with_keys_from(&SCORING_KEYS, &layers.layers).layers);
         settings.config = Config::new(shown).shown();
-        let previous_graders = previous_graders(stored, &settings)?;
         let models = Err(format!("the run came from {source}"));
-        Ok(Self { options, env, template, settings, previous_graders, models, trial: None })
+        Ok(Self { options, graders: Graders { env, template, models }, settings })
     }
+}
+
+/// Whether this program can score the run with `layers`. Another tool's graders, and a Rust program's,
+/// are out of its reach.
+fn has_graders(run: &Run, stored: &Settings, layers: &Stored) -> Result<bool, Invalid> {
+    let keys = Config::restore(layers.clone());
+    let is_ungraded =
+        !run.was_planned() && stored.layers.layers.is_empty() && grader_names(&keys)?.is_empty();
+    Ok(!is_ungraded && keys.root().peek(PROGRAM_KEY).is_none())
+}
+
+/// As much of `due` as needs no grader, or `None` if the run has that already.
+fn with_todays_exclusions(
+    run: &Run,
+    applied: &[CorrectedTask],
+    due: &[CorrectedTask],
+) -> Option<Vec<CorrectedTask>> {
+    let is_excluded = |it: &&CorrectedTask| it.correction.excluded;
+    let answers = applied.iter().filter(|it| !is_excluded(it));
+    // An exclusion takes the place of an answer.
+    let by_task = answers.chain(due.iter().filter(is_excluded)).map(|it| (it.task, it.clone()));
+    let possible: Vec<_> = BTreeMap::from_iter(by_task).into_values().collect();
+    if let left @ 1.. = CorrectedTask::differing(&possible, due).len() {
+        let name = &run.name;
+        tracing::warn!(
+            "run `{name}` keeps its scores on {left} of the corrected tasks, for want of a grader"
+        );
+    }
+    (!CorrectedTask::differing(applied, &possible).is_empty()).then_some(possible)
 }
 
 /// `-n`. A config file's limit is the one that it has for `eval`.
@@ -211,30 +331,4 @@ async fn check_data(
     }
     tracing::warn!("{found}. The replay uses the stored answers");
     Ok(())
-}
-
-fn previous_graders(stored: &Settings, today: &Settings) -> Result<PreviousGraders, Invalid> {
-    if stored.layers.layers.is_empty() {
-        return Ok(PreviousGraders::Imported);
-    }
-    let mut changes = stored.identity.differences(&today.identity);
-    changes.extend(stored.code_differences(today));
-    let changes = changes.into_iter().map(|change| {
-        // The first release's digests do not say whose code they are, so none is known to be edited.
-        match change.key.strip_suffix(".code") {
-            Some(table) if change.a.is_none() => format!("{table}.version"),
-            _ => change.key,
-        }
-    });
-    let names = grader_names(&Config::restore(stored.layers.clone()))?;
-    Ok(PreviousGraders::Named { names, changes: changes.collect() })
-}
-
-fn grader_names(config: &Config) -> Result<HashSet<String>, Invalid> {
-    let task = taskset_table(&config.root()).table("task");
-    let mut names = [task.table("rewards").names(), task.table("metrics").names()].concat();
-    for judge in task.tables("judges")? {
-        names.extend(judge.get("name")?.or(judge.get("id")?));
-    }
-    Ok(names.into_iter().collect())
 }

@@ -6,6 +6,7 @@ use futures_util::FutureExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tracing::Instrument;
 
+use super::corrections::corrector;
 use super::monitor::Monitor;
 use super::options::OnResume;
 use super::run_config::RunConfig;
@@ -29,6 +30,8 @@ pub struct SlotRunner {
 /// A slot that has no episode yet, or an errored one that may be tried again.
 pub struct PendingSlot {
     pub task: Arc<Task>,
+    /// The answer that a correction gives the task in the run's scoring.
+    pub corrected: Option<String>,
     pub slot: Slot,
     pub last: Option<LastAttempt>,
 }
@@ -37,9 +40,16 @@ pub struct PendingSlot {
 pub type Permit = Option<OwnedSemaphorePermit>;
 
 impl PendingSlot {
-    pub fn all_of(PendingTask { task, slots, .. }: PendingTask) -> impl Iterator<Item = Self> {
+    pub fn all_of(
+        PendingTask { task, corrected, slots, .. }: PendingTask,
+    ) -> impl Iterator<Item = Self> {
         let task = Arc::new(task);
-        slots.into_iter().map(move |(slot, last)| Self { task: task.clone(), slot, last })
+        slots.into_iter().map(move |(slot, last)| Self {
+            task: task.clone(),
+            corrected: corrected.clone(),
+            slot,
+            last,
+        })
     }
 }
 
@@ -56,10 +66,13 @@ impl SlotRunner {
 
     /// Returns once the slot's last episode is committed, or the run has halted.
     pub fn run_slot(&self, pending: PendingSlot, mut permit: Permit) -> impl Future<Output = ()> {
-        let PendingSlot { task, slot, last } = pending;
+        let PendingSlot { mut task, corrected, slot, last } = pending;
         let span = tracing::debug_span!("episode", task = %task.key, rollout = slot.rollout);
-        let RunConfig { env, models, .. } = &*self.config;
+        let RunConfig { env, models, keys, .. } = &*self.config;
         let attempts = async move {
+            if let Some(answer) = corrected {
+                corrector(keys)?.apply(Arc::make_mut(&mut task), &answer);
+            }
             let mut journal = self.next_attempt(slot, last).await?;
             let mut retries_used = RetriesUsed::default();
             loop {

@@ -88,6 +88,31 @@ impl ModelCaller {
         clock: &Clock,
         read: impl Fn(&str, Option<&FinishReason>) -> Result<T, E>,
     ) -> Result<T, Failure> {
+        self.ask_judge(model, prompt, clock, read).await.map_err(CallError::into_failure)
+    }
+
+    /// As [`ask`](Self::ask), and `None` if the prompt is more than the model's context holds.
+    pub async fn ask_if_it_fits<T, E: Display>(
+        &self,
+        model: &Model,
+        prompt: String,
+        clock: &Clock,
+        read: impl Fn(&str, Option<&FinishReason>) -> Result<T, E>,
+    ) -> Result<Option<T>, Failure> {
+        match self.ask_judge(model, prompt, clock, read).await {
+            Ok(verdict) => Ok(Some(verdict)),
+            Err(CallError::ContextOverflow(_)) => Ok(None),
+            Err(CallError::Failed(failure)) => Err(failure),
+        }
+    }
+
+    async fn ask_judge<T, E: Display>(
+        &self,
+        model: &Model,
+        prompt: String,
+        clock: &Clock,
+        read: impl Fn(&str, Option<&FinishReason>) -> Result<T, E>,
+    ) -> Result<T, CallError> {
         let content = question(&self.trace, &prompt);
         let messages = [Arc::new(Message::new(MessageRole::User, prompt))];
         loop {
@@ -101,8 +126,7 @@ impl ModelCaller {
                 clock,
                 cancelled: None,
             };
-            let StoredReply { reply, call, reused, .. } =
-                self.call(request).await.map_err(CallError::into_failure)?;
+            let StoredReply { reply, call, reused, .. } = self.call(request).await?;
             let was_cut = call.finish_reason == Some(FinishReason::Length);
             let verdict = read(&reply.text(), call.finish_reason.as_ref());
             self.add_to_trace(call);
@@ -114,7 +138,7 @@ impl ModelCaller {
                     let cut = if was_cut { " was cut off at its `max_tokens`, and" } else { "" };
                     let message =
                         format!("the judge's reply{cut} cannot be read: {problem}: {start:?}");
-                    return Err(Failure::new(Boundary::Task, message));
+                    return Err(CallError::Failed(Failure::new(Boundary::Task, message)));
                 }
             }
         }

@@ -41,6 +41,6 @@ pub use models::Models;
 pub use prices::Prices;
 pub use reply::Reply;
 pub use retry::backoff;
-pub use route::sdk_client_config;
+pub use route::{names_its_provider, sdk_client_config};
 pub use sim::is_simulated;
 pub use throttle::Permit;

@@ -122,6 +122,11 @@ pub fn sdk_client_config(model: &str, dialect: Dialect) -> Value {
     }
 }
 
+/// Whether the name alone says where the model is, so that it is none of another model's server.
+pub fn names_its_provider(model: &str) -> bool {
+    has_prefix(model) || is_closed_model(model) || super::sim::is_simulated(model)
+}
+
 pub fn has_prefix(model: &str) -> bool {
     split_prefix(model).is_some()
 }

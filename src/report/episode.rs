@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::corrections::TaskCorrection;
 use super::grading::{JudgeReply, References, ScoreReport, judge_replies};
 use super::journal;
 use super::spend::{Shares, is_judges};
@@ -43,6 +44,8 @@ pub struct EpisodeReport {
     pub resumed: bool,
     pub diverged: u32,
     pub task: Task,
+    #[serde(flatten)]
+    pub correction: TaskCorrection,
     pub traces: Vec<TraceReport>,
     /// Every attempt at the slot, this one included.
     pub attempts: Vec<AttemptReport>,
@@ -146,7 +149,7 @@ pub fn episode(
     if let Some(answer) = reader.changed_answer(run, found.slot.task)? {
         task.fields.insert("answer".to_owned(), answer.into());
     }
-    let references = References::new(reader, run, &stored, &task)?;
+    let references = References::new(reader, run, found.slot.task, &stored, &task)?;
     let calls = reader.journal(&entry.attempt)?;
     let trace_report = |trace: Trace| -> Result<_, StoreError> {
         let (scores, judges) =
@@ -171,6 +174,7 @@ pub fn episode(
         resumed: episode.resumed,
         diverged: episode.diverged,
         task,
+        correction: TaskCorrection::of(reader, run, found.slot.task)?,
         traces: episode.traces.into_iter().map(trace_report).collect::<Result<_, _>>()?,
         attempts: attempts.into_iter().map(AttemptReport::from).collect(),
     })

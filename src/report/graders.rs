@@ -12,10 +12,17 @@ const METRICS: &str = "env.taskset.task.metrics";
 const TASK_KEY: &str = "env.taskset.task.key";
 /// Stands for a key where it is the tasks' references that differ.
 pub const ANSWERS: &str = "answer";
+/// Stands for a key where one run has a correction that another lacks.
+pub const CORRECTIONS: &str = "corrections";
 
 /// The first key or piece of code that gives one of `runs` other rewards than another for the same
-/// work. Only runs of `eval` can be told apart: other tools' keys mean other things.
+/// work. Only runs of `eval` can be told apart by keys: other tools' keys mean other things.
 pub fn scoring_difference(reader: &Reader, runs: &[Run]) -> Result<Option<String>, StoreError> {
+    for other in runs.iter().skip(1) {
+        if reader.corrections_differ(&runs[0], other)? {
+            return Ok(Some(CORRECTIONS.to_owned()));
+        }
+    }
     let runs: Vec<_> = runs.iter().filter(|run| run.source.is_eval()).collect();
     let mut settings = Vec::new();
     for run in &runs {

@@ -8,12 +8,13 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::config::Config;
-use crate::score::{ReferenceSource, rerender};
+use crate::score::{Corrector, ReferenceSource, follow_correction, rerender};
 use crate::store::{Images, JournaledCall, Reader, Run, StoreError};
 use crate::taskset::TaskTemplate;
-use crate::types::{FinishReason, Message, Purpose, Score, Task, Trace};
+use crate::types::{FinishReason, Message, Purpose, Score, Task, TaskId, Trace};
 
 const EXTRACTED: &str = "extracted";
+const CITATIONS: &str = "citations";
 
 #[derive(Debug, Clone, Serialize)]
 pub struct ScoreReport {
@@ -46,6 +47,14 @@ impl ScoreReport {
         self.detail.as_ref()?.get(EXTRACTED)
     }
 
+    /// What a scan's judge quoted, each with the `idx` of its message.
+    pub fn citations(&self) -> Vec<(usize, &str)> {
+        let listed = self.detail.iter().filter_map(|detail| detail[CITATIONS].as_array()).flatten();
+        listed
+            .filter_map(|it| Some((it["idx"].as_u64()? as usize, it["quote"].as_str()?)))
+            .collect()
+    }
+
     /// The other parts of its detail, such as a judge's reason. One that is no object has no name.
     pub fn details(&self) -> Vec<(&str, &Value)> {
         let mut parts = match &self.detail {
@@ -57,7 +66,9 @@ impl ScoreReport {
         };
         parts.retain(|&(name, part)| {
             let is_graders_name = name == "grader" && part == self.grader();
-            name != EXTRACTED && !is_graders_name && !part.is_null() && part != ""
+            let is_cited =
+                name == CITATIONS && part.as_array().map(Vec::len) == Some(self.citations().len());
+            name != EXTRACTED && !is_cited && !is_graders_name && !part.is_null() && part != ""
         });
         parts
     }
@@ -76,6 +87,7 @@ impl<'t> References<'t> {
     pub fn new(
         reader: &Reader,
         run: &Run,
+        id: TaskId,
         stored: &'t Task,
         shown: &Task,
     ) -> Result<Self, StoreError> {
@@ -85,13 +97,19 @@ impl<'t> References<'t> {
         let Ok(sources) = ReferenceSource::of_graders(&taskset.table("task")) else {
             return Ok(Self { sources: Vec::new(), stored, graded: None });
         };
-        let graded = if sources.iter().any(|(_, source)| source.is_graders_own()) {
-            let mut task = stored.clone();
-            let template = TaskTemplate::from_config(&taskset);
-            template.and_then(|template| rerender(&template, run, &mut task)).ok().map(|()| task)
-        } else {
-            Some(shown.clone())
-        };
+        let corrected = reader.corrected_answer(run.scoring.id, id)?;
+        let graded =
+            if corrected.is_some() || sources.iter().any(|(_, source)| source.is_graders_own()) {
+                let mut task = stored.clone();
+                let template = TaskTemplate::from_config(&taskset);
+                let rendered = template.and_then(|template| rerender(&template, run, &mut task));
+                if let Some(answer) = corrected {
+                    Corrector::from_config(&taskset.table("task"))?.apply(&mut task, &answer);
+                }
+                rendered.ok().map(|()| task)
+            } else {
+                Some(shown.clone())
+            };
         Ok(Self { sources, stored, graded })
     }
 
@@ -105,7 +123,11 @@ impl<'t> References<'t> {
     }
 
     fn of(&self, score: &ScoreReport, traces_own: Option<&Task>) -> Option<Value> {
-        let graded = traces_own.or(self.graded.as_ref())?;
+        let mut own = traces_own.cloned().map(Arc::new);
+        if let (Some(own), Some(graded)) = (&mut own, &self.graded) {
+            follow_correction(own, graded, self.stored.text("answer").as_deref());
+        }
+        let graded = own.as_deref().or(self.graded.as_ref())?;
         match self.sources.iter().find(|(name, _)| *name == score.name) {
             Some((_, source)) => source.reference(graded),
             // A hook or another tool that names an answer has compared it with the task's.

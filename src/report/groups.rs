@@ -1,5 +1,7 @@
 //! A run's reward, broken down by a field of its tasks.
 
+use std::collections::HashSet;
+
 use serde::Serialize;
 use serde_json::Value;
 
@@ -45,18 +47,21 @@ impl Groups {
         results: &[TaskResults],
     ) -> Result<Self, StoreError> {
         let clusters = reader.clusters(run)?;
+        let corrections = reader.applied_corrections(run.scoring.id)?.into_iter();
+        let excluded: HashSet<_> =
+            corrections.filter(|it| it.correction.excluded).map(|it| it.task).collect();
         let group = |group: &TaskGroup| {
             let found = group.tasks.iter().filter_map(|&task| results_of(results, task));
             let tasks: Vec<_> = found.map(|at| &results[at]).collect();
             Group {
                 value: group.value.clone(),
-                tasks: group.tasks.len() as u64,
+                tasks: group.tasks.iter().filter(|task| !excluded.contains(task)).count() as u64,
                 ok: tasks.iter().map(|task| u64::from(task.ok)).sum(),
                 errored: tasks.iter().map(|task| u64::from(task.errored)).sum(),
                 reward: Reward::of(tasks.iter().copied(), &clusters),
             }
         };
-        let groups: Vec<_> = members.groups.iter().map(group).collect();
+        let groups: Vec<_> = members.groups.iter().map(group).filter(|it| it.tasks > 0).collect();
         let macro_mean = mean_of(groups.iter().filter_map(|group| group.reward.estimate.mean));
         Ok(Self { column: members.field.clone(), groups, macro_mean })
     }

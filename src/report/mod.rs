@@ -3,6 +3,7 @@
 
 mod breakdown;
 mod comparison;
+mod corrections;
 mod episode;
 mod fields;
 mod graders;
@@ -25,9 +26,10 @@ mod traces;
 
 pub use breakdown::Breakdown;
 pub use comparison::{CompareOptions, Comparison, Flip, GateVerdict, TaskPair, compare};
+pub use corrections::{RunCorrections, TaskCorrection, run_corrections};
 pub use episode::{CallReport, EpisodeReport, NodeReport, TraceReport, episode, find_episode};
 pub use fields::{SAMPLED_TASKS, TaskGroups, dotted, field_names, value_text};
-pub use graders::ANSWERS;
+pub use graders::{ANSWERS, CORRECTIONS};
 pub use grading::{JudgeReply, ScoreReport};
 pub use groups::{Group, Groups, groups};
 pub use listing::{Criteria, Listing, OutcomeCounts, Results, filtered_slots};

@@ -120,8 +120,14 @@ impl Paired {
         for by in &ways {
             let unmatched = line_up(reader, runs, &mut sides, by)?;
             if sides.iter().all(|side| !side.paired.is_empty()) {
-                let compared = runs.iter().zip(&sides).map(|(run, side)| side.describe(run));
-                return Ok(Self { by: by.clone(), unmatched, runs: compared.collect(), sides });
+                let compared =
+                    runs.iter().zip(&sides).map(|(run, side)| side.describe(reader, run));
+                return Ok(Self {
+                    by: by.clone(),
+                    unmatched,
+                    runs: compared.collect::<Result<_, _>>()?,
+                    sides,
+                });
             }
         }
         Err(nothing_in_common(runs, &ways).into())
@@ -227,17 +233,17 @@ impl Side {
         self.paired.iter().map(|&at| &self.results[at])
     }
 
-    fn describe(&self, run: &Run) -> ComparedRun {
+    fn describe(&self, reader: &Reader, run: &Run) -> Result<ComparedRun, StoreError> {
         let scored = self.results.iter().filter(|task| task.scored > 0).count();
-        ComparedRun {
+        Ok(ComparedRun {
             run: run.name.clone(),
             model: run.model.clone(),
             simulated: is_simulated(run.model.as_deref()),
             errored: self.results.iter().map(|task| u64::from(task.errored)).sum(),
-            pending: pending(run, &self.results),
+            pending: pending(reader, run, &self.results)?,
             unmatched: (scored - self.paired.len()) as u64,
             reward: self.reward(),
-        }
+        })
     }
 
     fn reward(&self) -> Estimate {

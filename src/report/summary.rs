@@ -16,14 +16,18 @@ use crate::store::{Reader, Run, RunSource, Status, StoreError, Writer};
 
 /// Raise it whenever a cached figure is added, removed or computed differently. Every summary that
 /// was cached under another version is then computed again.
-const SUMMARY_VERSION: u32 = 3;
+const SUMMARY_VERSION: u32 = 4;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Summary {
     pub run: String,
     pub status: Status,
+    /// Both without what is excluded.
     pub tasks: u64,
     pub planned: u64,
+    /// The tasks that have a corrected reference, and those that are left out.
+    pub corrected: u64,
+    pub excluded: u64,
     pub ok: u64,
     pub errored: u64,
     /// The episodes that `resume` would run.
@@ -124,8 +128,13 @@ pub fn is_simulated(model: Option<&str>) -> bool {
 }
 
 /// How many slots `resume` would run.
-pub(super) fn pending(run: &Run, tasks: &[TaskResults]) -> u64 {
-    run.size.planned.saturating_sub(total(tasks, |task| task.ok + task.errored - task.retryable))
+pub(super) fn pending(
+    reader: &Reader,
+    run: &Run,
+    tasks: &[TaskResults],
+) -> Result<u64, StoreError> {
+    let done = total(tasks, |task| task.ok + task.errored - task.retryable);
+    Ok(run.size.planned.saturating_sub(reader.excluded_slots(run)? + done))
 }
 
 /// The part of a summary that is cached. The `runs` view reads its counts, its reward and its cost.
@@ -133,6 +142,9 @@ pub(super) fn pending(run: &Run, tasks: &[TaskResults]) -> u64 {
 struct CachedSummary {
     stamp: Value,
     current_scoring: u32,
+    corrected: u64,
+    excluded: u64,
+    excluded_slots: u64,
     ok: u64,
     errored: u64,
     pending: u64,
@@ -192,12 +204,17 @@ impl CachedSummary {
         };
         let share = if reader.is_shard(run.id)? { None } else { reader.shard_set(run.id)? };
         let current_scoring = reader.run_by_id(run.id)?.scoring.number;
+        let corrections = reader.applied_corrections(run.scoring.id)?;
+        let excluded = corrections.iter().filter(|it| it.correction.excluded).count();
         Ok(Self {
             stamp: stamp(run, &scorings),
+            corrected: (corrections.len() - excluded) as u64,
+            excluded: excluded as u64,
+            excluded_slots: reader.excluded_slots(run)?,
             current_scoring,
             ok,
             errored,
-            pending: pending(run, &tasks),
+            pending: pending(reader, run, &tasks)?,
             missing_shards: share.map(|share| share.missing()).unwrap_or_default(),
             figures,
         })
@@ -210,8 +227,10 @@ impl CachedSummary {
         Summary {
             run: name,
             status,
-            tasks: size.tasks,
-            planned: size.planned,
+            tasks: size.tasks.saturating_sub(self.excluded),
+            planned: size.planned.saturating_sub(self.excluded_slots),
+            corrected: self.corrected,
+            excluded: self.excluded,
             ok,
             errored,
             pending,

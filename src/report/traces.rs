@@ -11,6 +11,9 @@ use crate::store::reporting::TraceRow;
 use crate::store::{Reader, Run, Slot, StoreError};
 use crate::types::{ScoreKind, TaskId};
 
+/// A hook can name another for every trace. The `scores` view has them all.
+const MAX_VERDICTS: usize = 50;
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Traces {
     /// By name, over every role; the rewards first.
@@ -29,6 +32,9 @@ pub struct ScoreSummary {
     pub kind: ScoreKind,
     /// How many of the values a replay copied because it could not compute them again.
     pub carried: u64,
+    /// How often each choice was named, the commonest first.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub verdicts: IndexMap<String, u64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -115,22 +121,31 @@ impl RoleTotals {
     }
 }
 
-/// Each score's values, and how many of them were carried over.
 #[derive(Default)]
 struct ScoreTotals {
-    rewards: BTreeMap<String, (TaskMeans, u64)>,
-    metrics: BTreeMap<String, (TaskMeans, u64)>,
+    rewards: BTreeMap<String, ScoreTotal>,
+    metrics: BTreeMap<String, ScoreTotal>,
+}
+
+#[derive(Default)]
+struct ScoreTotal {
+    means: TaskMeans,
+    carried: u64,
+    verdicts: BTreeMap<String, u64>,
 }
 
 impl ScoreTotals {
     fn add(&mut self, trace: &TraceRow<'_>, clusters: &Clusters) {
         let Some(name) = trace.score_name else { return };
         let kind = if trace.weight.is_some() { &mut self.rewards } else { &mut self.metrics };
-        update(kind, name, |(means, carried)| {
+        update(kind, name, |ScoreTotal { means, carried, verdicts }| {
             if let Some(score) = trace.score {
                 means.add(trace, score, clusters);
             }
             *carried += u64::from(trace.carried);
+            if let Some(verdict) = trace.verdict {
+                update(verdicts, verdict, |count| *count += 1);
+            }
         });
     }
 
@@ -138,11 +153,15 @@ impl ScoreTotals {
         let mut all = IndexMap::new();
         for (kind, scores) in [(ScoreKind::Reward, self.rewards), (ScoreKind::Metric, self.metrics)]
         {
-            for (mut name, (means, carried)) in scores {
+            for (mut name, ScoreTotal { means, carried, verdicts }) in scores {
                 while all.contains_key(&name) {
                     name += " (metric)";
                 }
-                all.insert(name, ScoreSummary { estimate: means.finish(clusters), kind, carried });
+                let mut verdicts: IndexMap<_, _> = verdicts.into_iter().collect();
+                verdicts.sort_by(|_, a, _, b| b.cmp(a));
+                verdicts.truncate(MAX_VERDICTS);
+                let estimate = means.finish(clusters);
+                all.insert(name, ScoreSummary { estimate, kind, carried, verdicts });
             }
         }
         all

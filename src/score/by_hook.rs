@@ -7,6 +7,8 @@ use super::grader::{Grade, Grader, Submission, task_failure};
 use crate::hooks::{Hook, Scope};
 use crate::types::Failure;
 
+const VERDICT: &str = "verdict";
+
 pub struct HookGrader(pub Hook);
 
 #[async_trait]
@@ -28,20 +30,28 @@ impl Grader for HookGrader {
             state: context.state,
         };
         match self.0.call(&scope).await? {
-            Value::Object(scores) => (scores.into_iter())
-                .map(|(name, value)| Ok(Grade { name: Some(name), ..grade(&value)? }))
-                .collect(),
+            Value::Object(scores) if !scores.get(VERDICT).is_some_and(Value::is_string) => (scores
+                .into_iter())
+            .map(|(name, value)| Ok(Grade { name: Some(name), ..grade(&value)? }))
+            .collect(),
             value => Ok(vec![grade(&value)?]),
         }
     }
 }
 
+/// A number, or a dict that has it as `score` beside a `verdict`. The rest of that is the detail.
 fn grade(value: &Value) -> Result<Grade, Failure> {
-    let number = value.as_f64().or(value.as_bool().map(f64::from));
-    number.map(Grade::new).ok_or_else(|| {
+    let mut detail = value.as_object().filter(|_| value[VERDICT].is_string()).cloned();
+    let score = detail.as_mut().and_then(|detail| detail.shift_remove("score"));
+    let score = score.as_ref().unwrap_or(value);
+    let Some(number) = score.as_f64().or(score.as_bool().map(f64::from)) else {
         let found = if value.is_null() { "None".to_owned() } else { value.to_string() };
         let found: String = found.chars().take(100).collect();
-        let problem = format!("it returned {found}, not a number, a bool or a dict of those");
-        task_failure(problem)
-    })
+        let wanted = match detail {
+            Some(_) => "with no number as `score` beside its `verdict`",
+            None => "not a number, a bool or a dict of those",
+        };
+        return Err(task_failure(format!("it returned {found}, {wanted}")));
+    };
+    Ok(Grade { detail: detail.map(Value::from), ..Grade::new(number) })
 }

@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::grader::{Grade, Grader, Submission, task_failure};
+use super::references::own_reference;
 use super::rules::{Rule, RuleType};
 use crate::config::{Invalid, Table};
 use crate::taskset::Template;
@@ -47,7 +48,7 @@ impl RuleGrader {
     fn reference<'t>(&self, task: &'t Task) -> Result<Option<Cow<'t, Value>>, Failure> {
         match &self.answer {
             Some(template) => {
-                Ok(Some(Cow::Owned(template.value(&task.flattened()).map_err(task_failure)?)))
+                Ok(Some(Cow::Owned(own_reference(template, task).map_err(task_failure)?)))
             }
             None => Ok(task.get("answer").map(Cow::Borrowed)),
         }

@@ -6,10 +6,12 @@ use serde_json::Value;
 use super::rules::RuleType;
 use crate::config::{Invalid, Table};
 use crate::store::Run;
-use crate::taskset::{TaskTemplate, Template};
+use crate::taskset::{TaskTemplate, Template, TemplateError};
 use crate::types::Task;
 
 const ANSWER: &str = "answer";
+/// The field of a corrected task that holds its `answer`, and the `template` which that replaces.
+pub(super) const CORRECTION: &str = "answer_correction";
 
 /// Where a built-in grader's reference comes from.
 pub enum ReferenceSource {
@@ -56,7 +58,7 @@ impl ReferenceSource {
         match self {
             Self::Unused => None,
             Self::Field(name) => task.get(name).cloned(),
-            Self::Template(template) => template.value(&task.flattened()).ok(),
+            Self::Template(template) => own_reference(template, task).ok(),
         }
     }
 
@@ -77,6 +79,26 @@ impl ReferenceSource {
             (None, _) => Ok(Self::Unused),
         }
     }
+}
+
+/// What a grader's own `answer` comes to for `task`.
+pub(super) fn own_reference(template: &Template, task: &Task) -> Result<Value, TemplateError> {
+    match task.fields.get(CORRECTION) {
+        Some(correction) if correction["template"] == template.source() => {
+            Ok(correction[ANSWER].clone())
+        }
+        _ => template.value(&task.flattened()),
+    }
+}
+
+/// The name of the reward whose reference the views show. Among equals it is the first by name, as
+/// for `results.extracted`.
+pub fn heaviest_reward(task: &Table) -> Option<String> {
+    let rewards = task.table("rewards");
+    let weight = |name: &str| rewards.table(name).get_or("weight", 1.0_f64).unwrap_or(1.0);
+    let mut names = rewards.names();
+    names.sort();
+    names.into_iter().min_by(|a, b| weight(b).total_cmp(&weight(a)))
 }
 
 /// Gives a stored task of `run` the fields that `template` scores it with.

@@ -99,7 +99,8 @@ impl Reader {
     pub fn imported_scorings(&self, run: &Run) -> Result<Vec<Scoring>, StoreError> {
         let mut imported = Vec::new();
         for entry in self.scoring_entries(run.id)? {
-            if entry.is_complete && self.settings(entry.scoring.id)?.layers.layers.is_empty() {
+            let stored = self.settings(entry.scoring.id)?.layers;
+            if entry.is_complete && stored.layers.is_empty() && stored.copy_of.is_none() {
                 imported.push(entry.scoring);
             }
         }

@@ -9,6 +9,7 @@
 
 mod attachment;
 pub mod browse;
+pub mod corrections;
 mod error;
 mod file;
 mod groups;

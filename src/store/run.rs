@@ -48,6 +48,8 @@ pub struct Progress {
     /// The slots that `resume` would run: those with no episode, and errors that have attempts
     /// left.
     pub pending: u64,
+    /// The planned slots of tasks that are excluded, which are none of the above.
+    pub excluded: u64,
     /// How many episodes have a reward, and the sum of those rewards.
     pub rewarded: u64,
     pub reward_sum: f64,

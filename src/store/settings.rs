@@ -34,6 +34,11 @@ impl Settings {
         [keys, self.harness_differences(other), code].concat()
     }
 
+    /// Whether two scorings with these settings give a task the same scores, corrections apart.
+    pub fn scores_alike(&self, other: &Self) -> bool {
+        self.differences(other).is_empty() && self.layers.copy_of == other.layers.copy_of
+    }
+
     /// The keys that change results and differ. A dialect's default depends on the endpoint, so an
     /// identity holds it if it was typed, and here it equals a dialect that was not.
     pub fn key_differences(&self, other: &Self) -> Vec<Difference> {

@@ -38,7 +38,7 @@ pub use load::from_config;
 pub use locate::base_layer;
 pub use select::Selection;
 pub use task::TaskTemplate;
-pub use template::Template;
+pub use template::{Template, TemplateError};
 
 use crate::config::Invalid;
 use crate::types::Task;

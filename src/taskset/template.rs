@@ -75,6 +75,10 @@ impl Template {
         Self::compile(&source, environment).map(Some).map_err(|why| files.invalid(path, why))
     }
 
+    pub fn source(&self) -> &str {
+        &self.0.source
+    }
+
     pub fn parse(source: &str) -> Result<Self, TemplateError> {
         Self::compile(source, BASE.clone())
     }

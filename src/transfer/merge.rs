@@ -54,6 +54,11 @@ impl<'a> Merge<'a> {
             Err(error) => return self.refuse(error.to_string()),
         };
         let mut placed = HashMap::new();
+        if let added @ 1.. = block_in_place(|| self.target.merge_corrections(&source))? {
+            tracing::info!(
+                "{file} adds {added} to the corrections; `rollbook replay --all` applies them to every run"
+            );
+        }
         for run in source.runs()? {
             let incoming = block_in_place(|| source.incoming(run))?;
             match self.add_run(&file.to_string(), &incoming, progress).await {

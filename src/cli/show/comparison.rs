@@ -4,8 +4,8 @@ use super::summary::LISTED_GROUPS;
 use crate::cli::Context;
 use crate::cli::text::{self, Sheet, row};
 use crate::report::{
-    ANSWERS, Breakdown, ComparedRun, Comparison, Flip, PairBy, PairedDifference, Ranking,
-    SIGNIFICANCE,
+    ANSWERS, Breakdown, CORRECTIONS, ComparedRun, Comparison, Flip, PairBy, PairedDifference,
+    Ranking, SIGNIFICANCE,
 };
 use crate::stats::Estimate;
 
@@ -96,6 +96,11 @@ pub fn scored_differently(key: &str) -> String {
     if key == "model" {
         return "the runs are scored differently, as each model is its own judge; `replay` them \
                 with one `model` in the judge's table"
+            .to_owned();
+    }
+    if key == CORRECTIONS {
+        return "the runs are scored differently, as one has corrections that the other lacks; \
+                `rollbook replay --all` gives both today's"
             .to_owned();
     }
     if key == ANSWERS {

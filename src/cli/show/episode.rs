@@ -3,6 +3,7 @@
 
 use serde_json::Value;
 
+use super::corrections;
 use super::summary::add_shares;
 use crate::cli::text::{self, Sheet, row};
 use crate::report::{EpisodeReport, JudgeReply, NodeReport, ScoreReport, TraceReport};
@@ -40,6 +41,7 @@ fn heading(episode: &EpisodeReport) -> Sheet {
     let (key, rollout) = (text::name(&episode.task_key), episode.rollout);
     let attempt = (episode.attempts.len() > 1).then(|| format!("attempt {}", episode.attempt));
     sheet.add("task", text::list([Some(format!("{key}, rollout {rollout}")), attempt]));
+    corrections::add_task(&mut sheet, &episode.correction);
     if let [only] = &episode.traces[..] {
         sheet.add("model", text::model(only.model.as_deref()));
     }
@@ -126,10 +128,13 @@ fn score(score: &ScoreReport, length: Length) -> String {
         name => format!("{name}: {}", text::plain(part)),
     });
     let line = format!("{}  {}{about}", text::name(&score.name), text::number(score.value));
+    let quotes =
+        score.citations().into_iter().map(|(idx, quote)| format!("in message {idx}: {quote}"));
     let details = answer
         .into_iter()
         .chain(reference)
         .chain(details)
+        .chain(quotes)
         .map(|detail| quoted(&detail, "  ", length));
     text::join([line].into_iter().chain(details), "\n")
 }

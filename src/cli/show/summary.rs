@@ -2,12 +2,13 @@
 
 use indexmap::IndexMap;
 
+use super::corrections;
 use crate::cli::Context;
 use crate::cli::text::{self, Sheet, row};
-use crate::report::{Groups, RoleSummary, ScoreSummary, Summary};
+use crate::report::{Groups, RoleSummary, RunCorrections, ScoreSummary, Summary};
 use crate::stats::{Estimate, Percentiles, TOLERANCE};
 use crate::store::Status;
-use crate::types::{Usage, stop};
+use crate::types::{ScoreKind, Usage, stop};
 
 /// Fewer equal rewards than this are no surprise.
 const SUSPICIOUS_EQUAL_REWARDS: u64 = 5;
@@ -36,8 +37,15 @@ pub fn closing(context: &Context, summary: &Summary) -> Sheet {
     sheet
 }
 
-pub fn full(context: &Context, summary: &Summary, groups: Option<&Groups>) -> Sheet {
+pub fn full(
+    context: &Context,
+    summary: &Summary,
+    corrections: &RunCorrections,
+    groups: Option<&Groups>,
+) -> Sheet {
     let mut sheet = heading(summary);
+    sheet.gap();
+    corrections::add_run(&mut sheet, context, &summary.run, corrections);
     let Summary { figures, .. } = summary;
     let mut paragraph = |label, text: String| {
         sheet.gap();
@@ -49,7 +57,7 @@ pub fn full(context: &Context, summary: &Summary, groups: Option<&Groups>) -> Sh
     paragraph("roles", roles(&figures.traces.roles));
     paragraph("scorings", scorings(summary));
     paragraph("truncated", truncation(summary));
-    sheet.add("stopped", stops(&figures.traces.stop_conditions));
+    sheet.add("stopped", by_count(&figures.traces.stop_conditions));
     sheet.add("errors", errors(summary, LISTED));
     sheet.add("tokens", tokens(summary));
     add_shares(&mut sheet, figures.spend.shares.agents, figures.spend.shares.judges);
@@ -80,6 +88,7 @@ fn heading(summary: &Summary) -> Sheet {
     sheet.add("run", format!("{}  ({})", summary.run, text::list([Some(status.into()), scoring])));
     sheet.add("model", text::model(summary.model.as_deref()));
     sheet.add("taskset", format!("{}, {}", text::name(&summary.taskset), size(summary)));
+    sheet.add("", corrections::counts(summary));
     if !summary.source.is_eval() {
         sheet.add("imported", format!("from {}", text::name(summary.source.as_str())));
     }
@@ -135,7 +144,7 @@ fn truncation(summary: &Summary) -> String {
 fn refusals(conditions: &IndexMap<String, u64>) -> String {
     let mut declined = conditions.clone();
     declined.retain(|name, _| [stop::REFUSAL, stop::CONTENT_FILTER].contains(&name.as_str()));
-    stops(&declined)
+    by_count(&declined)
 }
 
 /// The `limit` commonest types of error, each with an example.
@@ -195,7 +204,9 @@ fn scores(summary: &Summary) -> String {
     let traces = &summary.figures.traces;
     let line = |name: String, score: &ScoreSummary| {
         let carried = text::some(score.carried, "carried over");
-        let about = text::list([Some(score.kind.as_str().into()), carried]);
+        let verdicts = Some(by_count(&score.verdicts))
+            .filter(|it| !it.is_empty() && score.kind == ScoreKind::Metric);
+        let about = text::list([Some(score.kind.as_str().into()), verdicts, carried]);
         row![name, text::number(score.estimate.mean), text::interval(&score.estimate), about]
     };
     let of_roles = traces.roles.iter().flat_map(|(role, summary)| {
@@ -262,7 +273,7 @@ fn by_group(groups: &Groups) -> String {
     text::join([Some(table), more, evenly].into_iter().flatten(), "\n")
 }
 
-fn stops(conditions: &IndexMap<String, u64>) -> String {
+fn by_count(conditions: &IndexMap<String, u64>) -> String {
     let listed =
         conditions.iter().take(LISTED).map(|(name, &count)| text::some(count, &text::name(name)));
     text::list(listed.chain([text::some(conditions.values().skip(LISTED).sum(), "otherwise")]))

@@ -5,6 +5,8 @@ mod mention;
 mod reference;
 mod reply;
 mod rubric;
+mod scan;
+mod transcript;
 
 use std::sync::LazyLock;
 
@@ -13,6 +15,7 @@ use serde::Deserialize;
 
 pub use reference::Reference;
 pub use rubric::Rubric;
+pub use scan::Scan;
 
 use self::reply::{Ending, without_echo};
 use super::grader::{Submission, task_failure};
@@ -113,11 +116,7 @@ impl Judge {
             return Err(task_failure("no model can be called here"));
         };
         let read = |reply: &str, finish_reason: Option<&FinishReason>| {
-            let ending = match finish_reason.map(FinishReason::as_str) {
-                Some("length" | "content_filter") => Ending::CutOff,
-                _ => Ending::Finished,
-            };
-            read(&visible_text(without_echo(reply, &prompt)?), ending)
+            read(&visible_text(without_echo(reply, &prompt)?), Ending::of(finish_reason))
         };
         caller.ask(model, prompt.clone(), submission.context.clock, read).await
     }

@@ -5,6 +5,8 @@ use std::ops::Range;
 use anyhow::{Context, bail, ensure};
 use serde_json::Value;
 
+use crate::types::FinishReason;
+
 /// A reply that repeats this many words of its prompt, and has no others, is a copy.
 const MIN_ECHO_WORDS: usize = 20;
 
@@ -16,6 +18,15 @@ pub enum Ending {
     Finished,
     /// By a token limit or a filter, so that the judge may have had more to say.
     CutOff,
+}
+
+impl Ending {
+    pub fn of(finish_reason: Option<&FinishReason>) -> Self {
+        match finish_reason.map(FinishReason::as_str) {
+            Some("length" | "content_filter") => Self::CutOff,
+            _ => Self::Finished,
+        }
+    }
 }
 
 /// What follows the copy of `prompt` in `reply`, if it has one. The prompt names every choice and
@@ -35,38 +46,62 @@ pub fn without_echo<'a>(reply: &'a str, prompt: &str) -> anyhow::Result<&'a str>
 /// The last JSON object with `verdicts` that is neither a copy of one in `response`, nor the form
 /// that the judge was given to fill in. Earlier ones are drafts.
 pub fn own_verdicts<'a>(reply: &'a str, response: &str, ending: Ending) -> anyhow::Result<&'a str> {
-    let (written, in_response) = (verdict_lists(reply), verdict_lists(response));
-    let is_own = |list: &Value| {
-        list[0]["verdict"] != "..." && in_response.iter().all(|(_, copied)| copied != list)
-    };
-    let own = written.iter().rfind(|(_, list)| is_own(list));
-    let (span, _) = own.context("it holds no JSON object with a list of `verdicts` of its own")?;
-    let rest = &reply[written.last().map_or(0, |(span, _)| span.end)..];
-    let went_on = ending == Ending::CutOff && reply[span.end..].contains(char::is_alphanumeric);
-    if went_on || rest.contains("\"verdicts\":") {
-        bail!("its last `verdicts` are unfinished");
-    }
-    Ok(&reply[span.clone()])
+    let own = own_object(reply, response, ending, "verdicts", |mut object| {
+        Some(object["verdicts"].take()).filter(|list| list[0]["verdict"] != "...")
+    });
+    let (span, _) = own?.context("it holds no JSON object with a list of `verdicts` of its own")?;
+    Ok(&reply[span])
 }
 
-/// The `verdicts` of each JSON object that has them, and where the object is.
-fn verdict_lists(text: &str) -> Vec<(Range<usize>, Value)> {
-    let mut lists: Vec<(Range<usize>, Value)> = Vec::new();
-    let before_last_key = &text[..text.rfind("\"verdicts\"").unwrap_or(0)];
+/// The same for an object with one `verdict`.
+pub fn own_verdict(reply: &str, material: &str, ending: Ending) -> anyhow::Result<Value> {
+    let filled_in = |object: Value| Some(object).filter(|object| object["verdict"] != "...");
+    let own = own_object(reply, material, ending, "verdict", filled_in)?;
+    Ok(own.context("it holds no JSON object with a `verdict` of its own")?.1)
+}
+
+/// `substance` gives what two objects with `key` are compared by, or `None` for the empty form.
+fn own_object(
+    reply: &str,
+    material: &str,
+    ending: Ending,
+    key: &str,
+    substance: impl Fn(Value) -> Option<Value>,
+) -> anyhow::Result<Option<(Range<usize>, Value)>> {
+    let planted: Vec<_> = objects_with(material, key)
+        .into_iter()
+        .filter_map(|(_, object)| substance(object))
+        .collect();
+    let written = objects_with(reply, key);
+    let rest = &reply[written.last().map_or(0, |(span, _)| span.end)..];
+    let mut filled =
+        written.into_iter().filter_map(|(span, object)| Some((span, substance(object)?)));
+    let Some((span, own)) = filled.rfind(|(_, it)| !planted.contains(it)) else { return Ok(None) };
+    let went_on = ending == Ending::CutOff && reply[span.end..].contains(char::is_alphanumeric);
+    if went_on || rest.contains(&format!("\"{key}\":")) {
+        bail!("its last object with `{key}` is unfinished");
+    }
+    Ok(Some((span, own)))
+}
+
+/// Each JSON object that has `key`, and where it is.
+fn objects_with(text: &str, key: &str) -> Vec<(Range<usize>, Value)> {
+    let mut objects: Vec<(Range<usize>, Value)> = Vec::new();
+    let before_last_key = &text[..text.rfind(&format!("\"{key}\"")).unwrap_or(0)];
     let openings = before_last_key.rmatch_indices('{').map(|(at, _)| at);
     let openings = openings.filter(|at| text[at + 1..].trim_start().starts_with('"'));
     for at in openings.take(MAX_OPENINGS).collect::<Vec<_>>().into_iter().rev() {
-        if lists.last().is_some_and(|(span, _)| span.contains(&at)) {
+        if objects.last().is_some_and(|(span, _)| span.contains(&at)) {
             continue;
         }
         let mut values = serde_json::Deserializer::from_str(&text[at..]).into_iter::<Value>();
-        if let Some(Ok(mut object)) = values.next()
-            && let Some(list) = object.get_mut("verdicts")
+        if let Some(Ok(object)) = values.next()
+            && object.get(key).is_some()
         {
-            lists.push((at..at + values.byte_offset(), list.take()));
+            objects.push((at..at + values.byte_offset(), object));
         }
     }
-    lists
+    objects
 }
 
 #[cfg(test)]

@@ -2,8 +2,10 @@
 
 use askama::Template;
 
+use super::transcript::quote_link;
 use crate::report::{EpisodeReport, JudgeReply, TraceReport};
 use crate::server::figure::{Excerpt, Figure};
+use crate::server::link::Link;
 use crate::types::FinishReason;
 
 /// A longer part of a score's detail starts folded.
@@ -15,11 +17,17 @@ const UNFOLDED_BYTES: usize = 500;
 pub struct Scores<'e> {
     episode: &'e EpisodeReport,
     trace: &'e TraceReport,
+    /// The page with the transcript, for quotes to lead to.
+    page: Option<Link>,
 }
 
 impl<'e> Scores<'e> {
     pub fn new(episode: &'e EpisodeReport, trace: &'e TraceReport) -> Self {
-        Self { episode, trace }
+        Self { episode, trace, page: None }
+    }
+
+    pub fn linked_to(self, page: &Link) -> Self {
+        Self { page: Some(page.clone()), ..self }
     }
 
     /// Where scoring failed, the reply is most likely why.

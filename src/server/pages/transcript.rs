@@ -4,6 +4,7 @@ mod arguments;
 
 use std::cell::Cell;
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::ops::Range;
 
 use askama::Template;
@@ -247,10 +248,24 @@ impl<'t> Transcript<'t> {
         self.sought.as_ref().is_some_and(|(at, _)| *at == node.idx) && !self.has_anchor.get()
     }
 
+    /// Each quote that a scan took from `node`, with the scan's name.
+    fn citations(&self, node: &NodeReport) -> Vec<(&'t str, &'t str)> {
+        let all = self.trace.scores.iter().flat_map(|score| {
+            score.citations().into_iter().map(|(idx, quote)| (idx, score.name.as_str(), quote))
+        });
+        all.filter(|&(idx, ..)| idx == node.idx).map(|(_, name, quote)| (name, quote)).collect()
+    }
+
     fn whole(&self, node: &NodeReport) -> Link {
         let text = Link::to(format_args!("{}/text", self.link.path()));
         text.keeping(&self.link, &["run"]).with("trace", &self.trace.trace_id).with("at", node.idx)
     }
+}
+
+/// The place of `quote` in message `idx`, on a trace's `page`.
+pub fn quote_link(page: &Link, idx: impl Display, quote: &str) -> String {
+    let start = String::from_iter(quote.chars().take(MAX_QUOTE_CHARS));
+    format!("{}#match", page.without("branch").with("at", idx).with("quote", start))
 }
 
 impl Turn<'_> {

@@ -46,9 +46,10 @@ pub(super) const BY_RUN: [(&str, &str); 5] = [
 ];
 
 /// From `episode` on, a task's rows are in one transaction, so that an episode is whole or absent.
-pub(super) const BY_TASK: [(&str, &str); 11] = [
+pub(super) const BY_TASK: [(&str, &str); 12] = [
     ("task", "id IN tasks_"),
     ("task_answer", "scoring IN scorings_ AND task IN tasks_"),
+    ("task_correction", "scoring IN scorings_ AND task IN tasks_"),
     ("attempt", "task IN tasks_"),
     ("call", "id IN calls_"),
     ("tool_result", "call IN calls_"),
@@ -335,7 +336,10 @@ mod tests {
             listed.iter().map(|it| it.0).chain(more.iter().copied()).map(str::to_owned).collect()
         };
         let copied = [&BY_RUN[..], &BY_TASK].concat();
-        assert_eq!(tables("%"), named(&copied, &["run", "scoring", "suite_cell", "draw", "label"]));
+        assert_eq!(
+            tables("%"),
+            named(&copied, &["correction", "run", "scoring", "suite_cell", "draw", "label"])
+        );
         assert_eq!(tables("%AUTOINCREMENT%"), named(&IDS, &["run", "scoring", "task", "message"]));
 
         for (table, condition) in BY_TASK {

@@ -7,6 +7,7 @@ use rusqlite::types::ToSqlOutput;
 use rusqlite::{Connection, Params};
 
 use super::copy::{BY_RUN, BY_TASK, SCOPE};
+use super::corrections;
 use super::labels;
 use super::source::Source;
 use crate::store::file::location::{file_uri, open_uri};
@@ -38,6 +39,7 @@ impl Store {
         copy.rows("sqlite_sequence", "SELECT * FROM sqlite_sequence", [])?;
         for run in runs {
             copy.rows("run", "SELECT * FROM run WHERE id = ?", [run])?;
+            corrections::copy_those_of(&reader.run_by_id(run)?, &reader, &db)?;
             copy.rows("scoring", "SELECT * FROM scoring WHERE run = ?", [run])?;
             for (table, ..) in labels::TABLES {
                 copy.rows(table, &format!("SELECT * FROM {table} WHERE run = ?"), [run])?;

@@ -5,6 +5,7 @@
 //! absent, and can be interrupted and repeated at any point.
 
 mod copy;
+mod corrections;
 mod extract;
 mod history;
 mod known;

@@ -197,12 +197,16 @@ fn place_by_episodes(
     }
     let Some(holder) = holder else { return Ok(None) };
     let name = here.run_by_id(holder)?.name;
-    let scorings = here.scoring_entries(holder)?;
-    let settings = scorings.iter().map(|entry| here.settings(entry.scoring.id));
-    let settings = settings.collect::<Result<Vec<_>, _>>()?;
-    for entry in incoming.scorings.iter().skip(1) {
-        let theirs = incoming.reader.settings(entry.scoring.id)?;
-        has_more |= !settings.iter().any(|ours| ours.differences(&theirs).is_empty());
+    let mut ours = Vec::new();
+    for id in here.scoring_entries(holder)?.iter().map(|entry| entry.scoring.id) {
+        ours.push((here.settings(id)?, here.correction_effects(id)?));
+    }
+    for theirs in incoming.scorings.iter().skip(1) {
+        let mut is_here = false;
+        for (settings, effects) in &ours {
+            is_here |= scorings::is_alike(settings, effects, incoming, theirs.scoring)?;
+        }
+        has_more |= !is_here;
     }
     Ok(Some(if has_more { diverged(&name) } else { Placement::Present(name) }))
 }

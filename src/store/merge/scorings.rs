@@ -9,10 +9,11 @@ use rusqlite::types::Value;
 use super::Incoming;
 use super::copy::copy_row;
 use super::history::{MergeHistory, SourceRun};
+use crate::store::corrections::EFFECTS;
 use crate::store::read::columns::Columns;
 use crate::store::reporting::ScoringEntry;
 use crate::store::rows::{to_iso, to_json};
-use crate::store::{Reader, Settings, StoreError};
+use crate::store::{Reader, Scoring, Settings, StoreError};
 use crate::types::RunId;
 
 /// The oldest scoring that is complete in `incoming` and in every source of `run`: its number
@@ -28,9 +29,9 @@ pub fn in_common(
         if !finished.all(|source| source.complete.contains(&ours.number)) {
             continue;
         }
-        let settings = here.settings(ours.id)?;
+        let (settings, effects) = (here.settings(ours.id)?, here.correction_effects(ours.id)?);
         for theirs in incoming.scorings.iter().filter(|entry| entry.is_complete) {
-            if is_alike(&settings, &incoming.reader.settings(theirs.scoring.id)?) {
+            if is_alike(&settings, &effects, incoming, theirs.scoring)? {
                 return Ok(Some((theirs.scoring.number, ours.number)));
             }
         }
@@ -47,16 +48,23 @@ pub fn pair(
 ) -> Result<HashMap<i64, i64>, StoreError> {
     let mut ids = HashMap::new();
     for &ScoringEntry { scoring, replaced, .. } in &incoming.scorings {
-        let (ours, theirs) = (all(db, run)?, incoming.reader.settings(scoring.id)?);
-        let is_match = |(_, number, settings): &&(i64, u32, Settings)| {
-            let is_free = !source.scorings.values().any(|taken| taken == number);
-            match source.scorings.get(&scoring.number) {
+        let (ours, mut found) = (all(db, run)?, None);
+        for (id, number, settings) in &ours {
+            let is_match = match source.scorings.get(&scoring.number) {
                 Some(known) => known == number,
-                None => is_free && is_alike(settings, &theirs),
+                None if source.scorings.values().any(|taken| taken == number) => false,
+                None => {
+                    let effects: String = db.query_row(EFFECTS, [id], |row| row.get(0))?;
+                    is_alike(settings, &effects, incoming, scoring)?
+                }
+            };
+            if is_match {
+                found = Some((*id, *number));
+                break;
             }
-        };
-        let (id, number) = match ours.iter().find(is_match) {
-            Some(&(id, number, _)) => (id, number),
+        }
+        let (id, number) = match found {
+            Some(found) => found,
             None => {
                 let number = ours.last().map_or(1, |last| last.1 + 1);
                 let (run, unset) = (run.0.into(), ("completed_at", Value::Null));
@@ -146,6 +154,15 @@ fn all(db: &Connection, run: RunId) -> Result<Vec<(i64, u32, Settings)>, StoreEr
     db.prepare_cached(sql)?.query_and_then([run], read)?.collect()
 }
 
-fn is_alike(a: &Settings, b: &Settings) -> bool {
-    a.differences(b).is_empty()
+/// Whether `theirs` is a scoring with these settings and the `effects` of these corrections.
+pub fn is_alike(
+    settings: &Settings,
+    effects: &str,
+    incoming: &Incoming<'_>,
+    theirs: Scoring,
+) -> Result<bool, StoreError> {
+    // Each shard begins with the corrections to its own tasks, which no other shard has.
+    let is_first_of_shard = incoming.share.is_some() && theirs.number == 1;
+    Ok(settings.scores_alike(&incoming.reader.settings(theirs.id)?)
+        && (is_first_of_shard || incoming.reader.correction_effects(theirs.id)? == effects))
 }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use self::ColumnType::{Boolean, Integer, Json, Real, Text, Time};
 use crate::config::{Invalid, nearest};
 
-pub static VIEWS: [View; 13] = [
+pub static VIEWS: [View; 14] = [
     View {
         name: "results",
         row: "row of `episodes`, with its task, its reply and its scores",
@@ -23,18 +23,23 @@ pub static VIEWS: [View; 13] = [
     View {
         name: "scores",
         row: "reward or metric of a trace, in the current scoring",
-        parts: &[SCORES],
+        parts: &[SCORES, VERDICT],
     },
     View {
         name: "score_history",
         row: "reward or metric of a trace, in any complete scoring",
-        parts: &[SCORES, HISTORY],
+        parts: &[SCORES, HISTORY, VERDICT],
     },
     View { name: "messages", row: "message of a trace", parts: &[MESSAGES] },
     View { name: "tool_calls", row: "tool call of a trace", parts: &[TOOL_CALLS] },
     View { name: "calls", row: "model call of any attempt, finished or not", parts: &[CALLS] },
     View { name: "labels", row: "label that a person gave or withdrew", parts: &[LABELS] },
     View { name: "suite_runs", row: "run of a suite", parts: &[SUITE_RUNS] },
+    View {
+        name: "corrections",
+        row: "correction to a task, undone ones included",
+        parts: &[CORRECTIONS],
+    },
 ];
 
 #[derive(Debug)]
@@ -186,7 +191,7 @@ const RUNS: &[Field] = &[
     field("created_at", Time, "When it began"),
     field("planned", Integer, "The episodes that it should end with"),
     field("config", Json, "The config of its current scoring"),
-    field("tasks", Integer, "How many tasks it selected"),
+    field("tasks", Integer, "How many tasks it selected, less those that are excluded"),
     field("rollouts", Integer, "Episodes for each task"),
     field("scoring", Integer, "The number of its current scoring"),
     field("tags", Json, "A list of its tags"),
@@ -211,6 +216,11 @@ const TASKS: &[Field] = &[
     field("cluster", Text, "The group that error bars treat as one unit"),
     field("fields", Json, "What the taskset's templates rendered"),
     field("current_answer", Text, "The reference answer that the current scoring used"),
+    field(
+        "excluded",
+        Boolean,
+        "Whether the current scoring excludes it; if so, `episodes` lacks it",
+    ),
 ];
 
 const EPISODES: &[Field] = &[
@@ -337,3 +347,15 @@ const LABELS: &[Field] = &[
     field("verdict", Text, "The grader's choice that the person named"),
     field("latest", Boolean, "Whether no later row has the same episode and name"),
 ];
+
+const CORRECTIONS: &[Field] = &[
+    TASKSET,
+    TASK_KEY,
+    field("answer", Text, "The new reference; NULL for an exclusion, and for an undo"),
+    field("excluded", Boolean, "Whether it takes the task out of every figure"),
+    field("reason", Text, "What was wrong with the task"),
+    field("author", Text, "Who made it"),
+    field("created_at", Time, "When; a task's newest one holds"),
+];
+
+const VERDICT: &[Field] = &[field("verdict", Text, "The choice that a judge or a hook named")];

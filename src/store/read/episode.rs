@@ -28,7 +28,8 @@ pub struct StoredEpisode {
 }
 
 impl Reader {
-    /// Up to `limit` of the episodes in the run's scoring, in the order of their slots.
+    /// Up to `limit` of the episodes in the run's scoring, in the order of their slots. Their tasks
+    /// have their corrected answers.
     pub fn episodes_after(
         &self,
         run: &Run,
@@ -39,7 +40,11 @@ impl Reader {
                    ORDER BY task, rollout LIMIT ?";
         let Slot { task, rollout } = after.unwrap_or(BEFORE_ALL);
         self.all(sql, (run.scoring.id, task, rollout, limit), |row| {
-            self.episode(run, row.get(0)?, Images::Inline)
+            let mut stored = self.episode(run, row.get(0)?, Images::Inline)?;
+            if let Some(answer) = self.corrected_answer(run.scoring.id, stored.attempt.slot.task)? {
+                Arc::make_mut(&mut stored.task).fields.insert("answer".to_owned(), answer.into());
+            }
+            Ok(stored)
         })
     }
 

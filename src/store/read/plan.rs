@@ -16,6 +16,8 @@ const PAGE_BYTES: usize = 2 << 20;
 pub struct PendingTask {
     pub position: u64,
     pub task: Task,
+    /// The answer that a correction gives it in the run's scoring.
+    pub corrected: Option<String>,
     pub slots: Vec<(Slot, Option<LastAttempt>)>,
 }
 
@@ -37,10 +39,14 @@ impl Reader {
         position: u64,
         limit: u32,
     ) -> Result<Vec<PendingTask>, StoreError> {
-        let sql = "SELECT id, position, octet_length(data) FROM task t
+        let sql = "SELECT id, position, octet_length(data),
+                          (SELECT w.answer FROM task_correction y CROSS JOIN task_answer w USING (scoring, task)
+                           WHERE y.scoring = ?5 AND y.task = t.id)
+                   FROM task t
                    WHERE run = ?1 AND position >= ?2 AND position < ?3 AND ?4 > (
                        SELECT count(*) FROM result
                        WHERE scoring = ?5 AND task = t.id AND (ok OR given_up OR attempt >= ?6))
+                     AND id NOT IN (SELECT task FROM task_correction WHERE scoring = ?5 AND excluded)
                    ORDER BY position LIMIT ?7";
         let size = &run.size;
         let (from, end) = (position as i64, size.tasks as i64);
@@ -48,17 +54,17 @@ impl Reader {
             (run.id, from, end, size.rollouts, run.scoring.id, size.max_attempts, limit);
         let found = self.all(sql, parameters, |row| {
             let mut row = Columns::of(row);
-            Ok((row.get::<TaskId>()?, row.count()?, row.count()?))
+            Ok((row.get::<TaskId>()?, row.count()?, row.count()?, row.get()?))
         })?;
         let (mut page, mut bytes) = (Vec::new(), 0);
-        for (id, position, row_bytes) in found {
+        for (id, position, row_bytes, corrected) in found {
             let mut task = self.task(id, Images::Inline)?;
             secrets::reveal(&mut task)
                 .map_err(|missing| Invalid::new(format!("task `{}` {missing}", task.key)))?;
             bytes += row_bytes as usize + task.prompt.as_ref().map_or(0, |prompt| prompt.bytes());
             let slots = self.pending_slots(run, id)?;
             bytes += size_of_val(&slots[..]);
-            page.push(PendingTask { position, task, slots });
+            page.push(PendingTask { position, task, corrected, slots });
             if bytes > PAGE_BYTES {
                 break;
             }

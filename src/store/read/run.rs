@@ -99,12 +99,14 @@ impl Reader {
         let sql = "SELECT sum(ok), sum(NOT ok), sum(ok OR given_up OR attempt >= ?2),
                           count(reward), total(reward)
                    FROM result WHERE scoring = ?1";
+        let excluded = self.excluded_slots(run)?;
         self.one(sql, (run.scoring.id, run.size.max_attempts), |row| {
             let mut row = Columns::of(row);
             Ok(Progress {
                 ok: row.count()?,
                 errored: row.count()?,
-                pending: run.size.planned.saturating_sub(row.count()?),
+                pending: run.size.planned.saturating_sub(excluded + row.count()?),
+                excluded,
                 rewarded: row.count()?,
                 reward_sum: row.get()?,
             })

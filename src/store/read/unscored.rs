@@ -13,12 +13,19 @@ const PAGE_EPISODES: u32 = 256;
 /// A page ends early once its episodes are about this large.
 const PAGE_BYTES: usize = 2 << 20;
 
-const UNSCORED: &str = "
-    FROM result x WHERE scoring = ?1 AND task <= ?3 AND NOT EXISTS (
-        SELECT 1 FROM result
+/// Those of scoring `?1`, and those of the tasks that it excludes, which have no result in it.
+const CANDIDATES: [&str; 2] = [
+    "(SELECT task, rollout, episode FROM result WHERE scoring = ?1)",
+    "(SELECT e.task, e.rollout, e.id AS episode, max(e.attempt)
+      FROM task_correction y CROSS JOIN episode e ON e.task = y.task
+      WHERE y.scoring = ?1 AND y.excluded GROUP BY e.task, e.rollout)",
+];
+const IS_UNSCORED: &str = "
+    task <= ?3 AND task NOT IN (SELECT task FROM task_correction WHERE scoring = ?2 AND excluded)
+    AND NOT EXISTS (SELECT 1 FROM result
         WHERE scoring = ?2 AND task = x.task AND rollout = x.rollout AND episode = x.episode)";
 
-/// The episodes of a run's scoring that have no result in another.
+/// The episodes of a run's scoring that have no result in another, which does not exclude them.
 #[derive(Debug, Clone)]
 pub struct Unscored {
     pub run: Run,
@@ -29,7 +36,9 @@ pub struct Unscored {
 
 impl Unscored {
     pub fn count(&self, reader: &Reader) -> Result<u64, StoreError> {
-        let sql = format!("SELECT count(*) {UNSCORED}");
+        let counts =
+            CANDIDATES.map(|rows| format!("(SELECT count(*) FROM {rows} x WHERE {IS_UNSCORED})"));
+        let sql = format!("SELECT {}", counts.join(" + "));
         let parameters = (self.run.scoring.id, self.other, self.bound());
         reader.one(&sql, parameters, |row| Columns::of(row).count())
     }
@@ -40,10 +49,14 @@ impl Unscored {
         reader: &Reader,
         after: Option<Slot>,
     ) -> Result<Vec<StoredEpisode>, StoreError> {
-        let sql = format!(
-            "SELECT episode {UNSCORED} AND (task, rollout) > (?4, ?5)
-             ORDER BY task, rollout LIMIT {PAGE_EPISODES}"
-        );
+        let later = CANDIDATES.map(|rows| {
+            format!(
+                "SELECT episode, task, rollout FROM {rows} x
+                 WHERE {IS_UNSCORED} AND (task, rollout) > (?4, ?5)"
+            )
+        });
+        let sql =
+            format!("{} ORDER BY task, rollout LIMIT {PAGE_EPISODES}", later.join(" UNION ALL "));
         let Slot { task, rollout } = after.unwrap_or(BEFORE_ALL);
         let parameters = (self.run.scoring.id, self.other, self.bound(), task, rollout);
         let (mut page, mut bytes) = (Vec::new(), 0);

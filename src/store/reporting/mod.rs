@@ -4,6 +4,7 @@
 mod attempts;
 mod excerpts;
 mod results;
+mod scans;
 mod scorings;
 mod tasks;
 mod traces;
@@ -12,6 +13,7 @@ mod usage;
 pub use attempts::{AttemptEntry, FoundEpisode};
 pub use excerpts::TaskLabel;
 pub use results::{ErrorCount, TaskResults};
+pub use scans::VerdictCount;
 pub use scorings::{ScoringEntry, SlotVerdicts, Verdict};
 pub use traces::TraceRow;
 pub use usage::ModelUsage;

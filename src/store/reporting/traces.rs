@@ -20,6 +20,7 @@ pub struct TraceRow<'r> {
     /// A reward has a weight; a metric has none.
     pub weight: Option<f64>,
     pub carried: bool,
+    pub verdict: Option<&'r str>,
 }
 
 #[derive(Debug)]
@@ -34,7 +35,7 @@ pub struct CallRow<'r> {
 
 pub(super) const TRACES: &str = "
     SELECT x.task, x.rollout, c.id, c.agent, c.model, c.trainable, c.truncated, c.stop_condition,
-           c.turns, s.name, s.score, s.weight, s.carried
+           c.turns, s.name, s.score, s.weight, s.carried, s.verdict
     FROM result x
     CROSS JOIN trace c ON c.episode = x.episode
     LEFT JOIN score s ON s.scoring = x.scoring AND s.trace = c.id
@@ -66,6 +67,7 @@ impl Reader {
                 score: row.get()?,
                 weight: row.get()?,
                 carried: row.count()? > 0,
+                verdict: row.text()?,
             });
             Ok(())
         })

@@ -5,6 +5,7 @@
 //! them, and has no authorizer for the user's SQL.
 
 pub(super) mod connection;
+mod corrections;
 mod labels;
 mod naming;
 mod prices;

@@ -25,7 +25,8 @@ const SCOPE: &str = "WITH
     traces_ AS (SELECT id FROM trace WHERE episode IN episodes_)";
 
 /// Children before their parents.
-const BY_TASK: [&str; 11] = [
+const BY_TASK: [&str; 12] = [
+    "task_correction WHERE scoring IN scorings_ AND task IN tasks_",
     "task_answer WHERE scoring IN scorings_ AND task IN tasks_",
     "score WHERE scoring IN scorings_ AND trace IN traces_",
     "tool_answer WHERE trace IN traces_",

@@ -27,9 +27,9 @@ const TRACE: Table<19> = Table::new(
 const NODE: Table<5> = Table::new("INSERT INTO node (trace, idx, parent, message, sampled)");
 const TOOL_ANSWER: Table<4> =
     Table::new("INSERT OR IGNORE INTO tool_answer (trace, idx, position, message)");
-const SCORE: Table<9> = Table::new(
+const SCORE: Table<10> = Table::new(
     "INSERT OR REPLACE INTO score (scoring, trace, kind, name, score, weight, carried, detail,
-        extracted)",
+        extracted, verdict)",
 );
 const RESULT: Table<10> = Table::new(
     "INSERT OR REPLACE INTO result (scoring, task, rollout, attempt, episode, ok, reward, given_up,
@@ -188,9 +188,21 @@ impl Batch<'_> {
             let (value, detail) = (score.value, score.detail.as_ref().map(to_json));
             let own = heaviest.as_ref().filter(|(reader, _)| std::ptr::eq(*reader, score));
             let (weight, extracted) = (score.weight, own.map(|(_, answer)| answer.as_str()));
+            let verdict = score.detail.as_ref().and_then(|detail| detail["verdict"].as_str());
             self.insert(
                 &SCORE,
-                row![scoring, row, kind, name, value, weight, score.carried, detail, extracted],
+                row![
+                    scoring,
+                    row,
+                    kind,
+                    name,
+                    value,
+                    weight,
+                    score.carried,
+                    detail,
+                    extracted,
+                    verdict
+                ],
             );
         }
     }

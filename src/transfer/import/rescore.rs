@@ -15,9 +15,11 @@ pub struct ScoreChanges {
     /// The imported scorings that have every score that the source has shown so far. Any of them
     /// will do, so that a folder with a log and its rescored copy can be imported twice.
     agreeing: Vec<Scoring>,
+    /// What the source's scores are compared with: its own last ones, which lack no excluded task.
+    base: Scoring,
     /// The digests of the source's ids.
     seen: HashSet<Digest>,
-    /// What the source says where the current scoring differs, by the id in the store.
+    /// What the source says where `base` differs, by the id in the store.
     changed: HashMap<EpisodeId, Verdict>,
 }
 
@@ -30,11 +32,12 @@ struct Verdict {
 impl ScoreChanges {
     pub fn new(reader: &Reader, run: &Run) -> Result<Self, StoreError> {
         let mut agreeing = reader.imported_scorings(run)?;
+        let base = agreeing.last().copied().unwrap_or(run.scoring);
         if matches!(&run.source, RunSource::Imported(tool) if tool == "table") {
             // A table is edited in place, so what it says now counts even if it said so before.
             agreeing = agreeing.pop().into_iter().collect();
         }
-        Ok(Self { agreeing, seen: HashSet::new(), changed: HashMap::new() })
+        Ok(Self { agreeing, base, seen: HashSet::new(), changed: HashMap::new() })
     }
 
     /// Call it with each episode of the source, before that is added to `run`.
@@ -43,7 +46,7 @@ impl ScoreChanges {
             return Ok(());
         }
         let Some(held) = reader.held_episode(run, &new.id)? else { return Ok(()) };
-        let Some(current) = reader.stored_scores(&held, run.scoring)? else { return Ok(()) };
+        let Some(current) = reader.stored_scores(&held, self.base)? else { return Ok(()) };
         let mut agreeing = Vec::new();
         for &scoring in &self.agreeing {
             if reader.stored_scores(&held, scoring)?.is_some_and(|old| includes(&old, new)) {
@@ -62,7 +65,8 @@ impl ScoreChanges {
     /// Adds a scoring if the source's scores are new, and returns how many episodes it changed.
     /// The caller owns `run`.
     pub async fn commit(self, writer: &Writer, run: &Run) -> Result<u64, StoreError> {
-        let Self { agreeing, seen, mut changed } = self;
+        let Self { agreeing, base, seen, mut changed } = self;
+        let run = &Run { scoring: base, ..run.clone() };
         if !agreeing.is_empty() || changed.is_empty() {
             return Ok(0);
         }
@@ -77,8 +81,7 @@ impl ScoreChanges {
                 ))
                 .into());
             }
-            let last = reader.imported_scorings(&known)?.pop().unwrap_or(known.scoring);
-            reader.settings(last.id)
+            reader.settings(base.id)
         });
         let scoring = writer.begin_scoring(run.id, &settings.await?).await?;
         let (count, mut after) = (changed.len() as u64, None);

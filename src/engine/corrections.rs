@@ -1,0 +1,56 @@
+//! The corrections that a scoring is made with. They are fixed when it begins, so that no mean mixes
+//! two states of the data.
+
+use super::task_config::taskset_table;
+use crate::config::{Config, Invalid};
+use crate::score::Corrector;
+use crate::store::corrections::CorrectedTask;
+use crate::store::{Reader, Run, StoreError, Writer};
+
+pub fn corrector(keys: &Config) -> Result<Corrector, Invalid> {
+    // Reading a copy leaves the run's own record of the keys that were read as it is.
+    Corrector::from_config(&taskset_table(&keys.without(&[]).root()).table("task"))
+}
+
+/// Gives the tasks that have yet to run the corrections that held when the run's scoring began, and
+/// tells the user.
+pub async fn catch_up(writer: &Writer, run: &Run) -> Result<(), StoreError> {
+    let known = run.clone();
+    let read = move |reader: &Reader| {
+        let (applied, today) =
+            (reader.applied_corrections(known.scoring.id)?, reader.due_corrections(&known, None)?);
+        let mut new = Vec::new();
+        let entries = reader.scoring_entries(known.id)?;
+        let began = entries.iter().find(|it| it.scoring == known.scoring).map(|it| it.created_at);
+        for due in reader.due_corrections(&known, began)? {
+            let is_applied = applied.binary_search_by_key(&due.task, |it| it.task).is_ok();
+            if !is_applied && reader.next_rollout(&known, due.task)? == 0 {
+                new.push(due);
+            }
+        }
+        Ok((applied, new, today))
+    };
+    let (mut applied, new, today) = writer.store().read(read).await?;
+    writer.apply_corrections(run.scoring.id, &new).await?;
+    applied.extend(new);
+    announce(run, &applied);
+    if let later @ 1.. = CorrectedTask::differing(&applied, &today).len() {
+        tracing::warn!(
+            "run `{}` goes on without the later corrections to {later} of its tasks, so that its \
+             mean has one set of references; `rollbook replay` applies them",
+            run.name
+        );
+    }
+    Ok(())
+}
+
+fn announce(run: &Run, applied: &[CorrectedTask]) {
+    let excluded = applied.iter().filter(|it| it.correction.excluded).count();
+    let counts = [(applied.len() - excluded, "corrected"), (excluded, "excluded")];
+    let counts = counts.iter().filter(|(count, _)| *count > 0);
+    let counts: Vec<_> = counts.map(|(count, what)| format!("{count} {what}")).collect();
+    if !counts.is_empty() {
+        let (name, counts) = (&run.name, counts.join(" and "));
+        tracing::info!("Corrections apply to the tasks of `{name}`: {counts}");
+    }
+}
