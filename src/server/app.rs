@@ -69,6 +69,11 @@ impl App {
         Ok(Arc::new(app))
     }
 
+    /// The database's whole path.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn has_database(&self) -> bool {
         self.path.metadata().is_ok_and(|file| file.len() > 0)
     }
@@ -174,14 +179,20 @@ impl Snapshot<'_> {
     }
 
     /// A log that was imported twice has its ids in two runs, and `within` says which is meant.
+    /// It is only a hint, as the run may have been renamed since the link was made.
     pub fn episode(
         self,
         id: &str,
         within: Option<&str>,
         scoring: Option<u32>,
     ) -> Result<(Run, FoundEpisode), Problem> {
-        let within = within.map(|run| self.run(run, None)).transpose()?;
-        let found = report::find_episode(self.reader, id, within.as_ref())?;
+        let mut found = None;
+        if let Some(run) = within.and_then(|run| self.reader.run(run).ok()) {
+            found = report::find_episode(self.reader, id, Some(&run))?;
+        }
+        if found.is_none() {
+            found = report::find_episode(self.reader, id, None)?;
+        }
         let found =
             found.ok_or_else(|| Problem::not_found(format!("there is no episode `{id}`")))?;
         Ok((self.with_scoring(self.reader.run_by_id(found.run)?, scoring)?, found))
@@ -209,7 +220,11 @@ impl Snapshot<'_> {
         let revisions = runs.iter().map(|run| self.reader.revision(run));
         let scorings: Vec<_> = runs.iter().map(|run| run.scoring.id).collect();
         let key = format!("{scorings:?} {key:?}");
-        self.memo.get_or_compute(key, revisions.collect::<Result<_, _>>()?, compute)
+        // A run's summary is stored when its owner is done. Its last figures must not lag.
+        let is_settled =
+            |run: &&Run| matches!(self.reader.cached_summary(run.scoring.id), Ok(Some(_)));
+        let is_changing = || !runs.iter().all(is_settled);
+        self.memo.get_or_compute(key, revisions.collect::<Result<_, _>>()?, is_changing, compute)
     }
 
     fn with_scoring(self, run: Run, scoring: Option<u32>) -> Result<Run, Problem> {

@@ -7,8 +7,9 @@ use axum::body::{Body, HttpBody};
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::http::header::EXPECT;
-use axum::middleware::Next;
+use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
+use axum::routing::MethodRouter;
 use futures_util::StreamExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout_at};
@@ -18,6 +19,8 @@ use super::problem::Problem;
 /// Others wait while a body is read, so it may not pause or take longer than these.
 const MAX_PAUSE: Duration = Duration::from_secs(20);
 const MAX_TIME: Duration = Duration::from_secs(600);
+const MAX_LONG_FORM_BYTES: u32 = 4 << 20;
+const ROOM_FOR_LONG_FORMS: u32 = 16 << 20;
 
 /// The memory that one route's bodies share.
 #[derive(Clone)]
@@ -62,6 +65,12 @@ impl BodyRoom {
         };
         Problem::new(StatusCode::PAYLOAD_TOO_LARGE, message)
     }
+}
+
+/// For a route that takes what would not fit in a URL, from those who may read.
+pub fn with_long_form<S: Clone + Send + Sync + 'static>(route: MethodRouter<S>) -> MethodRouter<S> {
+    let room = BodyRoom::new(MAX_LONG_FORM_BYTES, ROOM_FOR_LONG_FORMS);
+    route.route_layer(from_fn_with_state(room, read_in_turn))
 }
 
 /// Bodies take their turns in the order in which they came.

@@ -1,7 +1,7 @@
 //! Caches results that took a pass over a large run, so that paging and polling do not repeat it.
 //!
-//! A result is valid until its runs change. A slow one is served a little longer, so that a page
-//! that watches a large live run does not take a processor away from it.
+//! A result is valid until its runs change. While they go on changing, a slow one is served a
+//! little longer, so that a page that watches a large live run does not take a processor from it.
 
 use std::any::{Any, TypeId};
 use std::num::NonZeroUsize;
@@ -42,10 +42,11 @@ impl Memo {
         &self,
         key: String,
         revisions: Vec<Digest>,
+        is_changing: impl FnOnce() -> bool,
         compute: impl FnOnce() -> Result<T, E>,
     ) -> Result<Arc<T>, E> {
         let key = (TypeId::of::<T>(), key);
-        if let Some(cached) = self.get(&key, &revisions)
+        if let Some(cached) = self.get(&key, &revisions, is_changing)
             && let Ok(value) = cached.downcast()
         {
             return Ok(value);
@@ -63,11 +64,12 @@ impl Memo {
         &self,
         key: &(TypeId, String),
         revisions: &[Digest],
+        is_changing: impl FnOnce() -> bool,
     ) -> Option<Arc<dyn Any + Send + Sync>> {
         let mut cache = self.0.lock();
         let cached = cache.get(key)?;
         let may_lag = cached.took > SLOW && cached.computed_at.elapsed() < cached.took * LAG;
-        if cached.revisions == revisions || may_lag { Some(cached.value.clone()) } else { None }
+        (cached.revisions == revisions || (may_lag && is_changing())).then(|| cached.value.clone())
     }
 }
 
@@ -76,17 +78,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_slow_result_outlives_its_revision() {
+    fn only_a_slow_result_of_a_changing_run_outlives_its_revision() {
         let (old, new) = (vec![Digest::of(b"old")], vec![Digest::of(b"new")]);
-        let get = |took, revisions: &Vec<Digest>| {
+        let get = |took, revisions: &Vec<Digest>, is_changing: bool| {
             let (memo, computed_at) = (Memo::default(), Instant::now());
             let cached =
                 Cached { value: Arc::new("kept"), revisions: old.clone(), computed_at, took };
             memo.0.lock().put((TypeId::of::<&str>(), "key".into()), cached);
-            *memo.get_or_compute("key".into(), revisions.clone(), || Ok::<_, ()>("fresh")).unwrap()
+            let compute = || Ok::<_, ()>("fresh");
+            *memo.get_or_compute("key".into(), revisions.clone(), || is_changing, compute).unwrap()
         };
-        assert_eq!(get(SLOW, &old), "kept");
-        assert_eq!(get(SLOW, &new), "fresh");
-        assert_eq!(get(Duration::from_secs(3600), &new), "kept");
+        assert_eq!(get(SLOW, &old, true), "kept");
+        assert_eq!(get(SLOW, &new, true), "fresh");
+        assert_eq!(get(Duration::from_secs(3600), &new, true), "kept");
+        assert_eq!(get(Duration::from_secs(3600), &new, false), "fresh");
     }
 }

@@ -82,6 +82,12 @@ impl Locks {
         file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
+    /// What the run's owner last gave to [`RunLock::announce_under_way`].
+    pub fn under_way(&self, run: &str) -> Option<u64> {
+        let bytes = fs::read(self.run_file(run)).ok().filter(|_| self.is_owned(run))?;
+        Some(u64::from_le_bytes(bytes.try_into().ok()?))
+    }
+
     /// Lets one process at a time open the database for writing. SQLite's busy timeout does not
     /// cover the switch to WAL.
     pub async fn opening(&self) -> Result<File, StoreError> {

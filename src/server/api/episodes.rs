@@ -62,7 +62,12 @@ pub async fn one(
 ) -> Result<Json<WithSourceId<EpisodeReport>>, Problem> {
     let Scope { run, scoring } = here.parse()?;
     app.read(move |snapshot| {
+        let named = run.as_deref().map(|run| snapshot.run(run, None)).transpose()?;
         let (run, found) = snapshot.episode(&id, run.as_deref(), scoring)?;
+        // Another run can have been posted an episode of the same id.
+        if let Some(named) = named.filter(|named| named.id != run.id) {
+            return Err(Problem::not_found(format!("run `{}` has no episode `{id}`", named.name)));
+        }
         let episode = report::episode(snapshot.reader, &run, &found)?;
         Ok(Json(WithSourceId { source_id: source_id(&found.id, run.id).to_owned(), episode }))
     })

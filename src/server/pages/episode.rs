@@ -176,7 +176,8 @@ impl<'e> EpisodePage<'e> {
     }
 
     fn json(&self) -> Link {
-        Link::to(format_args!("/api{}", self.here.path())).keeping(self.here, &["run", "scoring"])
+        let link = Link::to(format_args!("/api{}", self.here.path()));
+        link.with("run", &self.episode.run).keeping(self.here, &["scoring"])
     }
 
     fn is_shown(&self, trace: &TraceReport) -> bool {

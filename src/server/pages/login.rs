@@ -31,6 +31,11 @@ pub async fn submit(
     Ok(([(SET_COOKIE, cookie)], Redirect::to(target)).into_response())
 }
 
+/// A wrong token leaves the browser at `/login`. Any page asks for the token if it is needed.
+pub async fn leave() -> Redirect {
+    Redirect::to("/")
+}
+
 /// Browsers take `//host` and `/\host` for other sites.
 fn is_local(target: &str) -> bool {
     target.strip_prefix('/').is_some_and(|rest| !rest.starts_with(['/', '\\']))

@@ -2,6 +2,7 @@
 
 mod attachment;
 mod chart;
+mod commands;
 mod compare;
 mod episode;
 mod flips;
@@ -12,6 +13,7 @@ mod html;
 mod listing;
 mod login;
 mod mark;
+mod remaining;
 mod run;
 mod runs;
 mod scores;
@@ -36,10 +38,10 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/episodes/{id}/text", get(episode::message_text))
         .route("/attachments/{digest}", get(attachment::file))
         .route("/compare", get(compare::page))
-        .route("/sql", get(sql::page))
+        .route("/sql", sql::route())
         .route("/search", get(search::page))
 }
 
 pub fn open_routes() -> Router<Arc<App>> {
-    Router::new().route("/login", post(login::submit))
+    Router::new().route("/login", post(login::submit).get(login::leave))
 }

@@ -8,23 +8,22 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::chart::{self, Scale};
+use super::commands::Commands;
 use super::grid::Grid;
 use super::groups::{self, FieldMenu, GroupTable};
 use super::histogram::{Bar, histogram};
 use super::html::{Page, render};
 use super::listing::{self, EpisodeList, Query};
+use super::remaining::{NextStep, Remaining};
 use super::scorings::{self, ChangeTable};
 use crate::report::{self, Groups, Summary};
 use crate::server::app::{App, Snapshot};
 use crate::server::figure::{Excerpt, Figure, TimeAgo};
 use crate::server::link::Link;
 use crate::server::problem::Problem;
-use crate::store::browse::Unfinished;
-use crate::store::reporting::TaskLabel;
-use crate::store::{Run, Status, StoreError};
+use crate::store::{Run, Status};
 use crate::types::EpisodeId;
 
-const LISTED_UNFINISHED: u32 = 12;
 const SORTS: [(&str, &str); 7] = [
     ("", "Task order"),
     ("newest", "Newest"),
@@ -51,7 +50,7 @@ struct RunPage {
     breakdown: Option<GroupTable>,
     changes: Option<ChangeTable>,
     config: Vec<(String, Value)>,
-    unfinished: Vec<(Unfinished, TaskLabel)>,
+    remaining: Remaining,
     list: EpisodeList,
 }
 
@@ -71,6 +70,7 @@ pub async fn page(State(app): State<Arc<App>>, Path(run): Path<String>, here: Li
             Ok((snapshot.summary(run)?, fields, ChangeTable::read(snapshot, run, here)?))
         }),
     )?;
+    let commands = Commands::of(&app);
     app.read(move |snapshot| {
         let (reader, run, threshold) = (snapshot.reader, &run, results.pass_threshold);
         let criteria = query.criteria();
@@ -82,7 +82,7 @@ pub async fn page(State(app): State<Arc<App>>, Path(run): Path<String>, here: Li
             grid: Grid::new(reader, run, &results, criteria.group, &here)?,
             breakdown: breakdown.transpose()?.map(|all| GroupTable::new(all, &here)),
             config: report::dotted(reader.settings(run.scoring.id)?.config),
-            unfinished: if summary.pending > 0 { unfinished(snapshot, run)? } else { Vec::new() },
+            remaining: Remaining::read(snapshot, run, &summary, &commands)?,
             fields,
             changes,
             summary,
@@ -117,18 +117,4 @@ impl RunPage {
         let listed = view.keeping(&self.here, &listing::PARAMETERS).without("sort");
         listed.with("scoring", self.summary.scoring).with("format", format)
     }
-
-    fn resume_command(&self) -> String {
-        shlex::try_join(["rollbook", "resume", &self.summary.run]).unwrap_or_default()
-    }
-}
-
-fn unfinished(
-    snapshot: Snapshot<'_>,
-    run: &Run,
-) -> Result<Vec<(Unfinished, TaskLabel)>, StoreError> {
-    let reader = snapshot.reader;
-    let found = snapshot.cached(&[run], (), || reader.unfinished(run, LISTED_UNFINISHED))?;
-    let labels = reader.task_labels(&Vec::from_iter(found.iter().map(|one| one.slot.task)))?;
-    Ok(found.iter().cloned().zip(labels).collect())
 }

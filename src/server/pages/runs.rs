@@ -8,6 +8,7 @@ use axum::extract::State;
 use serde::Deserialize;
 
 use super::chart::Scale;
+use super::commands::Commands;
 use super::html::{Page, render};
 use crate::report::Summary;
 use crate::server::app::App;
@@ -38,6 +39,7 @@ struct Params {
 #[derive(Template)]
 #[template(path = "runs.html")]
 struct RunsPage {
+    commands: Commands,
     here: Link,
     is_empty: bool,
     menus: Vec<Menu>,
@@ -78,7 +80,7 @@ pub async fn page(State(app): State<Arc<App>>, here: Link) -> Page {
     }
     let pager = Pager::new(&here, "page", PAGE_SIZE, runs.len());
     let runs = runs.drain(pager.range.clone()).collect();
-    render(&RunsPage { runs, is_empty, menus, pager, here })
+    render(&RunsPage { commands: Commands::of(&app), runs, is_empty, menus, pager, here })
 }
 
 impl Menu {
@@ -101,6 +103,14 @@ impl Menu {
 }
 
 impl RunsPage {
+    fn first_eval(&self) -> String {
+        self.commands.line(&["eval", "arithmetic", "-m", "sim/demo", "-r", "4"])
+    }
+
+    fn first_import(&self) -> String {
+        self.commands.line(&["import", "."])
+    }
+
     fn is_live(&self) -> bool {
         self.is_empty || self.runs.iter().any(|run| run.status == Status::Running)
     }

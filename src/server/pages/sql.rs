@@ -3,12 +3,16 @@
 use std::sync::Arc;
 
 use askama::Template;
-use axum::Extension;
 use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::routing::{MethodRouter, post};
+use axum::{Extension, Form};
+use serde::Deserialize;
 use tokio::io::AsyncReadExt;
 
 use super::html::render;
+use crate::server::app::App;
+use crate::server::bodies::with_long_form;
 use crate::server::figure::{Excerpt, Figure};
 use crate::server::link::Link;
 use crate::server::problem::Problem;
@@ -48,6 +52,17 @@ const EXAMPLES: [(&str, &str); 6] = [
     ),
 ];
 
+const FORMATS: [(&str, &str); 4] =
+    [("csv", "CSV"), ("json", "JSON"), ("arrow", "Arrow"), ("parquet", "Parquet")];
+
+/// What common proxies allow a request's first line.
+const MAX_URL_BYTES: usize = 8000;
+
+#[derive(Deserialize)]
+struct Submitted {
+    q: String,
+}
+
 #[derive(Template)]
 #[template(path = "sql.html")]
 struct SqlPage<'p> {
@@ -55,7 +70,23 @@ struct SqlPage<'p> {
     outcome: Option<Result<Preview, Problem>>,
 }
 
-pub async fn page(
+pub fn route() -> MethodRouter<Arc<App>> {
+    with_long_form(post(submit)).get(page)
+}
+
+/// The form posts, as a query can be longer than any URL. Most go on to a URL that can be shared.
+async fn submit(
+    queries: Extension<Arc<Queries>>,
+    Form(Submitted { q }): Form<Submitted>,
+) -> Result<Response, Problem> {
+    let here = Link::to("/sql").with("q", q);
+    if fits_in_a_url(&here) {
+        return Ok(Redirect::to(&here.to_string()).into_response());
+    }
+    page(queries, here).await
+}
+
+async fn page(
     Extension(queries): Extension<Arc<Queries>>,
     here: Link,
 ) -> Result<Response, Problem> {
@@ -69,6 +100,10 @@ async fn preview(queries: &Queries, sql: &str) -> Result<Preview, Problem> {
     let mut json = Vec::new();
     queries.run(Job::Preview { sql: sql.to_owned() }).await?.read_to_end(&mut json).await?;
     serde_json::from_slice(&json).map_err(Problem::internal)
+}
+
+fn fits_in_a_url(link: &Link) -> bool {
+    link.to_string().len() <= MAX_URL_BYTES
 }
 
 fn kind_name(kind: &ColumnType) -> &'static str {

@@ -31,7 +31,7 @@ const UNFINISHED: &str = "
                       WHERE e.task = a.task AND e.rollout = a.rollout AND e.attempt >= a.number)
       AND NOT EXISTS (SELECT 1 FROM attempt later WHERE later.task = a.task
                       AND later.rollout = a.rollout AND later.number > a.number)
-    ORDER BY t.position LIMIT ?2";
+    ORDER BY t.position";
 
 impl Reader {
     /// A digest that changes whenever anything that can be read through `run` does. It does not
@@ -50,9 +50,14 @@ impl Reader {
         Ok(Digest::of_fields(parts.iter().map(String::as_bytes)))
     }
 
-    /// The first `limit` of them, in task order.
-    pub fn unfinished(&self, run: &Run, limit: u32) -> Result<Vec<Unfinished>, StoreError> {
-        self.all(UNFINISHED, (run.id, limit), |row| {
+    /// How many episodes the run's owner has begun and not ended, if it says.
+    pub fn under_way(&self, run: &Run) -> Option<u64> {
+        self.store().locks().under_way(&run.name)
+    }
+
+    /// In task order.
+    pub fn unfinished(&self, run: &Run) -> Result<Vec<Unfinished>, StoreError> {
+        self.all(UNFINISHED, [run.id], |row| {
             let mut row = Columns::of(row);
             let (episode_id, slot) = (row.get()?, Slot { task: row.get()?, rollout: row.get()? });
             Ok(Unfinished { episode_id, slot, calls: row.count()? })
