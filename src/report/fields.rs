@@ -120,7 +120,7 @@ pub(super) fn unknown_to_flag(
     field: &str,
     flag: &str,
 ) -> Result<Invalid, StoreError> {
-    Ok(Invalid::new(format!("{flag}: {}", unknown_field(reader, run, field)?)))
+    Ok(unknown_field(reader, run, field)?.on_command_line(|problem| format!("{flag}: {problem}")))
 }
 
 fn unknown_field(reader: &Reader, run: &Run, field: &str) -> Result<Invalid, StoreError> {

@@ -96,10 +96,10 @@ fn each_unique_value(
     })?;
     match repeated {
         Some(value) => Err(Invalid::new(format!(
-            "--pair-by: several tasks of run `{}` have `{field}` {value}; pair by a field that \
-             names one task",
+            "several tasks of run `{}` have `{field}` {value}; pair by a field that names one task",
             run.name
         ))
+        .on_command_line(|problem| format!("--pair-by: {problem}"))
         .into()),
         None if seen.is_empty() => Err(unknown_to_flag(reader, run, field, "--pair-by")?.into()),
         None => Ok(()),

@@ -1,9 +1,11 @@
-//! The HTTP API: a file for each resource. `web/openapi.json` describes every route here.
+//! The HTTP API: a file for each resource. `web/openapi.json` describes every route here,
+//! and a route takes only the parameters that it lists.
 
 mod compare;
 mod episodes;
 mod groups;
 mod ingest;
+mod parameters;
 mod request;
 mod runs;
 mod search;
@@ -12,16 +14,16 @@ mod tables;
 use std::sync::Arc;
 
 use axum::http::header::CONTENT_TYPE;
-use axum::middleware::{from_extractor_with_state, from_fn_with_state};
+use axum::middleware::{from_extractor_with_state, from_fn, from_fn_with_state};
 use axum::routing::{MethodRouter, delete, get, post};
 use axum::{Json, Router};
 use serde_json::json;
 
+use self::parameters::{OPENAPI, refuse_unknown};
 use self::request::MayWrite;
 use super::app::App;
-use super::bodies::{BodyRoom, read_in_turn};
+use super::bodies::{BodyRoom, read_in_turn, with_long_form};
 
-const OPENAPI: &str = include_str!("../../../web/openapi.json");
 const MAX_BODY_BYTES: u32 = 64 << 20;
 /// The bytes of all the bodies that are being worked on. A group keeps its share while it waits
 /// for a model, so groups have room of their own.
@@ -43,11 +45,12 @@ pub fn routes(app: &Arc<App>) -> Router<Arc<App>> {
         .route("/api/episodes/{id}", get(episodes::one))
         .route("/api/compare", get(compare::pair))
         .route("/api/search", get(search::find))
-        .route("/api/sql", get(tables::query))
+        .route("/api/sql", with_long_form(post(tables::posted_query)).get(tables::query))
         .route("/api/views/{view}", get(tables::view))
         .route("/api/env", get(groups::env))
         .route("/api/steps/{step}/groups", with_body(post(groups::run), ROOM_FOR_GROUPS))
         .route("/api/steps/{step}/groups/{key}", delete(groups::cancel))
+        .route_layer(from_fn(refuse_unknown))
 }
 
 /// The routes that say nothing about the database, and so need no token.
@@ -56,4 +59,5 @@ pub fn open_routes() -> Router<Arc<App>> {
     Router::new()
         .route("/api/health", get(Json(health)))
         .route("/api/openapi.json", get(([(CONTENT_TYPE, "application/json")], OPENAPI)))
+        .route_layer(from_fn(refuse_unknown))
 }

@@ -5,11 +5,11 @@
 
 use std::sync::Arc;
 
-use axum::Extension;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Form};
 use serde::Deserialize;
 use tokio::fs::File;
 use tokio_util::io::ReaderStream;
@@ -18,7 +18,7 @@ use super::request::Scope;
 use crate::server::app::App;
 use crate::server::link::{Link, segment};
 use crate::server::problem::Problem;
-use crate::server::queries::{ChosenRun, Job, Queries, Tabular};
+use crate::server::queries::{ChosenRun, Job, Queries, Runs, Tabular};
 use crate::store::Run;
 use crate::store::browse::EpisodeFilter;
 use crate::store::query::View;
@@ -27,6 +27,12 @@ const CHUNK_BYTES: usize = 64 << 10;
 
 #[derive(Deserialize)]
 struct QueryParams {
+    format: Option<Tabular>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PostedQuery {
     q: String,
     format: Option<Tabular>,
 }
@@ -42,9 +48,25 @@ pub async fn query(
     Extension(queries): Extension<Arc<Queries>>,
     here: Link,
 ) -> Result<Response, Problem> {
-    let QueryParams { q, format } = here.parse()?;
+    // `parse` encodes the parameters again, which can make a long query too long.
+    let QueryParams { format } = here.without("q").parse()?;
+    rows(&queries, here.get("q").to_owned(), format).await
+}
+
+pub async fn posted_query(
+    Extension(queries): Extension<Arc<Queries>>,
+    Form(PostedQuery { q, format }): Form<PostedQuery>,
+) -> Result<Response, Problem> {
+    rows(&queries, q, format).await
+}
+
+async fn rows(
+    queries: &Queries,
+    sql: String,
+    format: Option<Tabular>,
+) -> Result<Response, Problem> {
     let format = format.unwrap_or(Tabular::Json);
-    download(queries.run(Job::Query { sql: q, format }).await?, "query", format).await
+    download(queries.run(Job::Query { sql, format }).await?, "query", format).await
 }
 
 pub async fn view(
@@ -54,15 +76,16 @@ pub async fn view(
     here: Link,
 ) -> Result<Response, Problem> {
     let view = View::named(&name).map_err(Problem::not_found)?;
-    let (ViewParams { filter, format }, Scope { run, scoring }) = (here.parse()?, here.parse()?);
+    let (ViewParams { filter, format }, Scope { scoring, .. }) = (here.parse()?, here.parse()?);
     let (format, episodes) = (format.unwrap_or(Tabular::Arrow), here.parse::<EpisodeFilter>()?);
     episodes.check()?;
     let is_filtered = episodes != EpisodeFilter::default();
     if is_filtered && view.name != "results" {
         return Err(Problem::invalid("only `results` takes the filters of a list; use `where`"));
     }
-    let (run, file_name) = match run {
-        Some(run) => {
+    let (runs, file_name) = match here.all("run") {
+        [run] => {
+            let run = run.clone();
             let read = app.read(move |snapshot| {
                 Ok((snapshot.run(&run, None)?.scoring, snapshot.run(&run, scoring)?))
             });
@@ -71,16 +94,17 @@ pub async fn view(
             let filtered = if is_filtered { "-filtered" } else { "" };
             let file_name = format!("{name}-{}{}{filtered}", view.name, older.unwrap_or_default());
             (
-                Some(ChosenRun { name, scoring: scoring.number, episodes: episodes.into() }),
+                Runs::One(ChosenRun { name, scoring: scoring.number, episodes: episodes.into() }),
                 file_name,
             )
         }
-        None if is_filtered || scoring.is_some() => {
-            return Err(Problem::invalid("`scoring` and the filters of a list need `run`"));
+        _ if is_filtered || scoring.is_some() => {
+            return Err(Problem::invalid("`scoring` and the filters of a list need one `run`"));
         }
-        None => (None, name.clone()),
+        [] => (Runs::All, name.clone()),
+        several => (Runs::Several(several.to_vec()), name.clone()),
     };
-    download(queries.run(Job::View { name, run, filter, format }).await?, &file_name, format).await
+    download(queries.run(Job::View { name, runs, filter, format }).await?, &file_name, format).await
 }
 
 async fn download(file: File, name: &str, format: Tabular) -> Result<Response, Problem> {

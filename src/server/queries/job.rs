@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
 use super::preview::Preview;
@@ -33,10 +34,18 @@ pub enum Job {
     },
     View {
         name: String,
-        run: Option<ChosenRun>,
+        runs: Runs,
         filter: Option<String>,
         format: Tabular,
     },
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Runs {
+    All,
+    /// Each by its name, the start of its id, or `last`.
+    Several(Vec<String>),
+    One(ChosenRun),
 }
 
 /// The run whose rows are wanted.
@@ -93,19 +102,32 @@ impl Job {
                 let session = store.session(limits)?;
                 write(session.query(&sql)?.into(), format, output)
             }
-            Self::View { name, run, filter, format } => {
+            Self::View { name, runs, filter, format } => {
                 let view = View::named(&name).map_err(Problem::not_found)?;
-                let (session, runs) = match run {
-                    Some(run) => (run.session(store, limits)?, vec![run.name]),
-                    None => {
-                        let runs = store.reader()?.runs()?;
-                        (store.session(limits)?, runs.into_iter().map(|run| run.name).collect())
-                    }
+                let names = runs.names(store).map_err(Problem::missing)?;
+                let session = match runs {
+                    Runs::One(run) => run.session(store, limits)?,
+                    Runs::All | Runs::Several(_) => store.session(limits)?,
                 };
-                let selection = Selection { view, runs: &runs, filter: filter.as_deref() };
+                let selection = Selection { view, runs: &names, filter: filter.as_deref() };
                 write(Table::of_view(&session, selection)?, format, output)
             }
         }
+    }
+}
+
+impl Runs {
+    /// Each once.
+    fn names(&self, store: &Store) -> Result<Vec<String>, StoreError> {
+        let runs = match self {
+            Self::One(run) => return Ok(vec![run.name.clone()]),
+            Self::All => store.reader()?.runs()?,
+            Self::Several(typed) => {
+                let reader = store.reader()?;
+                typed.iter().map(|run| reader.run(run)).collect::<Result<_, _>>()?
+            }
+        };
+        Ok(Vec::from_iter(runs.into_iter().map(|run| run.name).collect::<IndexSet<_>>()))
     }
 }
 

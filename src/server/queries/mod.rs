@@ -19,7 +19,7 @@ use tokio::process::{Child, Command};
 use tokio::sync::Semaphore;
 
 use self::job::Failure;
-pub use self::job::{ChosenRun, Job, Tabular};
+pub use self::job::{ChosenRun, Job, Runs, Tabular};
 use super::problem::Problem;
 use crate::store::Store;
 use crate::store::query::Cancellation;

@@ -187,7 +187,7 @@ impl Session {
         let mut statements = rusqlite::Batch::new(&self.connection, sql);
         let first = statements.next().map_err(|error| self.explain(error, sql, typed))?;
         let Some(statement) = first else {
-            return refuse("the query is empty; try `rollbook sql 'SELECT * FROM runs'`");
+            return refuse("the query is empty; try `SELECT * FROM runs`");
         };
         if !statement.readonly() || statement.column_count() == 0 {
             return refuse(mistakes::READ_ONLY);
