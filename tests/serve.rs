@@ -1,9 +1,13 @@
 //! The viewer's pages and the HTTP API, from a real server on a loopback port.
 
+mod access;
 pub mod comparing;
 pub mod figures;
+mod links;
 mod load;
 mod posting;
+mod remaining;
+mod requests;
 mod scores;
 
 use std::io::Read;
@@ -117,12 +121,14 @@ fn every_route_answers_as_the_openapi_document_says() {
     {
         let path = path.replace("{run}", "mixed").replace("{view}", "runs");
         let path = path.replace("{id}", id.as_str().unwrap());
-        let q = match path.as_str() {
-            "/api/sql" => "SELECT+1",
-            "/api/views/runs" => "",
-            _ => "what",
+        let required = match path.as_str() {
+            "/api/compare" => "a=good&b=mixed",
+            "/api/search" => "q=what",
+            "/api/sql" => "q=SELECT+1",
+            "/api/views/runs" => "format=json",
+            _ => "",
         };
-        let answer = viewer.get(&format!("{path}?a=good&b=mixed&q={q}&format=json"));
+        let answer = viewer.get(&format!("{path}?{required}"));
         assert_eq!(answer.status, 200, "{path}: {}", answer.text());
         let mut schema =
             operations["get"]["responses"]["200"]["content"]["application/json"]["schema"].clone();

@@ -3,4 +3,6 @@
 
 mod driver;
 mod figures;
+mod live;
+mod login;
 mod tour;
