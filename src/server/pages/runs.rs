@@ -14,6 +14,7 @@ use crate::report::Summary;
 use crate::server::app::App;
 use crate::server::figure::{Excerpt, Figure, TimeAgo};
 use crate::server::link::{Link, Pager};
+use crate::store::search::comparable;
 use crate::store::{Run, Status};
 
 const PAGE_SIZE: usize = 100;
@@ -137,16 +138,15 @@ impl RunsPage {
 /// A word that is the whole of some model, taskset or tag means just that one, so `gpt-4` does not
 /// find `gpt-4o`. A model's prefix can be left out. Any other word can be part of those or of a name.
 fn keep_with_word(runs: &mut Vec<Run>, word: &str, menus: &[Menu]) {
-    let word = word.to_lowercase();
+    let word = comparable(word);
     let is_whole = |text: &String| {
-        let text = text.to_lowercase();
+        let text = comparable(text);
         text == word || text.rsplit('/').next() == Some(word.as_str())
     };
     let is_exact = menus.iter().flat_map(|menu| &menu.values).any(is_whole);
     runs.retain(|run| {
         let mut texts = menus.iter().flat_map(|menu| (menu.of)(run)).chain([&run.name]);
-        texts
-            .any(|text| if is_exact { is_whole(text) } else { text.to_lowercase().contains(&word) })
+        texts.any(|text| if is_exact { is_whole(text) } else { comparable(text).contains(&word) })
     });
 }
 

@@ -15,7 +15,7 @@ pub struct EpisodeFilter {
     /// A field of the tasks, and its value. Without a value, the tasks that lack the field.
     pub field: Option<String>,
     pub value: Option<String>,
-    /// Text in the task's key, name or prompt, a last reply or the error, in any ASCII case.
+    /// Text in the task's key, name or prompt, a last reply or the error, in any case.
     pub q: Option<String>,
     /// A task's key.
     pub task: Option<String>,
@@ -93,9 +93,7 @@ impl Reader {
         tasks: &TaskRange,
     ) -> Result<Option<Vec<RankedSlot>>, StoreError> {
         let Some(sql) = matching_sql(filter, order) else { return Ok(None) };
-        let escaped = |text: &str| text.replace('!', "!!").replace('%', "!%").replace('_', "!_");
-        let text = filter.q.as_ref().map(|text| format!("%{}%", escaped(text)));
-        let EpisodeFilter { task, error, stop, score, role, .. } = filter;
+        let EpisodeFilter { q: text, task, error, stop, score, role, .. } = filter;
         let (first, last) = (tasks.start(), tasks.end());
         let parameters =
             (run.scoring.id, run.id, text, task, error, stop, score, role, first, last);
@@ -164,9 +162,9 @@ pub(super) fn matching_sql(filter: &EpisodeFilter, order: EpisodeOrder) -> Optio
                    LEFT JOIN message m ON m.id = r.last_reply";
         conditions += " AND (x.task IN (
                 SELECT id FROM task NOT INDEXED WHERE id BETWEEN ?9 AND ?10 AND run = ?2
-                AND (key LIKE ?3 ESCAPE '!' OR prompt LIKE ?3 ESCAPE '!'
-                     OR (instr(fields, '\"name\"') AND fields ->> 'name' LIKE ?3 ESCAPE '!')))
-            OR x.error LIKE ?3 ESCAPE '!' OR m.content LIKE ?3 ESCAPE '!')";
+                AND (holds(key, ?3) OR holds(prompt, ?3)
+                     OR (instr(fields, '\"name\"') AND holds(fields ->> 'name', ?3))))
+            OR holds(x.error, ?3) OR holds(m.content, ?3))";
     }
     if matches!(order, EpisodeOrder::Turns | EpisodeOrder::Tokens | EpisodeOrder::Slowest) {
         joins += " CROSS JOIN episode e ON e.id = x.episode";

@@ -15,6 +15,7 @@ use serde::Serialize;
 pub use index::Occurrence;
 pub use message::MessagePart;
 pub use terms::{Snippet, Terms};
+pub use text_filter::comparable;
 pub(super) use text_filter::register_holds;
 
 use self::index::Index;

@@ -9,26 +9,14 @@ use unicode_normalization::{UnicodeNormalization, is_nfc};
 pub(super) const SINGLE_QUOTES: &str = "'‘’‚‛";
 pub(super) const DOUBLE_QUOTES: &str = "\"“”„‟";
 
-/// Finds its text anywhere, in any case and style of quotes, without the spaces around it.
-pub struct TextFilter(String);
-
-impl TextFilter {
-    pub fn new(typed: &str) -> Self {
-        Self(folded(typed.trim()))
-    }
-
-    pub fn matches(&self, text: &str) -> bool {
-        folded(text).contains(&self.0)
-    }
-}
-
-/// Adds `holds(text, typed)`, which is [`TextFilter::matches`], and false for what is not text.
+/// Adds `holds(text, typed)`: whether `text` has what was typed, in any case and style of quotes,
+/// and without the spaces around it. It is false for NULL.
 pub fn register_holds(db: &Connection) -> rusqlite::Result<()> {
     let pure = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC;
     db.create_scalar_function("holds", 2, pure, |call| {
-        let new = |typed: ValueRef<'_>| anyhow::Ok(TextFilter::new(typed.as_str()?));
-        let filter = call.get_or_create_aux(1, new)?;
-        Ok(call.get_raw(0).as_str().is_ok_and(|text| filter.matches(text)))
+        let fold = |typed: ValueRef<'_>| anyhow::Ok(comparable(typed.as_str()?.trim()));
+        let wanted = call.get_or_create_aux(1, fold)?;
+        Ok(call.get_raw(0).as_str().is_ok_and(|text| comparable(text).contains(wanted.as_str())))
     })
 }
 
@@ -41,7 +29,8 @@ pub(super) fn straight(c: char) -> char {
     }
 }
 
-fn folded(text: &str) -> String {
+/// One spelling for all the cases of a text, and for its curly and straight quotes.
+pub fn comparable(text: &str) -> String {
     if text.is_ascii() {
         return text.to_ascii_lowercase();
     }
