@@ -102,7 +102,7 @@ pub fn flags(input: &[u8]) {
 
 /// A reply, as the viewer renders it.
 pub fn markdown(input: &[u8]) {
-    let html = server::markdown::render(&String::from_utf8_lossy(input));
+    let html = server::markdown::render(&String::from_utf8_lossy(input), &[]);
     assert!(!html.contains("<script") && !html.contains("<img"), "{html}");
 }
 

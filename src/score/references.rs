@@ -20,6 +20,8 @@ pub enum ReferenceSource {
     Field(String),
     /// The grader's own `answer`.
     Template(Template),
+    /// That of the first case whose condition holds for the task, or else the grader's.
+    Cases(Vec<(Template, Self)>, Box<Self>),
 }
 
 impl ReferenceSource {
@@ -50,7 +52,7 @@ impl ReferenceSource {
         match self {
             Self::Unused => false,
             Self::Field(name) => name != ANSWER,
-            Self::Template(_) => true,
+            Self::Template(_) | Self::Cases(..) => true,
         }
     }
 
@@ -59,10 +61,25 @@ impl ReferenceSource {
             Self::Unused => None,
             Self::Field(name) => task.get(name).cloned(),
             Self::Template(template) => own_reference(template, task).ok(),
+            Self::Cases(cases, otherwise) => {
+                let fields = task.flattened();
+                let case = cases.iter().find(|(when, _)| when.holds(&fields).unwrap_or(false));
+                case.map_or(&**otherwise, |(_, source)| source).reference(task)
+            }
         }
     }
 
     fn from_config(type_name: &str, grader: &Table) -> Result<Self, Invalid> {
+        let mut cases = Vec::new();
+        for case in grader.tables("cases")? {
+            let source = Self::from_config(&case.require::<String>("type")?, &case)?;
+            cases.extend(Template::from_config(&case, "when")?.map(|when| (when, source)));
+        }
+        let own = Self::without_cases(type_name, grader)?;
+        Ok(if cases.is_empty() { own } else { Self::Cases(cases, Box::new(own)) })
+    }
+
+    fn without_cases(type_name: &str, grader: &Table) -> Result<Self, Invalid> {
         let field = |default: &str| -> Result<_, Invalid> {
             let name = grader.get_or("answer_field", default.to_owned())?;
             Ok(if name.is_empty() { Self::Unused } else { Self::Field(name) })

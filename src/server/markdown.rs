@@ -30,17 +30,12 @@ static LEAD: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// `marks` are the ranges of `text` to highlight, in order and apart.
-pub fn render_marked(text: &str, marks: &[Range<usize>]) -> String {
+pub fn render(text: &str, marks: &[Range<usize>]) -> String {
     let html = spans(text, marks).map(|spans| write(text, spans, marks));
     html.filter(|html| {
         html.len() <= MAX_HTML_BYTES && (marks.is_empty() || html.contains("<mark>"))
     })
     .map_or_else(|| verbatim(text, marks), |html| format!("<div class=\"prose\">{html}</div>"))
-}
-
-#[cfg(any(test, fuzzing))]
-pub fn render(text: &str) -> String {
-    render_marked(text, &[])
 }
 
 pub fn verbatim(text: &str, marks: &[Range<usize>]) -> String {
@@ -189,13 +184,14 @@ mod tests {
 
     #[test]
     fn only_web_addresses_are_linked_and_no_picture_is_loaded() {
-        let html = render("[a](javascript:x) [b](/sql) <irc:c> ![d](https://example.org/d.png)");
+        let html =
+            render("[a](javascript:x) [b](/sql) <irc:c> ![d](https://example.org/d.png)", &[]);
         assert_eq!(html.matches("<a ").count(), 1, "{html}");
         assert!(html.contains("[a](javascript:x)") && !html.contains("<img"), "{html}");
     }
 
     #[test]
     fn deep_nesting_is_shown_as_written() {
-        assert!(render(&">".repeat(30_000)).starts_with("<pre>"));
+        assert!(render(&">".repeat(30_000), &[]).starts_with("<pre>"));
     }
 }

@@ -38,12 +38,13 @@ fn each_score_has_its_own_answer_and_the_reference_that_it_used() {
     let model = MockModel::start(|_| Reply::text("The answer is 24"));
     let project = scored_by(1, GRADERS);
     project.run(format!("eval . --name a {}", model.flags())).ok();
-    let first = "boxed × 0.1 0 Answer none found correct 0 Answer 24 Reference 0 \
+    let first = "correct 0 Answer 24 Reference 0 boxed × 0.1 0 Answer none found \
                  double metric 0 Answer 24 Reference 48";
     assert_holds(&verdict(&project, ""), first);
 
     project.run("replay a --env.taskset.task.answer '{{ (answer | int) + 24 }}'").ok();
-    let second = "correct 1 Answer 24 Reference 24 double metric 0 Answer 24 Reference 96";
+    let second = "correct 1 Answer 24 Reference 24 boxed × 0.1 0 Answer none found \
+                  double metric 0 Answer 24 Reference 96";
     assert_holds(&verdict(&project, ""), second);
     assert_holds(&verdict(&project, "scoring=1"), first);
     assert_holds(&show(&project, ""), "answer: none found correct 1.000 answer: 24 reference: 24");
@@ -61,6 +62,15 @@ fn the_main_rewards_own_answer_is_not_taken_for_the_other_graders() {
     project.run(format!("eval . {}", model.flags())).ok();
     let expected = "correct 0 Answer 0 Reference 7 plain metric 1 Answer 0 Reference 0";
     assert_holds(&verdict(&project, ""), expected);
+}
+
+#[test]
+fn a_graders_case_has_its_own_reference() {
+    let graders = "rewards.correct.type = 'numeric'\n\
+                   rewards.correct.cases = [{ when = '{{ idx == 0 }}', type = 'numeric', answer = '7' }]";
+    let (project, model) = (scored_by(1, graders), MockModel::start(|request| request.solved()));
+    project.run(format!("eval . {}", model.flags())).ok();
+    assert_holds(&verdict(&project, ""), "correct 0 Answer 0 Reference 7");
 }
 
 #[test]

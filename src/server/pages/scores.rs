@@ -3,7 +3,7 @@
 use askama::Template;
 
 use super::transcript::quote_link;
-use crate::report::{EpisodeReport, JudgeReply, TraceReport};
+use crate::report::{EpisodeReport, JudgeReply, ScoreReport, TraceReport};
 use crate::server::figure::{Excerpt, Figure};
 use crate::server::link::Link;
 use crate::types::FinishReason;
@@ -28,6 +28,14 @@ impl<'e> Scores<'e> {
 
     pub fn linked_to(self, page: &Link) -> Self {
         Self { page: Some(page.clone()), ..self }
+    }
+
+    /// The reward that counts most comes first, and the metrics last.
+    fn by_weight(&self) -> Vec<&'e ScoreReport> {
+        let weight = |score: &ScoreReport| score.weight.map_or(-1.0, f64::abs);
+        let mut scores: Vec<_> = self.trace.scores.iter().collect();
+        scores.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
+        scores
     }
 
     /// Where scoring failed, the reply is most likely why.

@@ -213,8 +213,7 @@ impl<'t> Transcript<'t> {
         let marks: Vec<_> =
             within.map(|mark| mark.start - start..mark.end.min(end) - start).collect();
         // The middle of a text may be inside a block of code.
-        let render =
-            if is_literal || start > 0 { markdown::verbatim } else { markdown::render_marked };
+        let render = if is_literal || start > 0 { markdown::verbatim } else { markdown::render };
         let lines = text.lines().count();
         Text {
             html: self.anchored(render(&text[start..end], &marks)),
