@@ -3,12 +3,14 @@
 mod access;
 pub mod comparing;
 pub mod figures;
+pub mod formatting;
 mod links;
 mod load;
 mod posting;
 mod remaining;
 mod requests;
 mod scores;
+pub mod search;
 
 use std::io::Read;
 

@@ -3,6 +3,8 @@
 
 mod driver;
 mod figures;
+mod formatting;
 mod live;
 mod login;
 mod tour;
+mod transcript;
