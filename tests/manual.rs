@@ -7,12 +7,12 @@ use std::process::Command;
 use crate::support::{MockModel, Project, Reply, Running, Viewer, wait_until};
 
 /// The contents of each fenced block in `language`.
-fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
+pub fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
     let fenced = page.split("```").skip(1).step_by(2);
     fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
 }
 
-fn commands(block: &str) -> Vec<String> {
+pub fn commands(block: &str) -> Vec<String> {
     let joined = block.replace("\\\n", " ");
     joined.lines().filter_map(|line| line.strip_prefix("rollbook ")).map(str::to_owned).collect()
 }

@@ -15,6 +15,13 @@ pub struct ConfigArgs {
     /// The model, such as openai/gpt-6-luna or sim/demo; with --base-url, as that server names it
     #[arg(short, long)]
     model: Option<String>,
+    #[command(flatten)]
+    others: KeyArgs,
+}
+
+/// All of [`ConfigArgs`] but the model.
+#[derive(Debug, Default, clap::Args)]
+pub struct KeyArgs {
     /// The model server, such as http://localhost:8000/v1
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
@@ -38,10 +45,15 @@ pub struct ConfigArgs {
 }
 
 impl ConfigArgs {
+    pub fn layers(&self, more: &[(&str, Option<&str>)]) -> Result<Vec<Layer>, Invalid> {
+        self.others.layers(&[&[("model", self.model.as_deref())], more].concat())
+    }
+}
+
+impl KeyArgs {
     /// The user's own layers, the lowest first. `more` are keys that the command has flags for.
     pub fn layers(&self, more: &[(&str, Option<&str>)]) -> Result<Vec<Layer>, Invalid> {
         let common = [
-            ("model", self.model.as_deref()),
             ("client.base_url", self.base_url.as_deref()),
             ("select.limit", self.num_tasks.as_deref()),
             ("num_rollouts", self.num_rollouts.as_deref()),

@@ -77,9 +77,8 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let flips = flips.unwrap_or(if context.json { FLIPS_IN_JSON } else { FLIPS_IN_TEXT });
     let options = CompareOptions { pair_by, by, flips };
     let comparison = store.read(move |reader| report::compare(reader, &pair, &options)).await?;
-    if let (Some(_), Some(key)) = (max_drop, &comparison.scored_differently) {
-        let reason = comparison::scored_differently(key);
-        return Err(Invalid::new(format!("--max-drop cannot be checked: {reason}")).into());
+    if max_drop.is_some() {
+        refuse_other_scoring(&comparison)?;
     }
     let printed = if context.json {
         output::json(&Gated {
@@ -108,7 +107,13 @@ fn select(reader: &Reader, named: &[String], tags: &[String]) -> Result<Vec<Run>
     Ok(runs)
 }
 
-fn gate(comparison: &Comparison, max_drop: f64, strict: bool) -> Exit {
+pub fn refuse_other_scoring(comparison: &Comparison) -> Result<(), Invalid> {
+    let Some(key) = &comparison.scored_differently else { return Ok(()) };
+    let reason = comparison::scored_differently(key);
+    Err(Invalid::new(format!("--max-drop cannot be checked: {reason}")))
+}
+
+pub fn gate(comparison: &Comparison, max_drop: f64, strict: bool) -> Exit {
     let Comparison { a, b, difference, .. } = comparison;
     if let Some(unfinished) = [a, b].into_iter().find(|run| run.pending > 0) {
         let pending = text::counted(unfinished.pending, "episode");
@@ -147,7 +152,7 @@ fn gate(comparison: &Comparison, max_drop: f64, strict: bool) -> Exit {
     exit
 }
 
-fn margin(text: &str) -> Result<f64, &'static str> {
+pub fn margin(text: &str) -> Result<f64, &'static str> {
     show::finite(text)
         .ok()
         .filter(|margin| *margin >= 0.0)

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::exit::Result;
 use super::interrupt::Interrupt;
-use crate::engine::references;
+use crate::engine::{Shard, references};
 use crate::store::{Store, StoreError};
 
 const DEFAULT_DB: &str = "rollbook.db";
@@ -29,6 +29,14 @@ pub struct Context {
 impl Context {
     pub fn db(&self) -> &Path {
         self.db.as_deref().unwrap_or(Path::new(DEFAULT_DB))
+    }
+
+    /// Reads the value of `--shard`. A shard has a database of its own, unless the user names one.
+    pub fn for_shard(&self, text: Option<String>) -> Result<(Self, Option<Shard>)> {
+        let shard = text.map(|text| Shard::parse(&text, |name| std::env::var(name).ok()));
+        let shard = shard.transpose()?;
+        let db = self.db.clone().or_else(|| Some(shard?.file_name().into()));
+        Ok((Self { db, ..self.clone() }, shard))
     }
 
     /// Opens the database, which must exist.

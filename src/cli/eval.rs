@@ -1,3 +1,4 @@
+use std::io;
 use std::sync::Arc;
 
 use serde_json::json;
@@ -7,7 +8,7 @@ use super::running;
 use super::text::{self, counted};
 use super::{Context, Exit, Result, output};
 use crate::config::Invalid;
-use crate::engine::{self, Plan, RunConfig, Shard, UsageEstimate};
+use crate::engine::{self, Plan, RunConfig, UsageEstimate};
 use crate::types::{MessageRole, Task};
 
 /// How many tasks `--dry-run --json` lists.
@@ -69,11 +70,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     }
 
     let keys = interrupt.unless_raised(engine::configure(args.taskset, layers)).await?;
-    let shard = args.shard.or(keys.root().get("shard")?);
-    let shard =
-        shard.map(|text| Shard::parse(&text, |name| std::env::var(name).ok())).transpose()?;
-    let db = context.db.clone().or_else(|| Some(shard?.file_name().into()));
-    let context = &Context { db, ..context.clone() };
+    let (ref context, shard) = context.for_shard(args.shard.or(keys.root().get("shard")?))?;
     // Every shard stores the config of the whole run.
     let config = RunConfig::from_keys(keys.without(&["shard"]))?;
     if shard.is_some() && config.options.name.is_none() {
@@ -130,7 +127,12 @@ async fn preview(context: &Context, config: &RunConfig, mut plan: Plan) -> Resul
             output::print(format!("  {label}  {}", text.replace('\n', "\n          ")))?;
         }
     }
-    let UsageEstimate { calls, input_tokens, output_tokens, cost, basis } = estimate;
+    Ok(print_estimate(&estimate)?)
+}
+
+/// The end of a dry run.
+pub fn print_estimate(estimate: &UsageEstimate) -> io::Result<()> {
+    let UsageEstimate { calls, input_tokens, output_tokens, cost, ref basis } = *estimate;
     output::print(format!(
         "\nEstimate: {}, {} tokens in and {} out, {}.\nBased on {basis}.",
         counted(calls, "call"),
@@ -138,5 +140,5 @@ async fn preview(context: &Context, config: &RunConfig, mut plan: Plan) -> Resul
         text::count(output_tokens),
         cost.map_or("at an unknown cost; set `prices`".to_owned(), text::dollars),
     ))?;
-    Ok(output::print("\nThis was a dry run: no model was called, and nothing was stored.")?)
+    output::print("\nThis was a dry run: no model was called, and nothing was stored.")
 }

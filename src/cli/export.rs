@@ -28,7 +28,7 @@ const SAMPLES: &str = "samples";
   rollbook export last --format chat --where 'reward = 1' -o train.jsonl
   rollbook export last --view samples -o samples.parquet")]
 pub struct Args {
-    /// Names, id prefixes or `last` [default: last]
+    /// Names of runs or suites, id prefixes or `last` [default: last]
     #[arg(value_name = "RUN")]
     runs: Vec<String>,
     /// Export every run
@@ -201,7 +201,7 @@ impl Args {
         }
         let mut runs = if self.all { reader.runs()? } else { Vec::new() };
         for reference in &self.runs {
-            runs.push(reader.run(reference)?);
+            runs.extend(reader.runs_meant(reference)?);
         }
         if runs.is_empty() && !may_be_none {
             runs.push(reader.run("last")?);

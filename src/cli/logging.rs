@@ -3,10 +3,12 @@
 //! rollbook's own `info!` and `warn!` events are notes, which are always shown. The rest is the log:
 //! `-v` turns on its `debug!` events and `-vv` its `trace!` events, unless `RUST_LOG` is set.
 
+use std::collections::HashSet;
 use std::fmt::{Debug, Write as _};
 use std::io;
 use std::sync::OnceLock;
 
+use parking_lot::Mutex;
 use tracing::field::Field;
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Level, Metadata, Subscriber};
@@ -21,6 +23,9 @@ const OWN_TARGET: &str = "rollbook";
 
 /// Set while the log is off and a config's `verbose` may turn it on.
 static SWITCH: OnceLock<reload::Handle<Targets, Registry>> = OnceLock::new();
+
+/// The notes that have been shown, while each is to be shown only once.
+static SHOWN: Mutex<Option<HashSet<String>>> = Mutex::new(None);
 
 /// `verbosity` is the number of `-v`s.
 pub fn start(verbosity: u8) {
@@ -43,6 +48,14 @@ pub fn make_verbose() {
     if let Some(switch) = SWITCH.get() {
         let _ = switch.reload(own_events(1));
     }
+}
+
+/// For work that reads the same config or data many times over, and would say the same each time.
+pub async fn without_repeats<T>(work: impl Future<Output = T>) -> T {
+    *SHOWN.lock() = Some(HashSet::new());
+    let outcome = work.await;
+    *SHOWN.lock() = None;
+    outcome
 }
 
 fn own_events(verbosity: u8) -> Targets {
@@ -85,7 +98,9 @@ impl<S: Subscriber> Layer<S> for Notes {
         event.record(&mut |_: &Field, value: &dyn Debug| {
             let _ = write!(line, "{value:?}");
         });
-        output::note(line);
+        if SHOWN.lock().as_mut().is_none_or(|shown| shown.insert(line.clone())) {
+            output::note(line);
+        }
     }
 }
 

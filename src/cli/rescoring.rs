@@ -1,8 +1,10 @@
 //! What `replay`, `eval` and `resume` share: score stored episodes under a live display, and say why
 //! that did not finish.
 
+use super::text::counted;
 use super::{Context, Exit, Result, live, output};
 use crate::engine::{OnFailure, Replay, ReplayOutcome};
+use crate::report;
 
 pub async fn run(
     context: &Context,
@@ -17,6 +19,23 @@ pub async fn run(
         replay.stop().await;
     }
     Ok(outcome?)
+}
+
+/// For the replay that a run needs before it goes on. Returns how to exit, if it cannot.
+pub async fn before_run(context: &Context, replay: &Replay) -> Result<Option<Exit>> {
+    let outcome = run(context, replay, OnFailure::LeavePending).await?;
+    let run = replay.run.clone();
+    if outcome.pending > 0 {
+        replay.stop().await;
+        let give_up = format!("run `{}`", context.suggest(&["replay", &run.name, "--give-up"]));
+        return Ok(Some(explain(context, replay, outcome, &give_up)));
+    }
+    let (from, to) = (run.scoring, replay.scoring);
+    let read = move |reader: &_| report::rescoring(reader, &run, from, to);
+    let counts = replay.writer().store().read(read).await?.counts;
+    let compared = counted(counts.compared, "episode");
+    output::note(format!("Scoring {} changed {} of {compared}.", to.number, counts.changed));
+    Ok(None)
 }
 
 /// For a replay that left episodes pending. `give_up` says how to count their failures as errors.

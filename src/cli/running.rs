@@ -2,7 +2,7 @@
 
 use super::text::{self, counted};
 use super::{Context, Error, Exit, Result, live, output, rescoring, show};
-use crate::engine::{OnFailure, OpenRun, Replay, Runner};
+use crate::engine::{OpenRun, Runner};
 use crate::report;
 use crate::store::RunSize;
 
@@ -12,8 +12,13 @@ pub async fn run_pending(
     min_reward: Option<f64>,
 ) -> Result<Exit> {
     if let Some(replay) = context.interrupt.unless_raised(open.rescoring()).await?
-        && let Some(exit) = rescore(context, replay).await?
+        && let Some(exit) = rescoring::before_run(context, &replay).await?
     {
+        let summary = report::summarize_and_cache(replay.writer(), &replay.run).await?;
+        replay.writer().clone().close().await?;
+        if context.json {
+            output::json(&summary)?;
+        }
         return Ok(exit);
     }
     let runner = open.into_runner().await?;
@@ -48,28 +53,6 @@ pub async fn run_pending(
         output::note(format!("error: the run stopped: {halt}\nThen continue with: {resume}"));
     }
     Ok(exit)
-}
-
-/// Returns how to exit, if the run cannot go on.
-async fn rescore(context: &Context, replay: Replay) -> Result<Option<Exit>> {
-    let outcome = rescoring::run(context, &replay, OnFailure::LeavePending).await?;
-    let (run, writer) = (replay.run.clone(), replay.writer());
-    if outcome.pending == 0 {
-        let (from, to) = (run.scoring, replay.scoring);
-        let read = move |reader: &_| report::rescoring(reader, &run, from, to);
-        let counts = writer.store().read(read).await?.counts;
-        let compared = counted(counts.compared, "episode");
-        output::note(format!("Scoring {} changed {} of {compared}.", to.number, counts.changed));
-        return Ok(None);
-    }
-    replay.stop().await;
-    let summary = report::summarize_and_cache(writer, &run).await?;
-    writer.clone().close().await?;
-    if context.json {
-        output::json(&summary)?;
-    }
-    let give_up = format!("run `{}`", context.suggest(&["replay", &run.name, "--give-up"]));
-    Ok(Some(rescoring::explain(context, &replay, outcome, &give_up)))
 }
 
 /// Lets go of the run, and prints its summary.

@@ -102,6 +102,18 @@ pub fn children(value: &Value) -> Vec<(String, &Value)> {
     }
 }
 
+/// Tables merge; anything else is replaced.
+pub fn overlay(lower: &mut Value, upper: Value) {
+    match (lower, upper) {
+        (Value::Object(lower), Value::Object(upper)) => {
+            for (name, value) in upper {
+                overlay(lower.entry(name).or_insert(Value::Null), value);
+            }
+        }
+        (lower, upper) => *lower = upper,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

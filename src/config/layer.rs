@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use super::Invalid;
 use super::file::{self, Document};
-use super::key::{Key, children};
+use super::key::{Key, children, overlay};
+use super::part::Part;
 use super::withhold::{NOT_STORED, withhold};
 use crate::types::Object;
 
@@ -53,6 +54,9 @@ enum Origin {
         path: PathBuf,
         label: String,
         mount: String,
+        /// Set if the layer is one part of a suite file.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        part: Option<Part>,
     },
     /// A `taskset.toml`.
     Taskset {
@@ -70,7 +74,12 @@ impl Layer {
     /// A TOML, JSON or YAML file whose top level is the table `mount` (dotted; empty for the root).
     pub fn file(path: &Path, mount: &str) -> Result<Self, Invalid> {
         let label = path.display().to_string();
-        Self::load(Origin::File { path: absolute(path)?, label, mount: mount.to_owned() })
+        Self::load(Origin::File {
+            path: absolute(path)?,
+            label,
+            mount: mount.to_owned(),
+            part: None,
+        })
     }
 
     /// A `taskset.toml`: its `[defaults]` are eval config keys, and the rest is `env.taskset`.
@@ -109,9 +118,13 @@ impl Layer {
         (file, &self.dir, &self.tree)
     }
 
-    /// This layer as its file reads today. A layer whose file is gone stays as it was.
+    /// This layer as its file reads today. A layer whose file or item is gone stays as it was.
     pub fn refreshed(&self) -> Result<Self, Invalid> {
         match &self.origin {
+            Origin::File { path, part: Some(part), .. } if path.exists() => {
+                let today = Self::load(self.origin.clone())?.part(part.clone());
+                Ok(today.unwrap_or_else(|| self.clone()))
+            }
             Origin::File { path, .. } | Origin::Taskset { path, .. } if path.exists() => {
                 Self::load(self.origin.clone())
             }
@@ -119,10 +132,18 @@ impl Layer {
         }
     }
 
+    /// `None` unless this is a config file that has such a part.
+    pub(super) fn part(&self, part: Part) -> Option<Self> {
+        let Origin::File { path, label, mount, .. } = self.origin.clone() else { return None };
+        let document = part.of(&self.tree, &self.lines)?;
+        let origin = Origin::File { path, label, mount, part: Some(part) };
+        Some(Self::new(origin, self.dir.clone(), document))
+    }
+
     fn load(origin: Origin) -> Result<Self, Invalid> {
         let parent = |path: &Path| path.parent().map(Path::to_owned).unwrap_or_default();
         match &origin {
-            Origin::File { path, label, mount } => {
+            Origin::File { path, label, mount, .. } => {
                 let Document { tree, lines } = file::read(path, label)?;
                 let (dir, mount) = (parent(path), Key::dotted(mount));
                 let lines = lines.into_iter().map(|(key, line)| (mount.join(&key), line)).collect();
@@ -299,17 +320,6 @@ pub fn merge(layers: &[Layer]) -> Value {
         overlay(&mut tree, layer.tree.clone());
     }
     tree
-}
-
-fn overlay(lower: &mut Value, upper: Value) {
-    match (lower, upper) {
-        (Value::Object(lower), Value::Object(upper)) => {
-            for (name, value) in upper {
-                overlay(lower.entry(name).or_insert(Value::Null), value);
-            }
-        }
-        (lower, upper) => *lower = upper,
-    }
 }
 
 /// A harness, runtime or grader of another kind has other keys, so it starts from an empty table.

@@ -13,8 +13,10 @@ mod invalid;
 mod key;
 mod layer;
 mod merged;
+mod part;
 mod recombine;
 mod secret;
+mod suite;
 mod table;
 mod withhold;
 
@@ -25,7 +27,9 @@ pub use identity::{Difference, Identity, is_under};
 pub use invalid::{Invalid, nearest};
 pub use layer::Layer;
 pub use merged::{Config, HarnessDigests, Stored};
+pub use part::Axis;
 pub use secret::Secret;
+pub use suite::{SuiteFiles, SuiteItem};
 pub use table::Table;
 pub use withhold::NOT_STORED;
 

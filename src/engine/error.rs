@@ -22,3 +22,13 @@ pub enum EngineError {
     #[error("rollbook failed ({0}); please report this")]
     Crashed(#[from] tokio::task::JoinError),
 }
+
+impl EngineError {
+    /// Says which of several things the user must fix.
+    pub(super) fn about(self, name: &str) -> Self {
+        match self {
+            Self::Invalid(problem) => Invalid::new(format!("`{name}`: {problem}")).into(),
+            other => other,
+        }
+    }
+}

@@ -1,6 +1,6 @@
 //! Everything that a run's config describes, with every key read and checked.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
 
@@ -12,6 +12,7 @@ use super::task_config::{TaskConfig, taskset_table};
 use crate::agent::RunServices;
 use crate::config::{Config, Invalid, Layer};
 use crate::env::ConfiguredEnv;
+use crate::gateway::Budget;
 use crate::provider::{Model, Models};
 use crate::runtime;
 use crate::store::{NewRun, RunSource, Settings};
@@ -32,11 +33,28 @@ pub struct RunConfig {
     pub models: Arc<[Model]>,
 }
 
+/// What the runs of a suite have in common.
+#[derive(Default)]
+pub(super) struct Sharing {
+    /// Those of the first run.
+    models: OnceLock<Models>,
+    pub budget: Budget,
+}
+
 impl RunConfig {
     pub fn from_keys(keys: Config) -> Result<Self, Invalid> {
-        let (tasks, env) = read_parts(&keys)?;
-        let config = Self::assemble(keys, tasks, env)?;
-        config.keys.log_notices();
+        let models = Models::from_config(&keys.root())?;
+        Self::with_models(keys, models)
+    }
+
+    pub(super) fn sharing(keys: Config, sharing: &Sharing) -> Result<Self, Invalid> {
+        let models = match sharing.models.get() {
+            Some(first) => first.beside(&keys.root())?,
+            None => Models::from_config(&keys.root())?,
+        };
+        sharing.models.get_or_init(|| models.clone());
+        let mut config = Self::with_models(keys, models)?;
+        config.options.budget = config.options.budget.within(&sharing.budget);
         Ok(config)
     }
 
@@ -58,7 +76,7 @@ impl RunConfig {
         if keys.root().peek("shard").is_some() {
             return Err(keys.root().invalid("shard", "is only for `eval`; unset it"));
         }
-        let (configured, env) = read_parts(&keys)?;
+        let (configured, env) = read_parts(&keys, Models::from_config(&keys.root())?)?;
         Self::assemble(keys, configured.with_tasks(tasks)?, env)
     }
 
@@ -100,6 +118,13 @@ impl RunConfig {
         }
     }
 
+    fn with_models(keys: Config, models: Models) -> Result<Self, Invalid> {
+        let (tasks, env) = read_parts(&keys, models)?;
+        let config = Self::assemble(keys, tasks, env)?;
+        config.keys.log_notices();
+        Ok(config)
+    }
+
     fn assemble(keys: Config, tasks: TaskConfig, env: ConfiguredEnv) -> Result<Self, Invalid> {
         let models = env.resolve_models(&keys.root().table("env"))?;
         let options = read_options(&keys, &env)?;
@@ -122,14 +147,14 @@ pub(super) fn settings(keys: &Config, options: &RunOptions, env: &ConfiguredEnv)
     settings
 }
 
-fn read_parts(keys: &Config) -> Result<(TaskConfig, ConfiguredEnv), Invalid> {
+fn read_parts(keys: &Config, models: Models) -> Result<(TaskConfig, ConfiguredEnv), Invalid> {
     let root = keys.root();
     if root.peek(PROGRAM_KEY).is_some() {
         return Err(Invalid::new(
             "this run was made by a Rust program, which alone can continue it",
         ));
     }
-    let env = read_env(keys, Models::from_config(&root)?)?;
+    let env = read_env(keys, models)?;
     Ok((TaskConfig::from_config(&root, &env.services().hooks)?, env))
 }
 

@@ -70,6 +70,10 @@ impl Runner {
         self.slots.gateway.writer()
     }
 
+    pub(super) fn slots(&self) -> &SlotRunner {
+        &self.slots
+    }
+
     pub fn monitor(&self) -> Monitor {
         self.slots.monitor.clone()
     }

@@ -8,12 +8,12 @@ use super::fingerprint::{self, LIMIT};
 use super::harness_digests;
 use super::open_run::{OpenRun, for_current_scoring, rescore_if_needed};
 use super::plan::Plan;
-use super::run_config::RunConfig;
+use super::run_config::{RunConfig, Sharing};
 use super::runner::Runner;
 use crate::config::{Config, Difference, Invalid, Layer};
 use crate::score::SCORING_KEYS;
 use crate::store::merge::ShardSet;
-use crate::store::{Reader, Run, RunSize, RunSource, Settings, Store, Writer};
+use crate::store::{Reader, Run, RunLock, RunSize, RunSource, Settings, Store, Writer};
 use crate::types::Digest;
 
 /// [Opens](open) the run, and scores its stored episodes again if they need it.
@@ -24,52 +24,98 @@ pub async fn start(db: &Path, config: Arc<RunConfig>, plan: Plan) -> Result<Runn
 }
 
 /// Stores a new run, or continues the run of the same name if it has the same fingerprint.
-pub async fn open(
-    db: &Path,
-    config: Arc<RunConfig>,
-    mut plan: Plan,
-) -> Result<OpenRun, EngineError> {
+pub async fn open(db: &Path, config: Arc<RunConfig>, plan: Plan) -> Result<OpenRun, EngineError> {
     config.options.refuse_dry_run()?;
     config.env.services().start().await?;
     let (store, writer) = Store::create(db, config.options.durability).await?;
-    let name = config.options.name.clone().unwrap_or_else(|| invent_name(&config));
-    let lock = store.own(&name).await?;
-    let size = plan.size(&config.options);
-    let wanted = name.clone();
-    let run = match store.read(move |reader| reader.run_named(&wanted)).await? {
-        Some(run) => {
-            let stored = resumable_settings(&store, &run).await?;
-            let wanted = plan.shard.as_ref().map(|(shard, _)| shard);
-            refuse_another_shard(&run, shard_of(&store, &run).await?.as_ref(), wanted)?;
-            let mut settings = config.continuing(&stored);
-            settings.layers.harness = harness_digests::like(&stored, &config.keys, db).await?;
-            if is_guessed_anew(&stored, &settings) {
-                // Its scoring keeps its keys. Today's come with the replay that it needs anyway.
-                settings = stored.clone();
-            }
-            fingerprint::refuse_any_change(&run, &stored, &settings, &size)?;
-            follow_moved_folder(&writer, &run, &stored, &settings).await?;
-            writer.describe_run(run.id, &config.options.tags, config.options.step).await?;
-            writer.update_run(&run, &size, &for_current_scoring(&stored, settings)).await?
-        }
-        None => {
+    Checked::new(&store, config, plan).await?.open(writer).await
+}
+
+/// A run whose name this process owns, and that nothing keeps from being opened. Nothing of it has
+/// been written yet.
+pub(super) struct Checked {
+    config: Arc<RunConfig>,
+    plan: Plan,
+    name: String,
+    lock: RunLock,
+    continuation: Option<Continuation>,
+}
+
+/// A stored run that has today's fingerprint.
+pub(super) struct Continuation {
+    pub run: Run,
+    stored: Settings,
+    today: Settings,
+}
+
+impl Checked {
+    pub async fn new(
+        store: &Store,
+        config: Arc<RunConfig>,
+        mut plan: Plan,
+    ) -> Result<Self, EngineError> {
+        let name = config.options.name.clone().unwrap_or_else(|| invent_name(&config));
+        let lock = store.own(&name).await?;
+        let continuation = Continuation::find(store, &name, &config, &plan).await?;
+        if continuation.is_none() {
             config.env.services().models.check_served().await?;
             if let Some(first) = plan.peek()? {
                 config.env.check_toolchains(&first).await?;
             }
-            let (salt, mut settings) = (new_salt(&name, &plan, &size), config.settings());
-            settings.layers.harness =
-                Some(harness_digests::with_salt(salt, &config.keys, db).await?);
-            let id = writer.begin_run(&config.new_run(name, RunSource::Eval)).await?;
-            writer.describe_run(id, &config.options.tags, config.options.step).await?;
-            plan.store(&writer, id, 0).await?;
-            if let Some((shard, positions)) = &plan.shard {
-                writer.mark_as_shard(id, shard, positions).await?;
-            }
-            writer.publish_run(id, &size, &settings).await?
         }
-    };
-    Ok(OpenRun { config, writer, run, lock })
+        Ok(Self { config, plan, name, lock, continuation })
+    }
+
+    pub async fn open(self, writer: Writer) -> Result<OpenRun, EngineError> {
+        let Self { config, mut plan, name, lock, continuation } = self;
+        let (size, db) = (plan.size(&config.options), writer.store().path());
+        let run = match continuation {
+            Some(Continuation { run, stored, today }) => {
+                follow_moved_folder(&writer, &run, &stored, &today).await?;
+                writer.describe_run(run.id, &config.options.tags, config.options.step).await?;
+                writer.update_run(&run, &size, &for_current_scoring(&stored, today)).await?
+            }
+            None => {
+                let (salt, mut settings) = (new_salt(&name, &plan, &size), config.settings());
+                settings.layers.harness =
+                    Some(harness_digests::with_salt(salt, &config.keys, db).await?);
+                let id = writer.begin_run(&config.new_run(name, RunSource::Eval)).await?;
+                writer.describe_run(id, &config.options.tags, config.options.step).await?;
+                plan.store(&writer, id, 0).await?;
+                if let Some((shard, positions)) = &plan.shard {
+                    writer.mark_as_shard(id, shard, positions).await?;
+                }
+                writer.publish_run(id, &size, &settings).await?
+            }
+        };
+        Ok(OpenRun { config, writer, run, lock })
+    }
+}
+
+impl Continuation {
+    /// `None` if there is no run called `name`. Refuses one that has another fingerprint.
+    pub async fn find(
+        store: &Store,
+        name: &str,
+        config: &RunConfig,
+        plan: &Plan,
+    ) -> Result<Option<Self>, EngineError> {
+        let name = name.to_owned();
+        let Some(run) = store.read(move |reader| reader.run_named(&name)).await? else {
+            return Ok(None);
+        };
+        let stored = resumable_settings(store, &run).await?;
+        let wanted = plan.shard.as_ref().map(|(shard, _)| shard);
+        refuse_another_shard(&run, shard_of(store, &run).await?.as_ref(), wanted)?;
+        let mut today = config.continuing(&stored);
+        today.layers.harness = harness_digests::like(&stored, &config.keys, store.path()).await?;
+        if is_guessed_anew(&stored, &today) {
+            // Its scoring keeps its keys. Today's come with the replay that it needs anyway.
+            today = stored.clone();
+        }
+        fingerprint::refuse_any_change(&run, &stored, &today, &plan.size(&config.options))?;
+        Ok(Some(Self { run, stored, today }))
+    }
 }
 
 /// Whether all that differs is a bare file's grader, for which the first release guessed `exact`.
@@ -85,10 +131,22 @@ fn is_guessed_anew(stored: &Settings, today: &Settings) -> bool {
 /// The command that began a run still continues it after a replay. If `config` has the graders of
 /// one of its run's earlier scorings, this gives it those of the current one.
 pub async fn as_replayed(db: &Path, config: RunConfig) -> Result<RunConfig, EngineError> {
-    let Some(name) = config.options.name.clone() else { return Ok(config) };
+    let Some(name) = &config.options.name else { return Ok(config) };
+    match replayed_keys(db, name, &config.keys).await? {
+        Some(keys) => Ok(RunConfig::from_keys(keys)?),
+        None => Ok(config),
+    }
+}
+
+/// The keys for [`as_replayed`], unless they are `keys` themselves, all of which must have been read.
+pub(super) async fn replayed_keys(
+    db: &Path,
+    name: &str,
+    keys: &Config,
+) -> Result<Option<Config>, EngineError> {
     // `open` creates a missing file, and reports a faulty one.
-    let Ok(store) = Store::open(db).await else { return Ok(config) };
-    let today = config.keys.identity();
+    let Ok(store) = Store::open(db).await else { return Ok(None) };
+    let (name, today) = (name.to_owned(), keys.identity());
     let read = move |reader: &Reader| {
         let Some(run) = reader.run_named(&name)? else { return Ok(None) };
         let is_today = |settings: &Settings| {
@@ -105,13 +163,13 @@ pub async fn as_replayed(db: &Path, config: RunConfig) -> Result<RunConfig, Engi
         }
         Ok(None)
     };
-    let Some((run, current, earlier)) = store.read(read).await? else { return Ok(config) };
+    let Some((run, current, earlier)) = store.read(read).await? else { return Ok(None) };
     // A file that was edited back after the replay asks for the earlier graders.
     let graders = |layers| Config::new(layers).only(&SCORING_KEYS).shown();
     let stored = current.layers.clone().with_secrets();
     if earlier < run.scoring.number && graders(stored.refreshed_layers()?) != graders(stored.layers)
     {
-        return Ok(config);
+        return Ok(None);
     }
     tracing::info!(
         "Run `{}` keeps the graders of its current scoring, {}; `replay --use {earlier}` brings \
@@ -119,8 +177,7 @@ pub async fn as_replayed(db: &Path, config: RunConfig) -> Result<RunConfig, Engi
         run.name,
         run.scoring.number
     );
-    let keys = config.keys.with_stored_keys(&SCORING_KEYS, current.layers.with_secrets());
-    Ok(RunConfig::from_keys(keys)?)
+    Ok(Some(keys.with_stored_keys(&SCORING_KEYS, current.layers.with_secrets())))
 }
 
 /// Continues a stored run, with `changes` on top of its config.
@@ -129,13 +186,26 @@ pub async fn resume(
     reference: &str,
     changes: Vec<Layer>,
 ) -> Result<OpenRun, EngineError> {
+    resume_with(store, reference, changes, None).await
+}
+
+/// `suite` is what it shares with the other runs of one.
+pub(super) async fn resume_with(
+    store: &Store,
+    reference: &str,
+    changes: Vec<Layer>,
+    suite: Option<(&Writer, &Sharing)>,
+) -> Result<OpenRun, EngineError> {
     let (run, lock) = store.own_run(reference).await?;
     let stored = resumable_settings(store, &run).await?;
     // A tag in the stored config may have been taken off the run since.
     let adds_tags = Config::new(changes.clone()).root().peek("tags").is_some();
     let mut layers = stored.layers.clone().with_secrets();
     layers.layers.extend(changes);
-    let config = RunConfig::from_keys(Config::restore(layers))?;
+    let config = match suite {
+        Some((_, sharing)) => RunConfig::sharing(Config::restore(layers), sharing)?,
+        None => RunConfig::from_keys(Config::restore(layers))?,
+    };
     config.options.refuse_dry_run()?;
     config.env.services().hooks.check().await?;
     let mut settings = config.continuing(&stored);
@@ -152,7 +222,10 @@ pub async fn resume(
         ))
         .into());
     }
-    let writer = store.writer(config.options.durability).await?;
+    let writer = match suite {
+        Some((writer, _)) => writer.clone(),
+        None => store.writer(config.options.durability).await?,
+    };
     let size = resize(&writer, &run, &config, &differences).await?;
     let tags = if adds_tags { &config.options.tags[..] } else { &[] };
     writer.describe_run(run.id, tags, config.options.step).await?;
@@ -270,9 +343,13 @@ fn new_salt(name: &str, plan: &Plan, size: &RunSize) -> String {
 fn invent_name(config: &RunConfig) -> String {
     let model = config.model_name().and_then(|model| model.rsplit('/').next()).unwrap_or_default();
     let unique = uuid::Uuid::new_v4().simple().to_string();
+    let stem: String = plain_name([config.taskset_name(), model]).chars().take(80).collect();
+    format!("{stem}-{}", &unique[..6]).trim_start_matches('-').to_owned()
+}
+
+/// The words of `texts`, with hyphens between them.
+pub(super) fn plain_name(texts: [&str; 2]) -> String {
     let is_plain = |c: char| c.is_alphanumeric() || matches!(c, '.' | '_');
-    let words =
-        [config.taskset_name(), model].into_iter().flat_map(|text| text.split(|c| !is_plain(c)));
-    let stem = words.filter(|word| !word.is_empty()).flat_map(|word| word.chars().chain(['-']));
-    stem.take(80).chain(unique.chars().take(6)).collect()
+    let words = texts.into_iter().flat_map(|text| text.split(|c| !is_plain(c)));
+    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-")
 }

@@ -21,10 +21,11 @@ use crate::types::{Call, Purpose, Usage};
 const MARGIN: f64 = 1.05;
 
 /// Clones share what is spent and reserved.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Budget {
     max_cost: Option<f64>,
     max_tokens: Option<u64>,
+    is_of_suite: bool,
     state: Arc<Mutex<State>>,
 }
 
@@ -34,8 +35,15 @@ struct State {
     reservations: usize,
     models: BTreeMap<ModelKey, Forecast>,
     /// The calls of older attempts come first, so that a budget buys whole episodes.
-    queue: BTreeMap<QueueKey, Arc<Notify>>,
+    queue: BTreeMap<QueueKey, Waiter>,
     arrivals: u64,
+}
+
+#[derive(Debug)]
+struct Waiter {
+    woken: Arc<Notify>,
+    /// Set in a suite, where a model that has yet to reply must not hold up the others.
+    model: Option<ModelKey>,
 }
 
 /// With the name, the limit on its replies.
@@ -56,7 +64,12 @@ impl Budget {
         if max_cost.is_some_and(|dollars| dollars < 0.0) {
             return Err(root.invalid("max_cost", "must not be negative"));
         }
-        Ok(Self { max_cost, max_tokens: root.get("max_run_tokens")?, state: Arc::default() })
+        Ok(Self { max_cost, max_tokens: root.get("max_run_tokens")?, ..Self::default() })
+    }
+
+    /// These caps, on what is spent by all the runs that share `suite`.
+    pub fn within(self, suite: &Self) -> Self {
+        Self { is_of_suite: true, state: suite.state.clone(), ..self }
     }
 
     /// Sets what has been spent so far. Call it while no call is in flight.
@@ -99,14 +112,15 @@ impl Budget {
             return None;
         }
         let key = (purpose, model.name().to_owned(), model.max_tokens());
-        let (place, request_tokens) = (Place::new(self, attempt_start), request.estimated_tokens());
+        let (place, request_tokens) =
+            (Place::new(self, &key, attempt_start), request.estimated_tokens());
         loop {
             {
                 let mut state = self.state.lock();
                 if self.exceeded_by(state.spent).is_some() {
                     return None;
                 }
-                if state.queue.keys().next() == Some(&place.key) {
+                if state.first().is_some_and(|(first, _)| *first == place.key) {
                     let forecast =
                         state.models.entry(key.clone()).or_insert_with(|| Forecast::new(model));
                     let entry = forecast.add(place.key.1, request_tokens);
@@ -142,12 +156,13 @@ impl Budget {
 
     fn exceeded_by(&self, spent: Usage) -> Option<String> {
         let (cost, tokens) = (spent.cost.unwrap_or(0.0), spent.total_tokens());
+        let spender = if self.is_of_suite { "suite" } else { "run" };
         match (self.max_cost, self.max_tokens) {
             (Some(cap), _) if cost >= cap => Some(format!(
-                "the run has spent ${cost:.4} and `max_cost` is ${cap}; raise it with --max-cost"
+                "the {spender} has spent ${cost:.4} and `max_cost` is ${cap}; raise it with --max-cost"
             )),
             (_, Some(cap)) if tokens >= cap => Some(format!(
-                "the run has used {tokens} tokens and `max_run_tokens` is {cap}; raise it with \
+                "the {spender} has used {tokens} tokens and `max_run_tokens` is {cap}; raise it with \
                  --max-run-tokens"
             )),
             _ => None,
@@ -160,9 +175,17 @@ impl State {
         self.models.get_mut(model).expect("a forecast is made before its first call, and kept")
     }
 
+    /// The call whose turn it is.
+    fn first(&self) -> Option<(&QueueKey, &Waiter)> {
+        self.queue.iter().find(|(_, waiter)| {
+            let forecast = waiter.model.as_ref().and_then(|model| self.models.get(model));
+            !forecast.is_some_and(Forecast::awaits_first_reply)
+        })
+    }
+
     fn wake_first(&self) {
-        if let Some(first) = self.queue.values().next() {
-            first.notify_one();
+        if let Some((_, first)) = self.first() {
+            first.woken.notify_one();
         }
     }
 }
@@ -194,11 +217,12 @@ struct Place<'a> {
 }
 
 impl<'a> Place<'a> {
-    fn new(budget: &'a Budget, attempt_start: Timestamp) -> Self {
+    fn new(budget: &'a Budget, model: &ModelKey, attempt_start: Timestamp) -> Self {
         let mut state = budget.state.lock();
         state.arrivals += 1;
         let (key, woken) = ((attempt_start, state.arrivals), Arc::new(Notify::new()));
-        state.queue.insert(key, woken.clone());
+        let model = budget.is_of_suite.then(|| model.clone());
+        state.queue.insert(key, Waiter { woken: woken.clone(), model });
         Self { budget, key, woken }
     }
 }

@@ -82,6 +82,11 @@ impl Forecast {
         }
     }
 
+    /// Whether a further call must wait, however much room there is.
+    pub fn awaits_first_reply(&self) -> bool {
+        self.replies == 0 && self.calls > 0
+    }
+
     /// The most that its calls are likely to use. `None` if there are several and none has ended,
     /// as nothing is known of what one uses.
     pub fn amount(&self) -> Option<Amount> {

@@ -82,6 +82,11 @@ impl Model {
         self.0.prices
     }
 
+    /// Whether the two count against the same rate limits.
+    pub fn shares_endpoint_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0.throttle, &other.0.throttle)
+    }
+
     /// The most that one reply may have, if the config sets that.
     pub fn max_tokens(&self) -> Option<u64> {
         self.0.max_tokens

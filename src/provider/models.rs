@@ -1,5 +1,7 @@
 //! The run's model settings, and the model that each role or judge gets from them.
 
+mod endpoints;
+
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::Arc;
@@ -7,11 +9,12 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard};
 
+use self::endpoints::Endpoints;
 use super::client::ClientSettings;
 use super::connection::{Connection, Credentials};
 use super::dialect::{Dialect, Encoder};
 use super::dialect_choice::DialectChoice;
-use super::health::{Health, Outage};
+use super::health::Outage;
 use super::http::ConnectionPool;
 use super::model::{Backend, Model, ModelParts};
 use super::prices::Prices;
@@ -19,7 +22,6 @@ use super::route::{self, BaseUrl, EnvLookup, Route};
 use super::sampling::Sampling;
 use super::secrets::Secrets;
 use super::sim::{Simulated, is_simulated};
-use super::throttle::Throttle;
 use super::tokens;
 use crate::config::{Invalid, Table};
 use crate::types::Purpose;
@@ -39,6 +41,7 @@ struct RunDefaults {
     /// False for a command that only checks the config.
     is_called: bool,
     env: EnvLookup,
+    endpoints: Endpoints,
     shared: Mutex<SharedResources>,
     secrets: Arc<RwLock<Secrets>>,
 }
@@ -46,10 +49,6 @@ struct RunDefaults {
 /// What the models resolved so far have in common.
 #[derive(Default)]
 struct SharedResources {
-    /// The simulated models share the throttle that has no URL.
-    throttles: HashMap<Option<BaseUrl>, Arc<Throttle>>,
-    /// By the endpoint, and the model's name there.
-    health: HashMap<(Option<BaseUrl>, String), Arc<Health>>,
     /// By the dotted key of the role's or the judge's own `client.dialect`.
     dialects: BTreeMap<String, (Purpose, Arc<DialectChoice>)>,
     /// That of the model which the run's `client.dialect` is chiefly for.
@@ -68,6 +67,12 @@ impl Models {
     /// Needs no model name and no key yet.
     pub fn from_config(root: &Table) -> Result<Self, Invalid> {
         Self::with_env(root, variable)
+    }
+
+    /// For another run that goes on at the same time, and shares each endpoint's limits and outages.
+    pub fn beside(&self, root: &Table) -> Result<Self, Invalid> {
+        let endpoints = self.0.endpoints.clone();
+        Ok(Self(Arc::new(RunDefaults { endpoints, ..RunDefaults::read(root, variable)? })))
     }
 
     /// For a command that calls no model. Its judges get none, so none need be named.
@@ -207,7 +212,7 @@ impl Models {
         let prices = own_prices.or(inherited_prices);
 
         let name_there = route.as_ref().map_or(&name, |route| &route.model).clone();
-        let health = self.health(&name, (endpoint.clone(), name_there));
+        let health = run.endpoints.health(&name, (endpoint.clone(), name_there));
         let backend = match route.zip(dialect) {
             Some((route, dialect)) => {
                 let mut shared = self.shared();
@@ -221,13 +226,7 @@ impl Models {
             }
             None => Backend::Simulated(Simulated::named(&name, &sampling)?),
         };
-        let new_throttle = |url: &Option<BaseUrl>| {
-            Arc::new(Throttle::new(
-                url.as_ref().map_or_else(|| "sim".to_owned(), BaseUrl::loggable),
-            ))
-        };
-        let throttle =
-            self.shared().throttles.entry(endpoint).or_insert_with_key(new_throttle).clone();
+        let throttle = run.endpoints.throttle(endpoint);
         throttle.limit(client.endpoint.requests_per_minute, client.endpoint.tokens_per_minute);
         let (max_retries, secrets) = (client.max_retries(), run.secrets.clone());
         let (config_key, max_tokens) = (table.dotted_key(), sampling.max_tokens());
@@ -259,7 +258,7 @@ impl Models {
 
     /// The models whose calls are being held.
     pub fn outages(&self) -> Vec<Outage> {
-        self.shared().health.values().filter_map(|health| health.outage()).collect()
+        self.0.endpoints.outages()
     }
 
     /// What each `client.dialect` of the config means when it is unset, by its dotted key.
@@ -332,11 +331,6 @@ impl Models {
         Ok(Backend::Remote { encoder: Box::new(encoder), connection })
     }
 
-    fn health(&self, name: &str, id: (Option<BaseUrl>, String)) -> Arc<Health> {
-        let new = || Arc::new(Health::new(name.to_owned()));
-        self.shared().health.entry(id).or_insert_with(new).clone()
-    }
-
     fn shared(&self) -> MutexGuard<'_, SharedResources> {
         self.0.shared.lock()
     }
@@ -357,6 +351,7 @@ impl RunDefaults {
             prices: Prices::read(root)?,
             is_called: true,
             env,
+            endpoints: Endpoints::default(),
             shared: Mutex::default(),
             secrets: Arc::default(),
         })

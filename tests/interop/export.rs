@@ -72,6 +72,7 @@ answer = [
 fn the_views_mean_the_same_in_duckdb_and_in_pythons_sqlite() {
     let project = two_runs();
     add_tool_calls(&project);
+    project.run("suite --name table --add last").ok();
     let script = r#"
 import duckdb, sqlite3
 lite, duck = sqlite3.connect("file:rollbook.db?mode=ro", uri=True), duckdb.connect()

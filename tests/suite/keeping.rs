@@ -57,6 +57,8 @@ fn a_suite_survives_backup_and_merge_and_is_kept_apart_from_its_namesake() {
     let project = Project::with_sums(2);
     with_suite("rollbook.db", &project);
     let whole = listed(&project, "rollbook.db");
+    let exported = project.run("export s --view suite_runs --format json").ok().json();
+    assert_eq!(super::each(&exported, "/run"), json!(["a", "b"]));
     project.run("backup whole.db --run s").ok();
     assert_eq!(listed(&project, "whole.db"), whole);
     for run in ["a", "b"] {

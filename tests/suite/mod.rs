@@ -1,6 +1,9 @@
 //! Suites: runs as a table of tasksets by models.
 
+mod files;
 mod keeping;
+mod running;
+mod sharing;
 mod table;
 
 use serde_json::{Value, json};

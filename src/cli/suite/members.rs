@@ -9,7 +9,6 @@ use crate::report;
 use crate::store::{Durability, Reader, Run, StoreError, Suite, SuiteCell};
 
 #[derive(Debug, Clone, clap::Args)]
-#[group(id = "members")]
 #[command(next_help_heading = "For runs that exist")]
 pub struct Changes {
     /// Add these runs, imported ones too, or those of other suites
@@ -31,7 +30,8 @@ impl Changes {
         !(self.add.is_empty() && self.remove.is_empty())
     }
 
-    pub async fn apply(self, context: &Context, name: &str) -> Result<()> {
+    /// Returns whether the suite still exists.
+    pub async fn apply(self, context: &Context, name: &str) -> Result<bool> {
         let (store, wanted) = (context.store().await?, name.to_owned());
         let read = move |reader: &Reader| {
             let removed = self.remove.iter().map(|run| reader.run(run));
@@ -45,7 +45,9 @@ impl Changes {
         } else {
             writer.remove_from_suite(name, &removed).await
         };
-        Ok(changed.and(writer.close().await)?)
+        changed.and(writer.close().await)?;
+        let name = name.to_owned();
+        Ok(store.read(move |reader| reader.suite_named(&name)).await?.is_some())
     }
 
     fn cells(&self, reader: &Reader, suite: &Suite) -> Result<Vec<SuiteCell>, StoreError> {
