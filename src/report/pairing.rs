@@ -311,11 +311,15 @@ fn mean(task: &TaskResults) -> f64 {
 
 fn nothing_in_common(runs: &[Run], tried: &[PairBy]) -> Invalid {
     let runs: Vec<_> = runs.iter().map(|run| format!("`{}` ({})", run.name, run.taskset)).collect();
-    let advice = match tried {
-        [PairBy::Key] => "by key; try --pair-by prompt".to_owned(),
-        [PairBy::Prompt] => "by prompt; try --pair-by key, or --pair-by FIELD".to_owned(),
-        [field] => format!("by `{field}`; check that it is written alike in each"),
-        _ => "by key or by prompt; if a field names their tasks, use --pair-by FIELD".to_owned(),
+    let (ways, flags) = match tried {
+        [PairBy::Key] => ("by key".to_owned(), "try --pair-by prompt"),
+        [PairBy::Prompt] => ("by prompt".to_owned(), "try --pair-by key, or --pair-by FIELD"),
+        [field] => (format!("by `{field}`"), "check that it is written alike in each"),
+        _ => {
+            ("by key or by prompt".to_owned(), "if a field names their tasks, use --pair-by FIELD")
+        }
     };
-    Invalid::new(format!("{} have no scored task in common, {advice}", runs.join(" and ")))
+    let problem = format!("{} have no scored task in common, {ways}", runs.join(" and "));
+    Invalid::new(format!("{problem}; choose another pairing, or other runs"))
+        .on_command_line(|_| format!("{problem}; {flags}"))
 }

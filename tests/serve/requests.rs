@@ -70,7 +70,7 @@ fn run_can_be_given_twice() {
 }
 
 #[test]
-fn a_refusal_names_no_flag_and_no_command() {
+fn a_refusal_keeps_the_form_and_names_no_flag_or_command() {
     let project = two_runs();
     let viewer = Viewer::start(&project, "");
     for path in [
@@ -79,6 +79,8 @@ fn a_refusal_names_no_flag_and_no_command() {
         "/compare?a=good&b=mixed&pair_by=zzz",
         "/api/compare?a=good&b=mixed&by=zzz",
         "/api/compare?a=good&b=mixed&pair_by=zzz",
+        "/runs/zzz",
+        "/search?q=what&run=zzz",
         "/sql?q=SELECT+zzz()",
     ] {
         let text = viewer.get(path).text();
@@ -87,6 +89,8 @@ fn a_refusal_names_no_flag_and_no_command() {
             assert!(!text.contains(words), "{path}: {text}");
         }
     }
+    let search = viewer.get("/search?q=what&run=zzz");
+    assert!(search.status == 404 && search.text().contains(r#"name="q" value="what""#));
     let empty = Project::new();
     let page = Viewer::start(&empty, "").get("/sql?q=SELECT+1").text();
     assert!(page.contains("<textarea") && page.contains("no database") && !page.contains("--db"));

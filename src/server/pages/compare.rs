@@ -60,7 +60,7 @@ pub async fn page(State(app): State<Arc<App>>, here: Link) -> Page {
                 Ok(comparison) => {
                     compared = Some(Compared::read(snapshot, pair, comparison, &here)?)
                 }
-                Err(StoreError::Invalid(why)) => obstacle = Some(without_flags(&why.to_string())),
+                Err(StoreError::Invalid(why)) => obstacle = Some(why.without_flags().to_owned()),
                 Err(error) => return Err(error.into()),
             }
         }
@@ -91,18 +91,6 @@ fn compare(
     let (pair_by, by) = (given("pair_by").map(PairBy::from), given("by").map(str::to_owned));
     let options = CompareOptions { pair_by, by, flips: 0 };
     snapshot.cached(&runs.each_ref(), &options, || report::compare(snapshot.reader, runs, &options))
-}
-
-/// A message of `compare`, for a page that has choosers where the command has flags.
-fn without_flags(message: &str) -> String {
-    let flagged = message.strip_prefix("--").and_then(|rest| rest.split_once(": "));
-    let message = flagged.map_or(message, |(_, rest)| rest);
-    match message.rsplit_once("; ") {
-        Some((cause, advice)) if advice.contains("--") => {
-            format!("{cause}; choose another pairing, or other runs")
-        }
-        _ => message.to_owned(),
-    }
 }
 
 impl Compared {

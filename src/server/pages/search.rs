@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use askama::Template;
 use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 
-use super::html::{Page, render};
+use super::html::render;
 use crate::server::app::App;
 use crate::server::figure::{Excerpt, Figure};
 use crate::server::link::{Link, switch};
@@ -37,26 +39,23 @@ struct Exactness {
 struct SearchPage {
     here: Link,
     runs: Vec<String>,
-    found: Option<Found>,
+    outcome: Option<Result<Found, Problem>>,
     is_exact: bool,
 }
 
-pub async fn page(State(app): State<Arc<App>>, here: Link) -> Page {
+pub async fn page(State(app): State<Arc<App>>, here: Link) -> Result<Response, Problem> {
     let after = Occurrence::from_key(here.get("after"));
     let Exactness { substring: is_exact } = here.parse()?;
-    let (mut runs, mut found) = (Vec::new(), None);
+    let (mut runs, mut outcome) = (Vec::new(), None);
     if app.has_database() {
         runs = app.read(|snapshot| Ok(snapshot.reader.runs()?)).await?;
         if !here.get("q").trim().is_empty() {
-            found = Some(find(&app, &here, after, PAGE_SIZE).await?);
+            outcome = Some(find(&app, &here, after, PAGE_SIZE).await);
         }
     }
-    render(&SearchPage {
-        here,
-        runs: runs.into_iter().map(|run| run.name).collect(),
-        found,
-        is_exact,
-    })
+    let status = if let Some(Err(problem)) = &outcome { problem.status } else { StatusCode::OK };
+    let runs = runs.into_iter().map(|run| run.name).collect();
+    Ok((status, render(&SearchPage { here, runs, outcome, is_exact })?).into_response())
 }
 
 pub async fn find(

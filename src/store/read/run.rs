@@ -50,8 +50,8 @@ impl Reader {
         }
         let mut runs = self.runs()?;
         if runs.is_empty() {
-            let problem = "this database has no runs; start one with `rollbook eval`";
-            return Err(Invalid::new(problem).into());
+            let advise = |problem: &str| format!("{problem}; start one with `rollbook eval`");
+            return Err(Invalid::new("this database has no runs").on_command_line(advise).into());
         }
         if reference == "last" {
             return Ok(runs.swap_remove(0));
@@ -62,7 +62,11 @@ impl Reader {
             [run] => return Ok(run.clone()),
             [] => match nearest(reference, runs.iter().map(|run| run.name.as_str())) {
                 Some(name) => format!("there is no run `{reference}`; did you mean `{name}`?"),
-                None => format!("there is no run `{reference}`; `rollbook runs` lists them"),
+                None => {
+                    let problem = Invalid::new(format!("there is no run `{reference}`"));
+                    let advise = |problem: &str| format!("{problem}; `rollbook runs` lists them");
+                    return Err(problem.on_command_line(advise).into());
+                }
             },
             _ => {
                 let many = meant.len();
