@@ -241,6 +241,7 @@ fn the_catalogue_matches_the_views_and_the_manual() {
     project.run("suite --name table --add last").ok();
     let episode = project.value("SELECT episode_id FROM episodes");
     project.run(format!("label {episode} correct 1")).ok();
+    project.run(format!("correct {episode} --exclude --reason Unclear")).ok();
     let manual = include_str!("../docs/database.md");
     let catalogue = Project::new().run("sql --schema --json").ok().json();
     let catalogue = catalogue.as_array().unwrap();

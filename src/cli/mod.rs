@@ -9,6 +9,7 @@ mod check;
 mod compare;
 mod completions;
 mod context;
+mod correct;
 mod data_flags;
 mod eval;
 mod exit;
@@ -31,6 +32,7 @@ mod review;
 mod rm;
 mod running;
 mod runs;
+mod scan;
 mod search;
 mod serve;
 mod show;
@@ -68,6 +70,8 @@ enum Command {
     Suite(suite::Args),
     Resume(resume::Args),
     Replay(replay::Args),
+    Correct(correct::Args),
+    Scan(scan::Args),
     Runs(runs::Args),
     Show(show::Args),
     Compare(compare::Args),
@@ -126,7 +130,14 @@ impl Command {
         use Command::*;
         matches!(
             self,
-            Eval(_) | Suite(_) | Resume(_) | Replay(_) | Validate(_) | Gepa(_) | Record(_)
+            Eval(_)
+                | Suite(_)
+                | Resume(_)
+                | Replay(_)
+                | Scan(_)
+                | Validate(_)
+                | Gepa(_)
+                | Record(_)
         ) || matches!(self, Serve(_) | Search(_) | Sql(_) | Export(_) | Backup(_) | Check(_))
     }
 
@@ -137,6 +148,8 @@ impl Command {
             Self::Suite(args) => suite::run(context, args).boxed_local(),
             Self::Resume(args) => resume::run(context, args).boxed_local(),
             Self::Replay(args) => replay::run(context, args).boxed_local(),
+            Self::Correct(args) => correct::run(context, args).boxed_local(),
+            Self::Scan(args) => scan::run(context, args).boxed_local(),
             Self::Runs(args) => runs::run(context, args).boxed_local(),
             Self::Show(args) => show::run(context, args).boxed_local(),
             Self::Compare(args) => compare::run(context, args).boxed_local(),

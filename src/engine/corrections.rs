@@ -19,15 +19,7 @@ pub async fn catch_up(writer: &Writer, run: &Run) -> Result<(), StoreError> {
     let read = move |reader: &Reader| {
         let (applied, today) =
             (reader.applied_corrections(known.scoring.id)?, reader.due_corrections(&known, None)?);
-        let mut new = Vec::new();
-        let entries = reader.scoring_entries(known.id)?;
-        let began = entries.iter().find(|it| it.scoring == known.scoring).map(|it| it.created_at);
-        for due in reader.due_corrections(&known, began)? {
-            let is_applied = applied.binary_search_by_key(&due.task, |it| it.task).is_ok();
-            if !is_applied && reader.next_rollout(&known, due.task)? == 0 {
-                new.push(due);
-            }
-        }
+        let new = not_yet_applied(reader, &known, &applied)?;
         Ok((applied, new, today))
     };
     let (mut applied, new, today) = writer.store().read(read).await?;
@@ -42,6 +34,26 @@ pub async fn catch_up(writer: &Writer, run: &Run) -> Result<(), StoreError> {
         );
     }
     Ok(())
+}
+
+/// None if that would mix two states: a scan, for one, begins later than the corrections that it keeps.
+fn not_yet_applied(
+    reader: &Reader,
+    run: &Run,
+    applied: &[CorrectedTask],
+) -> Result<Vec<CorrectedTask>, StoreError> {
+    let entries = reader.scoring_entries(run.id)?;
+    let began = entries.iter().find(|it| it.scoring == run.scoring).map(|it| it.created_at);
+    let mut due = reader.due_corrections(run, began)?;
+    let differing = CorrectedTask::differing(applied, &due);
+    for &task in &differing {
+        let is_applied = applied.binary_search_by_key(&task, |it| it.task).is_ok();
+        if is_applied || reader.next_rollout(run, task)? > 0 {
+            return Ok(Vec::new());
+        }
+    }
+    due.retain(|it| differing.binary_search(&it.task).is_ok());
+    Ok(due)
 }
 
 fn announce(run: &Run, applied: &[CorrectedTask]) {

@@ -40,7 +40,8 @@ pub struct Monitor {
 
 impl Monitor {
     pub(super) fn new(planned: u64, progress: Progress, gateway: Gateway, models: Models) -> Self {
-        let Progress { ok, pending, rewarded, reward_sum, .. } = progress;
+        let Progress { ok, pending, excluded, rewarded, reward_sum, .. } = progress;
+        let planned = planned.saturating_sub(excluded);
         let done = planned - pending;
         let errored = done.saturating_sub(ok);
         let tally = Tally { planned, done, errored, rewarded, reward_sum, ..Tally::default() };

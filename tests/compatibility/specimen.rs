@@ -83,6 +83,10 @@ pub fn make() -> Project {
     project.run("replay agent --env.taskset.task.metrics.exact.type exact").ok();
     project.run("replay agent --env.taskset.task.answer '{{ answer }}.0'").ok();
     project.run("tag agent kept").ok();
+    let key = project.value("SELECT task_key FROM tasks WHERE idx = 0");
+    project.run(format!("correct {key} --answer 0.00 --reason 'Two places.' --author sam")).ok();
+    project.run("replay agent").ok();
+    project.run(format!("correct {key} --undo")).ok();
     project.run("review agent").ok();
     let id = project.value("SELECT episode_id FROM episodes");
     project.run(format!("label {id} judged yes --note Right. --author sam")).ok();

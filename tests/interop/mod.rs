@@ -9,6 +9,7 @@ mod bridge;
 mod cluster;
 mod confinement;
 mod containers;
+mod corrections;
 mod envs;
 mod export;
 mod graders;

@@ -148,8 +148,11 @@ impl Session {
         let filter = filter.unwrap_or("1");
         // Only a whole condition parses both bare and in brackets, so none can escape its brackets.
         self.prepare(&format!("SELECT 1 FROM {} WHERE {filter}\n", view.name), filter)?;
-        let (view, runs) = (view.name, literals(runs));
-        let sql = format!("SELECT {names} FROM {view} WHERE run IN ({runs}) AND ({filter}\n)");
+        let mut of_runs = format!("run IN ({})", literals(runs));
+        if view.names().all(|name| name != "run") {
+            of_runs = format!("task_key IN (SELECT task_key FROM tasks WHERE {of_runs})");
+        }
+        let sql = format!("SELECT {names} FROM {} WHERE {of_runs} AND ({filter}\n)", view.name);
         let statement = self.prepare(&sql, filter)?;
         let columns = fields().map(|field| Column {
             name: field.name.into(),
