@@ -11,6 +11,7 @@ mod remaining;
 mod requests;
 mod scores;
 pub mod search;
+mod suites;
 
 use std::io::Read;
 
@@ -112,6 +113,12 @@ fn the_api_pages_by_key_and_agrees_with_the_command_line() {
 #[test]
 fn every_route_answers_as_the_openapi_document_says() {
     let project = two_runs();
+    for step in [1, 2] {
+        project
+            .run(format!("eval arithmetic -m sim/demo -n 2 --name ck-{step} --step {step}"))
+            .ok();
+    }
+    project.run("suite --name one --add good").ok();
     let viewer = Viewer::start(&project, "");
     let (document, id) =
         (viewer.get("/api/openapi.json").json(), project.value("SELECT episode_id FROM episodes"));
@@ -121,6 +128,7 @@ fn every_route_answers_as_the_openapi_document_says() {
     for (path, operations) in
         paths.filter(|(_, all)| !all.as_object().unwrap().values().any(is_training))
     {
+        let path = path.replace("{run}/curve", "ck-1/curve").replace("{suite}", "one");
         let path = path.replace("{run}", "mixed").replace("{view}", "runs");
         let path = path.replace("{id}", id.as_str().unwrap());
         let required = match path.as_str() {

@@ -1,5 +1,6 @@
 //! Token ids and logprobs are the server's own, and come out as samples that a trainer can use.
 
+pub mod curves;
 mod groups;
 
 use std::fs::File;

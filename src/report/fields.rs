@@ -32,14 +32,21 @@ pub struct TaskGroup {
 impl TaskGroups {
     /// `None` if no task has the field.
     pub fn read(reader: &Reader, run: &Run, field: &str) -> Result<Option<Self>, StoreError> {
+        Self::across(reader, &[run], field)
+    }
+
+    /// As [`read`](Self::read), with the tasks of several runs.
+    pub fn across(reader: &Reader, runs: &[&Run], field: &str) -> Result<Option<Self>, StoreError> {
         let mut by_json: HashMap<String, Vec<TaskId>> = HashMap::new();
-        reader.each_task_value(run, field, |task, json| {
-            let json = json.unwrap_or(r#""""#);
-            match by_json.get_mut(json) {
-                Some(tasks) => tasks.push(task),
-                None => drop(by_json.insert(json.to_owned(), vec![task])),
-            }
-        })?;
+        for run in runs {
+            reader.each_task_value(run, field, |task, json| {
+                let json = json.unwrap_or(r#""""#);
+                match by_json.get_mut(json) {
+                    Some(tasks) => tasks.push(task),
+                    None => drop(by_json.insert(json.to_owned(), vec![task])),
+                }
+            })?;
+        }
         let mut spellings = Vec::new();
         for (json, tasks) in by_json {
             let value: Value = serde_json::from_str(&json)?;

@@ -4,10 +4,12 @@
 mod breakdown;
 mod comparison;
 mod corrections;
+mod curve;
 mod episode;
 mod fields;
 mod graders;
 mod grading;
+mod grouping;
 mod groups;
 mod journal;
 mod listing;
@@ -27,6 +29,10 @@ mod traces;
 pub use breakdown::Breakdown;
 pub use comparison::{CompareOptions, Comparison, Flip, GateVerdict, TaskPair, compare};
 pub use corrections::{RunCorrections, TaskCorrection, run_corrections};
+pub use curve::{
+    Curve, FieldLines, FieldValue, JoinedBy, Line, Regression, Selection, Series, all_series,
+    curve, series,
+};
 pub use episode::{CallReport, EpisodeReport, NodeReport, TraceReport, episode, find_episode};
 pub use fields::{SAMPLED_TASKS, TaskGroups, dotted, field_names, value_text};
 pub use graders::{ANSWERS, CORRECTIONS};

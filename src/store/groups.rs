@@ -7,8 +7,6 @@ use serde_json::json;
 use super::{Images, Reader, Run, StoreError, StoredEpisode};
 use crate::types::{Task, TaskId};
 
-const FIELD: &str = "trainer_group";
-
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GroupIdentity {
     pub step: u32,
@@ -19,12 +17,14 @@ pub struct GroupIdentity {
 }
 
 impl GroupIdentity {
+    pub const FIELD: &str = "trainer_group";
+
     pub fn of(task: &Task) -> Option<Self> {
-        Self::deserialize(task.fields.get(FIELD)?).ok()
+        Self::deserialize(task.fields.get(Self::FIELD)?).ok()
     }
 
     pub fn attach(&self, task: &mut Task) {
-        task.fields.insert(FIELD.to_owned(), json!(self));
+        task.fields.insert(Self::FIELD.to_owned(), json!(self));
     }
 }
 
@@ -40,7 +40,7 @@ impl Reader {
     pub fn groups_of_step(&self, run: &Run) -> Result<Vec<Group>, StoreError> {
         let sql = "SELECT id, position, key, json_extract(fields, '$.' || ?3) FROM task
                    WHERE run = ?1 AND position < ?2";
-        self.all(sql, (run.id, run.size.tasks as i64, FIELD), |row| {
+        self.all(sql, (run.id, run.size.tasks as i64, GroupIdentity::FIELD), |row| {
             let identity = serde_json::from_str(&row.get::<_, String>(3)?)?;
             let position = row.get::<_, i64>(1)? as u64;
             Ok(Group { task: row.get(0)?, position, stored_key: row.get(2)?, identity })

@@ -2,6 +2,7 @@
 //! and a route takes only the parameters that it lists.
 
 mod compare;
+mod curves;
 mod episodes;
 mod groups;
 mod ingest;
@@ -9,6 +10,7 @@ mod parameters;
 mod request;
 mod runs;
 mod search;
+mod suites;
 mod tables;
 
 use std::sync::Arc;
@@ -44,6 +46,10 @@ pub fn routes(app: &Arc<App>) -> Router<Arc<App>> {
         .route("/api/runs/{run}/episodes", add_episodes.get(episodes::list))
         .route("/api/episodes/{id}", get(episodes::one))
         .route("/api/compare", get(compare::pair))
+        .route("/api/curves", get(curves::list))
+        .route("/api/runs/{run}/curve", get(curves::of_run))
+        .route("/api/suites", get(suites::list))
+        .route("/api/suites/{suite}", get(suites::one))
         .route("/api/search", get(search::find))
         .route("/api/sql", with_long_form(post(tables::posted_query)).get(tables::query))
         .route("/api/views/{view}", get(tables::view))

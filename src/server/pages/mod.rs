@@ -4,6 +4,7 @@ mod attachment;
 mod chart;
 mod commands;
 mod compare;
+mod curves;
 mod episode;
 mod flips;
 mod grid;
@@ -13,6 +14,8 @@ mod html;
 mod listing;
 mod login;
 mod mark;
+mod overview;
+mod plot;
 mod remaining;
 mod run;
 mod runs;
@@ -21,6 +24,7 @@ mod scorings;
 pub mod search;
 mod sides;
 mod sql;
+mod suite;
 mod transcript;
 
 use std::sync::Arc;
@@ -38,6 +42,8 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/episodes/{id}/text", get(episode::message_text))
         .route("/attachments/{digest}", get(attachment::file))
         .route("/compare", get(compare::page))
+        .route("/curves", get(curves::page))
+        .route("/suites/{suite}", get(suite::page))
         .route("/sql", sql::route())
         .route("/search", get(search::page))
 }

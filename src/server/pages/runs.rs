@@ -10,6 +10,7 @@ use serde::Deserialize;
 use super::chart::Scale;
 use super::commands::Commands;
 use super::html::{Page, render};
+use super::overview::Overview;
 use crate::report::Summary;
 use crate::server::app::App;
 use crate::server::figure::{Excerpt, Figure, TimeAgo};
@@ -43,6 +44,7 @@ struct RunsPage {
     commands: Commands,
     here: Link,
     is_empty: bool,
+    overview: Overview,
     menus: Vec<Menu>,
     runs: Vec<Summary>,
     pager: Pager,
@@ -79,9 +81,14 @@ pub async fn page(State(app): State<Arc<App>>, here: Link) -> Page {
     if reverse.is_some() {
         runs.reverse();
     }
+    let overview = if is_empty {
+        Overview::default()
+    } else {
+        app.read(|snapshot| Ok(Overview::read(snapshot.reader)?)).await?
+    };
     let pager = Pager::new(&here, "page", PAGE_SIZE, runs.len());
     let runs = runs.drain(pager.range.clone()).collect();
-    render(&RunsPage { commands: Commands::of(&app), runs, is_empty, menus, pager, here })
+    render(&RunsPage { commands: Commands::of(&app), runs, is_empty, overview, menus, pager, here })
 }
 
 impl Menu {

@@ -4,6 +4,7 @@ mod answers;
 pub(super) mod columns;
 pub(super) mod episode;
 pub(super) mod journal;
+mod measure;
 pub(super) mod plan;
 mod run;
 mod suites;
