@@ -1,6 +1,7 @@
 //! A person checks a grader: the sample, the sheet, and what the labels say.
 
 mod copies;
+mod editing;
 mod sampling;
 mod sheets;
 

@@ -3,10 +3,11 @@ use std::io;
 use serde_json::json;
 
 use super::arguments::ConfigArgs;
+use super::author::Author;
 use super::{Context, Error, Exit, Result, output};
 use crate::config::{Config, Invalid};
 use crate::engine::{self, TrainingServer};
-use crate::server::{self, Access, ServeError, Server};
+use crate::server::{self, Access, Editor, ServeError, Server};
 
 /// Read runs in a browser, and serve them over HTTP
 #[derive(Debug, clap::Args)]
@@ -29,6 +30,11 @@ pub struct Args {
     /// A name that others reach this server by, such as a proxy's; needs a token
     #[arg(long, value_name = "NAME")]
     allow_host: Vec<String>,
+    /// Let the browser label episodes and correct tasks
+    #[arg(long)]
+    edit: bool,
+    #[command(flatten)]
+    author: Author,
     /// Run one query for a server, which sends it on stdin
     #[arg(long, hide = true)]
     query_worker: bool,
@@ -44,9 +50,10 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         return Ok(Exit::Done);
     }
     let training = context.interrupt.unless_raised(training_server(&args)).await?;
+    let editor = args.edit.then(|| Editor::new(args.author.name()));
     let Args { host, port, token, allow_host, .. } = args;
     let access = Access { host, port, token, other_names: allow_host };
-    let server = Server::bind(context.db(), access, training).await?;
+    let server = Server::bind(context.db(), access, editor, training).await?;
     if context.json {
         output::json(&json!({"url": server.url()}))?;
     } else {

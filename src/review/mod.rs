@@ -10,4 +10,4 @@ pub mod sheet;
 pub use check::{Checks, LabelCheck, check};
 pub use labelling::{Standing, chosen_label, is_news, shown_traces};
 pub use sample::{MAX_SAMPLE, RandomOrder};
-pub use scale::{Scales, rating_text};
+pub use scale::{Scale, Scales, rating_text};

@@ -156,7 +156,7 @@ impl Scale {
     }
 
     /// The choice that `rating` names, or else the only one that has its number.
-    pub(super) fn choice_of(&self, rating: &Rating) -> Option<&Choice> {
+    pub fn choice_of(&self, rating: &Rating) -> Option<&Choice> {
         let named = rating.verdict.as_ref().and_then(|verdict| self.choice_named(verdict));
         let mut alike =
             self.choices.iter().filter(|it| it.value.is_some() && it.value == rating.value);

@@ -11,6 +11,7 @@ use crate::types::Digest;
 const STYLE: &str = concat!(
     include_str!("../../web/static/base.css"),
     include_str!("../../web/static/charts.css"),
+    include_str!("../../web/static/labels.css"),
     include_str!("../../web/static/transcript.css"),
 );
 

@@ -73,7 +73,7 @@ impl Guard {
         Ok(Self { token, is_exposed, cookie_name, host, other_names })
     }
 
-    /// A `Set-Cookie` value that lets a browser read, but not write, if `token` is right.
+    /// A `Set-Cookie` value that lets a browser read, and under `--edit` send forms, if `token` is right.
     pub fn cookie_for(&self, token: &str) -> Option<String> {
         let cookie = self.cookie().filter(|_| self.is_token(token))?;
         Some(format!("{cookie}; {COOKIE_ATTRIBUTES}"))
@@ -89,6 +89,14 @@ impl Guard {
         let lines = headers.get_all(COOKIE).iter().map(HeaderValue::as_bytes);
         let mut cookies = lines.flat_map(|line| line.split(|&byte| byte == b';'));
         cookies.any(|cookie| Some(Digest::of(cookie.trim_ascii())) == expected)
+    }
+
+    pub fn needs_token(&self) -> bool {
+        self.token.is_some()
+    }
+
+    pub fn is_signed_in(&self, headers: &HeaderMap) -> bool {
+        self.has_token(headers) || self.has_cookie(headers)
     }
 
     /// Writing needs the token in a header. The cookie is not enough.
@@ -157,8 +165,8 @@ pub async fn require_reader(
     request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    let has_token = guard.has_token(request.headers()) || guard.has_cookie(request.headers());
-    if has_token || (!guard.is_exposed && readers.include(client).await) {
+    if guard.is_signed_in(request.headers()) || (!guard.is_exposed && readers.include(client).await)
+    {
         return Ok(next.run(request).await);
     }
     if guard.token.is_none() {

@@ -32,6 +32,10 @@ impl Link {
         Self::to(format_args!("/runs/{}", segment(name)))
     }
 
+    pub fn review(run: &str) -> Self {
+        Self::to(format_args!("/runs/{}/review", segment(run)))
+    }
+
     pub fn episode(id: &EpisodeId, run: &str) -> Self {
         Self::to(format_args!("/episodes/{}", segment(id.as_str()))).with("run", run)
     }
@@ -66,7 +70,11 @@ impl Link {
 
     /// Empty if the parameter is absent, and the last value if it has several.
     pub fn get(&self, name: &str) -> &str {
-        self.all(name).last().map_or("", String::as_str)
+        self.value(name).unwrap_or_default()
+    }
+
+    pub fn value(&self, name: &str) -> Option<&str> {
+        self.all(name).last().map(String::as_str)
     }
 
     pub fn all(&self, name: &str) -> &[String] {

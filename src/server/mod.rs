@@ -8,6 +8,7 @@ mod app;
 mod assets;
 mod bodies;
 mod connections;
+mod edit;
 mod figure;
 mod guard;
 mod link;
@@ -34,6 +35,8 @@ use tokio::net::TcpListener;
 
 use self::app::App;
 use self::bodies::{BodyRoom, read_in_turn};
+use self::edit::Editing;
+pub use self::edit::Editor;
 pub use self::guard::Access;
 use self::guard::Guard;
 use self::posts::Posts;
@@ -52,6 +55,7 @@ const MAX_FORM_BYTES_TOGETHER: u32 = 64 << 20;
 pub struct Server {
     listener: TcpListener,
     readers: Arc<LocalReaders>,
+    editor: Option<Editor>,
     app: Arc<App>,
 }
 
@@ -67,10 +71,11 @@ pub enum ServeError {
 }
 
 impl Server {
-    /// `db` need not exist yet. Only a write creates it.
+    /// `db` need not exist yet. Only a write creates it. With no `editor`, a browser can only read.
     pub async fn bind(
         db: &Path,
         access: Access,
+        editor: Option<Editor>,
         training: Option<TrainingServer>,
     ) -> Result<Self, ServeError> {
         let address = resolve(&access).await?;
@@ -84,7 +89,7 @@ impl Server {
             Invalid::new(format!("cannot listen on {address}: {error}; {advice}"))
         })?;
         let readers = Arc::new(LocalReaders { db: db.to_owned(), server: listener.local_addr()? });
-        Ok(Self { readers, listener, app })
+        Ok(Self { readers, editor, listener, app })
     }
 
     pub fn url(&self) -> String {
@@ -98,7 +103,7 @@ impl Server {
     /// Writes that have begun are finished first; reads are cut off.
     pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<(), ServeError> {
         let posts = Arc::new(Posts::default());
-        let routes = routes(&self.app, self.readers, posts.clone());
+        let routes = routes(&self.app, self.readers, self.editor, posts.clone());
         // Closing a trainer's connection would cancel its group, and drop the calls in flight.
         let stop = async {
             stop.await;
@@ -116,19 +121,25 @@ impl Server {
     }
 }
 
-fn routes(app: &Arc<App>, readers: Arc<LocalReaders>, posts: Arc<Posts>) -> Router {
+fn routes(
+    app: &Arc<App>,
+    readers: Arc<LocalReaders>,
+    editor: Option<Editor>,
+    posts: Arc<Posts>,
+) -> Router {
     let unknown =
         async |uri: Uri| Problem::not_found(format!("there is nothing at {}", uri.path()));
     let forms = BodyRoom::new(MAX_FORM_BYTES, MAX_FORM_BYTES_TOGETHER);
-    let private = pages::routes().merge(api::routes(app)).fallback(unknown);
+    let forms = middleware::from_fn_with_state(forms, read_in_turn);
+    let edits = pages::edit_routes().route_layer(forms.clone());
+    let private = pages::routes().merge(edits).merge(api::routes(app)).fallback(unknown);
     private
         .layer(Extension(posts))
+        .layer(Extension(Editing { editor, users: readers.clone() }))
         .layer(Extension(Arc::new(Queries::new(&readers.db))))
         .layer(middleware::from_fn_with_state((app.guard.clone(), readers), guard::require_reader))
         .merge(assets::routes())
-        .merge(
-            pages::open_routes().route_layer(middleware::from_fn_with_state(forms, read_in_turn)),
-        )
+        .merge(pages::open_routes().route_layer(forms))
         .merge(sign_out::routes())
         .merge(api::open_routes())
         // Each route that takes a body has read it, within its own limit.

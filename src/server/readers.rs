@@ -23,6 +23,10 @@ impl LocalReaders {
         self.user_of(client).await.is_some_and(|user| [0, own, owner].contains(&user))
     }
 
+    pub async fn started_server(&self, client: SocketAddr) -> bool {
+        self.user_of(client).await == Some(rustix::process::geteuid().as_raw())
+    }
+
     async fn user_of(&self, client: SocketAddr) -> Option<u32> {
         for table in SOCKET_TABLES {
             let text = tokio::fs::read_to_string(table).await.unwrap_or_default();

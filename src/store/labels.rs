@@ -93,9 +93,11 @@ impl Reader {
         self.all(&sql, (run, episode.as_str()), label)
     }
 
-    /// Labels are only ever added, so this changes whenever they do.
-    pub fn label_count(&self, run: RunId) -> Result<u64, StoreError> {
-        self.one("SELECT count(*) FROM label WHERE run = ?", [run], |row| Columns::of(row).count())
+    /// Rises whenever the run's labels or draws change.
+    pub fn labels_revision(&self, run: RunId) -> Result<u64, StoreError> {
+        let sql = "SELECT (SELECT count(*) FROM label WHERE run = ?1)
+                        + (SELECT coalesce(sum(place), 0) FROM draw WHERE run = ?1)";
+        self.one(sql, [run], |row| Columns::of(row).count())
     }
 
     /// Each episode that has been drawn, with its place from 1.

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::request::{Paging, Scope};
 use crate::report::{self, Summary};
+use crate::review::{self, Checks};
 use crate::server::app::App;
 use crate::server::link::Link;
 use crate::server::problem::Problem;
@@ -35,15 +36,25 @@ pub async fn list(State(app): State<Arc<App>>, here: Link) -> Result<Json<Runs>,
     .await
 }
 
+#[derive(Serialize)]
+pub struct CheckedRun {
+    #[serde(flatten)]
+    summary: Summary,
+    #[serde(skip_serializing_if = "Checks::is_empty")]
+    labels: Checks,
+}
+
 pub async fn one(
     State(app): State<Arc<App>>,
     Path(run): Path<String>,
     here: Link,
-) -> Result<Json<Summary>, Problem> {
+) -> Result<Json<CheckedRun>, Problem> {
     let Scope { scoring, .. } = here.parse()?;
     // Never a cached one: a trainer must read what it has just written.
     app.read(move |snapshot| {
-        Ok(Json(report::summary(snapshot.reader, &snapshot.run(&run, scoring)?)?))
+        let (reader, run) = (snapshot.reader, snapshot.run(&run, scoring)?);
+        let (summary, labels) = (report::summary(reader, &run)?, review::check(reader, &run)?);
+        Ok(Json(CheckedRun { summary, labels }))
     })
     .await
 }

@@ -8,12 +8,14 @@ use serde::Deserialize;
 
 use super::chart::percent;
 use super::html::{Page, render};
+use super::labels::EpisodeLabels;
 use super::mark::Mark;
 use super::scores::Scores;
 use super::transcript::{Transcript, TranscriptParams};
 use super::{attachment, listing};
 use crate::report::{self, CallReport, EpisodeReport, TraceReport};
 use crate::server::app::{App, Snapshot};
+use crate::server::edit::Editor;
 use crate::server::figure::{Excerpt, Figure, TimeAgo};
 use crate::server::link::Link;
 use crate::server::problem::Problem;
@@ -42,6 +44,7 @@ struct EpisodePage<'e> {
     pass_threshold: f64,
     trace: Option<&'e TraceReport>,
     scores: Option<Scores<'e>>,
+    labels: EpisodeLabels,
     transcript: Option<Transcript<'e>>,
     position: Option<ListPosition>,
     /// The rollouts of the same task.
@@ -57,7 +60,12 @@ struct ListPosition {
     next: Option<EpisodeId>,
 }
 
-pub async fn page(State(app): State<Arc<App>>, Path(id): Path<String>, here: Link) -> Page {
+pub async fn page(
+    State(app): State<Arc<App>>,
+    Path(id): Path<String>,
+    editor: Result<Editor, Problem>,
+    here: Link,
+) -> Page {
     let (params, view): (Params, TranscriptParams) = (here.parse()?, here.parse()?);
     app.read(move |snapshot| {
         let reader = snapshot.reader;
@@ -70,6 +78,7 @@ pub async fn page(State(app): State<Arc<App>>, Path(id): Path<String>, here: Lin
         let first = first.min(siblings.len().saturating_sub(LISTED_ROLLOUTS));
         let siblings = &siblings[first..siblings.len().min(first + LISTED_ROLLOUTS)];
         render(&EpisodePage {
+            labels: EpisodeLabels::new(snapshot, &run, episode, editor.ok(), &here)?,
             scores: trace.map(|trace| Scores::new(episode, trace)),
             transcript: trace.map(|trace| Transcript::new(trace, here.clone(), &view, PAGE_BYTES)),
             position: position(snapshot, &run, found.slot, &here)?,

@@ -11,12 +11,14 @@ mod grid;
 mod groups;
 mod histogram;
 mod html;
+mod labels;
 mod listing;
 mod login;
 mod mark;
 mod overview;
 mod plot;
 mod remaining;
+mod review;
 mod run;
 mod runs;
 mod scores;
@@ -38,14 +40,25 @@ pub fn routes() -> Router<Arc<App>> {
     Router::new()
         .route("/", get(runs::page))
         .route("/runs/{run}", get(run::page))
+        .route("/runs/{run}/review", get(review::sample_page))
         .route("/episodes/{id}", get(episode::page))
         .route("/episodes/{id}/text", get(episode::message_text))
+        .route("/episodes/{id}/review", get(review::episode_page))
+        .route("/episodes/{id}/review/text", get(episode::message_text))
         .route("/attachments/{digest}", get(attachment::file))
         .route("/compare", get(compare::page))
         .route("/curves", get(curves::page))
         .route("/suites/{suite}", get(suite::page))
         .route("/sql", sql::route())
         .route("/search", get(search::page))
+}
+
+/// Each takes an [`Edit`](super::edit::Edit).
+pub fn edit_routes() -> Router<Arc<App>> {
+    Router::new()
+        .route("/runs/{run}/review", post(review::draw))
+        .route("/episodes/{id}/review", post(review::submit))
+        .route("/episodes/{id}/labels", post(labels::submit))
 }
 
 pub fn open_routes() -> Router<Arc<App>> {

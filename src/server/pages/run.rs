@@ -13,6 +13,7 @@ use super::grid::Grid;
 use super::groups::{self, FieldMenu, GroupTable};
 use super::histogram::{Bar, histogram};
 use super::html::{Page, render};
+use super::labels::RunLabels;
 use super::listing::{self, EpisodeList, Query};
 use super::remaining::{NextStep, Remaining};
 use super::scorings::{self, ChangeTable};
@@ -46,6 +47,7 @@ struct RunPage {
     summary: Summary,
     histogram: Vec<Bar>,
     grid: Grid,
+    labels: RunLabels,
     fields: FieldMenu,
     breakdown: Option<GroupTable>,
     changes: Option<ChangeTable>,
@@ -77,6 +79,7 @@ pub async fn page(State(app): State<Arc<App>>, Path(run): Path<String>, here: Li
         let listed = results.list(criteria);
         let breakdown = members.map(|members| Groups::of(reader, run, &members, &results.tasks));
         render(&RunPage {
+            labels: RunLabels::new(snapshot, run)?,
             list: EpisodeList::new(reader, run, query.filter.clone(), &listed, threshold, &here)?,
             histogram: histogram(listed.rewards, threshold),
             grid: Grid::new(reader, run, &results, criteria.group, &here)?,

@@ -6,5 +6,6 @@ mod figures;
 mod formatting;
 mod live;
 mod login;
+mod review;
 mod tour;
 mod transcript;
