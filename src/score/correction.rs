@@ -65,7 +65,9 @@ impl Corrector {
     }
 
     fn own_source(&self, task: &Task) -> Option<&ReferenceSource> {
-        self.own.first().filter(|_| self.is_heaviest_first || task.get(ANSWER).is_none())
+        let own = self.own.first()?.for_task(task);
+        (own.is_graders_own() && (self.is_heaviest_first || task.get(ANSWER).is_none()))
+            .then_some(own)
     }
 }
 

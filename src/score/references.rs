@@ -52,8 +52,19 @@ impl ReferenceSource {
         match self {
             Self::Unused => false,
             Self::Field(name) => name != ANSWER,
-            Self::Template(_) | Self::Cases(..) => true,
+            Self::Template(_) => true,
+            Self::Cases(cases, otherwise) => {
+                otherwise.is_graders_own() || cases.iter().any(|(_, case)| case.is_graders_own())
+            }
         }
+    }
+
+    /// Itself, or the case that grades `task`.
+    pub fn for_task(&self, task: &Task) -> &Self {
+        let Self::Cases(cases, otherwise) = self else { return self };
+        let fields = task.flattened();
+        let case = cases.iter().find(|(when, _)| when.holds(&fields).unwrap_or(false));
+        case.map_or(&**otherwise, |(_, source)| source).for_task(task)
     }
 
     pub fn reference(&self, task: &Task) -> Option<Value> {
@@ -61,11 +72,7 @@ impl ReferenceSource {
             Self::Unused => None,
             Self::Field(name) => task.get(name).cloned(),
             Self::Template(template) => own_reference(template, task).ok(),
-            Self::Cases(cases, otherwise) => {
-                let fields = task.flattened();
-                let case = cases.iter().find(|(when, _)| when.holds(&fields).unwrap_or(false));
-                case.map_or(&**otherwise, |(_, source)| source).reference(task)
-            }
+            Self::Cases(..) => self.for_task(task).reference(task),
         }
     }
 
