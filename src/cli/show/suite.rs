@@ -66,7 +66,7 @@ fn grid(table: &SuiteTable) -> String {
     }
     let mut blocks: Vec<_> = columns.chunks(COLUMNS_AT_ONCE).map(<[_]>::to_vec).collect();
     if let Some(last) = blocks.last_mut()
-        && table.overall.iter().any(|overall| overall.cost.is_some())
+        && table.overall.iter().any(|overall| overall.cost > Some(0.0))
     {
         let cost = |overall: &Overall| overall.cost.map_or("unknown".to_owned(), text::dollars);
         last.push(column("cost".to_owned(), table.overall.iter().map(cost)));
