@@ -22,6 +22,7 @@ mod replay;
 mod sandbox;
 mod sdks;
 mod statistics;
+mod suite;
 mod training;
 mod viewer;
 
