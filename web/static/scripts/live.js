@@ -31,7 +31,7 @@ async function refresh() {
     // A proxy answers for a server that has stopped.
     if (!fresh) return warn(NO_ANSWER);
     if (!response.ok) return warn(fresh.querySelector("[role=alert]")?.textContent ?? "");
-    patch(main, fresh);
+    patch(fresh);
     document.title = page.title;
     document.dispatchEvent(new Event("updated"));
   }

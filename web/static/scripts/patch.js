@@ -8,11 +8,17 @@ const sent = new WeakMap();
 
 remember(main, main.cloneNode(true));
 
-/** Makes `node` say what `fresh`, its counterpart in a newer version of the page, says. */
-export function patch(node, fresh) {
+/** Makes `main` say what `fresh`, the `main` of a newer version of the page, says. */
+export function patch(fresh) {
+  // Asking for the selection lays the page out, so it is asked for before anything changes.
+  const { anchorNode, focusNode } = getSelection();
+  patchNode(main, fresh, [document.activeElement, anchorNode, focusNode]);
+}
+
+function patchNode(node, fresh, inUse) {
   if (isElement(node)) {
     patchAttributes(node, sent.get(node), fresh);
-    patchChildren(node, fresh);
+    patchChildren(node, fresh, inUse);
   } else if (node.data !== fresh.data) {
     patchText(node, fresh.data);
   }
@@ -47,7 +53,8 @@ function patchText(node, text) {
   node.replaceData(start, old.length - start - end, text.slice(start, text.length - end));
 }
 
-function patchChildren(parent, fresh) {
+function patchChildren(parent, fresh, inUse) {
+  if (!parent.hasChildNodes() && !fresh.hasChildNodes()) return;
   const old = [...parent.childNodes].filter((node) => sent.has(node));
   const pairs = pair(old, fresh);
   const kept = new Set(pairs.values());
@@ -58,21 +65,17 @@ function patchChildren(parent, fresh) {
   let at = 0;
   for (const child of fresh.childNodes) {
     let node = pairs.get(child);
-    if (node) patch(node, child);
+    if (node) patchNode(node, child, inUse);
     else remember((node = document.importNode(child, true)), child);
 
     while (placed.has(waiting[at])) at++;
     // A node that is moved loses the focus and the selection, so the others move around it.
-    const staysAt = node === waiting[at] || isInUse(node) ? waiting.indexOf(node, at) : -1;
+    const mayStay = node === waiting[at] || inUse.some((used) => node.contains(used));
+    const staysAt = mayStay ? waiting.indexOf(node, at) : -1;
     if (staysAt >= 0) at = staysAt;
     else parent.insertBefore(node, waiting[at] ?? null);
     placed.add(node);
   }
-}
-
-function isInUse(node) {
-  const { anchorNode, focusNode } = getSelection();
-  return [document.activeElement, anchorNode, focusNode].some((used) => node.contains(used));
 }
 
 /** Maps each child of `fresh` to the node of `old` that stands for the same thing, if any does. */
