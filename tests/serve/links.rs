@@ -1,7 +1,7 @@
 //! Ids and links that must keep leading to their episode.
 
 use super::links;
-use crate::support::{MockModel, Project, Reply, Viewer};
+use crate::support::{MockModel, Project, Reply, Viewer, wait_until};
 
 #[test]
 fn the_trace_of_an_episode_that_errored_and_was_resumed_leads_to_its_last_attempt() {
@@ -25,18 +25,17 @@ fn the_trace_of_an_episode_that_errored_and_was_resumed_leads_to_its_last_attemp
 
 #[test]
 fn the_trace_of_an_unfinished_episode_leads_to_it() {
-    let model = MockModel::start(|request| match request.model() {
-        "judge" => Reply::never(),
-        _ => Reply::text("Half way."),
+    let model = MockModel::start(|request| match request.number {
+        0 => Reply::error(500, "try again"),
+        _ => Reply::never(),
     });
     let project = Project::with_sums(1);
-    let judge = "--env.taskset.task.rewards.correct.type reference \
-                 --env.taskset.task.rewards.correct.model judge";
-    let _eval = project.spawn(format!("eval sums.jsonl {} {judge}", model.flags()));
-    model.wait_for(2);
+    let _eval = project.spawn(format!("eval sums.jsonl {}", model.flags()));
+    model.wait_for(1);
+    wait_until("the call is stored", || project.value("SELECT count(*) FROM calls") == 1);
     let trace = project.value("SELECT trace_id FROM calls");
     let page = Viewer::start(&project, "").page(&format!("/episodes/{}", trace.as_str().unwrap()));
-    assert!(page.contains("Half way."), "{page}");
+    assert!(page.contains("has not finished"), "{page}");
 }
 
 #[test]

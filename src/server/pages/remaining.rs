@@ -36,15 +36,17 @@ impl Remaining {
         let stored = snapshot.cached(&[run], (), || reader.unfinished(run))?;
         let first = &stored[..stored.len().min(LISTED)];
         let labels = reader.task_labels(&Vec::from_iter(first.iter().map(|one| one.slot.task)))?;
+        // The owner's count is a moment old.
+        let begun = reader.under_way(run).unwrap_or(stored.len() as u64).min(summary.pending);
         Ok(Self {
-            begun: reader.under_way(run).unwrap_or(stored.len() as u64).min(summary.pending),
+            begun: begun.max(first.len() as u64),
             listed: first.iter().cloned().zip(labels).collect(),
             next_step: next_step(reader, run, summary, commands)?,
         })
     }
 
     pub fn unlisted(&self) -> u64 {
-        self.begun.saturating_sub(self.listed.len() as u64)
+        self.begun - self.listed.len() as u64
     }
 }
 
