@@ -3,6 +3,7 @@
 mod copies;
 mod editing;
 mod sampling;
+mod scans;
 mod sheets;
 
 use std::collections::HashMap;
@@ -125,6 +126,7 @@ fn a_label_keeps_its_history_and_can_be_withdrawn() {
     assert_eq!(history, json!([["correct", 1.0, 0], ["correct", 0.0, 0], ["correct", null, 1]]));
     assert_eq!(checked(&project, ""), Value::Null);
 
+    project.run(format!("show {episode}")).ok().prints("withdrawn");
     project.run(format!("label {episode} correct 10")).exits(2).reports("`10` is no label");
     project.run(format!("label {episode} correct ''")).exits(2).reports("needs a value");
     project.run(format!("label {episode} other --withdraw")).exits(2).reports("no label `other`");
@@ -137,7 +139,7 @@ fn a_label_keeps_its_history_and_can_be_withdrawn() {
 fn agreement_is_listed_for_each_scoring() {
     let project = run_of(20);
     label_sample(&project, 20, "");
-    project.run("replay base --env.taskset.task.answer Task").ok();
+    project.run("replay base --env.taskset.task.answer Task").ok().prints("scoring 1  80.0% of 20");
     let check = checked(&project, "");
     let scorings = check["scorings"].as_array().unwrap().iter();
     let listed: Vec<_> = scorings.map(|it| [&it["scoring"], &it["agreement"]]).collect();

@@ -4,10 +4,12 @@ use serde::Serialize;
 
 use super::arguments::ConfigArgs;
 use super::exit::Error;
+use super::text::Sheet;
 use super::{Context, Exit, Result, output, rescoring, show};
 use crate::config::Invalid;
 use crate::engine::{self, EngineError, OnFailure, Replay, ReplayRequest};
 use crate::report::{self, Rescoring, Summary};
+use crate::review::{self, Checks};
 use crate::store::{Durability, Reader, Run, RunLock, Scoring, Store, StoreError, Writer};
 use crate::types::TaskId;
 
@@ -51,6 +53,8 @@ struct Report {
     summary: Summary,
     /// Null while the new scoring is incomplete.
     rescoring: Option<Rescoring>,
+    #[serde(skip_serializing_if = "Checks::is_empty")]
+    labels: Checks,
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<Exit> {
@@ -183,6 +187,8 @@ async fn close(
     let (from, is_trial) = (run.scoring, last_task.is_some());
     let now = Run { scoring: scored.filter(|_| !is_trial).unwrap_or(from), ..run.clone() };
     let summary = report::summarize_and_cache(&writer, &now).await?;
+    let checked = now.clone();
+    let labels = writer.store().read(move |reader| review::check(reader, &checked)).await?;
     let changes = move |reader: &_| {
         scored.map(|to| report::rescoring_up_to(reader, &now, from, to, last_task)).transpose()
     };
@@ -199,9 +205,14 @@ async fn close(
                 "This was a trial: scoring {old} stays current. Leave out -n to go on."
             ));
         } else if !context.json {
+            if !labels.is_empty() {
+                let mut sheet = Sheet::default();
+                show::labels::add_checks(&mut sheet, context, &summary.run, &labels);
+                output::print(sheet)?;
+            }
             output::print("")?;
             show::print_summary(context, &summary)?;
         }
     }
-    Ok(Report { summary, rescoring })
+    Ok(Report { summary, rescoring, labels })
 }

@@ -74,8 +74,11 @@ pub async fn run(
         "wrote",
         format!("{file}: {} of run `{}`, from {of}", text::counted(episodes, "episode"), run.name),
     );
-    let columns =
-        asked.iter().map(|scale| format!("`{}`: {}", text::name(&scale.name), scale.expected()));
+    let columns = asked.iter().map(|scale| {
+        let question = scale.question.as_deref().map(|it| format!(" ({})", text::brief(it, 200)));
+        let (name, question) = (text::name(&scale.name), question.unwrap_or_default());
+        format!("`{name}`{question}: {}", scale.expected())
+    });
     told.add("fill in", text::join(columns, "\n"));
     told.add("", "from the top, and skip none: you can stop at any row");
     if pending > 0 {

@@ -196,10 +196,8 @@ fn print_run(context: &Context, report: &RunReport) -> io::Result<()> {
     if let Some(rescoring) = &report.rescoring {
         print_rescoring(rescoring)?;
     }
-    let mut sheet =
-        summary::full(context, &report.summary, &report.corrections, report.by.as_ref());
-    labels::add_checks(&mut sheet, context, &report.summary.run, &report.labels);
-    output::print(sheet)
+    let RunReport { summary, corrections, labels, by, .. } = report;
+    output::print(summary::full(context, summary, corrections, labels, by.as_ref()))
 }
 
 /// Prints what a replay changed, as text, and a blank line for a summary to follow.

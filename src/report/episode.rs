@@ -14,6 +14,7 @@ use super::grading::{JudgeReply, References, ScoreReport, judge_replies};
 use super::journal;
 use super::spend::{Shares, is_judges};
 use crate::config::Invalid;
+use crate::store::labels::Label;
 use crate::store::reporting::{AttemptEntry, FoundEpisode};
 use crate::store::{Images, Reader, Run, StoreError};
 use crate::types::{
@@ -49,6 +50,9 @@ pub struct EpisodeReport {
     pub traces: Vec<TraceReport>,
     /// Every attempt at the slot, this one included.
     pub attempts: Vec<AttemptReport>,
+    /// With their history, by name and the oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub labels: Vec<Label>,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -177,6 +181,7 @@ pub fn episode(
         correction: TaskCorrection::of(reader, run, found.slot.task)?,
         traces: episode.traces.into_iter().map(trace_report).collect::<Result<_, _>>()?,
         attempts: attempts.into_iter().map(AttemptReport::from).collect(),
+        labels: reader.labels_of(run.id, &found.id)?,
     })
 }
 

@@ -129,13 +129,18 @@ fn corrected(
 ) -> Result<Option<CorrectedMean>, StoreError> {
     let Some(last) = given.iter().rposition(Option::is_some) else { return Ok(None) };
     let clusters = reader.clusters(run)?;
-    let tasks = order.0.iter().enumerate().map(|(place, candidate)| GradedTask {
-        mean: candidate.mean,
-        cluster: clusters.get(&candidate.task).copied(),
-        drawn: (place <= last).then(|| DrawnEpisode {
-            score: candidate.score,
-            label: given[place].and_then(|rating| scale.value_of(rating)),
-        }),
+    // People correct the references that they find wrong in the sample. With those scores, the
+    // grader would seem better there than it is on the other tasks.
+    let before = reader.scores_before_corrections(run, &scale.name)?;
+    let tasks = order.0.iter().enumerate().map(|(place, candidate)| {
+        let old = before.get(&candidate.task).and_then(|scores| {
+            let mean = scores.values().sum::<f64>() / scores.len() as f64;
+            Some((*scores.get(&candidate.episode_id)?, mean))
+        });
+        let (score, mean) = old.unwrap_or((candidate.score, candidate.mean));
+        let label = || given[place].and_then(|rating| scale.value_of(rating));
+        let drawn = (place <= last).then(|| DrawnEpisode { score, label: label() });
+        GradedTask { mean, cluster: clusters.get(&candidate.task).copied(), drawn }
     });
     Ok(CorrectedMean::of(&tasks.collect::<Vec<_>>()))
 }

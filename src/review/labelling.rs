@@ -4,10 +4,11 @@ use serde_json::Value;
 
 use super::scale::Scales;
 use crate::config::Invalid;
-use crate::report::{EpisodeReport, TraceReport};
+use crate::report::{self, EpisodeReport, TraceReport};
 use crate::store::labels::{Label, NewLabel, Rating};
 use crate::store::reporting::FoundEpisode;
 use crate::store::{Reader, Run, StoreError};
+use crate::types::Task;
 
 const MAX_NAME_CHARS: usize = 200;
 const MAX_NOTE_CHARS: usize = 10_000;
@@ -95,7 +96,17 @@ pub(super) fn checked_note(note: &str) -> Result<Option<String>, String> {
     Ok(Some(note.trim().to_owned()).filter(|note| !note.is_empty()))
 }
 
-/// The traces whose scores count. Any other may be a judge's, and give the score away.
-pub fn shown_traces(episode: &EpisodeReport) -> Vec<&TraceReport> {
-    episode.traces.iter().filter(|trace| trace.trainable).collect()
+/// An episode's task and traces, without what a grader said or quoted. A trace that is not trainable
+/// may be a judge's, so those are left out.
+pub fn blind_episode(
+    reader: &Reader,
+    run: &Run,
+    found: &FoundEpisode,
+) -> Result<(Task, Vec<TraceReport>), StoreError> {
+    let EpisodeReport { task, mut traces, .. } = report::episode(reader, run, found)?;
+    traces.retain(|trace| trace.trainable);
+    for trace in &mut traces {
+        (trace.reward, trace.scores, trace.judges) = (None, Vec::new(), Vec::new());
+    }
+    Ok((task, traces))
 }

@@ -8,6 +8,6 @@ mod scale;
 pub mod sheet;
 
 pub use check::{Checks, LabelCheck, check};
-pub use labelling::{Standing, chosen_label, is_news, shown_traces};
+pub use labelling::{Standing, blind_episode, chosen_label, is_news};
 pub use sample::{MAX_SAMPLE, RandomOrder};
 pub use scale::{Scale, Scales, rating_text};

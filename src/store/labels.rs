@@ -76,10 +76,9 @@ const LABELS: &str = "SELECT episode, name, value, verdict, note, author, sample
 const SCORES: &str = "
     CROSS JOIN trace c ON c.episode = x.episode
     CROSS JOIN score s ON s.scoring = x.scoring AND s.trace = c.id AND s.kind IN ('metric', 'reward')
-    WHERE x.scoring = ?1 AND x.ok AND c.trainable AND s.score IS NOT NULL";
+    WHERE x.ok AND c.trainable AND s.score IS NOT NULL";
 /// An episode's value for a score, as the `results` view has it.
 const VALUE: &str = "coalesce(avg(s.score) FILTER (WHERE s.kind = 'reward'), avg(s.score))";
-const VERDICT: &str = "CAST(s.detail ->> 'verdict' AS TEXT)";
 
 impl Reader {
     /// In the order of their episodes, their names and their times.
@@ -109,8 +108,8 @@ impl Reader {
     /// The rewards first, then by name.
     pub fn score_ranges(&self, run: &Run) -> Result<Vec<ScoreRange>, StoreError> {
         let sql = format!(
-            "SELECT s.name, s.kind = 'reward', {VERDICT}, min(s.score), max(s.score), s.detail
-             FROM result x {SCORES} GROUP BY 1, 2, 3 ORDER BY 2 DESC, 1, 5 DESC, 3"
+            "SELECT s.name, s.kind = 'reward', s.verdict, min(s.score), max(s.score), s.detail
+             FROM result x {SCORES} AND x.scoring = ?1 GROUP BY 1, 2, 3 ORDER BY 2 DESC, 1, 5 DESC, 3"
         );
         self.all(&sql, [run.scoring.id], |row| {
             let mut row = Columns::of(row);
@@ -132,13 +131,38 @@ impl Reader {
                     (SELECT uid FROM attempt
                      WHERE task = x.task AND rollout = x.rollout AND number = x.attempt),
                     {VALUE}
-             FROM result x {SCORES} AND s.name IN (SELECT value FROM json_each(?2))
+             FROM result x {SCORES}
+               AND x.scoring = ?1 AND s.name IN (SELECT value FROM json_each(?2))
              GROUP BY x.task, x.rollout ORDER BY x.task, x.rollout"
         );
         self.all(&sql, (run.scoring.id, to_json(&names)), |row| {
             let (task, first_of_task, episode_id, value) = row.try_into()?;
             Ok(ScoredEpisode { task, first_of_task, episode_id, value })
         })
+    }
+
+    /// For each task that the run's scoring corrects, its episodes' values for `name` in the last
+    /// scoring that did not.
+    pub fn scores_before_corrections(
+        &self,
+        run: &Run,
+        name: &str,
+    ) -> Result<HashMap<TaskId, HashMap<EpisodeId, f64>>, StoreError> {
+        let sql = format!(
+            "SELECT x.task, a.uid, {VALUE} FROM task_correction k
+             CROSS JOIN result x ON x.task = k.task AND x.scoring = (
+                 SELECT max(g.id) FROM scoring g
+                 WHERE g.run = ?2 AND g.completed_at IS NOT NULL AND NOT EXISTS (
+                     SELECT 1 FROM task_correction WHERE scoring = g.id AND task = k.task))
+             CROSS JOIN attempt a ON a.task = x.task AND a.rollout = x.rollout AND a.number = x.attempt
+             {SCORES} AND k.scoring = ?1 AND s.name = ?3 GROUP BY x.task, x.rollout"
+        );
+        let mut tasks = HashMap::<TaskId, HashMap<EpisodeId, f64>>::new();
+        self.each(&sql, (run.scoring.id, run.id, name), |mut row| {
+            tasks.entry(row.get()?).or_default().insert(row.get()?, row.get()?);
+            Ok(())
+        })?;
+        Ok(tasks)
     }
 
     /// What the run's scoring gave an episode under `name`. Traces that differ give no verdict.
@@ -149,10 +173,10 @@ impl Reader {
         name: &str,
     ) -> Result<Option<(TaskId, Rating)>, StoreError> {
         let sql = format!(
-            "SELECT x.task, {VALUE}, iif(count(DISTINCT {VERDICT}) = 1, min({VERDICT}), NULL)
+            "SELECT x.task, {VALUE}, iif(count(DISTINCT s.verdict) = 1, min(s.verdict), NULL)
              FROM attempt a
              CROSS JOIN result x ON x.task = a.task AND x.rollout = a.rollout AND x.attempt = a.number
-             {SCORES} AND a.uid = ?2 AND s.name = ?3 GROUP BY a.uid"
+             {SCORES} AND x.scoring = ?1 AND a.uid = ?2 AND s.name = ?3 GROUP BY a.uid"
         );
         self.first(&sql, (run.scoring.id, episode.as_str(), name), |row| {
             Ok((row.get(0)?, Rating { value: row.get(1)?, verdict: row.get(2)? }))

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{EVAL, checked, fill, label_sample, lenient, rows, run_of, task_of};
+use super::{EVAL, checked, episode_of, fill, label_sample, lenient, rows, run_of, task_of};
 use crate::support::Project;
 
 fn drawn(project: &Project, size: u32) -> Vec<String> {
@@ -89,4 +89,28 @@ fn only_episodes_that_have_the_score_are_drawn() {
     project.run("import t.csv --name base").ok();
     assert_eq!(drawn(&project, 10).len(), 2);
     project.run("review --score corect").exits(2).reports("did you mean `correct`?");
+}
+
+#[test]
+fn an_excluded_task_leaves_the_sample_and_the_figures() {
+    let project = run_of(10);
+    label_sample(&project, 10, "");
+    project.run(format!("correct {} --exclude --reason Unclear", episode_of(&project, 5))).ok();
+    project.run("replay base").ok();
+    let check = checked(&project, "");
+    assert_eq!([&check["compared"], &check["disagreed"], &check["corrected"]["labels"]], [9, 1, 9]);
+    assert_eq!([&check["count"], &check["corrected"]["skipped"]], [10, 0]);
+}
+
+#[test]
+fn correcting_the_references_in_the_sample_does_not_move_the_corrected_mean() {
+    let project = run_of(60);
+    label_sample(&project, 50, "");
+    let before = checked(&project, "");
+    let misgraded = before["disagreements"][0]["episode_id"].as_str().unwrap();
+    project.run(format!("correct {misgraded} --answer never --reason Wrong")).ok();
+    project.run("replay base").ok();
+    let after = checked(&project, "");
+    assert!(after["agreement"].as_f64() > before["agreement"].as_f64());
+    assert_eq!(after["corrected"], before["corrected"]);
 }

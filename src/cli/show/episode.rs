@@ -3,8 +3,8 @@
 
 use serde_json::Value;
 
-use super::corrections;
 use super::summary::add_shares;
+use super::{corrections, labels};
 use crate::cli::text::{self, Sheet, row};
 use crate::report::{EpisodeReport, JudgeReply, NodeReport, ScoreReport, TraceReport};
 use crate::types::{Content, Failure, Part};
@@ -148,6 +148,7 @@ fn verdict(episode: &EpisodeReport, length: Length) -> Sheet {
         (Some(error), _) => sheet.add("error", failure(error, length)),
         (None, _) => sheet.add("reward", text::number(episode.reward)),
     }
+    sheet.add("labels", labels::history(&episode.labels));
     let took = episode.duration_ms.map(|took| text::millis(took as f64));
     sheet.add(
         "used",

@@ -4,7 +4,7 @@ use crate::cli::Context;
 use crate::cli::text::{self, Sheet, row};
 use crate::review::{Checks, LabelCheck};
 use crate::stats::{Agreement, Estimate};
-use crate::store::labels::Rating;
+use crate::store::labels::{Label, Rating};
 
 /// How many of the episodes on which the two differ are listed. `--json` has more.
 const LISTED: usize = 8;
@@ -66,10 +66,6 @@ fn corrected(check: &LabelCheck, review: &str) -> String {
 }
 
 fn disagreements(check: &LabelCheck) -> String {
-    let said = |rating: &Rating| match &rating.verdict {
-        Some(verdict) => text::name(verdict),
-        None => text::number(rating.value),
-    };
     let rows = check.disagreements.iter().take(LISTED).map(|it| {
         let about =
             it.note.as_ref().map_or_else(|| text::task(&it.task), |note| text::brief(note, 50));
@@ -82,4 +78,24 @@ fn disagreements(check: &LabelCheck) -> String {
         text::table("<>><", [row!["episode", "grader", "label", ""]].into_iter().chain(rows));
     let more = text::some(check.disagreed.saturating_sub(LISTED as u64), "more");
     text::join([table].into_iter().chain(more), "\n")
+}
+
+/// A line for each of an episode's labels.
+pub fn history(labels: &[Label]) -> String {
+    let rows = labels.iter().map(|label| {
+        let author = label.author.as_deref().map(text::name);
+        let sampled = label.sampled.then(|| "sampled".to_owned());
+        let about = text::list([Some(text::time(label.created_at)), author, sampled]);
+        let note = text::brief(label.note.as_deref().unwrap_or_default(), 200);
+        row![text::name(&label.name), said(&label.rating), about, note]
+    });
+    text::table("<><<", rows)
+}
+
+fn said(rating: &Rating) -> String {
+    match &rating.verdict {
+        Some(verdict) => text::name(verdict),
+        None if rating.is_empty() => "withdrawn".to_owned(),
+        None => text::number(rating.value),
+    }
 }

@@ -2,10 +2,11 @@
 
 use indexmap::IndexMap;
 
-use super::corrections;
+use super::{corrections, labels};
 use crate::cli::Context;
 use crate::cli::text::{self, Sheet, row};
 use crate::report::{Groups, RoleSummary, RunCorrections, ScoreSummary, Summary};
+use crate::review::Checks;
 use crate::stats::{Estimate, Percentiles, TOLERANCE};
 use crate::store::Status;
 use crate::types::{ScoreKind, Usage, stop};
@@ -41,11 +42,13 @@ pub fn full(
     context: &Context,
     summary: &Summary,
     corrections: &RunCorrections,
+    checks: &Checks,
     groups: Option<&Groups>,
 ) -> Sheet {
     let mut sheet = heading(summary);
     sheet.gap();
     corrections::add_run(&mut sheet, context, &summary.run, corrections);
+    labels::add_checks(&mut sheet, context, &summary.run, checks);
     let Summary { figures, .. } = summary;
     let mut paragraph = |label, text: String| {
         sheet.gap();

@@ -1,13 +1,13 @@
 //! Writes the sample as CSV, with nothing that a grader said or read.
 
 use super::{cells, columns};
-use crate::report::{self, EpisodeReport, TraceReport};
+use crate::report::{self, TraceReport};
 use crate::review::scale::Scale;
-use crate::review::{Scales, Standing, rating_text, shown_traces};
+use crate::review::{Scales, Standing, blind_episode, rating_text};
 use crate::store::{Reader, Run};
 use crate::transfer::TransferError;
 use crate::transfer::export::write_record;
-use crate::types::{Content, EpisodeId, Message, MessageRole, Part};
+use crate::types::{Content, EpisodeId, Message, MessageRole, Part, Task};
 
 /// Without it, Excel takes the file for another encoding.
 const BYTE_ORDER_MARK: &str = "\u{feff}";
@@ -31,8 +31,8 @@ pub fn render(
     for (id, place) in sample.iter().zip(1_u32..) {
         let Some(found) = report::find_episode(reader, id.as_str(), Some(run))? else { continue };
         let mut row = vec![Some(place.to_string()), Some(cells::of_id(id.as_str()))];
-        let texts = texts(&report::episode(reader, run, &found)?);
-        row.extend(texts.map(|text| text.as_deref().map(cells::of_text)));
+        let (task, traces) = blind_episode(reader, run, &found)?;
+        row.extend(texts(&task, &traces).map(|text| text.as_deref().map(cells::of_text)));
 
         let labels = reader.labels_of(run.id, id)?;
         let given = || asked.iter().map(|scale| Standing::named(&labels, &scale.name)?.sampled);
@@ -53,8 +53,7 @@ pub fn render(
 }
 
 /// The cells of [`columns::TEXTS`]. There is a transcript only where the others do not say it all.
-fn texts(episode: &EpisodeReport) -> [Option<String>; 5] {
-    let (task, traces) = (&episode.task, shown_traces(episode));
+fn texts(task: &Task, traces: &[TraceReport]) -> [Option<String>; 5] {
     let nodes = || traces.iter().flat_map(|trace| &trace.messages);
     let reply = nodes().rfind(|node| node.sampled).map(|node| node.message.text().into_owned());
     let is_told = |message: &Message| match (message.role, &message.content) {
@@ -71,11 +70,11 @@ fn texts(episode: &EpisodeReport) -> [Option<String>; 5] {
         task.prompt_text().map(String::from),
         task.text("answer").map(String::from),
         reply,
-        (!is_one_reply).then(|| transcript(&traces)),
+        (!is_one_reply).then(|| transcript(traces)),
     ]
 }
 
-fn transcript(traces: &[&TraceReport]) -> String {
+fn transcript(traces: &[TraceReport]) -> String {
     let mut paragraphs = Vec::new();
     for (trace, number) in traces.iter().zip(1..) {
         if traces.len() > 1 {

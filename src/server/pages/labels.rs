@@ -59,7 +59,7 @@ impl EpisodeLabels {
         editor: Option<Editor>,
         here: &Link,
     ) -> Result<Self, StoreError> {
-        let labels = snapshot.reader.labels_of(run.id, &episode.episode_id)?;
+        let labels = episode.labels.clone();
         let mut forms = Vec::new();
         if let Some(editor) = editor.filter(|_| episode.finished) {
             for scale in scales(snapshot, run)?.iter().take(LISTED) {

@@ -13,15 +13,15 @@ use serde::Deserialize;
 use super::html::{Page, render};
 use super::labels::{self, LabelForm, Sight, Submitted};
 use super::transcript::{Transcript, TranscriptParams};
-use crate::report::{self, EpisodeReport, TraceReport};
-use crate::review::{MAX_SAMPLE, RandomOrder, Scale, Standing, shown_traces};
+use crate::report::TraceReport;
+use crate::review::{MAX_SAMPLE, RandomOrder, Scale, Standing, blind_episode};
 use crate::server::app::{App, Snapshot};
 use crate::server::edit::{Edit, Editor};
 use crate::server::figure::{Excerpt, Figure};
 use crate::server::link::Link;
 use crate::server::problem::Problem;
 use crate::store::Run;
-use crate::types::EpisodeId;
+use crate::types::{EpisodeId, Task};
 
 const PAGE_BYTES: usize = 120_000;
 const USUAL_SIZE: usize = 100;
@@ -156,8 +156,8 @@ struct ReviewPage<'e> {
     queue: &'e Queue,
     /// From 0.
     place: usize,
-    episode: &'e EpisodeReport,
-    traces: Vec<&'e TraceReport>,
+    task: &'e Task,
+    traces: &'e [TraceReport],
     trace: &'e TraceReport,
     transcript: Transcript<'e>,
     form: LabelForm,
@@ -183,7 +183,7 @@ pub async fn episode_page(
     let view: TranscriptParams = here.parse()?;
     app.read(move |snapshot| {
         let (run, found) = snapshot.episode(&id, here.value("run"), None)?;
-        let episode = &report::episode(snapshot.reader, &run, &found)?;
+        let (task, traces) = &blind_episode(snapshot.reader, &run, &found)?;
         let queue = &Queue::of(snapshot, run, &here)?;
         let absent = || Problem::not_found(format!("episode {id} is not in its run's sample"));
         let place = queue.place_of(&found.id).ok_or_else(absent)?;
@@ -195,16 +195,15 @@ pub async fn episode_page(
         let given = Standing::named(&labels, &scale.name).and_then(|it| it.sampled).cloned();
         let action = queue.link(&queue.items[place]);
 
-        let traces = shown_traces(episode);
         let trace = traces.iter().find(|trace| trace.trace_id.as_str() == here.get("trace"));
-        let trace = *trace.or(traces.first()).ok_or_else(absent)?;
+        let trace = trace.or(traces.first()).ok_or_else(absent)?;
         render(&ReviewPage {
             transcript: Transcript::new(trace, here.clone(), &view, PAGE_BYTES),
             form: LabelForm { editor, action, scale, given, has_keys: true },
             here: &here,
             queue,
             place,
-            episode,
+            task,
             traces,
             trace,
         })
