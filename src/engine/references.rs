@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::task_config::taskset_table;
 use crate::config::{Config, Invalid, Table};
+use crate::score::rerender;
 use crate::store::{Durability, Reader, Run, Store, StoreError, Writer};
 use crate::taskset::{TaskTemplate, Template};
 use crate::types::Task;
@@ -59,17 +60,6 @@ pub async fn record_missing(store: &Store) -> Result<(), StoreError> {
         writer.complete_answers(run.scoring.id).await?;
     }
     writer.close().await
-}
-
-/// Gives a stored task of `run` the fields that `template` scores it with.
-pub(super) fn rerender(template: &TaskTemplate, run: &Run, task: &mut Task) -> Result<(), Invalid> {
-    if !run.was_planned() {
-        // The other tool kept its own names for the columns, such as `target` for the answer.
-        for (name, value) in &task.fields {
-            task.row.entry(name).or_insert_with(|| value.clone());
-        }
-    }
-    template.rerender(task)
 }
 
 struct References {
