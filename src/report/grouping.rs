@@ -26,7 +26,7 @@ const USUAL: [&str; 10] = [
     "lang",
 ];
 /// These repeat, but say nothing of what a task is about.
-const UNSUITED: [&str; 4] = ["answer", "target", "cluster", GroupIdentity::FIELD];
+const UNSUITED: [&str; 5] = ["answer", "target", "idx", "cluster", GroupIdentity::FIELD];
 
 /// At most `limit` ways to group the tasks of `runs`, the likeliest first.
 pub fn useful_groupings(

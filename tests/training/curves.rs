@@ -86,7 +86,9 @@ fn a_drop_in_one_subject_is_shown_with_no_query() {
         assert!(page.contains(link), "no {link} in {page}");
         viewer.page(link);
     }
-    assert!(viewer.page("/").contains("/curves?run=ck-"));
+    for start in ["/", "/runs/ck-300"] {
+        assert!(viewer.page(start).contains("/curves?run=ck-"), "{start}");
+    }
     assert!(viewer.page("/curves?by=level").contains("field=level"));
     assert!(viewer.get("/curves?by=subjet").text().contains("did you mean `subject`"));
 }

@@ -69,7 +69,7 @@ impl Display for Stretch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.steps {
             [first, last] if first == last => write!(f, "step {first}"),
-            [first, last] => write!(f, "steps {first} to {last}"),
+            [first, last] => write!(f, "steps {first}–{last}"),
         }
     }
 }

@@ -15,6 +15,7 @@ use super::histogram::{Bar, histogram};
 use super::html::{Page, render};
 use super::labels::RunLabels;
 use super::listing::{self, EpisodeList, Query};
+use super::overview;
 use super::remaining::{NextStep, Remaining};
 use super::scorings::{self, ChangeTable};
 use crate::report::{self, Groups, Summary};
@@ -45,6 +46,7 @@ struct Params {
 struct RunPage {
     here: Link,
     summary: Summary,
+    suites: Vec<String>,
     histogram: Vec<Bar>,
     grid: Grid,
     labels: RunLabels,
@@ -86,6 +88,7 @@ pub async fn page(State(app): State<Arc<App>>, Path(run): Path<String>, here: Li
             breakdown: breakdown.transpose()?.map(|all| GroupTable::new(all, &here)),
             config: report::dotted(reader.settings(run.scoring.id)?.config),
             remaining: Remaining::read(snapshot, run, &summary, &commands)?,
+            suites: reader.suites_of(run.id)?,
             fields,
             changes,
             summary,
