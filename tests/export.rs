@@ -1,6 +1,7 @@
 //! `rollbook export`, and `rollbook sql -o`.
 
 mod files;
+mod report;
 mod typed;
 
 use std::fs::{self, File};

@@ -26,6 +26,7 @@ mod output;
 mod record;
 mod rename;
 mod replay;
+mod report;
 mod rescoring;
 mod resume;
 mod review;
@@ -77,6 +78,7 @@ enum Command {
     Compare(compare::Args),
     Review(review::Args),
     Label(label::Args),
+    Report(report::Args),
     Search(search::Args),
     Sql(sql::Args),
     Export(export::Args),
@@ -139,6 +141,7 @@ impl Command {
                 | Gepa(_)
                 | Record(_)
         ) || matches!(self, Serve(_) | Search(_) | Sql(_) | Export(_) | Backup(_) | Check(_))
+            || matches!(self, Report(_))
     }
 
     /// Boxed, or the compiler would build one state machine that holds every command's.
@@ -155,6 +158,7 @@ impl Command {
             Self::Compare(args) => compare::run(context, args).boxed_local(),
             Self::Review(args) => review::run(context, args).boxed_local(),
             Self::Label(args) => label::run(context, args).boxed_local(),
+            Self::Report(args) => report::run(context, args).boxed_local(),
             Self::Search(args) => search::run(context, args).boxed_local(),
             Self::Sql(args) => sql::run(context, args).boxed_local(),
             Self::Export(args) => export::run(context, args).boxed_local(),

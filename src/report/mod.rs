@@ -5,6 +5,7 @@ mod breakdown;
 mod comparison;
 mod corrections;
 mod curve;
+mod document;
 mod episode;
 mod fields;
 mod graders;
@@ -26,13 +27,14 @@ mod summary;
 mod threshold;
 mod traces;
 
-pub use breakdown::Breakdown;
+pub use breakdown::{Breakdown, GroupDifference};
 pub use comparison::{CompareOptions, Comparison, Flip, GateVerdict, TaskPair, compare};
 pub use corrections::{RunCorrections, TaskCorrection, run_corrections};
 pub use curve::{
     Curve, FieldLines, FieldValue, JoinedBy, Line, Regression, Selection, Series, all_series,
     curve, series,
 };
+pub use document::{Document, Example, Exhibit, Part, RunPart, Setting, document};
 pub use episode::{CallReport, EpisodeReport, NodeReport, TraceReport, episode, find_episode};
 pub use fields::{SAMPLED_TASKS, TaskGroups, dotted, field_names, value_text};
 pub use graders::{ANSWERS, CORRECTIONS};
@@ -42,7 +44,7 @@ pub use listing::{Criteria, Listing, OutcomeCounts, Results, filtered_slots};
 pub use paging::{Cursor, episodes_after};
 pub use pair_by::PairBy;
 pub use pairing::{ComparedRun, PairedDifference, SIGNIFICANCE};
-pub use ranking::{Ranking, rank};
+pub use ranking::{RankedPair, Ranking, rank};
 pub use scorings::{
     Change, ChangeCounts, Changes, Rescoring, replaced_scoring, rescoring, rescoring_up_to,
     with_scoring,

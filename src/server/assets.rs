@@ -8,7 +8,7 @@ use axum::routing::get;
 
 use crate::types::Digest;
 
-const STYLE: &str = concat!(
+pub const STYLE: &str = concat!(
     include_str!("../../web/static/base.css"),
     include_str!("../../web/static/charts.css"),
     include_str!("../../web/static/labels.css"),

@@ -39,6 +39,7 @@ use self::edit::Editing;
 pub use self::edit::Editor;
 pub use self::guard::Access;
 use self::guard::Guard;
+pub use self::pages::report;
 use self::posts::Posts;
 use self::problem::Problem;
 use self::queries::Queries;

@@ -19,7 +19,7 @@ fn a_cell_leads_to_its_run_and_two_to_their_comparison() {
     }
     project.run("suite --name 'a/b <i>' --add sums-m40 sums-m2 more-m40 more-m2").ok();
     let (viewer, path) = (Viewer::start(&project, ""), "/suites/a%2Fb%20%3Ci%3E");
-    assert!(viewer.page("/").contains(path));
+    assert!(viewer.page("/").contains(path) && viewer.page("/runs/more-m2").contains(path));
     let shown = project.run("show 'a/b <i>' --json").ok().json();
     assert_eq!(viewer.get(&format!("/api{path}")).json(), shown);
     assert_eq!(viewer.get("/api/suites").json()["suites"][0], "a/b <i>");
@@ -28,5 +28,12 @@ fn a_cell_leads_to_its_run_and_two_to_their_comparison() {
     let page = viewer.page(path).replace("&#38;", "&");
     for text in ["/runs/sums-m2", "/compare?a=more-m40&b=more-m2", "0.975", "fell at step 2"] {
         assert!(page.contains(text) && !page.contains("<i>"), "no {text} in {page}");
+    }
+    for file in ["suite.html", "suite.md"] {
+        project.run(format!("report 'a/b <i>' -o {file}")).ok();
+        let report = project.read(file);
+        for text in ["0.975", "★", "Overall", "at step 2", "It is -1."] {
+            assert!(report.contains(text), "no {text} in {report}");
+        }
     }
 }

@@ -11,7 +11,8 @@ use crate::server::link::{Link, segment};
 use crate::server::problem::Problem;
 
 /// No SVG: it can hold scripts.
-const PICTURES: [&str; 5] = ["image/png", "image/jpeg", "image/gif", "image/webp", "image/avif"];
+pub const PICTURES: [&str; 5] =
+    ["image/png", "image/jpeg", "image/gif", "image/webp", "image/avif"];
 
 /// Where to fetch what stored JSON calls `attachment:DIGEST`.
 pub fn link(reference: &str) -> Option<Link> {

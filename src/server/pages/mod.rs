@@ -18,6 +18,7 @@ mod mark;
 mod overview;
 mod plot;
 mod remaining;
+pub mod report;
 mod review;
 mod run;
 mod runs;

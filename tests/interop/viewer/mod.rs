@@ -6,6 +6,7 @@ mod figures;
 mod formatting;
 mod live;
 mod login;
+mod report;
 mod review;
 mod tour;
 mod transcript;
