@@ -15,6 +15,7 @@ mod code;
 pub mod columns;
 mod counting;
 pub mod data;
+mod field;
 mod filters;
 mod generator;
 pub mod harbor;
