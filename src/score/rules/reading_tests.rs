@@ -273,7 +273,37 @@ numeric 1 18 <= 9 * 2 = 18¶#### 18¶¶Q: And 2 + 2?¶A: 4¶#### 4
 math 1 3 <= So $\boxed{3}$.¶¶Problem: Find y.¶Solution: $\boxed{4}$
 numeric 1 18 <= Question: How many eggs?¶Answer: 9¶Question: At $2 each?¶Answer: 18
 choice 1 B <= Let me restate it.¶Question: Which?¶Answer: B
+choice 1 C <= C¶¶Question: Next?¶A. x¶Answer: A
+choice 1 C <= Answer: C¶¶**Question 2**: Next?¶Answer: A
+choice 1 C <= Answer: C¶¶User: Next?¶Assistant: Answer: A
+choice 1 C <= Answer: C<|im_end|>Answer: A
+python_value 1 [1] <= Answer: [1]¶¶Question: And f(3)?¶Answer: 3
 ";
+    check("", table);
+    let table = "
+choice 1 C <= C¶¶Next?¶A. x¶¶Give the letter, in the form `Answer: X`.¶Answer: A
+choice 1 C <= Which?¶¶Give the letter, in the form `Answer: X`.¶Answer: A¶No. Answer: C
+";
+    check("Which?\n\nGive the letter, in the form `Answer: X`.", table);
+}
+
+#[test]
+fn what_follows_an_answer_does_not_hide_it() {
+    let table = r#"
+math 1 5 <= {"reasoning": "so 3", "answer": "5"}
+math 1 5 <= \boxed{5}¶¶It is in \boxed{}, as asked.
+math 0 5 <= 2 + 3 = 5, so \boxed{}
+short_answer 1 Yes <= {"answer": "Yes"}
+short_answer 1 Yes <= Answer: Yes¶¶The answer is based on the steps above.
+sequence 1 ) ] <= The final answer is: ) ]. I hope it is correct.
+sequence 1 ant dog <= Answer: ant dog (as shown above)
+sequence 0 ant dog <= Answer: ant dog (or dog ant)
+python_value 1 [1] <= The answer is `[1]`, since the loop never runs.
+python_value 1 [1] <= Answer: [1] (unchanged)
+python_value 0 [1] <= Answer: [1] (or maybe [2])
+python_value 1 'a (b)' <= Answer: 'a (b)'
+python_value 1 [1, 2] <= Answer: [¶1,¶2¶]¶¶Done.
+"#;
     check("", table);
 }
 
@@ -352,6 +382,10 @@ sequence 0 ] ) <= Answer: ) ]
 sequence 1 ant can't dog <= Answer: ant, can't, Dog.
 sequence 1 ant dog <= ['ant', 'dog']
 sequence 1 ant dog <= Answer:¶1. ant¶2. dog¶¶Done.
+sequence 1 ant dog <= Answer:¶1) ant¶2) dog
+sequence 1 ant dog eel <= Here is the list: ant, dog, and eel¶¶Anything else?
+sequence 1 ant dog <= \boxed{\text{ant}\ \text{dog}}
+sequence 1 } ] <= We pop two.¶¶} ]
 sequence 0 5 6 <= Answer: .5 6
 sequence 0 ant dog <= Answer: dog ant
 sequence 0 ant dog <= Answer: ant dog eel
@@ -384,6 +418,11 @@ python_value 1 [1, 2] <= Answer:¶```python¶[1,¶ 2]¶```¶Done.
 python_value 1 None <= Nothing is found, so the function returns `None`.
 python_value 1 'The answer is 5' <= So:¶Answer: 'The answer is 5'
 python_value 1 1 <= 1¶[/ANSWER]¶Next: [ANSWER]2[/ANSWER]
+python_value 1 'a' <= Thus, the output is 'a'.
+python_value 1 [1] <= Answer: `f(2)` returns `[1]`
+python_value 1 [1] <= Therefore `f(2) == [1]`.
+python_value 1 [1] <= It returns:¶¶```python¶[1]¶```¶¶The loop ends.
+python_value 0 1 <= After the first pass x is 1
 python_value 0 1 <= Answer: 1 or 2
 python_value 0 1 <= First x is 1, and then
 "#;

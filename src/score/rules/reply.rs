@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use super::languages::{introduced, may_start_marker};
-use super::stance::{alternative, denies, is_denied_by, joins_guesses};
+use super::script::strip_any;
+use super::stance::{alternative, denies, doubts, is_denied_by, joins_guesses, retracts};
 
 /// How many bytes after an answer marker can belong to the answer.
 const MAX_STATEMENT: usize = 1000;
@@ -57,6 +58,10 @@ pub struct BoxRun<'a> {
 /// from it. `None` if there is no box at all.
 pub fn last_boxes(mut text: &str) -> Option<BoxRun<'_>> {
     let mut boxed = last_box(text)?;
+    // An empty box after another quotes the prompt's request for one.
+    if boxed.content == Some("") {
+        boxed = last_box(&text[..boxed.span.start]).unwrap_or(boxed);
+    }
     let mut run = BoxRun { span: boxed.span.clone(), contents: Vec::new(), hedged: false };
     for _ in 0..MAX_BOXES {
         let (before, after) = (&text[..boxed.span.start], &text[boxed.span.end..]);
@@ -152,9 +157,17 @@ pub fn statements(text: &str) -> impl Iterator<Item = Statement<'_>> {
             Marker::Tag => &rest[..rest.find("</answer>")?],
             _ => &rest[..rest.floor_char_boundary(MAX_STATEMENT)],
         };
+        let is_json_key = text[..at].ends_with('"');
+        let rest = if is_json_key { json_string(rest).unwrap_or(rest) } else { rest };
         Some(Statement { at, marker, text: rest })
     });
     found.take(MAX_MARKERS)
+}
+
+/// The string that `text` starts with, in its quotes, if it is the last of its object.
+fn json_string(text: &str) -> Option<&str> {
+    let (inside, _) = text.strip_prefix('"')?.split_once("\"}")?;
+    Some(&text[..inside.len() + 2])
 }
 
 fn marker_at<'a>(before: &str, text: &'a str) -> Option<(Marker, &'a str)> {
@@ -195,6 +208,10 @@ fn marker_at<'a>(before: &str, text: &'a str) -> Option<(Marker, &'a str)> {
         return is_one_of(title, &["", "final", "correct"]).then_some((Marker::Label, rest));
     }
     let rest = after_verb(rest)?;
+    let remarks = ["based on", "consistent with", "derived from", "supported by"];
+    if remarks.iter().any(|words| strip_word(rest.trim_start(), words).is_some()) {
+        return None;
+    }
     Some(match rest.trim_start_matches(is_markup).strip_prefix(':') {
         Some(rest) => (Marker::Label, close_emphasis(rest)),
         None => (Marker::Verb, rest),
@@ -248,6 +265,25 @@ pub fn explicit_answer(text: &str) -> Option<&str> {
     }
     let line = stated.text.split(is_line_end).next()?.trim_end().trim_end_matches('.');
     Some(line.trim_matches(['*', '`']).trim_end_matches('.'))
+}
+
+/// `text` without a remark in words after its answer: "X (as above)", "X, since so", "X. I hope so".
+/// One that offers another answer or takes this one back stays.
+pub fn before_remark(text: &str) -> &str {
+    let is_remark = |rest: &str| {
+        let opens = match rest.as_bytes() {
+            [b' ', b'(', first, ..] => first.is_ascii_alphabetic(),
+            [b'.', b' ', first, ..] => first.is_ascii_uppercase(),
+            [b',', b' ', ..] => strip_any(&rest[2..], &["since", "because", "which"]).is_some(),
+            _ => false,
+        };
+        opens && alternative(rest).is_none() && !doubts(rest) && !retracts(rest)
+    };
+    if text.len() > MAX_STATEMENT {
+        return text;
+    }
+    let mut starts = text.match_indices([' ', '.', ',']).map(|(at, _)| at);
+    starts.find(|at| is_remark(&text[*at..])).map_or(text, |at| &text[..at])
 }
 
 /// `text` up to the end of its first sentence or line.

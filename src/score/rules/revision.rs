@@ -1,5 +1,9 @@
 //! Which part of a reply still counts, once it has taken an answer back or stated several.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use super::reply::{self, Marker, first_sentence};
 use super::script::{has_any, strip_any, strip_words};
 use super::stance::retracts;
@@ -9,6 +13,24 @@ const MAX_TAIL: usize = 2000;
 
 /// How many bytes at the end of a reply hold a run of guesses.
 const MAX_GUESSES: usize = 130;
+
+/// A shorter end of a prompt, such as `Answer:`, also starts lines of an ordinary reply.
+const MIN_REQUEST: usize = 30;
+
+/// A server that does not know a model's template lets it write on past these.
+const END_OF_TURN: [&str; 4] = ["<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<end_of_turn>"];
+
+static QUESTION_LABEL: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"^[*# ]*(?:(?:(?:Question|Problem)(?: [0-9]+)?|Q|User|Human)\**:|\[Question\])")
+});
+
+/// A first paragraph that is only a letter, a number, or yes or no.
+static BARE_ANSWER: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^\(?(?:[A-Z]|-?[0-9][0-9,.]*|Yes|No|True|False)\)?\.?(?:$|\n\n)"));
+
+fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("a built-in pattern is valid")
+}
 
 const INTERJECTIONS: [&str; 8] = ["wait", "no", "actually", "hmm", "sorry", "oh", "but", "hold on"];
 
@@ -105,12 +127,19 @@ pub fn final_answer<'a, T>(
 
 /// A base model, having answered, often makes up the next question and answers that too. This is
 /// `text` up to there. A reply that poses a question before its first answer is kept whole: it
-/// repeats the prompt's, or works by asking itself.
-pub fn before_next_question(text: &str) -> &str {
+/// repeats the `prompt`, or works by asking itself.
+pub fn before_next_question<'a>(text: &'a str, prompt: &str) -> &'a str {
+    let text = END_OF_TURN.iter().fold(text, |text, end| text.split(end).next().unwrap_or(text));
+    // A question that has no label is known by the request for an answer that ends the prompt.
+    let request = prompt
+        .trim_end()
+        .rsplit_once("\n\n")
+        .map(|(_, last)| last)
+        .filter(|last| last.len() >= MIN_REQUEST && has_any(&last.to_lowercase(), &["answer"]));
     let mut starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1));
     let poses = |at: &usize| {
-        let line = text[*at..].trim_start_matches(['*', '#', ' ']);
-        ["Question:", "Q:", "Problem:"].iter().any(|label| line.starts_with(label))
+        let rest = &text[*at..];
+        QUESTION_LABEL.is_match(rest) || request.is_some_and(|it| rest.starts_with(it))
     };
     let Some(at) = starts.find(poses) else { return text };
     let before = text[..at].trim_end();
@@ -121,8 +150,10 @@ pub fn before_next_question(text: &str) -> &str {
         }
         _ => !it.text.is_empty(),
     };
-    let has_answered = reply::statements(before).any(is_answer);
-    if has_answered || reply::last_box(before).is_some() { before } else { text }
+    if reply::statements(before).any(is_answer) || reply::last_box(before).is_some() {
+        return before;
+    }
+    BARE_ANSWER.find(before).map_or(text, |it| it.as_str().trim_end())
 }
 
 struct Correction<'a> {

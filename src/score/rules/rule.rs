@@ -146,26 +146,26 @@ impl Rule {
         let strict = self.strict && narrowed.is_none();
         let text = narrowed.unwrap_or(&visible).trim();
         let phrase = || if strict { reply::explicit_answer(text).unwrap_or("") } else { text };
-        let own = || before_next_question(text);
-        let question = || task.prompt_text().unwrap_or_default();
+        let question = task.prompt_text().unwrap_or_default();
+        let own = || before_next_question(text, &question);
         Ok(match &self.matcher {
             Matcher::Exact(rule) => rule.grade(phrase(), &answers(reference)?),
             Matcher::ShortAnswer(rule) => {
-                rule.grade(own(), strict, &answers(reference)?, &question())
+                rule.grade(own(), strict, &answers(reference)?, &question)
             }
             Matcher::Contains(rule) => rule.grade(phrase(), &answers(reference)?),
             Matcher::Regex(rule) => rule.grade(phrase(), reference)?,
             Matcher::Numeric(rule) => {
-                rule.grade(&plain(own()), strict, &answers(reference)?, &question())?
+                rule.grade(&plain(own()), strict, &answers(reference)?, &question)?
             }
             Matcher::Math(rule) => {
-                rule.grade(&plain(own()), strict, &answers(reference)?, &question())?
+                rule.grade(&plain(own()), strict, &answers(reference)?, &question)?
             }
             Matcher::Choice(rule) => rule.grade(&plain(own()), strict, reference, task)?,
             Matcher::Json(rule) => rule.grade(text, strict, reference)?,
             Matcher::Similarity(rule) => rule.grade(phrase(), &answers(reference)?),
             Matcher::Sequence => sequence::grade(own(), strict, &answers(reference)?)?,
-            Matcher::PythonValue => python::grade(text, strict, reference)?,
+            Matcher::PythonValue => python::grade(own(), strict, reference)?,
             Matcher::Ifeval(rule) => rule.grade(text, reference, task)?,
         })
     }

@@ -3,15 +3,27 @@
 
 mod value;
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::Value;
 
 use super::reference::{BadReference, quoted};
 use super::reply::{self, Marker, Statement};
+use super::stance::denies;
 use super::verdict::Verdict;
 use value::Literal;
 
 /// How many of an assertion's `==` are tried as the one before its value.
 const MAX_EQUALS: usize = 16;
+
+/// What a line says before the value that a function gives. "x is 1" is only a step.
+static RESULT: LazyLock<Regex> = LazyLock::new(|| {
+    let source = r"(?ix) \b(?: (?:returns|will\ return)[*:]*
+        | (?:output|result|return\ value|returned\ value)(?:[*]*:|(?:\ of\ .*?)?\ (?:is|will\ be):?)
+        | f\(.*?\)\ == )";
+    Regex::new(source).expect("a built-in pattern is valid")
+});
 
 pub fn grade(text: &str, strict: bool, reference: Option<&Value>) -> Result<Verdict, BadReference> {
     let source = source(reference)?;
@@ -81,24 +93,32 @@ fn find(text: &str, strict: bool) -> Result<(&str, Literal), &str> {
     marked.or_else(|| if strict { None } else { at_end(text) }).ok_or("")
 }
 
-/// The code block or the line that `text` starts with, or all of it.
+/// The code block, paragraph or line that `text` starts with, or all of it.
 fn at_start(text: &str) -> Option<(&str, Literal)> {
     let text = text.trim_start();
     let block = || read(&text[..text.strip_prefix("```")?.find("```")? + 6]);
-    read(text).or_else(block).or_else(|| read(text.lines().next()?))
+    let paragraph = || read(text.split("\n\n").next()?);
+    read(text).or_else(block).or_else(paragraph).or_else(|| in_line(text.lines().next()?))
 }
 
-/// The last assertion, else the last line, else the code that ends the last sentence.
+/// The last line, else the last assertion, else what the last line that ends in a colon announces.
 fn at_end(text: &str) -> Option<(&str, Literal)> {
     let mut lines = text.lines().rev().map(str::trim).filter(|it| !["", "```"].contains(it));
     let assertion = lines.clone().find(|line| line.starts_with("assert "));
-    let last = lines.next()?;
-    let code = || {
-        let (lead, code) = last.trim_end_matches(['.', '*']).strip_suffix('`')?.rsplit_once('`')?;
-        let word = reply::last_word(lead.trim_end_matches(['*', ':', ' ']));
-        read(code).filter(|_| reply::is_one_of(word, &["is", "be", "returns", "return", "output"]))
+    let announced = || {
+        let (lead, below) = text.rsplit_once(":\n")?;
+        let is_result = reply::is_one_of(reply::last_word(lead), &["returns", "output", "result"]);
+        at_start(below).filter(|_| is_result)
     };
-    read(last).or_else(code).or_else(|| read(assertion?))
+    in_line(lines.next()?).or_else(|| read(assertion?)).or_else(announced)
+}
+
+/// A line that is a value or ends by giving one, with or without a remark after it.
+fn in_line(line: &str) -> Option<(&str, Literal)> {
+    [line, reply::before_remark(line)].into_iter().find_map(|line| {
+        let lead = || RESULT.find(line).filter(|it| !denies(&line[..it.start()]));
+        read(line).or_else(|| read(&line[lead()?.end()..]))
+    })
 }
 
 /// The literal that `text` holds, alone or as the right side of an assertion, in any Markdown.
@@ -109,7 +129,7 @@ fn read(text: &str) -> Option<(&str, Literal)> {
         code =
             block.split_once('\n').filter(|(line, _)| is_language(line)).map_or(block, |it| it.1);
     }
-    let is_markup = |c: char| c.is_whitespace() || "*`".contains(c);
+    let is_markup = |c: char| c.is_whitespace() || "*`$".contains(c);
     let code = code.trim_start_matches(is_markup).trim_end_matches(|c| is_markup(c) || c == '.');
     let is_assertion = code.starts_with("assert ") || code.starts_with("f(");
     let sides = code.match_indices("==").take(if is_assertion { MAX_EQUALS } else { 0 });
