@@ -108,7 +108,9 @@ fn shared_humaneval_passes_its_own_solutions_in_each_form_and_no_wrong_one() {
     };
     let solved = rows.iter().enumerate().map(|(at, row)| {
         let [stub, body] = parts(row);
-        let forms = [format!("So:\n```python\n{stub}{body}```"), format!("```\n{body}```"), body];
+        let main = "\nif __name__ == '__main__':\n    print(input())\n";
+        let whole = format!("So:\n```python\n{stub}{body}{main}```");
+        let forms = [whole, format!("```\n{body}```"), body];
         recorded(row.clone(), forms[at % 3].as_str(), true)
     });
     verify("humaneval", &solved.collect::<Vec<_>>(), "", 1.0);
