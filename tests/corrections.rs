@@ -2,6 +2,7 @@
 
 mod identity;
 mod transfer;
+mod viewer;
 
 use serde_json::{Value, json};
 
@@ -61,7 +62,8 @@ fn one_correction_mends_every_run_and_later_ones_and_can_be_undone() {
     let shown = project.run(format!("show {}", episode(&project, 1)));
     shown.ok().prints("corrected to 2: A slip.").prints("reference: 2");
     project.run("export a --format verifiers -o a.jsonl").ok();
-    assert!(!project.read("a.jsonl").contains(r#""answer":"3""#));
+    let exported: Value = project.read("a.jsonl").lines().nth(1).unwrap().parse().unwrap();
+    assert_eq!(exported["task"]["data"]["answer"], "2");
 
     project.run(format!("eval . {} --name c", model.flags())).ok().reports("1 corrected");
     eval(&project, &model, "a");
@@ -166,8 +168,7 @@ fn a_judge_is_asked_again_only_about_the_corrected_task() {
 #[test]
 fn a_graders_own_answer_is_corrected_if_it_is_the_reference_that_is_shown() {
     let (project, model) = (planted(NUMERIC), solver());
-    let graders =
-        "rewards.correct = { type = 'numeric', answer = '{{ answer | int * 2 // 2 + 0 }}.0' }
+    let graders = "rewards.correct = { type = 'numeric', answer = '{{ answer | int }}.0' }
                    metrics.polite = { type = 'contains', answer = 'It is' }";
     write_taskset(&project, graders);
     eval(&project, &model, "a");

@@ -29,7 +29,9 @@ mod traces;
 
 pub use breakdown::{Breakdown, GroupDifference};
 pub use comparison::{CompareOptions, Comparison, Flip, GateVerdict, TaskPair, compare};
-pub use corrections::{RunCorrections, TaskCorrection, run_corrections};
+pub use corrections::{
+    RunCorrections, Suspect, TaskCorrection, run_corrections, suspects, unapplied,
+};
 pub use curve::{
     Curve, FieldLines, FieldValue, JoinedBy, Line, Regression, Selection, Series, all_series,
     curve, series,

@@ -12,6 +12,7 @@ pub const STYLE: &str = concat!(
     include_str!("../../web/static/base.css"),
     include_str!("../../web/static/charts.css"),
     include_str!("../../web/static/labels.css"),
+    include_str!("../../web/static/corrections.css"),
     include_str!("../../web/static/transcript.css"),
 );
 

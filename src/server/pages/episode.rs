@@ -7,6 +7,8 @@ use axum::extract::{Path, State};
 use serde::Deserialize;
 
 use super::chart::percent;
+use super::commands::Commands;
+use super::corrections::{Form, TaskNotice};
 use super::html::{Page, render};
 use super::labels::EpisodeLabels;
 use super::mark::Mark;
@@ -44,6 +46,8 @@ struct EpisodePage<'e> {
     pass_threshold: f64,
     trace: Option<&'e TraceReport>,
     scores: Option<Scores<'e>>,
+    correction: TaskNotice<'e>,
+    correct: Form<'e>,
     labels: EpisodeLabels,
     transcript: Option<Transcript<'e>>,
     position: Option<ListPosition>,
@@ -67,6 +71,7 @@ pub async fn page(
     here: Link,
 ) -> Page {
     let (params, view): (Params, TranscriptParams) = (here.parse()?, here.parse()?);
+    let commands = Commands::of(&app);
     app.read(move |snapshot| {
         let reader = snapshot.reader;
         let (run, found) = snapshot.episode(&id, params.run.as_deref(), params.scoring)?;
@@ -77,9 +82,12 @@ pub async fn page(
         let first = (episode.rollout as usize).saturating_sub(LISTED_ROLLOUTS / 2);
         let first = first.min(siblings.len().saturating_sub(LISTED_ROLLOUTS));
         let siblings = &siblings[first..siblings.len().min(first + LISTED_ROLLOUTS)];
+        let editor = editor.ok();
         render(&EpisodePage {
-            labels: EpisodeLabels::new(snapshot, &run, episode, editor.ok(), &here)?,
-            scores: trace.map(|trace| Scores::new(episode, trace)),
+            correction: TaskNotice::new(&commands, episode),
+            correct: Form::for_episode(&commands, editor.as_ref(), episode),
+            labels: EpisodeLabels::new(snapshot, &run, episode, editor.clone(), &here)?,
+            scores: trace.map(|trace| Scores::new(episode, trace).linked_to(&here)),
             transcript: trace.map(|trace| Transcript::new(trace, here.clone(), &view, PAGE_BYTES)),
             position: position(snapshot, &run, found.slot, &here)?,
             siblings: reader.episode_lines(&run, siblings)?,

@@ -4,6 +4,7 @@ mod attachment;
 mod chart;
 mod commands;
 mod compare;
+mod corrections;
 mod curves;
 mod episode;
 mod flips;
@@ -48,6 +49,7 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/episodes/{id}/review/text", get(episode::message_text))
         .route("/attachments/{digest}", get(attachment::file))
         .route("/compare", get(compare::page))
+        .route("/corrections", get(corrections::page))
         .route("/curves", get(curves::page))
         .route("/suites/{suite}", get(suite::page))
         .route("/sql", sql::route())
@@ -60,6 +62,7 @@ pub fn edit_routes() -> Router<Arc<App>> {
         .route("/runs/{run}/review", post(review::draw))
         .route("/episodes/{id}/review", post(review::submit))
         .route("/episodes/{id}/labels", post(labels::submit))
+        .route("/corrections", post(corrections::submit))
 }
 
 pub fn open_routes() -> Router<Arc<App>> {

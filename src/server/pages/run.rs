@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::chart::{self, Scale};
 use super::commands::Commands;
+use super::corrections::RunNotice;
 use super::grid::Grid;
 use super::groups::{self, FieldMenu, GroupTable};
 use super::histogram::{Bar, histogram};
@@ -49,6 +50,7 @@ struct RunPage {
     suites: Vec<String>,
     histogram: Vec<Bar>,
     grid: Grid,
+    corrections: RunNotice,
     labels: RunLabels,
     fields: FieldMenu,
     breakdown: Option<GroupTable>,
@@ -81,6 +83,7 @@ pub async fn page(State(app): State<Arc<App>>, Path(run): Path<String>, here: Li
         let listed = results.list(criteria);
         let breakdown = members.map(|members| Groups::of(reader, run, &members, &results.tasks));
         render(&RunPage {
+            corrections: RunNotice::new(&commands, reader, run)?,
             labels: RunLabels::new(snapshot, run)?,
             list: EpisodeList::new(reader, run, query.filter.clone(), &listed, threshold, &here)?,
             histogram: histogram(listed.rewards, threshold),
