@@ -53,6 +53,8 @@ pub struct Suspect {
     /// An example, from the newest run.
     pub run: String,
     pub episode_id: EpisodeId,
+    /// The answer as the example gave it, so an option as its letter in that run.
+    pub extracted: String,
 }
 
 pub fn run_corrections(reader: &Reader, run: &Run) -> Result<RunCorrections, StoreError> {
@@ -138,6 +140,7 @@ pub fn suspects(reader: &Reader, runs: &[Run]) -> Result<Vec<Suspect>, StoreErro
                 runs: count,
                 run: runs[newest].name.clone(),
                 episode_id: reader.episode_id(first.slot, first.attempt)?,
+                extracted: first.extracted.unwrap_or_default(),
             });
         }
     }

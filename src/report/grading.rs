@@ -68,7 +68,14 @@ impl ScoreReport {
             let is_graders_name = name == "grader" && part == self.grader();
             let is_cited =
                 name == CITATIONS && part.as_array().map(Vec::len) == Some(self.citations().len());
-            name != EXTRACTED && !is_cited && !is_graders_name && !part.is_null() && part != ""
+            let is_scans_list = name == "choices"
+                && self.detail.as_ref().is_some_and(|it| it["question"].is_string());
+            name != EXTRACTED
+                && !is_cited
+                && !is_scans_list
+                && !is_graders_name
+                && !part.is_null()
+                && part != ""
         });
         parts
     }

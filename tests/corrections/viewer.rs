@@ -32,7 +32,8 @@ fn the_suspects_are_the_tasks_that_every_run_fails_alike() {
     project.run(format!("correct {} --answer 2 --reason '<i>Slip</i>'", key(&project, 1))).ok();
     correct(&project, 2, "--exclude");
     let page = viewer.page("/corrections");
-    assert_eq!(listed(&page), [false; 4]);
+    let (suspects, history) = page.split_once(r#"id="history""#).unwrap();
+    assert_eq!([listed(suspects), listed(history)], [[false; 4], [false, true, true, false]]);
     assert!(page.contains("yet to reach 2 runs") && !page.contains("<i>"), "{page}");
     assert!(viewer.page("/runs/a").contains("lack later corrections to 2 tasks"));
 
@@ -81,4 +82,9 @@ fn a_scans_quote_is_shown_at_its_message_and_leads_to_its_place() {
     let link = regex::Regex::new(r#"class="citation">.*small.*href="([^"]+)#match""#).unwrap();
     let link = link.captures(reply).unwrap()[1].replace("&#38;", "&").replace("&amp;", "&");
     assert!(viewer.page(&link).contains(r#"<mark id="match">It is 2.</mark>"#));
+
+    project.run("review a -n 3").ok();
+    let blind = format!("/episodes/{}/review?run=a", episode(&project, 1));
+    let blind = Viewer::start(&project, "--edit").page(&blind);
+    assert!(blind.contains("It is 2.") && !blind.contains("citation"), "{blind}");
 }

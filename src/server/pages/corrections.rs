@@ -36,7 +36,8 @@ struct CorrectionsPage<'p> {
     stale: usize,
     replay: String,
     suspects: Vec<(&'p Suspect, Form<'p>)>,
-    history: Vec<Correction>,
+    /// Each with its task's prompt, while some run has the task.
+    history: Vec<(&'p Correction, Option<String>)>,
     /// Of the suspects, and of the history.
     pagers: Option<(Pager, Pager)>,
 }
@@ -127,10 +128,14 @@ pub async fn page(
                 editor.as_ref().ok(),
                 &suspect.task.task_key,
                 &suspect.run,
-                &suspect.answer,
+                &suspect.extracted,
             );
             (suspect, form)
         });
+        let mut entries = Vec::new();
+        for correction in &history[history_pager.range.clone()] {
+            entries.push((correction, prompt_of(reader, correction)?));
+        }
         render(&CorrectionsPage {
             tasksets: names.iter().map(String::as_str).collect(),
             taskset,
@@ -138,7 +143,7 @@ pub async fn page(
             stale,
             replay: commands.line(&["replay", "--all"]),
             suspects: listed.collect(),
-            history: history[history_pager.range.clone()].to_vec(),
+            history: entries,
             pagers: Some((suspects_pager, history_pager)),
         })
     })
@@ -164,6 +169,12 @@ pub async fn submit(
         None => list(&recorded.correction.taskset),
     };
     Ok(Redirect::to(&back.to_string()))
+}
+
+fn prompt_of(reader: &Reader, correction: &Correction) -> Result<Option<String>, StoreError> {
+    let tasks = reader.tasks_keyed(&correction.task_key)?;
+    let own = tasks.iter().find(|keyed| correction.identity.is_same(&keyed.identity));
+    Ok(own.and_then(|keyed| keyed.task.prompt_text()).map(String::from))
 }
 
 fn list(taskset: &str) -> Link {

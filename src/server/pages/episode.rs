@@ -88,7 +88,9 @@ pub async fn page(
             correct: Form::for_episode(&commands, editor.as_ref(), episode),
             labels: EpisodeLabels::new(snapshot, &run, episode, editor.clone(), &here)?,
             scores: trace.map(|trace| Scores::new(episode, trace).linked_to(&here)),
-            transcript: trace.map(|trace| Transcript::new(trace, here.clone(), &view, PAGE_BYTES)),
+            transcript: trace.map(|trace| {
+                Transcript::new(trace, here.clone(), &view, PAGE_BYTES).with_citations()
+            }),
             position: position(snapshot, &run, found.slot, &here)?,
             siblings: reader.episode_lines(&run, siblings)?,
             here: &here,

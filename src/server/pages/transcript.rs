@@ -66,6 +66,7 @@ pub struct Transcript<'t> {
     /// Keeps ids apart where a page has two transcripts.
     pub prefix: &'static str,
     is_raw: bool,
+    shows_citations: bool,
     /// The message to mark, and what to mark in it.
     sought: Option<(usize, Terms)>,
     /// Whether an element has the id `match` yet.
@@ -151,6 +152,7 @@ impl<'t> Transcript<'t> {
             link,
             prefix: "m",
             is_raw: view.raw.is_some(),
+            shows_citations: false,
             sought: view.at.zip(view.terms()),
             has_anchor: Cell::new(false),
             turns,
@@ -158,6 +160,11 @@ impl<'t> Transcript<'t> {
             last,
             branches,
         }
+    }
+
+    /// They give a scan's verdict away, which a blind review must not.
+    pub fn with_citations(self) -> Self {
+        Self { shows_citations: true, ..self }
     }
 
     fn pieces(&self, node: &NodeReport) -> Vec<ContentPart> {
@@ -249,7 +256,7 @@ impl<'t> Transcript<'t> {
 
     /// Each quote that a scan took from `node`, with the scan's name.
     fn citations(&self, node: &NodeReport) -> Vec<(&'t str, &'t str)> {
-        let all = self.trace.scores.iter().flat_map(|score| {
+        let all = self.trace.scores.iter().filter(|_| self.shows_citations).flat_map(|score| {
             score.citations().into_iter().map(|(idx, quote)| (idx, score.name.as_str(), quote))
         });
         all.filter(|&(idx, ..)| idx == node.idx).map(|(_, name, quote)| (name, quote)).collect()

@@ -4,7 +4,6 @@ use serde_json::Value;
 
 use super::options::{Options, lettered};
 use crate::stats::reaches;
-use crate::store::read::columns::Columns;
 use crate::store::{Images, Reader, Run, Slot, StoreError};
 use crate::types::TaskId;
 
@@ -14,6 +13,7 @@ pub struct GivenAnswer {
     pub task_key: String,
     pub slot: Slot,
     pub attempt: u32,
+    pub extracted: Option<String>,
     /// `None` if it passed.
     pub miss: Option<Miss>,
 }
@@ -45,8 +45,10 @@ impl Reader {
         self.each(ANSWERS, [run.scoring.id], |mut row| {
             let (task_key, slot) = (row.get()?, Slot { task: row.get()?, rollout: row.get()? });
             let (attempt, passed) = (row.get()?, reaches(row.get()?, pass_threshold));
-            let miss = if passed { None } else { Some(self.miss(&config, slot.task, &mut row)?) };
-            visit(GivenAnswer { task_key, slot, attempt, miss });
+            let (reference, extracted): (_, Option<String>) = (row.get()?, row.get()?);
+            let miss =
+                (!passed).then(|| self.miss(&config, slot.task, reference, extracted.clone()));
+            visit(GivenAnswer { task_key, slot, attempt, extracted, miss: miss.transpose()? });
             Ok(())
         })
     }
@@ -55,9 +57,9 @@ impl Reader {
         &self,
         config: &Value,
         task: TaskId,
-        row: &mut Columns<'_>,
+        reference: Option<String>,
+        answer: Option<String>,
     ) -> Result<Miss, StoreError> {
-        let (reference, answer): (Option<String>, Option<String>) = (row.get()?, row.get()?);
         let Some(picked) = answer.as_deref().and_then(lettered) else {
             return Ok(Miss { reference, answer });
         };
