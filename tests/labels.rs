@@ -147,3 +147,41 @@ fn agreement_is_listed_for_each_scoring() {
     assert_eq!(checked(&project, "--scoring 1")["agreement"], 0.8);
     project.run("show").ok().prints("scoring 2  50.0% of 20");
 }
+
+#[test]
+fn a_report_gives_the_corrected_mean_and_keeps_notes_back() {
+    let project = run_of(20);
+    label_sample(&project, 20, "");
+    project.run(format!("label {} correct 0 --note Private", episode_of(&project, 5))).ok();
+    for file in ["report.md", "report.html"] {
+        project.run(format!("report base -o {file}")).ok();
+        let report = project.read(file);
+        assert!(["Corrected mean", "0.500", "0.800"].iter().all(|it| report.contains(it)));
+        assert!(!report.contains("Private"));
+    }
+}
+
+#[test]
+fn reports_and_comparisons_say_that_tasks_are_excluded() {
+    let project = run_of(4);
+    project.run("eval . -m sim/echo --name other").ok();
+    let exclude = |task| {
+        project
+            .run(format!("correct {} --exclude --reason Vague", episode_of(&project, task)))
+            .ok();
+    };
+    exclude(0);
+    project.run("replay --all").ok();
+    exclude(1);
+    project.run("compare base other").ok().prints("1 task excluded");
+    let said = "The figures exclude 1 task. The figures lack later corrections to 1 task.";
+    for (runs, file, said) in [
+        ("base", "run.md", said),
+        ("base", "run.html", said),
+        ("base other", "pair.md", "1 excluded"),
+        ("base other", "pair.html", "Tasks excluded"),
+    ] {
+        project.run(format!("report {runs} -o {file}")).ok();
+        assert!(project.read(file).contains(said), "{file}");
+    }
+}

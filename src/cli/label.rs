@@ -53,16 +53,16 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         Some(name) => one_label(&reader, &args, name)?,
         None => sheet_labels(&reader, &args)?,
     };
-    let (given, mut new) = (labels.len() as u64, Vec::new());
+    let (given, author, mut new) = (labels.len() as u64, args.author.name(), Vec::new());
     for label in labels {
-        if review::is_news(&reader, &label)? {
+        if review::is_news(&reader, &label, author.as_deref())? {
             new.push(label);
         }
     }
     drop(reader);
     if !new.is_empty() {
         let writer = store.writer(Durability::Full).await?;
-        let added = writer.add_labels(&new, args.author.name().as_deref()).await;
+        let added = writer.add_labels(&new, author.as_deref()).await;
         writer.close().await?;
         added?;
     }
@@ -98,6 +98,15 @@ fn sheet_labels(reader: &Reader, args: &Args) -> Result<(Vec<NewLabel>, Vec<Run>
             "{file}: no score is named {}, so that is not read",
             listed(&sheet.other_columns)
         );
+    }
+    for run in &sheet.runs {
+        if sheet.chosen_from.contains(&run.id) {
+            let run = &run.name;
+            tracing::info!(
+                "{file}: these episodes are not the sample of run `{run}`, so their labels count \
+                 only for agreement"
+            );
+        }
     }
     if sheet.rows_without_label > 0 {
         tracing::info!("{file}: no label in {}", text::counted(sheet.rows_without_label, "row"));

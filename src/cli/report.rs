@@ -48,7 +48,9 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         let document = report::document(&reader, store.path(), suites, runs, args.by.as_deref())?;
         let text = match format {
             Format::Html => server::report::html(&reader, &document)?,
-            Format::Markdown => output::harmless(&server::report::markdown(&document)).into_owned(),
+            Format::Markdown => {
+                output::harmless(&server::report::markdown(&reader, &document)?).into_owned()
+            }
         };
         drop(reader);
         if limits.cancel.is_cancelled() {

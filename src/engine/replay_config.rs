@@ -287,8 +287,14 @@ fn with_todays_exclusions(
     let possible: Vec<_> = BTreeMap::from_iter(by_task).into_values().collect();
     if let left @ 1.. = CorrectedTask::differing(&possible, due).len() {
         let name = &run.name;
+        let advice = if run.was_planned() {
+            "replay it from the program that made it"
+        } else {
+            "replay it with one, as in --env.taskset.task.rewards.correct.type numeric"
+        };
         tracing::warn!(
-            "run `{name}` keeps its scores on {left} of the corrected tasks, for want of a grader"
+            "run `{name}` keeps its scores on {left} of the corrected tasks, for want of a grader; \
+             {advice}"
         );
     }
     (!CorrectedTask::differing(applied, &possible).is_empty()).then_some(possible)

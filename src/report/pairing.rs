@@ -28,6 +28,8 @@ pub struct ComparedRun {
     pub pending: u64,
     /// The tasks that it scored and another run did not.
     pub unmatched: u64,
+    /// The tasks that corrections leave out of it.
+    pub excluded: u64,
     /// Over the paired tasks only.
     pub reward: Estimate,
 }
@@ -235,6 +237,7 @@ impl Side {
 
     fn describe(&self, reader: &Reader, run: &Run) -> Result<ComparedRun, StoreError> {
         let scored = self.results.iter().filter(|task| task.scored > 0).count();
+        let corrections = reader.applied_corrections(run.scoring.id)?;
         Ok(ComparedRun {
             run: run.name.clone(),
             model: run.model.clone(),
@@ -242,6 +245,7 @@ impl Side {
             errored: self.results.iter().map(|task| u64::from(task.errored)).sum(),
             pending: pending(reader, run, &self.results)?,
             unmatched: (scored - self.paired.len()) as u64,
+            excluded: corrections.iter().filter(|it| it.correction.excluded).count() as u64,
             reward: self.reward(),
         })
     }

@@ -40,15 +40,17 @@ impl<'l> Standing<'l> {
     }
 }
 
-/// Whether storing `new` would change what stands. A label with no note leaves the old note alone.
-pub fn is_news(reader: &Reader, new: &NewLabel) -> Result<bool, StoreError> {
+/// Whether storing `new` would change what stands, or is a second person's word for it. A label with
+/// no note leaves the old note alone.
+pub fn is_news(reader: &Reader, new: &NewLabel, author: Option<&str>) -> Result<bool, StoreError> {
     let labels = reader.labels_of(new.run, &new.episode_id)?;
     let standing = Standing::named(&labels, &new.name);
     if new.rating.is_empty() {
         return Ok(standing.is_some());
     }
     let old = standing.and_then(|it| if new.sampled { it.sampled } else { Some(it.latest) });
-    Ok(old.is_none_or(|old| !repeats(new, old)))
+    let has_said_it = labels.iter().any(|old| old.author.as_deref() == author && repeats(new, old));
+    Ok(!has_said_it || old.is_none_or(|old| !repeats(new, old)))
 }
 
 pub(super) fn repeats(new: &NewLabel, old: &Label) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{EVAL, checked, episode_of, fill, label_sample, lenient, rows, run_of, task_of};
 use crate::support::Project;
@@ -113,4 +113,23 @@ fn correcting_the_references_in_the_sample_does_not_move_the_corrected_mean() {
     let after = checked(&project, "");
     assert!(after["agreement"].as_f64() > before["agreement"].as_f64());
     assert_eq!(after["corrected"], before["corrected"]);
+}
+
+#[test]
+fn a_list_of_ones_own_is_no_sample_though_it_meets_the_sample() {
+    let project = run_of(60);
+    label_sample(&project, 40, "");
+    let before = checked(&project, "");
+    project
+        .run("sql -o passed.csv 'SELECT episode_id, 1 AS correct FROM results WHERE passed'")
+        .ok();
+    // Whatever was drawn, the list then has a gap in the sample.
+    let first = &rows(&project, "sheet.csv")[0]["episode_id"];
+    let list = project.read("passed.csv");
+    let list = Vec::from_iter(list.lines().filter(|line| !line.contains(first.as_str())));
+    project.write("passed.csv", list.join("\n"));
+    project.run("label passed.csv").ok().reports("count only for agreement");
+    let after = checked(&project, "");
+    assert_eq!([&after["sampled"], &after["corrected"]], [&json!(40), &before["corrected"]]);
+    assert!(after["count"].as_u64() > Some(40));
 }

@@ -120,3 +120,15 @@ fn an_id_that_looks_like_a_number_survives() {
     project.run("label sheet.csv").ok();
     assert_eq!(project.rows("SELECT episode_id, sampled FROM labels"), json!([["007", 1]]));
 }
+
+#[test]
+fn a_second_person_who_agrees_is_recorded_too() {
+    let project = run_of(2);
+    let [a, b] = &ids(&project)[..] else { panic!() };
+    for (author, said) in [("sam", 1), ("kim", 0), ("kim", 0)] {
+        project.write("filled.csv", format!("episode_id,correct\n{a},1\n{b},{said}\n"));
+        project.run(format!("label filled.csv --author {author}")).ok();
+    }
+    let sql = "SELECT author, count(*), sum(latest) FROM labels GROUP BY 1 ORDER BY 1";
+    assert_eq!(project.rows(sql), json!([["kim", 2, 2], ["sam", 2, 0]]));
+}

@@ -169,7 +169,8 @@ fn groups(Breakdown { column, groups }: &Breakdown) -> String {
 }
 
 fn missing_results(run: &ComparedRun) -> String {
-    text::list([text::some(run.errored, "errored"), text::some(run.pending, "pending")])
+    let excluded = (run.excluded > 0).then(|| text::counted(run.excluded, "task") + " excluded");
+    text::list([text::some(run.errored, "errored"), text::some(run.pending, "pending"), excluded])
 }
 
 fn verdict(difference: &PairedDifference) -> String {

@@ -13,6 +13,7 @@ pub use self::example::{Example, Exhibit};
 pub use self::folders::Folders;
 pub use self::settings::Setting;
 use super::comparison::{CompareOptions, Comparison, Flip, compare};
+use super::corrections::unapplied;
 use super::curve::{Curve, Selection, curve, series};
 use super::grouping::useful_groupings;
 use super::groups::{Groups, groups};
@@ -47,7 +48,10 @@ pub enum Part {
 }
 
 pub struct RunPart {
+    pub run: Run,
     pub summary: Summary,
+    /// The tasks that a replay would treat otherwise, for the corrections made since.
+    pub unapplied: u64,
     /// Of its episodes.
     pub rewards: Vec<f64>,
     pub by: Option<Groups>,
@@ -111,7 +115,9 @@ impl Author<'_> {
         let identity = reader.settings(run.scoring.id)?.identity;
         let shown = |(key, value): (&str, &Value)| (key.to_owned(), self.folders.excerpt_of(value));
         let settings = identity.iter().map(shown).collect();
-        self.parts.push(Part::Run(Box::new(RunPart { summary, rewards, by, settings })));
+        let (unapplied, run) = (unapplied(reader, run)?, run.clone());
+        let part = RunPart { run, summary, unapplied, rewards, by, settings };
+        self.parts.push(Part::Run(Box::new(part)));
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 //! Reads the labels in a sheet, in any format that a taskset's data can have.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 use std::path::Path;
 
@@ -22,9 +22,11 @@ use crate::types::{EpisodeId, Object, RunId};
 
 #[derive(Default)]
 pub struct FilledSheet {
-    /// Those of episodes that were drawn are sampled.
+    /// Those of episodes that were drawn are sampled, but for the runs in `chosen_from`.
     pub labels: Vec<NewLabel>,
     pub runs: Vec<Run>,
+    /// The runs of which it lists episodes that a person chose.
+    pub chosen_from: HashSet<RunId>,
     pub rows_without_label: u64,
     /// The columns that the user added and wrote in, and that no score is named for.
     pub other_columns: IndexSet<String>,
@@ -43,8 +45,13 @@ pub fn read(reader: &Reader, path: &Path, data: &Object) -> Result<FilledSheet, 
     for row in FlatRows::open(path, data)?.rows()? {
         reading.add(&row?)?;
     }
-    let labels = reading.labels.into_values().map(|(label, _)| label).collect();
-    Ok(FilledSheet { labels, ..reading.sheet })
+    let chosen = reading.runs.iter().filter(|(_, known)| known.is_chosen());
+    let chosen_from: HashSet<_> = chosen.map(|(&run, _)| run).collect();
+    let mut labels: Vec<_> = reading.labels.into_values().map(|(label, _)| label).collect();
+    for label in &mut labels {
+        label.sampled &= !chosen_from.contains(&label.run);
+    }
+    Ok(FilledSheet { labels, chosen_from, ..reading.sheet })
 }
 
 /// Refuses unless all that a person wrote at `path` is stored. `read_it` is the command for that.
@@ -81,13 +88,16 @@ struct Reading<'r> {
     sheet: FilledSheet,
 }
 
-/// What the columns of a sheet mean for one run.
+/// What the columns of a sheet mean for one run, and which of its episodes the sheet lists.
 struct RunColumns {
     scales: Scales,
     draws: HashMap<EpisodeId, u32>,
     note: String,
     /// Those that `review` fills.
     given: Vec<String>,
+    place: String,
+    has_places: bool,
+    listed: HashSet<EpisodeId>,
 }
 
 impl RunColumns {
@@ -95,8 +105,18 @@ impl RunColumns {
         let scales = Scales::of(reader, run)?;
         let title = |column: &str| columns::title(column, &scales);
         let (note, mut given) = (title(columns::NOTE), Vec::from(columns::TEXTS.map(title)));
-        given.extend([title(columns::PLACE), columns::EPISODE_ID.to_owned()]);
-        Ok(Self { scales, draws: reader.draws(run.id)?, note, given })
+        let (place, draws) = (title(columns::PLACE), reader.draws(run.id)?);
+        given.extend([place.clone(), columns::EPISODE_ID.to_owned()]);
+        Ok(Self { scales, draws, note, given, place, has_places: false, listed: HashSet::new() })
+    }
+
+    /// A list of one's own, such as of the failures, holds some drawn episodes by chance. Those are no
+    /// random sample, unless they are all of it down to some place.
+    fn is_chosen(&self) -> bool {
+        let places = || self.listed.iter().filter_map(|id| self.draws.get(id));
+        let drawn = places().count();
+        let has_gaps = places().any(|&place| place as usize > drawn);
+        !self.has_places && drawn < self.listed.len() && has_gaps
     }
 }
 
@@ -118,6 +138,8 @@ impl Reading<'_> {
                 unknown.insert(known)
             }
         };
+        known.has_places |= cell_under(&known.place).is_some();
+        known.listed.insert(episode_id.clone());
         // A cell can have many lines, so the line of the file says little in a spreadsheet.
         let invalid = |column: &str, problem: &dyn Display| {
             location.invalid(format!("column `{column}` of episode {id}: {problem}"))

@@ -15,7 +15,7 @@ use crate::server::figure::{Excerpt, Figure, TimeAgo};
 use crate::server::link::Link;
 use crate::server::problem::Problem;
 use crate::store::labels::{Label, Rating};
-use crate::store::{Run, StoreError};
+use crate::store::{Reader, Run, StoreError};
 use crate::types::EpisodeId;
 
 /// Of names, disagreements and an episode's labels, a page lists this many each.
@@ -36,6 +36,13 @@ impl RunLabels {
         let check = || review::check(reader, run);
         let checks = snapshot.cached(&[run], reader.labels_revision(run.id)?, check)?;
         Ok(Self { run: run.name.clone(), scoring: run.scoring.number, checks })
+    }
+
+    /// Without the episodes that differ, whose notes are not for everyone that a report reaches.
+    pub fn figures(reader: &Reader, run: &Run) -> Result<Self, StoreError> {
+        let mut checks = review::check(reader, run)?;
+        checks.values_mut().for_each(|check| check.disagreements.clear());
+        Ok(Self { run: run.name.clone(), scoring: run.scoring.number, checks: Arc::new(checks) })
     }
 
     fn review(&self, name: &str) -> Link {
@@ -156,6 +163,7 @@ pub async fn store(
     Edit(editor, form): Edit<Submitted>,
     sight: Sight,
 ) -> Result<(Run, EpisodeId), Problem> {
+    let author = editor.author.clone();
     let read = app.read(move |snapshot| {
         let reader = snapshot.reader;
         let (run, found) = snapshot.episode(&id, here.value("run"), None)?;
@@ -167,7 +175,7 @@ pub async fn store(
         };
         let mut label = review::chosen_label(reader, (&run, &found), &scales, &name, value, note)?;
         label.sampled = sight == Sight::Blind && reader.draws(run.id)?.contains_key(&found.id);
-        Ok((review::is_news(reader, &label)?, label, run))
+        Ok((review::is_news(reader, &label, author.as_deref())?, label, run))
     });
     let (is_news, label, run) = read.await?;
     let id = label.episode_id.clone();

@@ -13,11 +13,12 @@ use crate::server::pages::chart::{self, Scale};
 use crate::server::pages::curves::{CurveFigures, groups_per_page};
 use crate::server::pages::groups::{self, GroupTable};
 use crate::server::pages::histogram::{Bar, histogram};
+use crate::server::pages::labels::RunLabels;
 use crate::server::pages::listing;
 use crate::server::pages::scores::Scores;
 use crate::server::pages::suite::SuiteFigures;
 use crate::server::pages::transcript::{Transcript, TranscriptParams};
-use crate::store::Reader;
+use crate::store::{Reader, StoreError};
 use crate::transfer::TransferError;
 
 const REPORT_STYLE: &str = include_str!("../../../../web/static/report.css");
@@ -34,6 +35,7 @@ struct Frame<'d> {
 #[derive(Template)]
 #[template(path = "report/body.html")]
 struct Body<'d> {
+    reader: &'d Reader,
     document: &'d Document,
     /// What the viewer's templates make their links from.
     here: Link,
@@ -41,7 +43,7 @@ struct Body<'d> {
 }
 
 pub fn html(reader: &Reader, document: &Document) -> Result<String, TransferError> {
-    let body = Body { document, here: Link::to("/"), written_at: Timestamp::now() };
+    let body = Body { reader, document, here: Link::to("/"), written_at: Timestamp::now() };
     let body = body.render().map_err(askama::Error::into_io_error)?;
     let body = standalone(reader, &document.folders.hide(&body))?;
     Ok(Frame { document, body }.render().map_err(askama::Error::into_io_error)?)
@@ -50,6 +52,10 @@ pub fn html(reader: &Reader, document: &Document) -> Result<String, TransferErro
 impl Body<'_> {
     fn bars(&self, run: &RunPart) -> Vec<Bar> {
         histogram(run.rewards.clone(), run.summary.figures.pass_threshold)
+    }
+
+    fn labels(&self, part: &RunPart) -> Result<RunLabels, StoreError> {
+        RunLabels::figures(self.reader, &part.run)
     }
 
     fn group_table(&self, run: &RunPart) -> Option<GroupTable> {

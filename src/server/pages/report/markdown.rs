@@ -9,11 +9,13 @@ use crate::report::{
     Comparison, Curve, Document, Example, Exhibit, Line, MARK_MEANING, Part, Ranking, RunPart,
     Setting, Standing, SuiteTable,
 };
+use crate::review::{self, Checks};
 use crate::server::figure::{Excerpt, Figure};
 use crate::server::pages::chart::{self, Scale};
 use crate::server::pages::histogram::histogram;
 use crate::server::pages::{curves, plot, suite};
 use crate::stats::Estimate;
+use crate::store::{Reader, StoreError};
 use crate::types::{self, Content, Message};
 
 /// GitHub refuses a comment of over 65,536 characters. Transcripts get what the figures leave.
@@ -21,12 +23,12 @@ const MAX_BYTES: usize = 60_000;
 const SPARKS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const SPARKLINE_WIDTH: usize = 24;
 
-pub fn markdown(document: &Document) -> String {
+pub fn markdown(reader: &Reader, document: &Document) -> Result<String, StoreError> {
     let (mut blocks, mut exhibits) = (Blocks::default(), Vec::new());
     blocks.add(format!("# Report on {}", code(&document.title)));
     for part in &document.parts {
         match part {
-            Part::Run(run) => blocks.run(run),
+            Part::Run(part) => blocks.run(part, &review::check(reader, &part.run)?),
             Part::Pair(comparison) => blocks.pair(comparison),
             Part::Ranking(ranking) => blocks.ranking(ranking),
             Part::Curve(curve) => blocks.curve(curve),
@@ -44,11 +46,12 @@ pub fn markdown(document: &Document) -> String {
             whole.extend([std::mem::take(&mut heading), "\n", &text]);
         }
     }
-    document.folders.hide(&whole)
+    Ok(document.folders.hide(&whole))
 }
 
 impl Blocks {
-    fn run(&mut self, RunPart { summary, rewards, by, settings }: &RunPart) {
+    fn run(&mut self, part: &RunPart, checks: &Checks) {
+        let RunPart { summary, rewards, by, settings, .. } = part;
         let (figures, reward) = (&summary.figures, &summary.figures.reward);
         self.add(format!(
             "## Run {}\n\n{} on {}, {} × {}.",
@@ -58,7 +61,7 @@ impl Blocks {
             summary.tasks.counted("task"),
             summary.rollouts.counted("rollout"),
         ));
-        if let Some(notice) = text::unfinished(summary) {
+        for notice in [text::unfinished(summary), text::corrections(part)].into_iter().flatten() {
             self.warn(&notice);
         }
         let row = |name: &str, value: String| [name.to_owned(), value];
@@ -88,6 +91,7 @@ impl Blocks {
         ));
         rows.push(row("Cost", usage.cost.cost(figures.spend.unpriced_calls)));
         self.table(["Figure", "Value"], rows);
+        self.labels(checks);
 
         let bars = histogram(rewards.clone(), figures.pass_threshold);
         let bars = bars.into_iter().filter(|bar| bar.count > 0);
@@ -118,6 +122,21 @@ impl Blocks {
         }
     }
 
+    fn labels(&mut self, checks: &Checks) {
+        let rows = checks.iter().take(20).map(|(name, check)| {
+            let (corrected, agreement) = (check.corrected, check.agreement);
+            let (value, ci95) = (corrected.map(|it| it.mean), corrected.and_then(|it| it.ci95));
+            [
+                code(name),
+                format!("{} ({} sampled)", check.count.whole(), check.sampled.whole()),
+                agreement.agreement.decimal(),
+                agreement.kappa.decimal(),
+                mean(&Estimate { mean: value, ci95, ..Estimate::default() }),
+            ]
+        });
+        self.table(["Labels of", "Episodes", "Agreement", "Kappa", "Corrected mean"], rows);
+    }
+
     fn pair(&mut self, comparison: &Comparison) {
         let Comparison { a, b, difference, outcomes, .. } = comparison;
         self.add(format!("## {} against {}", code(&b.run), code(&a.run)));
@@ -137,6 +156,7 @@ impl Blocks {
         let rows = [("A", a), ("B", b)].map(|(side, run)| {
             let counts = [
                 (run.unmatched, "tasks left out"),
+                (run.excluded, "excluded"),
                 (run.errored, "errored"),
                 (run.pending, "pending"),
             ];

@@ -1,6 +1,6 @@
 //! What the two forms of a report say alike.
 
-use crate::report::{Breakdown, Example, GroupDifference, RankedPair, Ranking, Summary};
+use crate::report::{Breakdown, Example, GroupDifference, RankedPair, Ranking, RunPart, Summary};
 use crate::server::figure::Figure;
 use crate::server::pages::mark::Mark;
 
@@ -17,6 +17,18 @@ pub fn unfinished(summary: &Summary) -> Option<String> {
     let missing = summary.planned.saturating_sub(summary.ok + summary.errored);
     let of_all = format!("{} of {}", missing.whole(), summary.planned.counted("episode"));
     (missing > 0).then(|| format!("This run is unfinished: {of_all} have no result."))
+}
+
+/// How the run's tasks differ from those of its data, which a reader of the report cannot look up.
+pub fn corrections(RunPart { summary, unapplied, .. }: &RunPart) -> Option<String> {
+    let counts = [
+        (summary.corrected, "The reference is corrected in"),
+        (summary.excluded, "The figures exclude"),
+        (*unapplied, "The figures lack later corrections to"),
+    ];
+    let counts = counts.iter().filter(|(count, _)| *count > 0);
+    let said = counts.map(|(count, what)| format!("{what} {}.", count.counted("task")));
+    said.reduce(|before, next| format!("{before} {next}"))
 }
 
 /// At most [`MAX_GROUPS`], those that regressed first.
