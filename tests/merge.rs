@@ -127,7 +127,7 @@ fn shards_in_any_order_read_like_one_run_which_can_grow() {
     let standing = &partial.ok().reports("missing shard 0 of 2").json()[0];
     assert_eq!(json!([standing["status"], standing["missing_shards"]]), json!(["incomplete", [0]]));
     project.run("resume r").exits(2).reports("is missing shard 0 of 2");
-    project.run("show r").ok().prints("rollbook merge FILE  (1 shard missing)");
+    project.run("show r").ok().prints("rollbook merge rollbook.*-of-2.db  (1 shard missing)");
     assert_eq!(project.run("merge 0.db --json").ok().json()[0]["status"], "finished");
     assert_reads_like(&project, "single.db");
 

@@ -63,4 +63,9 @@ impl Context {
         }
         shlex::try_join(command).unwrap_or_default()
     }
+
+    /// The command that adds whichever of `count` shards are beside this database.
+    pub fn suggest_merge(&self, count: u32) -> String {
+        format!("{} {}", self.suggest(&["merge"]), Shard::files_beside(self.db(), count))
+    }
 }

@@ -17,10 +17,8 @@ use self::episode::Length;
 pub(super) use self::gates::{gate, gate_each};
 use super::{Context, Exit, Result, output};
 use crate::config::Invalid;
-use crate::report::{
-    self, EpisodeReport, Groups, Rescoring, RunCorrections, SuiteTable, Summary, SummaryOptions,
-};
-use crate::review::{self, Checks};
+use crate::report::{self, EpisodeReport, Groups, Rescoring, SuiteTable, Summary, SummaryOptions};
+use crate::review::CheckedRun;
 use crate::store::reporting::FoundEpisode;
 use crate::store::{Reader, Run, StoreError, Suite};
 
@@ -73,11 +71,7 @@ enum Shown {
 #[derive(Serialize)]
 struct RunReport {
     #[serde(flatten)]
-    summary: Summary,
-    #[serde(flatten)]
-    corrections: RunCorrections,
-    #[serde(skip_serializing_if = "Checks::is_empty")]
-    labels: Checks,
+    run: CheckedRun,
     #[serde(skip_serializing_if = "Option::is_none")]
     by: Option<Groups>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -97,7 +91,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         Shown::Suite(table) => suite::print(context, table, is_csv),
     };
     let exit = match shown {
-        Shown::Run(report) if min_reward.is_some() => gate(&report.summary, min_reward),
+        Shown::Run(report) if min_reward.is_some() => gate(&report.run.summary, min_reward),
         Shown::Suite(table) if min_reward.is_some() => gate_each(&table, min_reward),
         _ => Exit::Done,
     };
@@ -151,7 +145,6 @@ impl Args {
         let options = SummaryOptions { pass_threshold: self.pass_threshold, ks: self.k.clone() };
         let by =
             self.by.as_deref().map(|column| report::groups(reader, &run, column)).transpose()?;
-        let summary = report::summary_with(reader, &run, &options)?;
         // Another scoring is compared with the current one, and that with the one it replaced.
         let from = match self.scoring {
             Some(_) if run.scoring == current.scoring => report::replaced_scoring(reader, &run)?,
@@ -159,9 +152,8 @@ impl Args {
             None => None,
         };
         let rescoring = from.map(|from| report::rescoring(reader, &run, from, current.scoring));
-        let labels = review::check(reader, &run)?;
-        let corrections = report::run_corrections(reader, &run)?;
-        Ok(RunReport { summary, corrections, labels, by, rescoring: rescoring.transpose()? })
+        let run = CheckedRun::read(reader, &run, &options)?;
+        Ok(RunReport { run, by, rescoring: rescoring.transpose()? })
     }
 
     fn load_episode(
@@ -196,7 +188,7 @@ fn print_run(context: &Context, report: &RunReport) -> io::Result<()> {
     if let Some(rescoring) = &report.rescoring {
         print_rescoring(rescoring)?;
     }
-    let RunReport { summary, corrections, labels, by, .. } = report;
+    let RunReport { run: CheckedRun { summary, corrections, labels }, by, .. } = report;
     output::print(summary::full(context, summary, corrections, labels, by.as_ref()))
 }
 

@@ -6,10 +6,10 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::task_config::taskset_table;
-use crate::config::{Config, Invalid, Table};
-use crate::score::rerender;
+use crate::config::{Config, Invalid};
+use crate::score::{Corrector, rerender};
 use crate::store::{Durability, Reader, Run, Store, StoreError, Writer};
-use crate::taskset::{TaskTemplate, Template};
+use crate::taskset::TaskTemplate;
 use crate::types::Task;
 
 const ANSWER: &str = "/env/taskset/task/answer";
@@ -64,23 +64,22 @@ pub async fn record_missing(store: &Store) -> Result<(), StoreError> {
 
 struct References {
     template: TaskTemplate,
-    graders_own: Option<Template>,
+    graders: Corrector,
 }
 
 impl References {
     fn from_config(keys: &Config) -> Result<Self, Invalid> {
         let template = TaskTemplate::from_config(&taskset_table(&keys.root()))?;
-        let own = heaviest_reward(keys).map(|reward| Template::from_config(&reward, "answer"));
-        Ok(Self { template, graders_own: own.transpose()?.flatten() })
+        Ok(Self { template, graders: graders_of(keys)? })
     }
 
     fn of(&self, run: &Run, mut task: Task) -> Option<String> {
         rerender(&self.template, run, &mut task).ok()?;
-        if let Some(own) = &self.graders_own {
-            let answer = own.value(&task.flattened()).ok()?;
-            task.fields.insert("answer".to_owned(), answer);
+        match self.graders.reference(&task)? {
+            Value::Null => None,
+            Value::String(text) => Some(text),
+            other => Some(other.to_string()),
         }
-        task.text("answer").map(String::from)
     }
 }
 
@@ -92,7 +91,7 @@ fn keys_if_they_differ(reader: &Reader, run: &Run) -> Result<Option<Config>, Sto
         return Ok(None);
     }
     let keys = Config::restore(settings.layers);
-    let mut may_differ = heaviest_reward(&keys).is_some_and(|it| it.peek("answer").is_some());
+    let mut may_differ = graders_of(&keys).is_ok_and(|graders| graders.has_own_references());
     // A task was stored under the scoring that was current then, which may be any of them.
     for entry in reader.scoring_entries(run.id)? {
         let other: Value = reader.settings(entry.scoring.id)?.config;
@@ -101,7 +100,6 @@ fn keys_if_they_differ(reader: &Reader, run: &Run) -> Result<Option<Config>, Sto
     Ok(may_differ.then_some(keys))
 }
 
-fn heaviest_reward(keys: &Config) -> Option<Table> {
-    let task = taskset_table(&keys.root()).table("task");
-    Some(task.table("rewards").table(&crate::score::heaviest_reward(&task)?))
+fn graders_of(keys: &Config) -> Result<Corrector, Invalid> {
+    Corrector::from_config(&taskset_table(&keys.root()).table("task"))
 }

@@ -1,6 +1,7 @@
 //! One of N processes' part of a run.
 
 use std::fmt;
+use std::path::Path;
 
 use crate::config::Invalid;
 use crate::types::Digest;
@@ -46,6 +47,13 @@ impl Shard {
 
     pub fn file_name(self) -> String {
         format!("rollbook.{}-of-{}.db", self.index, self.count)
+    }
+
+    /// What a shell expands to whichever of `count` shards' files are beside `db`.
+    pub fn files_beside(db: &Path, count: u32) -> String {
+        let start = db.with_file_name("rollbook.");
+        // Only a NUL cannot be quoted, and no path has one.
+        format!("{}*-of-{count}.db", shlex::try_quote(&start.to_string_lossy()).unwrap_or_default())
     }
 }
 

@@ -16,7 +16,7 @@ use crate::store::{Reader, Run, RunSource, Status, StoreError, Writer};
 
 /// Raise it whenever a cached figure is added, removed or computed differently. Every summary that
 /// was cached under another version is then computed again.
-const SUMMARY_VERSION: u32 = 4;
+const SUMMARY_VERSION: u32 = 5;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Summary {
@@ -35,6 +35,9 @@ pub struct Summary {
     pub pending: u64,
     /// The shards that a merged run still lacks. It cannot be resumed without them.
     pub missing_shards: Vec<u32>,
+    /// How many there are in all, if any is missing.
+    #[serde(skip)]
+    pub shards: Option<u32>,
     #[serde(flatten)]
     pub figures: Figures,
     pub run_id: String,
@@ -149,6 +152,7 @@ struct CachedSummary {
     errored: u64,
     pending: u64,
     missing_shards: Vec<u32>,
+    shards: Option<u32>,
     figures: Figures,
 }
 
@@ -203,6 +207,7 @@ impl CachedSummary {
             scorings: ScoringSummary::all(reader, run, &scorings, &reward, &clusters)?,
         };
         let share = if reader.is_shard(run.id)? { None } else { reader.shard_set(run.id)? };
+        let share = share.filter(|share| !share.missing().is_empty());
         let current_scoring = reader.run_by_id(run.id)?.scoring.number;
         let corrections = reader.applied_corrections(run.scoring.id)?;
         let excluded = corrections.iter().filter(|it| it.correction.excluded).count();
@@ -215,6 +220,7 @@ impl CachedSummary {
             ok,
             errored,
             pending: pending(reader, run, &tasks)?,
+            shards: share.as_ref().map(|share| share.count),
             missing_shards: share.map(|share| share.missing()).unwrap_or_default(),
             figures,
         })
@@ -235,6 +241,7 @@ impl CachedSummary {
             errored,
             pending,
             missing_shards,
+            shards: self.shards,
             figures,
             run_id: uid,
             taskset,

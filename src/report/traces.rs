@@ -21,7 +21,7 @@ pub struct Traces {
     pub roles: IndexMap<String, RoleSummary>,
     /// The episodes in which a limit cut a trainable trace short.
     pub truncated: u64,
-    /// How many traces stopped for each reason, the commonest first.
+    /// How many episodes have a trace that stopped for each reason, the commonest first.
     pub stop_conditions: IndexMap<String, u64>,
 }
 
@@ -52,9 +52,10 @@ impl Traces {
         let mut totals = Totals::default();
         reader.each_trace(run, |trace| totals.add(trace, clusters))?;
         let roles = totals.roles.into_iter().map(|(name, role)| (name, role.finish(clusters)));
-        let mut stop_conditions: IndexMap<_, _> = totals.stops.into_iter().collect();
+        let mut stop_conditions: IndexMap<_, _> =
+            totals.stops.into_iter().map(|(stop, episodes)| (stop, episodes.count)).collect();
         stop_conditions.sort_by(|_, a, _, b| b.cmp(a));
-        let (scores, truncated) = (totals.scores.finish(clusters), totals.truncated);
+        let (scores, truncated) = (totals.scores.finish(clusters), totals.truncated.count);
         Ok(Self { scores, roles: roles.collect(), truncated, stop_conditions })
     }
 }
@@ -63,22 +64,34 @@ impl Traces {
 struct Totals {
     scores: ScoreTotals,
     roles: BTreeMap<String, RoleTotals>,
-    stops: BTreeMap<String, u64>,
-    truncated: u64,
-    last_truncated: Option<Slot>,
+    stops: BTreeMap<String, EpisodeCount>,
+    truncated: EpisodeCount,
     last_trace: Option<i64>,
+}
+
+/// Counts each episode once, given its traces together.
+#[derive(Default)]
+struct EpisodeCount {
+    count: u64,
+    last: Option<Slot>,
+}
+
+impl EpisodeCount {
+    fn add(&mut self, slot: Slot) {
+        self.count += u64::from(self.last != Some(slot));
+        self.last = Some(slot);
+    }
 }
 
 impl Totals {
     fn add(&mut self, trace: &TraceRow<'_>, clusters: &Clusters) {
         let is_new = self.last_trace != Some(trace.row);
         self.last_trace = Some(trace.row);
-        if trace.trainable && trace.truncated && self.last_truncated != Some(trace.slot) {
-            self.truncated += 1;
-            self.last_truncated = Some(trace.slot);
+        if trace.trainable && trace.truncated {
+            self.truncated.add(trace.slot);
         }
         if is_new && let Some(stop) = trace.stop_condition {
-            update(&mut self.stops, stop, |count| *count += 1);
+            update(&mut self.stops, stop, |episodes| episodes.add(trace.slot));
         }
         self.scores.add(trace, clusters);
         update(&mut self.roles, trace.agent, |role| {

@@ -23,7 +23,8 @@ pub struct Corrector {
 impl Corrector {
     /// `task` is the taskset's `[task]` table.
     pub fn from_config(task: &Table) -> Result<Self, Invalid> {
-        let (mut sources, heaviest) = (ReferenceSource::of_graders(task)?, heaviest_reward(task));
+        let mut sources = ReferenceSource::of_graders(task)?;
+        let heaviest = heaviest_reward(task, &sources)?;
         let metrics = task.table("metrics").names();
         sources.retain(|(_, source)| source.is_graders_own());
         sources.sort_by_key(|(name, _)| (Some(name) != heaviest.as_ref(), metrics.contains(name)));
@@ -34,7 +35,12 @@ impl Corrector {
         })
     }
 
-    /// The reference that a correction would replace.
+    /// If not, every task's [`reference`](Self::reference) is its `answer`.
+    pub fn has_own_references(&self) -> bool {
+        !self.own.is_empty()
+    }
+
+    /// The one that the views show, and that a correction would replace.
     pub fn reference(&self, task: &Task) -> Option<Value> {
         match self.own_source(task) {
             Some(source) => source.reference(task),

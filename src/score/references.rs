@@ -40,9 +40,8 @@ impl ReferenceSource {
             }
         }
         for judge in task.tables("judges")? {
-            let id: String = judge.require("id")?;
-            let source = Self::from_config(&id, &judge)?;
-            sources.push((judge.get_or("name", id)?, source));
+            let source = Self::from_config(&judge.require::<String>("id")?, &judge)?;
+            sources.push((judge_name(&judge)?, source));
         }
         Ok(sources)
     }
@@ -115,14 +114,27 @@ pub(super) fn own_reference(template: &Template, task: &Task) -> Result<Value, T
     }
 }
 
-/// The name of the reward whose reference the views show. Among equals it is the first by name, as
-/// for `results.extracted`.
-pub fn heaviest_reward(task: &Table) -> Option<String> {
-    let rewards = task.table("rewards");
-    let weight = |name: &str| rewards.table(name).get_or("weight", 1.0_f64).unwrap_or(1.0);
-    let mut names = rewards.names();
-    names.sort();
-    names.into_iter().min_by(|a, b| weight(b).total_cmp(&weight(a)))
+/// The name of the reward or judge whose reference the views show: the heaviest that may use one.
+/// Among equals it is the first by name, as for `results.extracted`.
+pub fn heaviest_reward(
+    task: &Table,
+    sources: &[(String, ReferenceSource)],
+) -> Result<Option<String>, Invalid> {
+    let (rewards, mut weights) = (task.table("rewards"), Vec::<(f64, String)>::new());
+    for name in rewards.names() {
+        weights.push((rewards.table(&name).get_or("weight", 1.0)?, name));
+    }
+    for judge in task.tables("judges")? {
+        weights.push((judge.get_or("weight", 1.0)?, judge_name(&judge)?));
+    }
+    let unused = sources.iter().filter(|(_, source)| matches!(source, ReferenceSource::Unused));
+    weights.retain(|(_, name)| unused.clone().all(|(other, _)| other != name));
+    let heaviest = weights.into_iter().min_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+    Ok(heaviest.map(|(_, name)| name))
+}
+
+fn judge_name(judge: &Table) -> Result<String, Invalid> {
+    judge.get_or("name", judge.require("id")?)
 }
 
 /// Gives a stored task of `run` the fields that `template` scores it with.

@@ -229,7 +229,8 @@ impl Snapshot<'_> {
 
     fn with_scoring(self, run: Run, scoring: Option<u32>) -> Result<Run, Problem> {
         let Some(number) = scoring else { return Ok(run) };
-        report::with_scoring(self.reader, &run, number).map_err(Problem::missing)
+        let scored = report::with_scoring(self.reader, &run, number);
+        scored.map_err(|why| Problem::missing(why).blaming(&["scoring"]))
     }
 }
 

@@ -11,6 +11,7 @@ use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use url::form_urlencoded;
 
+use super::figure::Excerpt;
 use super::problem::Problem;
 use crate::types::EpisodeId;
 
@@ -92,9 +93,27 @@ impl Link {
         let uri = format!("/?{query}").parse().map_err(Problem::invalid)?;
         Query::try_from_uri(&uri).map(|Query(parsed)| parsed).map_err(|rejection| {
             let text = rejection.body_text();
-            let reason = text.split_once(": ").map_or(&*text, |(_, reason)| reason);
-            Problem::invalid(format!("bad parameter in the URL: {reason}"))
+            self.refusal(text.split_once(": ").map_or(&*text, |(_, reason)| reason))
         })
+    }
+
+    /// The parser's `reason` speaks of variants and literals, which a URL does not have.
+    fn refusal(&self, reason: &str) -> Problem {
+        if let Some(name) = reason.strip_prefix("missing field ") {
+            return Problem::invalid(format!("the parameter {name} is missing"));
+        }
+        let Some((name, reason)) = reason.split_once(": ") else { return Problem::invalid(reason) };
+        let advice = match reason.rsplit_once(", expected ") {
+            Some((_, choices)) => format!("it must be {choices}"),
+            None if reason.starts_with("invalid digit") => {
+                "it must be a whole number from 0".into()
+            }
+            None if reason.starts_with("invalid float") => "it must be a number".into(),
+            None if reason.starts_with("number too large") => "it must be smaller".into(),
+            None => reason.to_owned(),
+        };
+        let value = self.get(name).brief(80);
+        Problem::invalid(format!("`{name}` cannot be `{value}`; {advice}")).blaming(&[name])
     }
 
     fn of(path: &str, pairs: impl IntoIterator<Item = (String, String)>) -> Self {
@@ -129,7 +148,7 @@ impl<S: Sync> FromRequestParts<S> for Link {
 /// Reads a parameter that is on or off, as programs and checkboxes write those.
 pub fn switch<'de, D: Deserializer<'de>>(parameter: D) -> Result<bool, D::Error> {
     let text = String::deserialize(parameter)?;
-    on_or_off(&text).ok_or_else(|| D::Error::custom(format!("`{text}` is neither true nor false")))
+    on_or_off(&text).ok_or_else(|| D::Error::custom("it must be `true` or `false`"))
 }
 
 fn on_or_off(text: &str) -> Option<bool> {

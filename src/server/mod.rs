@@ -6,11 +6,13 @@
 mod api;
 mod app;
 mod assets;
+mod bad_parameters;
 mod bodies;
 mod connections;
 mod edit;
 mod figure;
 mod guard;
+mod insertion;
 mod link;
 pub mod markdown;
 mod maths;
@@ -135,6 +137,7 @@ fn routes(
     let edits = pages::edit_routes().route_layer(forms.clone());
     let private = pages::routes().merge(edits).merge(api::routes(app)).fallback(unknown);
     private
+        .layer(middleware::from_fn(bad_parameters::leave_out))
         .layer(Extension(posts))
         .layer(Extension(Editing { editor, users: readers.clone() }))
         .layer(Extension(Arc::new(Queries::new(&readers.db))))

@@ -6,27 +6,37 @@ use std::fmt::Display;
 use std::io;
 
 use askama::Template;
-use axum::Json;
 use axum::extract::Request;
 use axum::http::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, WWW_AUTHENTICATE};
-use axum::http::{HeaderValue, StatusCode};
+use axum::http::{HeaderValue, StatusCode, Uri};
 use axum::middleware::Next;
 use axum::response::{Html, IntoResponse, Response};
+use axum::{Extension, Json};
 use serde_json::json;
 
 use crate::config::Invalid;
 use crate::store::StoreError;
 use crate::transfer::TransferError;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Problem {
     pub status: StatusCode,
     pub message: String,
+    /// Those of the URL that are to blame, if a page can do without them.
+    pub parameters: Vec<String>,
 }
 
 impl Problem {
     pub fn new(status: StatusCode, message: impl Display) -> Self {
-        Self { status, message: message.to_string() }
+        Self { status, message: message.to_string(), parameters: Vec::new() }
+    }
+
+    /// A failure of the server is no parameter's fault.
+    pub fn blaming(mut self, parameters: &[&str]) -> Self {
+        if self.status.is_client_error() {
+            self.parameters = parameters.iter().map(|&name| name.to_owned()).collect();
+        }
+        self
     }
 
     pub fn invalid(message: impl Display) -> Self {
@@ -86,7 +96,7 @@ impl From<io::Error> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        (self.status, self.message).into_response()
+        (self.status, Extension(self.clone()), self.message).into_response()
     }
 }
 
@@ -107,12 +117,16 @@ pub struct LoginPage<'a> {
     pub was_refused: bool,
 }
 
+pub fn is_api(uri: &Uri) -> bool {
+    uri.path().split('/').nth(1) == Some("api")
+}
+
 pub async fn format_errors(request: Request, next: Next) -> Response {
     let (method, uri) = (request.method().clone(), request.uri().clone());
     let accepted = request.headers().get(ACCEPT).and_then(|kinds| kinds.to_str().ok());
     // A browser gets here by a download's link.
     let is_browser = accepted.is_some_and(|kinds| kinds.starts_with("text/html"));
-    let is_api = uri.path().split('/').nth(1) == Some("api");
+    let is_api = is_api(&uri);
     let response = next.run(request).await;
     let (status, kind) = (response.status(), response.headers().get(CONTENT_TYPE));
     let is_plain = kind.is_none_or(|kind| kind.as_bytes().starts_with(b"text/plain"));

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use axum::Router;
-use axum::body::to_bytes;
 use axum::extract::{Request, State};
-use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, SET_COOKIE};
+use axum::http::header::SET_COOKIE;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::post;
 
 use super::app::App;
 use super::guard::Guard;
+use super::insertion::{insert, is_page};
 use super::problem::Problem;
 
 /// In `base.html`.
@@ -30,15 +30,10 @@ pub async fn offer(
 ) -> Result<Response, Problem> {
     let is_signed_in = guard.has_cookie(request.headers());
     let response = next.run(request).await;
-    let kind = response.headers().get(CONTENT_TYPE);
-    if !is_signed_in || !kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/html")) {
+    if !is_signed_in || !is_page(&response) {
         return Ok(response);
     }
-    let (mut head, body) = response.into_parts();
-    let page = to_bytes(body, usize::MAX).await.map_err(Problem::internal)?;
-    let page = String::from_utf8_lossy(&page).replacen(PLACE_OF_BUTTON, BUTTON, 1);
-    head.headers.remove(CONTENT_LENGTH);
-    Ok(Response::from_parts(head, page.into()))
+    insert(response, PLACE_OF_BUTTON, BUTTON).await
 }
 
 async fn submit(State(app): State<Arc<App>>) -> impl IntoResponse {

@@ -95,3 +95,28 @@ fn a_refusal_keeps_the_form_and_names_no_flag_or_command() {
     let page = Viewer::start(&empty, "").get("/sql?q=SELECT+1").text();
     assert!(page.contains("<textarea") && page.contains("no database") && !page.contains("--db"));
 }
+
+#[test]
+fn a_page_keeps_its_form_and_other_options_when_one_is_bad() {
+    let project = two_runs();
+    let viewer = Viewer::start(&project, "");
+    for (bad, status, words) in [
+        ("outcome=bad", 400, "`outcome` cannot be `bad`; it must be one of `passed`"),
+        ("min_reward=x&sort=%3Cb%3E", 400, "`sort` cannot be `&#60;b&#62;`"),
+        ("scoring=x", 400, "it must be a whole number"),
+        ("scoring=9", 404, "has no scoring 9"),
+        ("against=9", 404, "has no scoring 9"),
+        ("by=answr", 400, "did you mean `answer`"),
+        ("field=answr&value=2", 400, "without <code>field</code> and <code>value</code>"),
+        ("value=2", 400, "needs `field`"),
+    ] {
+        let answer = viewer.get(&format!("/runs/mixed?q=is+7+%2B&{bad}"));
+        let page = answer.text();
+        assert!(answer.status == status && page.contains(words), "{bad}: {page}");
+        assert!(page.contains(r#"name="q" value="is 7 +""#), "{bad}: {page}");
+        assert_eq!(page.matches("data-row").count(), 1, "{bad}");
+    }
+    let page = viewer.get("/compare?a=good&b=gone").text().to_owned();
+    assert!(page.contains("no run `gone`") && page.contains("Choose a run"), "{page}");
+    assert!(viewer.get("/runs/gone?outcome=bad").text().contains("no run `gone`"));
+}

@@ -71,6 +71,35 @@ fn a_graders_case_has_its_own_reference() {
     let (project, model) = (scored_by(1, graders), MockModel::start(|request| request.solved()));
     project.run(format!("eval . {}", model.flags())).ok();
     assert_holds(&verdict(&project, ""), "correct 0 Answer 0 Reference 7");
+    assert_eq!(project.value("SELECT reference FROM results"), "7");
+}
+
+#[test]
+fn the_views_give_the_reference_of_the_heaviest_grader_that_has_one() {
+    let model = MockModel::start(|_| Reply::text("Verdict: yes"));
+    for (graders, reference) in [
+        ("rewards.j = { type = 'reference', model = 'j', answer_field = 'question' }", "prompt"),
+        ("judges = [{ id = 'reference', model = 'j', answer_field = 'question' }]", "prompt"),
+        (
+            "rewards.boxed = { type = 'regex', pattern = 'x' }\n\
+             rewards.correct = { type = 'numeric', answer = '7' }",
+            "'7'",
+        ),
+    ] {
+        let project = scored_by(1, graders);
+        project.run(format!("eval . {}", model.flags())).ok();
+        let expected = project.value(&format!("SELECT {reference} FROM results"));
+        assert_eq!(project.value("SELECT reference FROM results"), expected, "{graders}");
+    }
+}
+
+#[test]
+fn a_stop_counts_the_episodes_that_its_link_lists() {
+    let project = Project::new();
+    project.run("eval arithmetic -m sim/demo -n 4 --env.id best-of-n --env.n 3 --name r").ok();
+    let viewer = Viewer::start(&project, "");
+    assert_eq!(viewer.get("/api/runs/r").json()["stop_conditions"], json!({"agent_completed": 4}));
+    assert_eq!(viewer.page("/runs/r?stop=agent_completed").matches("data-row").count(), 4);
 }
 
 #[test]

@@ -329,9 +329,9 @@ fn warning(summary: &Summary) -> String {
 }
 
 fn resume(context: &Context, summary: &Summary) -> Option<String> {
-    if let missing @ 1.. = summary.missing_shards.len() as u64 {
-        let merge = context.suggest(&["merge", "FILE"]);
-        return Some(format!("{merge}  ({} missing)", text::counted(missing, "shard")));
+    if let Some(count) = summary.shards {
+        let missing = text::counted(summary.missing_shards.len() as u64, "shard");
+        return Some(format!("{}  ({missing} missing)", context.suggest_merge(count)));
     }
     let can_resume = summary.status == Status::Incomplete && summary.source.is_eval();
     can_resume.then(|| context.suggest(&["resume", &summary.run]))

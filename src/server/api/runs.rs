@@ -7,8 +7,8 @@ use axum::extract::{Path, State};
 use serde::Serialize;
 
 use super::request::{Paging, Scope};
-use crate::report::{self, Summary};
-use crate::review::{self, Checks};
+use crate::report::{Summary, SummaryOptions};
+use crate::review::CheckedRun;
 use crate::server::app::App;
 use crate::server::link::Link;
 use crate::server::problem::Problem;
@@ -36,14 +36,6 @@ pub async fn list(State(app): State<Arc<App>>, here: Link) -> Result<Json<Runs>,
     .await
 }
 
-#[derive(Serialize)]
-pub struct CheckedRun {
-    #[serde(flatten)]
-    summary: Summary,
-    #[serde(skip_serializing_if = "Checks::is_empty")]
-    labels: Checks,
-}
-
 pub async fn one(
     State(app): State<Arc<App>>,
     Path(run): Path<String>,
@@ -52,9 +44,8 @@ pub async fn one(
     let Scope { scoring, .. } = here.parse()?;
     // Never a cached one: a trainer must read what it has just written.
     app.read(move |snapshot| {
-        let (reader, run) = (snapshot.reader, snapshot.run(&run, scoring)?);
-        let (summary, labels) = (report::summary(reader, &run)?, review::check(reader, &run)?);
-        Ok(Json(CheckedRun { summary, labels }))
+        let run = snapshot.run(&run, scoring)?;
+        Ok(Json(CheckedRun::read(snapshot.reader, &run, &SummaryOptions::default())?))
     })
     .await
 }

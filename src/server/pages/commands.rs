@@ -3,6 +3,7 @@
 
 use std::path::PathBuf;
 
+use crate::engine::Shard;
 use crate::server::app::App;
 
 pub struct Commands {
@@ -20,8 +21,7 @@ impl Commands {
 
     /// Merges whichever of `count` shards are beside the database, under the names that they get.
     pub fn merge(&self, count: u32) -> String {
-        let start = self.db.with_file_name("rollbook.");
-        self.around(&format!("merge {}*-of-{count}.db", quoted(&[&start.to_string_lossy()])))
+        self.around(&format!("merge {}", Shard::files_beside(&self.db, count)))
     }
 
     fn around(&self, arguments: &str) -> String {

@@ -46,7 +46,7 @@ pub async fn page(State(app): State<Arc<App>>, here: Link) -> Page {
     app.read(move |snapshot| {
         let (mut link, mut chosen) = (Link::to("/compare"), Vec::new());
         for (side, reference) in references(&here) {
-            let run = snapshot.run(reference, None)?;
+            let run = snapshot.run(reference, None).map_err(|why| why.blaming(&[side]))?;
             link = link.with(side, &run.name);
             chosen.push(run);
         }

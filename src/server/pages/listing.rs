@@ -94,10 +94,12 @@ pub fn by_score(here: &Link, summary: &Summary, role: &str, name: &str) -> Link 
 impl Query {
     pub fn read(snapshot: Snapshot<'_>, run: &Run, here: &Link) -> Result<Self, Problem> {
         let (filter, Sorting { sort }): (EpisodeFilter, _) = (here.parse()?, here.parse()?);
-        filter.check()?;
+        let checked = ["value", "role", "min_reward", "max_reward"];
+        filter.check().map_err(|why| Problem::from(why).blaming(&checked))?;
         let reader = snapshot.reader;
         let groups = filter.field.as_ref().map(|field| snapshot.task_groups(run, field));
-        let groups = groups.transpose()?;
+        let groups =
+            groups.transpose().map_err(|why| Problem::from(why).blaming(&["field", "value"]))?;
         let find = || reader.matching_slots(run, &filter, sort, &reader.task_range(run)?);
         let matching = snapshot.cached(&[run], (filter.part_for_sql(), sort), find)?;
         Ok(Self { filter, order: sort, groups, matching })

@@ -51,7 +51,8 @@ impl ChangeTable {
         let reader = snapshot.reader;
         let from = match here.parse::<Params>()?.against {
             Some(number) => {
-                Some(report::with_scoring(reader, run, number).map_err(Problem::missing)?.scoring)
+                let other = report::with_scoring(reader, run, number);
+                Some(other.map_err(|why| Problem::missing(why).blaming(&["against"]))?.scoring)
             }
             None if is_open(here) || run.size.planned <= MAX_COMPARED_UNASKED => {
                 report::replaced_scoring(reader, run)?
@@ -61,7 +62,8 @@ impl ChangeTable {
         let Some(from) = from else { return Ok(None) };
         let Some(&(.., count)) = KINDS.iter().find(|kind| kind.0 == here.get("change")) else {
             let kinds = Vec::from_iter(KINDS[1..].iter().map(|kind| kind.0)).join("`, `");
-            return Err(Problem::invalid(format!("`change` must be one of `{kinds}`")));
+            let problem = Problem::invalid(format!("`change` must be one of `{kinds}`"));
+            return Err(problem.blaming(&["change"]));
         };
         let changes = snapshot.cached(&[run], from, || Changes::since(reader, run, from))?;
         let chosen = changes.counted_in(count);

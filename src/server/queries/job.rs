@@ -167,7 +167,7 @@ fn write(table: Table<'_>, tabular: Tabular, output: impl Write + Send) -> Resul
 }
 
 impl From<Problem> for Failure {
-    fn from(Problem { status, message }: Problem) -> Self {
+    fn from(Problem { status, message, .. }: Problem) -> Self {
         Self::Problem { status: status.as_u16(), message }
     }
 }

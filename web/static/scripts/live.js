@@ -60,4 +60,8 @@ async function keepUpToDate() {
   }
 }
 
+// The server would go on refusing the URL that the page was asked for by.
+const usable = document.querySelector("#bad-parameters")?.dataset.shown;
+if (usable) history.replaceState(history.state, "", usable + location.hash);
+
 keepUpToDate();
