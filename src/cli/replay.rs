@@ -27,8 +27,8 @@ Examples:
   rollbook replay --tag nightly
   rollbook replay baseline --use 1")]
 pub struct Args {
-    /// Each a name, the start of an id, or `last`, which is the default. A TASKSET to take graders
-    /// from may follow them
+    /// Each a run's or a suite's name, the start of an id, or `last`, which is the default. A TASKSET
+    /// to take graders from may follow them
     #[arg(value_name = "RUN")]
     words: Vec<String>,
     /// Replay every run
@@ -114,6 +114,7 @@ fn select(
                 return Err(Invalid::new(problem).into());
             }
             (Ok(_), false) if !all => {}
+            (Err(_), false) if !all && reader.suite_named(last)?.is_some() => {}
             _ => taskset = words.pop(),
         }
     }
@@ -130,9 +131,10 @@ fn select(
     }
     let mut names = Vec::new();
     for word in words {
-        let name = reader.run(&word)?.name;
-        if !names.contains(&name) {
-            names.push(name);
+        for Run { name, .. } in reader.runs_meant(&word)? {
+            if !names.contains(&name) {
+                names.push(name);
+            }
         }
     }
     Ok((names, taskset))

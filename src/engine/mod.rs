@@ -30,6 +30,7 @@ mod scan;
 mod shard;
 mod signals;
 mod slots;
+mod spending;
 mod start;
 mod suite;
 mod supervise;

@@ -15,6 +15,7 @@ use super::regrade::Regrader;
 use super::replay_config::{ReplayConfig, ReplayRequest, Work};
 use super::scan::{ScanJob, ScanRequest};
 use super::signals::Signals;
+use super::spending::count_spent;
 use super::supervise::{Supervisor, halt_of, may_be_signalled};
 use super::verdicts::same_judges;
 use crate::config::Invalid;
@@ -114,7 +115,9 @@ impl Replay {
             Ok((last_task, spent, same_judges, pending))
         };
         let (last_task, spent, same_judges, pending) = store.read(read).await?;
-        config.options.budget.set_spent(spent);
+        if !config.models.judges().is_empty() {
+            count_spent(&store, &run, &config.options.budget, spent).await?;
+        }
         let gateway = Gateway::new(writer, config.options.budget.clone(), spent);
         gateway.reuse_verdicts(same_judges);
         let progress = Progress { pending, ..Progress::default() };

@@ -15,8 +15,10 @@ use super::prices::fill_in_costs;
 use super::run_config::RunConfig;
 use super::signals::Signals;
 use super::slots::{PendingSlot, SlotRunner, allow_open_files};
+use super::spending::count_spent;
 use super::supervise::halt_of;
 use super::verdicts::same_judges;
+use crate::config::Invalid;
 use crate::gateway::{Gateway, Halt};
 use crate::store::{Reader, Run, RunLock, StoreError, Writer};
 use crate::types::{Boundary, Episode, Failure};
@@ -48,7 +50,7 @@ impl Runner {
             Ok((reader.progress(&stored)?, reader.spend(stored.id)?, was_replayed, same_judges))
         };
         let (progress, spent, was_replayed, same_judges) = writer.store().read(read).await?;
-        config.options.budget.set_spent(spent);
+        count_spent(writer.store(), &run, &config.options.budget, spent).await?;
         let gateway = Gateway::new(writer, config.options.budget.clone(), spent);
         gateway.reuse_verdicts(same_judges);
         let monitor = Monitor::new(
@@ -76,6 +78,15 @@ impl Runner {
 
     pub fn monitor(&self) -> Monitor {
         self.slots.monitor.clone()
+    }
+
+    /// Refuses if some episode is pending, and one of its models needs a variable that is unset.
+    pub fn check_keys(&self) -> Result<(), Invalid> {
+        let tally = self.slots.monitor.now();
+        if tally.done == tally.planned {
+            return Ok(());
+        }
+        self.slots.config.env.services().models.check_keys()
     }
 
     /// Gives every pending slot one more attempt, unless the run halts or a signal comes. Returns

@@ -32,6 +32,8 @@ pub struct Budget {
 #[derive(Debug, Default)]
 struct State {
     spent: Usage,
+    /// Whether `spent` is that of a whole suite.
+    counts_suite: bool,
     reservations: usize,
     models: BTreeMap<ModelKey, Forecast>,
     /// The calls of older attempts come first, so that a budget buys whole episodes.
@@ -77,9 +79,20 @@ impl Budget {
         self.state.lock().spent = spent;
     }
 
+    /// As [`set_spent`](Self::set_spent), for what all the runs of a suite have spent.
+    pub fn set_spent_by_suite(&self, spent: Usage) {
+        let mut state = self.state.lock();
+        (state.spent, state.counts_suite) = (spent, true);
+    }
+
+    /// Whether it has a cap that no other run in this process counts against.
+    pub fn caps_one_run(&self) -> bool {
+        self.has_cap() && !self.is_of_suite
+    }
+
     /// Says which cap has been reached, if one has.
     pub fn exceeded(&self) -> Option<String> {
-        self.exceeded_by(self.state.lock().spent)
+        self.exceeded_in(&self.state.lock())
     }
 
     /// Why a cap cannot count this reply, if it cannot. Ignoring that would let the run spend
@@ -117,7 +130,7 @@ impl Budget {
         loop {
             {
                 let mut state = self.state.lock();
-                if self.exceeded_by(state.spent).is_some() {
+                if self.exceeded_in(&state).is_some() {
                     return None;
                 }
                 if state.first().is_some_and(|(first, _)| *first == place.key) {
@@ -136,7 +149,7 @@ impl Budget {
     }
 
     pub(super) fn charge(&self, call: &Call) {
-        if self.has_cap() {
+        if self.has_cap() || self.is_of_suite {
             self.state.lock().spent += call.usage;
         }
     }
@@ -154,9 +167,9 @@ impl Budget {
         })
     }
 
-    fn exceeded_by(&self, spent: Usage) -> Option<String> {
-        let (cost, tokens) = (spent.cost.unwrap_or(0.0), spent.total_tokens());
-        let spender = if self.is_of_suite { "suite" } else { "run" };
+    fn exceeded_in(&self, state: &State) -> Option<String> {
+        let (cost, tokens) = (state.spent.cost.unwrap_or(0.0), state.spent.total_tokens());
+        let spender = if state.counts_suite { "suite" } else { "run" };
         match (self.max_cost, self.max_tokens) {
             (Some(cap), _) if cost >= cap => Some(format!(
                 "the {spender} has spent ${cost:.4} and `max_cost` is ${cap}; raise it with --max-cost"

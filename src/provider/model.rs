@@ -84,7 +84,7 @@ impl Model {
 
     /// Whether the two count against the same rate limits.
     pub fn shares_endpoint_with(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0.throttle, &other.0.throttle)
+        self.0.throttle.is_beside(&other.0.throttle)
     }
 
     /// The most that one reply may have, if the config sets that.

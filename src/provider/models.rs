@@ -226,7 +226,7 @@ impl Models {
             }
             None => Backend::Simulated(Simulated::named(&name, &sampling)?),
         };
-        let throttle = run.endpoints.throttle(endpoint);
+        let throttle = run.endpoints.throttle(endpoint, run.model.clone());
         throttle.limit(client.endpoint.requests_per_minute, client.endpoint.tokens_per_minute);
         let (max_retries, secrets) = (client.max_retries(), run.secrets.clone());
         let (config_key, max_tokens) = (table.dotted_key(), sampling.max_tokens());

@@ -5,6 +5,9 @@
 //! it will take, and replies raise it again, ever faster. If a refusal leaves nothing in flight,
 //! the whole endpoint pauses.
 //!
+//! In a suite each model has a throttle of its own [beside](Throttle::beside) the others, because
+//! providers limit each model apart. They share the user's limits.
+//!
 //! This is not a library's rate limiter because a call's cost in tokens is known only once it has
 //! ended, and because the bound on concurrency follows the provider's refusals.
 
@@ -50,10 +53,20 @@ struct ThrottleState {
     paused_until: Instant,
     /// Pauses since the last reply.
     pauses: u32,
+    /// Those during which the endpoint served nobody, and how many replies it had given by then.
+    idle_pauses: (u32, u64),
+    replies: u64,
+    mean_output: f64,
+    shared: Arc<Mutex<Shared>>,
+}
+
+/// Of all the throttles at an endpoint.
+#[derive(Debug, Default)]
+struct Shared {
+    in_flight: usize,
     replies: u64,
     requests: Option<TokenBucket>,
     tokens: Option<TokenBucket>,
-    mean_output: f64,
 }
 
 /// Permission to send one request. Dropping it makes room for another.
@@ -87,6 +100,19 @@ enum Wait {
 
 impl Throttle {
     pub fn new(endpoint: String) -> Self {
+        Self::with_shared(endpoint, Arc::default())
+    }
+
+    /// For the same endpoint and its per-minute limits. A 429 slows only the one that got it.
+    pub fn beside(&self) -> Self {
+        Self::with_shared(self.endpoint.clone(), self.shared())
+    }
+
+    pub fn is_beside(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.shared(), &other.shared())
+    }
+
+    fn with_shared(endpoint: String, shared: Arc<Mutex<Shared>>) -> Self {
         let state = ThrottleState {
             in_flight: 0,
             max_in_flight: usize::MAX,
@@ -94,10 +120,10 @@ impl Throttle {
             since_raise: 0,
             paused_until: Instant::now(),
             pauses: 0,
+            idle_pauses: (0, 0),
             replies: 0,
-            requests: None,
-            tokens: None,
             mean_output: INITIAL_OUTPUT_ESTIMATE,
+            shared,
         };
         Self {
             endpoint,
@@ -110,8 +136,9 @@ impl Throttle {
 
     /// Sets the per-minute limits. Where several models set one, the lowest holds.
     pub fn limit(&self, requests: Option<NonZeroU64>, tokens: Option<NonZeroU64>) {
-        let state = &mut *self.state();
-        for (bucket, limit) in [(&mut state.requests, requests), (&mut state.tokens, tokens)] {
+        let state = self.state();
+        let shared = &mut *state.shared.lock();
+        for (bucket, limit) in [(&mut shared.requests, requests), (&mut shared.tokens, tokens)] {
             let Some(new) = limit.map(TokenBucket::per_minute) else { continue };
             if bucket.as_ref().is_none_or(|old| new.per_second < old.per_second) {
                 *bucket = Some(new);
@@ -156,18 +183,20 @@ impl Throttle {
         }
     }
 
-    /// How many calls have had a reply.
+    /// How many calls to the endpoint have had a reply.
     pub fn replies(&self) -> u64 {
-        self.state().replies
+        self.shared().lock().replies
     }
 
+    /// At the endpoint.
     pub fn in_flight(&self) -> usize {
-        self.state().in_flight
+        self.shared().lock().in_flight
     }
 
-    /// How many times the endpoint has paused since its last reply.
+    /// How many times this has paused since the endpoint last served any call.
     pub fn pauses(&self) -> u32 {
-        self.state().pauses
+        let replies = self.replies();
+        self.state().idle_pauses_at(replies)
     }
 
     fn log(&self, wait: Wait) {
@@ -197,6 +226,10 @@ impl Throttle {
         }
     }
 
+    fn shared(&self) -> Arc<Mutex<Shared>> {
+        self.state().shared.clone()
+    }
+
     fn state(&self) -> MutexGuard<'_, ThrottleState> {
         self.state.lock()
     }
@@ -221,7 +254,8 @@ impl ThrottleState {
         if self.in_flight >= self.max_in_flight {
             return Err(Wait::Concurrency { limit: self.max_in_flight });
         }
-        let buckets = self.requests.iter().chain(&self.tokens);
+        let mut shared = self.shared.lock();
+        let buckets = shared.requests.iter().chain(&shared.tokens);
         let ready = buckets.map(TokenBucket::ready).fold(self.paused_until, Instant::max);
         if ready > now {
             let is_paused = ready == self.paused_until;
@@ -232,18 +266,20 @@ impl ThrottleState {
             });
         }
         let charged = input_tokens as f64 + self.mean_output;
-        if let Some(bucket) = &mut self.requests {
+        if let Some(bucket) = &mut shared.requests {
             bucket.take(1.0, now);
         }
-        if let Some(bucket) = &mut self.tokens {
+        if let Some(bucket) = &mut shared.tokens {
             bucket.take(charged, now);
         }
+        shared.in_flight += 1;
         self.in_flight += 1;
         Ok(charged)
     }
 
     fn release(&mut self, outcome: CallOutcome, charged: f64, now: Instant) {
         self.in_flight -= 1;
+        self.shared.lock().in_flight -= 1;
         let spent = match outcome {
             CallOutcome::Unknown => charged,
             CallOutcome::RateLimited(wait) => {
@@ -262,7 +298,7 @@ impl ThrottleState {
                 }
             }
         };
-        if let Some(bucket) = &mut self.tokens {
+        if let Some(bucket) = &mut self.shared.lock().tokens {
             bucket.take(spent - charged, now);
         }
     }
@@ -274,10 +310,18 @@ impl ThrottleState {
             self.paused_until =
                 now + wait.unwrap_or(backoff(FIRST_PAUSE, self.pauses)).min(MAX_WAIT);
             self.pauses += 1;
+            let Shared { in_flight, replies, .. } = *self.shared.lock();
+            self.idle_pauses = (self.idle_pauses_at(replies) + u32::from(in_flight == 0), replies);
         }
     }
 
+    fn idle_pauses_at(&self, replies: u64) -> u32 {
+        let (pauses, replies_then) = self.idle_pauses;
+        if replies == replies_then { pauses } else { 0 }
+    }
+
     fn recover(&mut self) {
+        self.shared.lock().replies += 1;
         self.replies += 1;
         self.pauses = 0;
         self.since_raise += 1;

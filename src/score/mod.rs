@@ -14,6 +14,7 @@ mod criteria;
 mod grader;
 mod harbor;
 mod judge;
+mod keys;
 mod named_grader;
 mod references;
 mod rescore;
@@ -27,22 +28,8 @@ pub use correction::{Corrector, follow_correction};
 pub use criteria::Criteria;
 pub use grader::{Grade, Grader, GradingContext, Submission};
 pub use judge::Scan;
+pub use keys::{SCORING_KEYS, decides_rewards, judge_without_model};
 pub use references::heaviest_reward;
 pub use references::{ReferenceSource, rerender};
 pub use rescore::PreviousGraders;
 pub use scorer::Scorer;
-
-/// The keys that can change what an episode scores but not how it ran.
-pub const SCORING_KEYS: [&str; 11] = [
-    "env.taskset.task.rewards",
-    "env.taskset.task.metrics",
-    "env.taskset.task.judges",
-    "env.taskset.task.answer",
-    "env.taskset.task.choices",
-    "env.taskset.task.fields",
-    "env.taskset.bridge.judge",
-    "env.threshold",
-    "env.score",
-    "env.task.weights",
-    "pass_threshold",
-];

@@ -115,3 +115,53 @@ fn tasksets_of_one_name_and_a_renamed_suite_keep_their_own_runs() {
     project.run(both).ok();
     assert_eq!(project.value("SELECT count(DISTINCT run) FROM suite_runs"), 4);
 }
+
+#[test]
+fn a_model_that_lacks_its_key_stops_no_other_and_a_finished_one_needs_none() {
+    let (project, model) = (two_tasksets(3), MockModel::start(script));
+    let item = |name| format!("{{model = '{name}', api_key_var = 'KEY_OF_{name}'}}");
+    project.write("suite.toml", format!("models = [{}, {}]", item("m2"), item("m3")));
+    let both = command(&model, "@ suite.toml --json");
+    project.run(&both).exits(2).reports("KEY_OF_");
+    assert!(!project.path("rollbook.db").exists());
+
+    let project = project.env("KEY_OF_m2", "the-first-secret");
+    let first = project.run(&both);
+    first.exits(3).reports("`s-sums-m3`, `s-more-m3` cannot run").reports("KEY_OF_m3");
+    assert_eq!(each(&first.json()["cells"], "/ok"), json!([3, 0, 3, 0]));
+    project.env("KEY_OF_m2", "").env("KEY_OF_m3", "the-second-secret").run(&both).ok();
+    assert_eq!(model.count(), 12);
+}
+
+#[test]
+fn models_that_would_judge_themselves_are_refused_before_they_are_paid_for() {
+    let model = MockModel::start(|request| match request.model() {
+        "judge" => Reply::text("yes"),
+        _ => script(request),
+    });
+    let (project, judge) = (two_tasksets(2), "--env.taskset.task.rewards.correct");
+    for dry in ["", "--dry-run"] {
+        let refused =
+            project.run(command(&model, &format!("-m m2 -m m3 {judge}.type reference {dry}")));
+        refused.exits(2).reports("set `env.taskset.task.rewards.correct.model`");
+    }
+    assert_eq!(model.count(), 0);
+    let named = format!("-m m2 -m m3 {judge}.type reference {judge}.model judge --json");
+    let table = project.run(command(&model, &named)).ok().json();
+    assert_eq!(each(&table["cells"], "/notes"), json!([[], [], [], []]));
+}
+
+#[test]
+fn the_table_tells_of_a_later_correction_and_a_replay_of_the_suite_applies_it() {
+    let (project, model) = (two_tasksets(4), MockModel::start(script));
+    project.run(command(&model, "-m m2")).ok();
+    let key = project.value("SELECT task_key FROM results WHERE prompt = 'What is 0 + 0?'");
+    project.run(format!("correct {} --exclude --reason unclear", key.as_str().unwrap())).ok();
+    project.run("show s").ok().prints("m2 on sums: lacks later corrections to 1 task");
+    project.run(command(&model, "-m m2 -m m4")).ok().prints("rollbook replay s");
+
+    project.run("replay s").ok();
+    let table = project.run("show s --json").ok().json();
+    assert_eq!(each(&table["cells"], "/notes"), json!([[], [], [], []]));
+    assert_eq!(each(&table["cells"], "/reward/mean"), json!([2.0 / 3.0, 1.0, 0.5, 0.75]));
+}

@@ -1,5 +1,10 @@
 //! What the runs of a suite share: the budget, each endpoint's limits, and a signal's drain.
 
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use axum::http::StatusCode;
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -19,6 +24,9 @@ fn one_cap_holds_for_all_cells_and_across_resumes() {
     project.run(&command).exits(3);
     project.run(format!("{command} -m m5")).exits(3);
     project.run("resume s").exits(3);
+    for alone in ["resume", "resume s-sums-m2"] {
+        project.run(alone).exits(3).reports("the suite has used");
+    }
     assert_eq!(model.count(), sent);
     project.run("resume s --max-run-tokens None").ok();
     assert_eq!(model.count(), 120);
@@ -75,4 +83,58 @@ fn a_rate_limit_counts_the_calls_of_every_cell() {
     wait_until("a call waits", || running.stderr().contains("per-minute"));
     model.wait_for(1);
     assert_eq!(model.count(), 1);
+}
+
+#[test]
+fn a_model_that_is_told_to_wait_holds_up_no_other_at_its_endpoint() {
+    let refusal = |status, seconds: &'static str| {
+        Reply::raw((status, [("retry-after", seconds)], "Not now."))
+    };
+    let has_failed = AtomicBool::new(false);
+    // The refusal of `m2` finds nothing in flight, as `m4` is waiting to try again.
+    let model = MockModel::start(move |request| match request.model() {
+        "m2" => refusal(StatusCode::TOO_MANY_REQUESTS, "59").after(Duration::from_millis(300)),
+        _ if !has_failed.swap(true, SeqCst) => refusal(StatusCode::INTERNAL_SERVER_ERROR, "1"),
+        _ => script(request),
+    });
+    let (project, flags) = (two_tasksets(8), "--name s -m m2 -m m4 -c 2");
+    let running = project.spawn(format!("suite sums.jsonl --base-url {} {flags}", model.url()));
+    model.wait_for(10);
+    running.kill();
+    assert_eq!(model.requests().iter().filter(|request| request.model() == "m2").count(), 1);
+}
+
+#[test]
+fn an_outage_holds_every_cell_of_the_model_and_fails_no_episode() {
+    let is_back = Arc::new(AtomicBool::new(false));
+    let back = is_back.clone();
+    let model = MockModel::start(move |request| match request.number {
+        4.. if !back.load(SeqCst) => Reply::error(503, "Restarting."),
+        _ => script(request),
+    });
+    let project = two_tasksets(10);
+    let running = project.spawn(format!("{BOTH} --base-url {} -m m2 -c 2 --json", model.url()));
+    wait_until("the outage is told", || running.stderr().contains("has stopped answering"));
+    is_back.store(true, SeqCst);
+    let outcome = running.wait();
+    assert_eq!(each(&outcome.ok().json()["cells"], "/ok"), json!([10, 10]));
+    assert_eq!(outcome.stderr.matches("has stopped answering").count(), 1);
+}
+
+#[test]
+fn a_limit_on_the_whole_server_fails_no_episode_of_any_model() {
+    const LATENCY: Duration = Duration::from_millis(20);
+    let busy_until = Mutex::new(Vec::new());
+    let model = MockModel::start(move |request| {
+        let mut slots = busy_until.lock().unwrap();
+        slots.retain(|end| *end > Instant::now());
+        if slots.len() == 3 {
+            return Reply::error(429, "too many concurrent requests");
+        }
+        slots.push(Instant::now() + LATENCY);
+        script(request).after(LATENCY)
+    });
+    let command = format!("{BOTH} --base-url {} -m m2 -m m3 -m m4 --json", model.url());
+    let table = two_tasksets(20).run(command).ok().json();
+    assert_eq!(each(&table["cells"], "/ok"), json!(([20; 6])));
 }

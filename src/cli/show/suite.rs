@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::cli::text::{self, Sheet};
 use crate::cli::{Context, output, sink};
-use crate::report::{Cell, MARK_MEANING, Overall, Standing, SuiteTable};
+use crate::report::{Cell, MARK_MEANING, Note, Overall, Standing, SuiteTable};
 use crate::stats::Estimate;
 use crate::store::Status;
 use crate::transfer::export;
@@ -127,6 +127,10 @@ fn next(context: &Context, table: &SuiteTable) -> Option<String> {
     }
     if summaries().any(|it| it.status == Status::Incomplete && it.source.is_eval()) {
         return Some(context.suggest(&["resume", &table.suite]));
+    }
+    let mut notes = table.cells.iter().flat_map(|cell| &cell.notes);
+    if notes.any(|note| matches!(note, Note::Uncorrected { .. })) {
+        return Some(context.suggest(&["replay", &table.suite]));
     }
     let ranked = table.cells.iter().filter(|cell| cell.standing.is_some());
     let mut rivals = ranked.filter_map(|cell| {

@@ -9,20 +9,40 @@ use crate::engine::{Concurrency, OpenRun, OpenSuite, Runner, Tally};
 use crate::gateway::Halt;
 use crate::report;
 
+/// Why runs did not finish, each cause with the names of its runs.
+#[derive(Default)]
+struct Causes(IndexMap<String, Vec<String>>);
+
+impl Causes {
+    fn add(&mut self, cause: String, run: &str) {
+        self.0.entry(cause).or_default().push(run.to_owned());
+    }
+
+    fn report(self) {
+        for (cause, runs) in self.0 {
+            output::note(format!("error: `{}` {cause}", runs.join("`, `")));
+        }
+    }
+}
+
 /// Returns how to exit after a signal, or after an error that kept some run from going on.
 pub async fn run_pending(
     context: &Context,
     suite: OpenSuite,
     runs: Vec<(String, OpenRun)>,
 ) -> Result<Option<Exit>> {
-    let (mut runners, mut exit) = (Vec::new(), None);
+    let (mut runners, mut keyless, mut exit) = (Vec::new(), Causes::default(), None);
     for (name, open) in runs {
         match prepare(context, &suite, open).await {
-            Ok(Ok(runner)) => runners.push(runner),
+            Ok(Ok(runner)) => match runner.check_keys() {
+                Ok(()) => runners.push(runner),
+                Err(problem) => keyless.add(format!("cannot run: {problem}"), &name),
+            },
             Ok(Err(stopped)) => exit = exit.or(Some(stopped)),
             Err(error) => exit = Some(report_error(context, &name, error)),
         }
     }
+    keyless.report();
     suite.count_spent().await?;
     let monitors: Vec<_> = runners.iter().map(|it| (it.run().name.clone(), it.monitor())).collect();
     let tallies: Vec<_> = monitors.iter().map(|(_, monitor)| monitor.now()).collect();
@@ -47,7 +67,7 @@ pub async fn run_pending(
     // A signal that comes after this has stopped nothing.
     let was_interrupted = context.interrupt.was_raised();
 
-    let mut stopped: IndexMap<String, Vec<&str>> = IndexMap::new();
+    let mut stopped = Causes::default();
     for ((name, _), outcome) in monitors.iter().zip(outcomes) {
         let cause = match outcome {
             Ok((_, summary)) if summary.pending == 0 => continue,
@@ -62,11 +82,9 @@ pub async fn run_pending(
                 continue;
             }
         };
-        stopped.entry(cause).or_default().push(name);
+        stopped.add(cause, name);
     }
-    for (cause, runs) in stopped {
-        output::note(format!("error: `{}` {cause}", runs.join("`, `")));
-    }
+    stopped.report();
     suite.writer.close().await?;
     if was_interrupted {
         let resume = context.suggest(&["resume", &suite.name]);

@@ -14,7 +14,8 @@ use crate::engine::plan::Plan;
 use crate::engine::run_config::{RunConfig, Sharing};
 use crate::engine::shard::Shard;
 use crate::engine::start::replayed_keys;
-use crate::store::{MAX_CELLS, Store, check_suite_name};
+use crate::score::judge_without_model;
+use crate::store::{MAX_CELLS, Store, Suite, check_suite_name};
 
 /// A cell's layers are, from the lowest: the files, its taskset, the flags, and its model. So `-n`
 /// holds for every taskset, and no flag makes two models alike or sends one's key to another's URL.
@@ -120,6 +121,7 @@ impl Grid {
                 cells.push(PlannedCell { taskset, model, run, config, plan });
             }
         }
+        refuse_own_judges(&cells, names.suite())?;
         Ok(cells)
     }
 
@@ -142,6 +144,23 @@ impl Grid {
         let keys = configure(argument, layers.cloned().collect()).await?;
         Ok(RunConfig::sharing(keys.without(&["name", "shard"]), sharing)?)
     }
+}
+
+/// Models that each judge themselves cannot be ranked, which is best learnt before they are paid for.
+fn refuse_own_judges(cells: &[PlannedCell], stored: &Suite) -> Result<(), Invalid> {
+    for cell in cells.iter().filter(|cell| stored.run(&cell.taskset, &cell.model).is_none()) {
+        let Some(judge) = judge_without_model(&cell.config.keys.identity()) else { continue };
+        let planned = cells.iter().map(|it| (&it.taskset, it.config.model_name()));
+        let listed = stored.cells.iter().map(|it| (&it.taskset, it.run.model.as_deref()));
+        let (own_taskset, own_model) = (&cell.taskset, cell.config.model_name());
+        if planned.chain(listed).any(|it| it.0 == own_taskset && it.1 != own_model) {
+            return Err(Invalid::new(format!(
+                "`{own_taskset}`: its judge has no model, so each model would judge itself and \
+                 their scores could not be compared; set `{judge}.model` for this taskset"
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// With no items, the common keys name the only one.

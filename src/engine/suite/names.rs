@@ -29,6 +29,11 @@ impl Names {
         Ok(Self { suite: reader.suite_or_empty(suite)?, taken })
     }
 
+    /// As it is stored.
+    pub fn suite(&self) -> &Suite {
+        &self.suite
+    }
+
     /// For tasksets given as `(name, what was typed)`. Those with one name, as `a/test.csv` and
     /// `b/test.csv` have, go by what was typed, unless the suite has the first by its name already.
     pub fn tasksets(&self, given: &[(String, String)]) -> Vec<String> {

@@ -1,4 +1,4 @@
-//! Becomes the owner of a suite's runs. Any run that is refused is so before a call is sent.
+//! Becomes the owner of a suite's runs. Any config that is refused is so before a call is sent.
 
 use std::path::Path;
 
@@ -10,7 +10,6 @@ use crate::engine::run_config::Sharing;
 use crate::engine::shard::Shard;
 use crate::engine::start::{Checked, resume_with};
 use crate::store::{Durability, Reader, Store, StoreError, SuiteCell, Writer};
-use crate::types::Usage;
 
 /// Each with its name.
 type OpenRuns = Vec<(String, OpenRun)>;
@@ -31,9 +30,16 @@ impl OpenSuite {
     ) -> Result<(Self, OpenRuns), EngineError> {
         let sharing = Sharing::default();
         let planned = grid.plan(db, name, shard, &sharing).await?;
-        for PlannedCell { config, .. } in &planned {
-            config.options.refuse_dry_run()?;
-            config.env.services().start().await?;
+        let check_keys = |cell: &PlannedCell| cell.config.env.services().models.check_keys();
+        // A cell that lacks its API key fails alone, unless every cell does.
+        planned.iter().map(check_keys).reduce(Result::or).transpose()?;
+        for cell in &planned {
+            cell.config.options.refuse_dry_run()?;
+            let services = cell.config.env.services();
+            match check_keys(cell) {
+                Ok(()) => services.start().await?,
+                Err(_) => services.hooks.check().await?,
+            }
         }
         let (store, writer) = Store::create(db, durability(&grid.keys())?).await?;
         let mut checked = Vec::new();
@@ -79,18 +85,12 @@ impl OpenSuite {
         Ok((Self { name: name.to_owned(), writer, sharing }, runs))
     }
 
-    /// Sets the budget to what all the suite's runs have spent, but for imported ones. A runner or a
-    /// replay sets it to its own run's spending as it is made, so call this after that.
+    /// Sets the budget to what all the suite's runs have spent. A runner or a replay sets it to its
+    /// own run's spending as it is made, so call this after that.
     pub async fn count_spent(&self) -> Result<(), StoreError> {
         let name = self.name.clone();
-        let read = move |reader: &Reader| {
-            let mut spent = Usage::default();
-            for cell in reader.suite(&name)?.cells.iter().filter(|cell| cell.run.was_planned()) {
-                spent += reader.spend(cell.run.id)?;
-            }
-            Ok(spent)
-        };
-        self.sharing.budget.set_spent(self.writer.store().read(read).await?);
+        let spent = self.writer.store().read(move |reader| reader.suite_spend(&name)).await?;
+        self.sharing.budget.set_spent_by_suite(spent);
         Ok(())
     }
 }

@@ -15,18 +15,19 @@ pub struct Endpoints(Arc<Mutex<Known>>);
 
 #[derive(Default)]
 struct Known {
-    throttles: HashMap<Option<BaseUrl>, Arc<Throttle>>,
+    /// By the endpoint, and then by the model of the runs that call it.
+    throttles: HashMap<Option<BaseUrl>, HashMap<Option<String>, Arc<Throttle>>>,
     /// By the endpoint, and the model's name there.
     health: HashMap<(Option<BaseUrl>, String), Arc<Health>>,
 }
 
 impl Endpoints {
-    pub fn throttle(&self, endpoint: Option<BaseUrl>) -> Arc<Throttle> {
-        let new = |url: &Option<BaseUrl>| {
-            let label = url.as_ref().map_or_else(|| "sim".to_owned(), BaseUrl::loggable);
-            Arc::new(Throttle::new(label))
-        };
-        self.0.lock().throttles.entry(endpoint).or_insert_with_key(new).clone()
+    pub fn throttle(&self, endpoint: Option<BaseUrl>, runs_model: Option<String>) -> Arc<Throttle> {
+        let label = endpoint.as_ref().map_or_else(|| "sim".to_owned(), BaseUrl::loggable);
+        let mut known = self.0.lock();
+        let there = known.throttles.entry(endpoint).or_default();
+        let new = there.values().next().map_or_else(|| Throttle::new(label), |it| it.beside());
+        there.entry(runs_model).or_insert_with(|| Arc::new(new)).clone()
     }
 
     /// `name` is the model's for the user.

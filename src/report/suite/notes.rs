@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 
 use serde::Serialize;
 
+use crate::report::corrections::unapplied;
 use crate::report::graders::scoring_difference;
 use crate::report::numbers::{count, counted};
 use crate::report::pair_by::PairBy;
@@ -34,6 +35,10 @@ pub enum Note {
         key: String,
         than: String,
     },
+    /// Tasks that have been corrected or excluded since it was scored.
+    Uncorrected {
+        tasks: u64,
+    },
     /// Its graders are another tool's, so nothing tells whether they agree with its neighbours'.
     Imported {
         source: RunSource,
@@ -63,10 +68,12 @@ impl Note {
         let not_run = planned.saturating_sub(ok + errored);
         let unscored = ok.saturating_sub(summary.figures.scored);
         let shard = if reader.is_shard(run.id)? { reader.shard_set(run.id)? } else { None };
+        let uncorrected = unapplied(reader, run)?;
         let notes = [
             (not_run > 0).then_some(Self::Unfinished { not_run, planned }),
             (errored > 0).then_some(Self::Errors { errored, planned }),
             (unscored > 0).then_some(Self::Unscored { unscored, planned }),
+            (uncorrected > 0).then_some(Self::Uncorrected { tasks: uncorrected }),
             shard.map(|shard| Self::Shard { shard: shard.to_string() }),
         ];
         Ok(notes.into_iter().flatten().collect())
@@ -126,6 +133,9 @@ impl Display for Note {
             }
             Self::ScoredDifferently { key, than } => {
                 write!(f, "scored differently from `{than}`, by `{key}`")
+            }
+            Self::Uncorrected { tasks } => {
+                write!(f, "lacks later corrections to {}, until a replay", counted(*tasks, "task"))
             }
             Self::Imported { source } => write!(f, "imported from {source}, with its own scores"),
             Self::Shard { shard } => write!(f, "only {shard}"),

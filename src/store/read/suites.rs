@@ -5,7 +5,7 @@ use super::columns::Columns;
 use crate::config::{Invalid, nearest};
 use crate::store::suite::name_taken;
 use crate::store::{Run, StoreError, Suite, SuiteCell, check_suite_name};
-use crate::types::RunId;
+use crate::types::{RunId, Usage};
 
 impl Reader {
     /// The newest first.
@@ -14,9 +14,19 @@ impl Reader {
         self.all(sql, [], |row| Ok(row.get(0)?))
     }
 
-    /// The names of the suites that list the run.
+    /// The names of the suites that list the run, in the order in which it joined them.
     pub fn suites_of(&self, run: RunId) -> Result<Vec<String>, StoreError> {
-        self.all("SELECT suite FROM suite_cell WHERE run = ?", [run], |row| Ok(row.get(0)?))
+        let sql = "SELECT suite FROM suite_cell WHERE run = ? ORDER BY id";
+        self.all(sql, [run], |row| Ok(row.get(0)?))
+    }
+
+    /// What counts against the suite's caps: all that its runs have spent, but for imported ones.
+    pub fn suite_spend(&self, name: &str) -> Result<Usage, StoreError> {
+        let mut spent = Usage::default();
+        for cell in self.suite(name)?.cells.iter().filter(|cell| cell.run.was_planned()) {
+            spent += self.spend(cell.run.id)?;
+        }
+        Ok(spent)
     }
 
     pub fn suite_named(&self, name: &str) -> Result<Option<Suite>, StoreError> {
