@@ -144,7 +144,7 @@ SELECT r.name AS run, t.key AS task_key, t.idx, t.prompt, t.answer, t.data, t.cl
        coalesce((SELECT y.excluded FROM task_correction y
                  WHERE y.scoring = r.scoring AND y.task = t.id), 0) AS excluded
 FROM run r
-JOIN task t ON t.run = r.id
+JOIN whole_task t ON t.run = r.id
 LEFT JOIN scoring g ON g.id = r.scoring
 LEFT JOIN task_answer w ON w.scoring = r.scoring AND w.task = t.id
 WHERE r.scoring IS NOT NULL AND t.position < r.tasks;
@@ -223,7 +223,7 @@ SELECT r.name AS run, coalesce(r.model, c.model) AS model, r.taskset, r.step, a.
        e.truncated, x.error
 FROM run r
 JOIN result x ON x.scoring = r.scoring
-JOIN task t ON t.id = x.task AND t.run = r.id
+JOIN whole_task t ON t.id = x.task AND t.run = r.id
 JOIN episode e ON e.id = x.episode
 JOIN attempt a ON a.task = x.task AND a.rollout = x.rollout AND a.number = x.attempt
 LEFT JOIN scoring g ON g.id = r.scoring

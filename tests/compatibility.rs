@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::support::{MockModel, Project};
+use crate::support::{MockModel, PUBLIC_VIEWS, Project};
 
 fn released(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/compatibility/released").join(name)
@@ -68,7 +68,7 @@ fn the_current_format_has_a_specimen_that_fills_every_column() {
     if is_recording() && !file.exists() {
         project.run("backup specimen.db").ok();
         fs::copy(project.path("specimen.db"), &file).unwrap();
-        let views = texts(&project, "SELECT name FROM sqlite_schema WHERE type = 'view'");
+        let views = texts(&project, PUBLIC_VIEWS);
         let views = views.into_iter().map(|view| {
             let columns = columns(&project, &view);
             let rows = contents(&project, &view, &columns);

@@ -4,7 +4,7 @@ use rusqlite::{Connection, StatementStatus};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{MockModel, Outcome, Project, Reply, Running, wait_until};
+use crate::support::{MockModel, Outcome, PUBLIC_VIEWS, Project, Reply, Running, wait_until};
 
 pub const ENDLESS: &str = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n)";
 
@@ -248,7 +248,7 @@ fn the_catalogue_matches_the_views_and_the_manual() {
     let text = |value: &Value| value.as_str().unwrap().to_owned();
     let mut names: Vec<_> = catalogue.iter().map(|view| [text(&view["view"])]).collect();
     names.sort();
-    let views = project.rows("SELECT name FROM sqlite_schema WHERE type = 'view' ORDER BY name");
+    let views = project.rows(PUBLIC_VIEWS);
     assert_eq!(views, json!(names));
     for view in catalogue {
         let (name, columns) = (text(&view["view"]), view["columns"].as_array().unwrap());
@@ -291,7 +291,7 @@ fn every_question_in_the_manual_has_an_answer() {
 }
 
 fn views_with(db: &Connection, columns: &str) -> Vec<String> {
-    let mut views = db.prepare("SELECT name FROM sqlite_schema WHERE type = 'view'").unwrap();
+    let mut views = db.prepare(PUBLIC_VIEWS).unwrap();
     let views = views.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap);
     views
         .filter(|view: &String| db.prepare(&format!("SELECT {columns} FROM {view}")).is_ok())

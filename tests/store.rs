@@ -3,6 +3,7 @@
 mod copies;
 mod crowd;
 mod erase;
+mod long_text;
 mod moves;
 mod readers;
 

@@ -51,7 +51,7 @@ pub use scorings::{
     Change, ChangeCounts, Changes, Rescoring, replaced_scoring, rescoring, rescoring_up_to,
     with_scoring,
 };
-pub use suite::{Cell, MARK_MEANING, Mark, Note, Overall, Standing, SuiteTable, suite_table};
+pub use suite::{Cell, MARK_MEANING, Note, Overall, Standing, SuiteTable, suite_table};
 pub use summary::{
     Summary, SummaryOptions, is_simulated, summarize_and_cache, summary, summary_to_cache,
     summary_with,

@@ -29,7 +29,6 @@ pub use criteria::Criteria;
 pub use grader::{Grade, Grader, GradingContext, Submission};
 pub use judge::Scan;
 pub use keys::{SCORING_KEYS, decides_rewards, judge_without_model};
-pub use references::heaviest_reward;
 pub use references::{ReferenceSource, rerender};
 pub use rescore::PreviousGraders;
 pub use scorer::Scorer;

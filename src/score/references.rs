@@ -116,7 +116,7 @@ pub(super) fn own_reference(template: &Template, task: &Task) -> Result<Value, T
 
 /// The name of the reward or judge whose reference the views show: the heaviest that may use one.
 /// Among equals it is the first by name, as for `results.extracted`.
-pub fn heaviest_reward(
+pub(super) fn heaviest_reward(
     task: &Table,
     sources: &[(String, ReferenceSource)],
 ) -> Result<Option<String>, Invalid> {

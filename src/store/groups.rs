@@ -38,7 +38,7 @@ pub struct Group {
 
 impl Reader {
     pub fn groups_of_step(&self, run: &Run) -> Result<Vec<Group>, StoreError> {
-        let sql = "SELECT id, position, key, json_extract(fields, '$.' || ?3) FROM task
+        let sql = "SELECT id, position, key, json_extract(fields, '$.' || ?3) FROM whole_task
                    WHERE run = ?1 AND position < ?2";
         self.all(sql, (run.id, run.size.tasks as i64, GroupIdentity::FIELD), |row| {
             let identity = serde_json::from_str(&row.get::<_, String>(3)?)?;

@@ -4,6 +4,7 @@
 pub const MIGRATIONS: [&str; 2] = [
     include_str!("../../migrations/0001_initial.sql"),
     concat!(
+        include_str!("../../migrations/0002_text.sql"),
         include_str!("../../migrations/0002_corrections.sql"),
         include_str!("../../migrations/0002_results.sql"),
         include_str!("../../migrations/0002_suites.sql"),

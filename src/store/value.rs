@@ -6,7 +6,7 @@ use std::time::Duration;
 use rusqlite::types::{ToSql, ToSqlOutput, ValueRef};
 
 use crate::secrets;
-use crate::types::{CallId, MessageId, RunId, ScoringId, TaskId};
+use crate::types::{CallId, Digest, MessageId, RunId, ScoringId, TaskId};
 
 #[derive(Debug, Clone)]
 pub enum SqlValue {
@@ -76,6 +76,7 @@ value_from! {
     text: String => Self::Text(text),
     text: &str => Self::Text(text.to_owned()),
     blob: Vec<u8> => Self::Blob(blob),
+    digest: Digest => Self::Blob(digest.0.to_vec()),
     span: Duration => (span.as_millis() as u64).into(),
     id: RunId => Self::Integer(id.0),
     id: TaskId => Self::Integer(id.0),

@@ -65,7 +65,7 @@ fn thought_out(text: &str) -> Reply {
 }
 
 /// Runs `agent` (tools, pictures, a judge, a retry and a replay), `tokens`, `recorded`, `imported`,
-/// `sharded`, `shard`, `abandoned`, and `killed`, whose one episode waits for its second reply.
+/// `long`, `sharded`, `shard`, `abandoned`, and `killed`, whose one episode waits for its second reply.
 pub fn make() -> Project {
     let project = Project::with_sums(2);
     project.write("taskset.toml", TASKSET).write("hooks.py", HOOKS);
@@ -98,6 +98,10 @@ pub fn make() -> Project {
     project.run(format!("record {aim} --name recorded -- python3 s.py")).ok();
     project.write("traces.jsonl", format!("{}\n{}\n", episode("a", 0, 1.0), errored("b", 1)));
     project.run("import traces.jsonl --name imported").ok();
+
+    let row = json!({"question": format!("What is 0 + 0?{}", " Think.".repeat(200)), "answer": 0});
+    project.write("long.jsonl", row.to_string());
+    project.run(format!("eval long.jsonl {aim} -m plain --name long")).ok();
 
     let plain = format!("eval sums.jsonl {aim} -m plain");
     for shard in 0..2 {

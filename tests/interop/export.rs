@@ -73,6 +73,12 @@ fn the_views_mean_the_same_in_duckdb_and_in_pythons_sqlite() {
     let project = two_runs();
     add_tool_calls(&project);
     project.run("suite --name table --add last").ok();
+    let episode = project.value("SELECT episode_id FROM episodes");
+    project.run(format!("label {episode} correct 1")).ok();
+    project.run(format!("correct {episode} --exclude --reason Vague")).ok();
+    let row = json!({"question": "Ça va? \"Oui\".\n".repeat(100), "answer": "5 ".repeat(600)});
+    project.write("long.jsonl", row.to_string());
+    project.run("eval long.jsonl -m sim/echo --env.taskset.task.prompt 'Q: {{ question }}'").ok();
     let script = r#"
 import duckdb, sqlite3
 lite, duck = sqlite3.connect("file:rollbook.db?mode=ro", uri=True), duckdb.connect()
@@ -86,6 +92,8 @@ for kind, name, sql in lite.execute("SELECT type, name, sql FROM sqlite_schema W
             duck.execute(f'INSERT INTO "{name}" VALUES ({", ".join("?" * len(row))})', row)
     elif kind == "view":
         duck.execute(sql)
+        if name.startswith("whole_"):
+            continue
         answer[name] = lite.execute(f"SELECT * FROM {name}").fetchall()
         assert sorted(answer[name], key=repr) == sorted(duck.sql(f"FROM {name}").fetchall(), key=repr), name"#;
     let views = answer(&project, script);

@@ -8,6 +8,9 @@ pub use model::{Gate, MockModel, Reply, Request};
 pub use project::{Outcome, Project, Running};
 pub use viewer::Viewer;
 
+pub const PUBLIC_VIEWS: &str =
+    "SELECT name FROM sqlite_schema WHERE type = 'view' AND name NOT GLOB 'whole_*' ORDER BY name";
+
 /// How long a test waits for an event before it fails.
 pub const PATIENCE: std::time::Duration = std::time::Duration::from_secs(120);
 

@@ -5,5 +5,5 @@ mod standing;
 mod table;
 
 pub use notes::Note;
-pub use standing::{MARK_MEANING, Mark, Standing};
+pub use standing::{MARK_MEANING, Standing};
 pub use table::{Cell, Overall, SuiteTable, suite_table};

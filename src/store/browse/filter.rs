@@ -161,7 +161,7 @@ pub(super) fn matching_sql(filter: &EpisodeFilter, order: EpisodeOrder) -> Optio
         joins += " LEFT JOIN trace r ON r.episode = x.episode
                    LEFT JOIN message m ON m.id = r.last_reply";
         conditions += " AND (x.task IN (
-                SELECT id FROM task NOT INDEXED WHERE id BETWEEN ?9 AND ?10 AND run = ?2
+                SELECT id FROM whole_task WHERE id BETWEEN ?9 AND ?10 AND +run = ?2
                 AND (holds(key, ?3) OR holds(prompt, ?3)
                      OR (instr(fields, '\"name\"') AND holds(fields ->> 'name', ?3))))
             OR holds(x.error, ?3) OR holds(m.content, ?3))";

@@ -45,7 +45,7 @@ pub(super) const LINE: &str = "
     FROM result x
     CROSS JOIN episode e ON e.id = x.episode
     CROSS JOIN attempt a ON a.task = e.task AND a.rollout = e.rollout AND a.number = e.attempt
-    CROSS JOIN task t ON t.id = e.task
+    CROSS JOIN whole_task t ON t.id = e.task
     LEFT JOIN task_answer w ON w.scoring = ?1 AND w.task = e.task
     LEFT JOIN trace c ON c.id = (SELECT id FROM trace WHERE episode = e.id
                                  ORDER BY trainable DESC, id DESC)

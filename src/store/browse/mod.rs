@@ -87,7 +87,8 @@ mod tests {
             let mut explain = reader.prepare(&format!("EXPLAIN QUERY PLAN {sql}")).unwrap();
             for step in explain.raw_query().mapped(|row| row.get::<_, String>(3)) {
                 let step = step.unwrap();
-                assert!(!step.starts_with("SCAN") && !step.contains("AUTOMATIC"), "{step}: {sql}");
+                let is_scan = step.starts_with("SCAN") && !step.starts_with("SCAN (subquery");
+                assert!(!is_scan && !step.contains("AUTOMATIC"), "{step}: {sql}");
             }
         }
     }

@@ -91,8 +91,9 @@ const INVARIANTS: [(&str, &str, &str); 8] = [
         "SELECT id AS run FROM run WHERE NOT json_valid(tags)
          UNION ALL SELECT run FROM scoring
              WHERE NOT (json_valid(config) AND json_valid(identity) AND json_valid(layers))
-         UNION ALL SELECT run FROM task
+         UNION ALL SELECT run FROM whole_task
              WHERE NOT (json_valid(data) AND json_valid(fields) AND json_valid(messages))
+                OR data IS NULL OR fields IS NULL
          UNION ALL SELECT run FROM message WHERE NOT json_valid(extra)
          UNION ALL SELECT run FROM toolset WHERE NOT json_valid(specs)
          UNION ALL SELECT g.run FROM score s JOIN scoring g ON g.id = s.scoring

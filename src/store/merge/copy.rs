@@ -34,7 +34,9 @@ pub(super) const SCOPE: &str = "WITH
     traces_ AS (SELECT id FROM trace WHERE episode IN episodes_)";
 
 /// What no view shows until an episode refers to it. Here `?2` and `?3` bound the messages' ids.
-pub(super) const BY_RUN: [(&str, &str); 5] = [
+pub(super) const BY_RUN: [(&str, &str); 7] = [
+    ("long_text_use", "run = ?1"),
+    ("long_text", "digest IN (SELECT digest FROM long_text_use WHERE run = ?1)"),
     ("attachment", "digest IN (SELECT digest FROM attachment_use WHERE run = ?1)"),
     ("attachment_use", "run = ?1"),
     ("toolset", "run = ?1"),
@@ -46,8 +48,9 @@ pub(super) const BY_RUN: [(&str, &str); 5] = [
 ];
 
 /// From `episode` on, a task's rows are in one transaction, so that an episode is whole or absent.
-pub(super) const BY_TASK: [(&str, &str); 12] = [
+pub(super) const BY_TASK: [(&str, &str); 13] = [
     ("task", "id IN tasks_"),
+    ("piece", "task IN tasks_"),
     ("task_answer", "scoring IN scorings_ AND task IN tasks_"),
     ("task_correction", "scoring IN scorings_ AND task IN tasks_"),
     ("attempt", "task IN tasks_"),

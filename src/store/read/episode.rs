@@ -88,7 +88,7 @@ impl Reader {
     }
 
     pub fn task(&self, id: TaskId, images: Images) -> Result<Task, StoreError> {
-        let sql = "SELECT key, idx, messages, prompt, data, fields FROM task WHERE id = ?";
+        let sql = "SELECT key, idx, messages, prompt, data, fields FROM whole_task WHERE id = ?";
         self.one(sql, [id], |row| {
             let mut row = Columns::of(row);
             let (key, idx) = (row.get()?, row.count()?);
@@ -108,7 +108,8 @@ impl Reader {
         let mut tool_calls = self.all(sql, [id], |row| {
             Ok(ToolCall { id: row.get(0)?, name: row.get(1)?, arguments: row.get(2)? })
         })?;
-        self.one("SELECT extra, role, reasoning, content FROM message WHERE id = ?", [id], |row| {
+        let sql = "SELECT extra, role, reasoning, content FROM whole_message WHERE id = ?";
+        self.one(sql, [id], |row| {
             let mut row = Columns::of(row);
             let extra: MessageExtra = self.json(row.text()?, images)?;
             Ok(Arc::new(Message {

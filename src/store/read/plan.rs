@@ -42,7 +42,7 @@ impl Reader {
         let sql = "SELECT id, position, octet_length(data),
                           (SELECT w.answer FROM task_correction y CROSS JOIN task_answer w USING (scoring, task)
                            WHERE y.scoring = ?5 AND y.task = t.id)
-                   FROM task t
+                   FROM whole_task t
                    WHERE run = ?1 AND position >= ?2 AND position < ?3 AND ?4 > (
                        SELECT count(*) FROM result
                        WHERE scoring = ?5 AND task = t.id AND (ok OR given_up OR attempt >= ?6))

@@ -187,7 +187,7 @@ impl Reader {
         detail: &str,
     ) -> Result<Vec<(String, String)>, StoreError> {
         let sql = "SELECT DISTINCT t.fields ->> ?2, s.detail ->> ?3
-                   FROM result x CROSS JOIN task t ON t.id = x.task
+                   FROM result x CROSS JOIN whole_task t ON t.id = x.task
                    CROSS JOIN trace c ON c.episode = x.episode
                    CROSS JOIN score s ON s.scoring = x.scoring AND s.trace = c.id
                    WHERE x.scoring = ?1 AND x.ok

@@ -71,7 +71,7 @@ impl Reader {
         task: TaskId,
         chars: usize,
     ) -> Result<(String, Option<String>), StoreError> {
-        let sql = "SELECT key, substr(prompt, 1, ?) FROM task WHERE id = ?";
+        let sql = "SELECT key, substr(prompt, 1, ?) FROM whole_task WHERE id = ?";
         self.one(sql, (chars as i64, task), |row| Ok(row.try_into()?))
     }
 }

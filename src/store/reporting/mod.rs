@@ -54,7 +54,9 @@ mod tests {
         ];
         for plan in plans(queries).await {
             let is_seek = |step: &str| step.starts_with("SEARCH") && !step.contains("AUTOMATIC");
-            assert!(plan.lines().all(is_seek), "{plan}");
+            // The subqueries join one task's pieces.
+            let mut steps = plan.lines().filter(|step| !step.to_lowercase().contains("subquery"));
+            assert!(steps.all(is_seek), "{plan}");
         }
     }
 

@@ -13,13 +13,14 @@ pub(super) const CLUSTERS: &str =
 
 pub(super) const KEYS: &str = "SELECT id, key FROM task WHERE run = ? ORDER BY key";
 
-pub(super) const PROMPTS: &str =
-    "SELECT id, idx, messages, prompt FROM task WHERE run = ? AND prompt <> '' ORDER BY position";
+pub(super) const PROMPTS: &str = "
+    SELECT id, idx, messages, prompt FROM whole_task
+    WHERE run = ? AND prompt <> '' ORDER BY position";
 
 pub(super) const VALUES: &str = "
     SELECT id, coalesce(nullif(fields -> ?2, 'null'), nullif(data -> ?2, 'null'),
                         nullif(fields -> ?3, 'null'), nullif(data -> ?3, 'null'))
-    FROM task WHERE run = ?1 AND position < ?4 ORDER BY position";
+    FROM whole_task WHERE run = ?1 AND position < ?4 ORDER BY position";
 
 impl Reader {
     /// The tasks that name a cluster.
@@ -94,9 +95,8 @@ impl Reader {
         stride: u64,
         mut visit: impl FnMut(Value),
     ) -> Result<(), StoreError> {
-        let sql =
-            "SELECT data, fields FROM task WHERE run = ? AND position < ? AND position % ? = 0
-                   ORDER BY position";
+        let sql = "SELECT data, fields FROM whole_task
+                   WHERE run = ? AND position < ? AND position % ? = 0 ORDER BY position";
         self.each(sql, (run.id, run.size.tasks as i64, stride as i64), |mut row| {
             visit(row.json()?);
             visit(row.json()?);

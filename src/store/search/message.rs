@@ -42,7 +42,7 @@ impl Reader {
         message: i64,
         wanted: impl Fn(RunId, MessageRole) -> bool,
     ) -> Result<Option<(RunId, MessageRole, Parts)>, StoreError> {
-        let sql = "SELECT run, role, content, reasoning FROM message WHERE id = ?";
+        let sql = "SELECT run, role, content, reasoning FROM whole_message WHERE id = ?";
         let found = self.first(sql, [message], |row| {
             let mut row = Columns::of(row);
             let (run, role) = (row.get()?, row.word()?);

@@ -25,7 +25,7 @@ const SCOPE: &str = "WITH
     traces_ AS (SELECT id FROM trace WHERE episode IN episodes_)";
 
 /// Children before their parents.
-const BY_TASK: [&str; 12] = [
+const BY_TASK: [&str; 13] = [
     "task_correction WHERE scoring IN scorings_ AND task IN tasks_",
     "task_answer WHERE scoring IN scorings_ AND task IN tasks_",
     "score WHERE scoring IN scorings_ AND trace IN traces_",
@@ -37,6 +37,7 @@ const BY_TASK: [&str; 12] = [
     "tool_result WHERE call IN calls_",
     "call WHERE task IN tasks_",
     "attempt WHERE task IN tasks_",
+    "piece WHERE task IN tasks_",
     "task WHERE id IN tasks_",
 ];
 
@@ -48,9 +49,12 @@ const BY_MESSAGE_RANGE: [&str; 2] = [
     "DELETE FROM message WHERE id > ?2 AND id <= ?3 AND run IN (SELECT value FROM json_each(?1))",
 ];
 
-const BY_RUN: [&str; 7] = [
+const BY_RUN: [&str; 9] = [
+    "DELETE FROM long_text WHERE digest IN (SELECT digest FROM long_text_use WHERE run = ?1)
+        AND NOT EXISTS (SELECT 1 FROM long_text_use WHERE digest = long_text.digest AND run != ?1)",
+    "DELETE FROM long_text_use WHERE run = ?1",
     "DELETE FROM attachment WHERE digest IN (SELECT digest FROM attachment_use WHERE run = ?1)
-        AND digest NOT IN (SELECT digest FROM attachment_use WHERE run != ?1)",
+        AND NOT EXISTS (SELECT 1 FROM attachment_use WHERE digest = attachment.digest AND run != ?1)",
     "DELETE FROM attachment_use WHERE run = ?1",
     "DELETE FROM draw WHERE run = ?1",
     "DELETE FROM label WHERE run = ?1",

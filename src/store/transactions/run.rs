@@ -110,8 +110,8 @@ impl Writer {
             unclosed
         });
         let sql = r#"UPDATE task
-            SET fields = replace(replace(fields, ?2 || '/', ?3 || '/'), ?2 || '"', ?3 || '"')
-            WHERE run = ?1"#;
+            SET fields = replace(replace(w.fields, ?2 || '/', ?3 || '/'), ?2 || '"', ?3 || '"')
+            FROM whole_task w WHERE w.id = task.id AND w.run = ?1 AND instr(w.fields, ?2)"#;
         self.execute(sql, &row![run, old, new]).await?;
         Ok(())
     }

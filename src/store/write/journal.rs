@@ -140,7 +140,7 @@ impl Batch<'_> {
             usage.cost,
             call.started_at.as_millisecond(),
             call.latency,
-            entry.request.map(|digest| digest.0.to_vec()),
+            entry.request,
             entry.parent,
             (!sent.is_empty()).then(|| to_json(&sent.iter().map(|id| id.0).collect::<Vec<_>>())),
             reply,

@@ -6,6 +6,7 @@ mod commit;
 mod connections;
 mod episode;
 pub(super) mod journal;
+mod long_text;
 mod message;
 mod task;
 mod watch;

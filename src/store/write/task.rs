@@ -2,6 +2,7 @@
 
 use super::Writer;
 use super::batch::{Batch, Table};
+use super::long_text::Cutter;
 use crate::store::StoreError;
 use crate::store::rows::to_json;
 use crate::store::value::row;
@@ -44,11 +45,14 @@ impl Writer {
 
 impl Batch<'_> {
     fn task(&mut self, run: RunId, position: u64, task: &Task) -> TaskId {
-        let id = self.next_id("task");
+        let (id, prompt) = (TaskId(self.next_id("task")), task.prompt_text());
         let messages = match &task.prompt {
-            Some(Prompt::Messages(messages)) => Some(self.detach(run, to_json(messages))),
+            Some(Prompt::Messages(messages)) => Some(&messages[..]),
             _ => None,
         };
+        let mut cutter = Cutter::new(self, run, id);
+        let prompt =
+            prompt.as_deref().map(|text| cutter.prompt(text, messages.unwrap_or_default()));
         let cluster = if task.fields.contains_key("cluster") { task.text("cluster") } else { None };
         let row = row![
             id,
@@ -58,12 +62,12 @@ impl Batch<'_> {
             task.key.as_str(),
             cluster.as_deref(),
             task.text("answer").as_deref(),
-            self.detach(run, to_json(&task.fields)),
-            task.prompt_text().as_deref(),
-            messages,
-            self.detach(run, to_json(&task.row)),
+            cutter.json("fields", to_json(&task.fields)),
+            prompt,
+            messages.map(|messages| cutter.json("messages", to_json(&messages))),
+            cutter.json("data", to_json(&task.row)),
         ];
         self.insert(&TASK, row);
-        TaskId(id)
+        id
     }
 }
