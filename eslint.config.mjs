@@ -17,7 +17,7 @@ export default [
     languageOptions: {
       globals: each(
         "readonly",
-        `AbortSignal addEventListener clearTimeout DOMParser Event getSelection location MouseEvent
+        `AbortSignal addEventListener clearTimeout DOMParser Event getSelection history location MouseEvent
          navigator sessionStorage`,
       ),
     },

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import json
 import shutil
+import sqlite3
 import subprocess
 import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from dataset import MODEL
@@ -65,8 +68,10 @@ def reading(bench: Bench, server: Server, db: Path) -> None:
     sqlite = cost("sqlite3", "-readonly", db, MEAN_PER_TASK)
     report("sqlite3, mean per task", sqlite)
     within("show", cost(*run, "show", "big"), sqlite, "sqlite3", 3)
-    uncached = cost(*run, "show", "big", "--pass-threshold", 0.5)
-    within("show, with no cached summary", uncached, sqlite, "sqlite3", 3)
+    with_option = cost(*run, "show", "big", "--pass-threshold", 0.5)
+    within("show, with another pass threshold", with_option, sqlite, "sqlite3", 1.5)
+    with without_summaries(db):
+        within("show, with no stored summary", cost(*run, "show", "big"), sqlite, "sqlite3", 1.5)
     within("compare", cost(*run, "compare", "big", "small"), sqlite, "sqlite3", 3)
     show_small = ["show", "small", "--pass-threshold", 0.5]
     itself = cost(bench.rollbook, "--db", alone, *show_small)
@@ -77,6 +82,26 @@ def reading(bench: Bench, server: Server, db: Path) -> None:
     for extension, limit in (("arrow", 1), ("parquet", 1.5)):
         export = cost(*run, "export", "big", "-o", db.with_name(f"episodes.{extension}"))
         within(f"export to {extension}", export, printing, "sqlite3", limit)
+
+    def exported(view: str, name: str = "big", file: Path = db) -> Cost:
+        target = ["-o", db.with_name("view.arrow"), "--db", file]
+        return cost(bench.rollbook, "export", name, "--view", view, *target)
+
+    parts = [exported("episodes"), exported("traces")]
+    both = Cost(sum(part.wall for part in parts), sum(part.cpu for part in parts), 0)
+    within("export of results", exported("results"), both, "episodes and traces", 2)
+    itself = exported("results", "small", alone)
+    within("results of a small run there", exported("results", "small"), itself, "alone", 1.5)
+
+
+@contextmanager
+def without_summaries(db: Path) -> Iterator[None]:
+    """As a killed run leaves the file."""
+    with closing(sqlite3.connect(db, isolation_level=None)) as connection:
+        stored = connection.execute("SELECT summary, id FROM scoring").fetchall()
+        connection.execute("UPDATE scoring SET summary = NULL")
+        yield
+        connection.executemany("UPDATE scoring SET summary = ? WHERE id = ?", stored)
 
 
 def pages(bench: Bench, db: Path) -> None:

@@ -19,6 +19,7 @@ from frames import frames
 from many_runs import many_runs
 from measure import Bench
 from million import million
+from storage import size
 
 ROOT = Path(__file__).resolve().parent.parent
 PARTS = {
@@ -26,7 +27,7 @@ PARTS = {
     "sustained": throughput.sustained,
     "shell": throughput.shell,
     "wide": throughput.wide,
-    "size": throughput.size,
+    "size": size,
     "long": throughput.long_episodes,
     "frames": frames,
     "million": million,

@@ -92,9 +92,9 @@ def gsm8k(bench: Bench) -> None:
                 )
                 report(f"{name} replay", reevals[-1])
     fastest = min(evals, key=lambda cost: cost.cpu)
-    less, share = fastest.cpu / own.cpu, own.megabytes / fastest.megabytes
-    report("CPU against the fastest peer", f"{less:.0f}x less", "30x, toward 100x", less >= 30)
-    report("memory against it", f"{share:.2f}", "0.25", share <= 0.25)
+    less, smaller = fastest.cpu / own.cpu, fastest.megabytes / own.megabytes
+    report("CPU against the fastest peer", f"{less:.0f}x less", "100x", less >= 100)
+    report("memory against it", f"{smaller:.1f}x less", "8x", smaller >= 8)
     less = min(cost.cpu for cost in reevals) / replay.cpu
     report("replay CPU against the fastest peer", f"{less:.0f}x less", "50x", less >= 50)
 
@@ -115,7 +115,7 @@ def sustained(bench: Bench) -> None:
     report("bare HTTP client", bare, f"{episodes / bare.wall:.0f} a second")
     report("rollbook", own, f"{episodes / own.wall:.0f} a second")
     ratio = bare.wall / own.wall
-    report("throughput against it", f"{ratio:.2f}x", "0.6x", ratio >= 0.6)
+    report("throughput against it", f"{ratio:.2f}x", "0.7x", ratio >= 0.7)
 
 
 def shell(bench: Bench) -> None:
@@ -145,27 +145,18 @@ def shell(bench: Bench) -> None:
 
 
 def wide(bench: Bench) -> None:
-    print("5,000 episodes at once, 2 s latency, starting from a limit of 1,024 open files")
+    print("10,000 episodes at once, 2 s latency, starting from a limit of 1,024 open files")
     with bench.server(latency_ms=2000) as server:
 
         def ours() -> Cost:
             limited = ["bash", "-c", 'ulimit -Sn 1024; exec "$@"', "-", bench.rollbook]
             target = ["--db", bench.fresh("wide.db"), "--base-url", server.url, "-m", MODEL]
-            return timed([*limited, "eval", bench.taskset(), *target, "-n1250", "-r4", "-c5000"])
+            return timed([*limited, "eval", bench.taskset(), *target, "-n1250", "-r8", "-c10000"])
 
         own = median(min(bench.repeats, 3), ours)
         report("rollbook", own, f"{server.stats()['peakInFlight']} calls in flight at the peak")
     report("time against the latency", f"{own.wall / 2:.2f}x", "2.5x", own.wall <= 5)
-    report("memory", f"{own.megabytes:.0f} MB", "300 MB", own.megabytes < 300)
-
-
-def size(bench: Bench) -> None:
-    print(f"GSM8K at -r 8, {8 * bench.tasks} episodes")
-    db = bench.fresh("size.db")
-    with bench.server() as server:
-        report("rollbook", bench.eval(server, db, "-r", 8))
-    each = db.stat().st_size / (8 * bench.tasks)
-    report("bytes an episode, indexes included", f"{each:.0f}", "1,600", each < 1600)
+    report("memory", f"{own.megabytes:.0f} MB", "400 MB", own.megabytes < 400)
 
 
 def long_episodes(bench: Bench) -> None:
