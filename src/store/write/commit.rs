@@ -1,7 +1,6 @@
 //! Commits queued writes together, on a thread that steps SQLite itself. Through sqlx, each of a
 //! batch's statements would wait for two other threads to be scheduled.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use libsqlite3_sys as ffi;
@@ -16,7 +15,6 @@ use crate::store::file::writing::OpenFiles;
 /// A transaction takes no more writes once it holds this many bytes.
 const BATCH_BYTES: usize = 8 << 20;
 const MEMORY_WAITS: u32 = 60;
-const LARGE_WAL_BYTES: u64 = 1 << 30;
 
 pub trait Write: Send {
     fn stage(&mut self, batch: &mut Batch<'_>);
@@ -53,28 +51,26 @@ pub struct Committer {
     db: Connection,
     files: OpenFiles,
     cache: Cache,
-    commits: u64,
-    /// The WAL's path, until the warning about its size has been given.
-    wal: Option<PathBuf>,
 }
 
 impl Committer {
-    pub fn new(db: Connection, files: OpenFiles, wal: PathBuf) -> Self {
-        Self { db, files, cache: Cache::default(), commits: 0, wal: Some(wal) }
+    pub fn new(db: Connection, files: OpenFiles) -> Self {
+        Self { db, files, cache: Cache::default() }
     }
 
     pub fn db(&self) -> &Connection {
         &self.db
     }
 
-    /// Commits `first` with as many `more` as fit, and sends each its outcome.
+    /// Commits `first` with as many `more` as fit, and sends each its outcome. Returns their number.
     pub fn commit_all(
         &mut self,
         first: Box<dyn Write>,
         more: impl FnMut() -> Option<Box<dyn Write>>,
-    ) {
+    ) -> usize {
         let mut writes = vec![first];
-        if self.commit(&mut writes, more).is_ok() {
+        let (is_committed, count) = (self.commit(&mut writes, more).is_ok(), writes.len());
+        if is_committed {
             for write in writes {
                 write.finish(Ok(()));
             }
@@ -84,7 +80,7 @@ impl Committer {
                 self.commit_alone(write);
             }
         }
-        self.warn_if_wal_is_large();
+        count
     }
 
     /// Adds to `writes` whatever it takes from `more`.
@@ -126,18 +122,6 @@ impl Committer {
             }
         };
         alone.remove(0).finish(outcome);
-    }
-
-    /// Warns, once, when a long reader keeps the WAL from being reset.
-    fn warn_if_wal_is_large(&mut self) {
-        self.commits += 1;
-        let is_large =
-            |wal: &mut PathBuf| wal.metadata().is_ok_and(|it| it.len() > LARGE_WAL_BYTES);
-        if self.commits.is_multiple_of(1024)
-            && let Some(wal) = self.wal.take_if(is_large)
-        {
-            tracing::warn!("{} has passed 1 GiB; close any long-running reader", wal.display());
-        }
     }
 }
 

@@ -31,7 +31,7 @@ impl Connections {
         let transactions = AsyncConnection::open(location, durability).await?;
         let files = transactions.files().clone();
         let db = location.connect_bulk(durability)?;
-        let committer = Committer::new(db, files.clone(), location.beside("-wal"));
+        let committer = Committer::new(db, files.clone());
         let _announcement = location.locks().announce_writer(&location.inodes())?;
         store.match_side_file_permissions();
         Ok(Self { _announcement, store, files, committer, transactions })

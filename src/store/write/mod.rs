@@ -1,5 +1,5 @@
-//! The one writer. It takes whatever is queued and commits it together, with no timer: while one
-//! transaction waits for the disk, the writes for the next one queue up.
+//! The one writer. It takes whatever is queued and commits it together: while one transaction waits
+//! for the disk, and for a [moment](pace) after it, the writes for the next one queue up.
 
 pub(super) mod batch;
 mod commit;
@@ -8,6 +8,7 @@ mod episode;
 pub(super) mod journal;
 mod long_text;
 mod message;
+mod pace;
 mod task;
 mod watch;
 
@@ -18,11 +19,14 @@ use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard, mpsc};
 use self::batch::Batch;
 use self::commit::Write;
 use self::connections::Connections;
+use self::pace::Pace;
 use super::file::writing::OpenFiles;
 use super::transactions::connection::AsyncConnection;
 use super::{Durability, Store, StoreError};
 
 const QUEUE_LENGTH: usize = 1024;
+/// With this many queued, a commit gains little by waiting for more.
+const ENOUGH_WRITES: usize = 64;
 
 #[derive(Debug, Clone)]
 pub struct Writer {
@@ -39,11 +43,17 @@ impl Writer {
         let files = connections.files.clone();
         let connections = Arc::new(Mutex::new(Some(connections)));
         let (queue, mut writes) = mpsc::channel(QUEUE_LENGTH);
-        let shared = connections.clone();
+        let (shared, mut pace) = (connections.clone(), Pace::new(store.beside("-wal")));
         let commit_until_closed = move || {
             while let Some(first) = writes.blocking_recv() {
-                let Some(connections) = &mut *shared.blocking_lock() else { return };
-                connections.committer.commit_all(first, || writes.try_recv().ok());
+                let committed = match &mut *shared.blocking_lock() {
+                    Some(open) => open.committer.commit_all(first, || writes.try_recv().ok()),
+                    None => return,
+                };
+                let pause = pace.after(committed);
+                if writes.len() < ENOUGH_WRITES {
+                    std::thread::sleep(pause);
+                }
             }
         };
         let thread = std::thread::Builder::new().name("committer".into());
