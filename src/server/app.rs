@@ -9,12 +9,14 @@ use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio_util::task::TaskTracker;
 
 use super::guard::Guard;
+use super::indexer::Indexer;
 use super::memo::Memo;
 use super::problem::Problem;
 use crate::engine::TrainingServer;
 use crate::report::{self, Summary, TaskGroups};
 use crate::store::query::{Cancellation, Limits};
 use crate::store::reporting::FoundEpisode;
+use crate::store::search::IndexProgress;
 use crate::store::{Durability, Reader, Run, Store, StoreError, Writer};
 
 /// Searches have a limit apart from pages, so that slow ones cannot keep a page from loading.
@@ -32,6 +34,7 @@ pub struct App {
     store: Mutex<Option<Store>>,
     writer: Mutex<Option<Writer>>,
     writes: TaskTracker,
+    indexer: Indexer,
     memo: Memo,
     reads: Arc<Semaphore>,
     queries: Arc<Semaphore>,
@@ -57,6 +60,7 @@ impl App {
             store: Mutex::default(),
             writer: Mutex::default(),
             writes: TaskTracker::new(),
+            indexer: Indexer::default(),
             memo: Memo::default(),
             reads: Arc::new(Semaphore::new(READS_AT_ONCE)),
             queries: Arc::new(Semaphore::new(QUERIES_AT_ONCE)),
@@ -116,6 +120,11 @@ impl App {
         outcome.unwrap_or_else(|_| Err(Problem::invalid(Cancellation::too_slow(time))))
     }
 
+    /// How far the search index is, unless a search can go ahead.
+    pub async fn indexing(&self) -> Result<Option<IndexProgress>, Problem> {
+        Ok(self.indexer.catch_up(self.store().await.map_err(Problem::missing)?).await)
+    }
+
     /// Runs one write at a time, each to its end even if the client goes away.
     pub async fn write<T: Send + 'static, F: Future<Output = Result<T, Problem>> + Send>(
         self: &Arc<Self>,
@@ -138,6 +147,7 @@ impl App {
     }
 
     pub async fn close(&self) -> Result<(), StoreError> {
+        self.indexer.stop().await;
         self.writes.close();
         self.writes.wait().await;
         match self.writer.lock().await.take() {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{TOKEN, encoded, episode, links, said};
-use crate::support::{Project, Viewer};
+use crate::support::{Project, Viewer, wait_until};
 
 /// An episode of several pages, in which each needle is somewhere hard to see.
 pub fn post_haystack(viewer: &Viewer) {
@@ -97,4 +97,18 @@ fn a_text_filter_folds_every_script_trims_and_sees_past_a_nul() {
         let ids: Vec<_> = found.map(|line| line["episode_id"].as_str().unwrap()).collect();
         assert_eq!(ids, [format!("e{at}")], "{typed}");
     }
+}
+
+#[test]
+fn a_search_that_waits_for_the_index_says_how_far_it_is_and_then_finds() {
+    let project = Project::with_sums(2);
+    project.run("eval sums.jsonl -m sim/echo").ok();
+    let indexing = std::fs::File::create(project.path("rollbook.db.locks/search")).unwrap();
+    indexing.lock().unwrap();
+    let viewer = Viewer::start(&project, "");
+    let first = viewer.page("/search?q=what");
+    assert!(first.contains("0% so far") && first.contains(r#"data-poll="0.5""#), "{first}");
+    drop(indexing);
+    wait_until("the hits appear", || viewer.page("/search?q=what").contains("<mark>"));
+    assert_eq!(viewer.page("/search?q=what").matches("data-row").count(), 4);
 }

@@ -15,11 +15,11 @@ use crate::server::figure::{Excerpt, Figure};
 use crate::server::link::{Link, switch};
 use crate::server::problem::Problem;
 use crate::store::query::Limits;
-use crate::store::search::{Found, Hit, Occurrence, Search, Terms};
+use crate::store::search::{Found, Hit, IndexProgress, Occurrence, Search, Terms};
 use crate::types::MessageRole;
 
 const PAGE_SIZE: usize = 50;
-/// The first search of a large file may use all of this to build the index; the next continues it.
+/// In the API, the first search of a large file may use all of this to build the index.
 const MAX_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Deserialize)]
@@ -39,6 +39,8 @@ struct Exactness {
 struct SearchPage {
     here: Link,
     runs: Vec<String>,
+    /// Set while the search waits for the index.
+    indexing: Option<IndexProgress>,
     outcome: Option<Result<Found, Problem>>,
     is_exact: bool,
 }
@@ -46,16 +48,19 @@ struct SearchPage {
 pub async fn page(State(app): State<Arc<App>>, here: Link) -> Result<Response, Problem> {
     let after = Occurrence::from_key(here.get("after"));
     let Exactness { substring: is_exact } = here.parse()?;
-    let (mut runs, mut outcome) = (Vec::new(), None);
+    let (mut runs, mut indexing, mut outcome) = (Vec::new(), None, None);
     if app.has_database() {
         runs = app.read(|snapshot| Ok(snapshot.reader.runs()?)).await?;
         if !here.get("q").trim().is_empty() {
-            outcome = Some(find(&app, &here, after, PAGE_SIZE).await);
+            indexing = app.indexing().await?;
+            if indexing.is_none() {
+                outcome = Some(find(&app, &here, after, PAGE_SIZE).await);
+            }
         }
     }
     let status = if let Some(Err(problem)) = &outcome { problem.status } else { StatusCode::OK };
     let runs = runs.into_iter().map(|run| run.name).collect();
-    Ok((status, render(&SearchPage { here, runs, outcome, is_exact })?).into_response())
+    Ok((status, render(&SearchPage { here, runs, indexing, outcome, is_exact })?).into_response())
 }
 
 pub async fn find(

@@ -14,13 +14,14 @@ use std::time::Duration;
 use libsqlite3_sys as ffi;
 use rusqlite::{Connection, OpenFlags};
 
-use super::terms::{folded, words};
+use super::terms::words;
+use super::text_filter::comparable;
 use crate::store::query::Cancellation;
 use crate::store::{Reader, Store, StoreError};
 use crate::types::RunId;
 
 /// Raise it whenever the schema or the splitting into words changes.
-const VERSION: i32 = 1;
+const VERSION: i32 = 2;
 /// How many rows one transaction, and one snapshot of the database, takes on.
 const ROWS_AT_ONCE: i64 = 20_000;
 
@@ -45,6 +46,13 @@ pub struct Occurrence {
     pub message: i64,
     pub trace: i64,
     pub idx: u32,
+}
+
+/// In traces, of which those that were removed count too.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct IndexProgress {
+    pub indexed: u64,
+    pub traces: u64,
 }
 
 impl Occurrence {
@@ -72,7 +80,11 @@ impl Occurrence {
 }
 
 impl Index {
-    pub fn open_and_update(store: &Store, cancellation: &Cancellation) -> Result<Self, StoreError> {
+    pub fn open_and_update(
+        store: &Store,
+        cancellation: &Cancellation,
+        tell: &dyn Fn(IndexProgress),
+    ) -> Result<Self, StoreError> {
         // An index that another user made would be in the owner's way.
         store.location().check_writable()?;
         store.match_side_file_permissions();
@@ -85,13 +97,18 @@ impl Index {
         // A live run adds traces all the while; they can wait for the next search.
         let last = "SELECT coalesce(max(id), 0) FROM trace";
         let last: i64 = store.reader()?.one(last, [], |row| Ok(row.get(0)?))?;
-        if last - index.db.query_row("SELECT trace FROM mark", [], |row| row.get::<_, i64>(0))?
-            > ROWS_AT_ONCE
-        {
+        let mut indexed: i64 =
+            index.db.query_row("SELECT trace FROM mark", [], |row| row.get(0))?;
+        if last - indexed > ROWS_AT_ONCE {
             tracing::info!("indexing the episodes added since the last search");
         }
-        while index.advance(&store.reader()?, last, cancellation)?.is_continue() {}
-        Ok(index)
+        loop {
+            tell(IndexProgress { indexed: indexed.min(last) as u64, traces: last as u64 });
+            match index.advance(&store.reader()?, last, cancellation)? {
+                Some(reached) => indexed = reached,
+                None => return Ok(index),
+            }
+        }
     }
 
     /// Passes `consider` each occurrence of a message that has `words`, the newest message first,
@@ -127,12 +144,13 @@ impl Index {
     }
 
     /// Indexes the next traces up to `last`, and the messages up to the newest that they use.
+    /// Returns the last of those traces, if there were any.
     fn advance(
         &mut self,
         reader: &Reader,
         last: i64,
         cancellation: &Cancellation,
-    ) -> Result<ControlFlow<()>, StoreError> {
+    ) -> Result<Option<i64>, StoreError> {
         let db = self.db.transaction()?;
         let (from, indexed): (i64, i64) =
             db.query_row("SELECT trace, message FROM mark", [], |row| row.try_into())?;
@@ -140,7 +158,7 @@ impl Index {
                        SELECT max(trace) FROM (
                            SELECT trace FROM node WHERE trace > ? AND trace <= ? ORDER BY trace LIMIT ?))";
         let end = reader.first(sql, (from, last, ROWS_AT_ONCE), |row| Ok(row.try_into()?))?;
-        let Some((to, uid)): Option<(i64, String)> = end else { return Ok(ControlFlow::Break(())) };
+        let Some((to, uid)): Option<(i64, String)> = end else { return Ok(None) };
 
         let mut newest = indexed;
         let sql = "SELECT message, trace, idx FROM node WHERE trace > ? AND trace <= ?";
@@ -156,10 +174,8 @@ impl Index {
             let message = message?;
             let Some((run, _, parts)) = reader.searchable(message, |_, _| true)? else { continue };
             let mut text = run_word(run);
-            for word in parts.iter().flat_map(|(_, text)| words(text)) {
-                text.push(' ');
-                // The tokenizer folds ASCII itself.
-                if word.is_ascii() { text.push_str(word) } else { text.extend(folded(word)) }
+            for (_, part) in &parts {
+                text.extend(words(&comparable(part)).flat_map(|word| [" ", word]));
             }
             db.prepare_cached("INSERT INTO word (rowid, text) VALUES (?, ?)")?
                 .execute((message, text))?;
@@ -169,7 +185,7 @@ impl Index {
         }
         db.execute("UPDATE mark SET trace = ?, trace_uid = ?, message = ?", (to, uid, newest))?;
         db.commit()?;
-        Ok(ControlFlow::Continue(()))
+        Ok(Some(to))
     }
 }
 

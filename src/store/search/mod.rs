@@ -12,7 +12,7 @@ use std::ops::ControlFlow;
 
 use serde::Serialize;
 
-pub use index::Occurrence;
+pub use index::{IndexProgress, Occurrence};
 pub use message::MessagePart;
 pub use terms::{Snippet, Terms};
 pub use text_filter::comparable;
@@ -93,6 +93,15 @@ impl Store {
         Ok(collector.found)
     }
 
+    /// Does now what the next search would begin with. Blocks.
+    pub fn update_search_index(
+        &self,
+        cancellation: &Cancellation,
+        tell: &dyn Fn(IndexProgress),
+    ) -> Result<(), StoreError> {
+        Index::open_and_update(self, cancellation, tell).map(drop)
+    }
+
     /// Deletes the index, and with it the words of removed runs. Blocks.
     pub fn drop_search_index(&self, cancellation: &Cancellation) -> Result<(), StoreError> {
         index::discard(self, cancellation)
@@ -104,7 +113,7 @@ impl Store {
         words: &str,
         cancellation: &Cancellation,
     ) -> Result<Found, StoreError> {
-        let index = Index::open_and_update(self, cancellation)?;
+        let index = Index::open_and_update(self, cancellation, &|_| ())?;
         let reader = self.reader()?;
         let mut collector = HitCollector::new(&reader, search, cancellation);
         let after = search.after.unwrap_or(Occurrence::START);

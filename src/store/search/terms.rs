@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use regex::{Regex, RegexBuilder};
 use serde::ser::{Serialize, SerializeMap, Serializer};
+use unicode_normalization::UnicodeNormalization;
 
 use super::MessagePart;
-use super::text_filter::{DOUBLE_QUOTES, SINGLE_QUOTES, straight};
+use super::text_filter::{DOUBLE_QUOTES, SINGLE_QUOTES, comparable, straight};
 use crate::config::Invalid;
 
 const MAX_SEARCH_CHARS: usize = 1000;
@@ -131,7 +132,7 @@ impl Term {
         let text = text.trim();
         let pattern: Vec<_> = text.split_whitespace().map(literal).collect();
         let mut indexed: Vec<_> =
-            words(text).map(|word| format!("\"{}\"", String::from_iter(folded(word)))).collect();
+            words(&comparable(text)).map(|word| format!("\"{word}\"")).collect();
         if !is_whole && let Some(last) = indexed.last_mut() {
             last.push('*');
         }
@@ -196,11 +197,6 @@ pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c| !is_word(c)).filter(|word| !word.is_empty())
 }
 
-/// One spelling for all the cases of a word. Lower case alone would keep the two sigmas apart.
-pub(super) fn folded(word: &str) -> impl Iterator<Item = char> {
-    word.chars().flat_map(char::to_lowercase).flat_map(char::to_uppercase)
-}
-
 /// Scripts that are written without spaces have no words to index, and match anywhere.
 fn is_word(c: char) -> bool {
     let is_unspaced = matches!(c,
@@ -221,10 +217,18 @@ fn check(text: &str) -> Result<(), Invalid> {
     Ok(())
 }
 
-/// A pattern for `text` itself, with its quotes curly or straight.
+/// A pattern for `text`, and for the spellings that are [`comparable`] with it. A regex ignores case
+/// only where one character stands for one other.
 fn literal(text: &str) -> String {
-    let text = regex::escape(&String::from_iter(text.chars().map(straight)));
-    text.replace('\'', &format!("[{SINGLE_QUOTES}]")).replace('"', &format!("[{DOUBLE_QUOTES}]"))
+    let spellings = |c: char| match c {
+        '\'' => format!("[{SINGLE_QUOTES}]"),
+        '"' => format!("[{DOUBLE_QUOTES}]"),
+        'i' => "[iıİ]".to_owned(),
+        _ if c.is_ascii() => regex::escape(&c.to_string()),
+        _ => format!("(?:{c}|{})", regex::escape(&String::from_iter(c.nfd()))),
+    };
+    let any: String = comparable(text).chars().map(spellings).collect();
+    format!("(?:{}|{})", regex::escape(text), any.replace("ss", "(?:ss|ß)"))
 }
 
 fn compile(pattern: &str) -> Result<Regex, Invalid> {
@@ -256,6 +260,8 @@ mod tests {
             ("c++", "c or c++", Some("c or [c++]")),
             ("5\" OR", "5\" or so", Some("[5\"] [or] so")),
             ("答案 42", "我的答案是42", Some("我的[答案]是[42]")),
+            ("istanbul STRASSE", "İSTANBUL Straße", Some("[İSTANBUL] [Straße]")),
+            ("résumé", "Re\u{301}sume\u{301}", Some("[Re\u{301}sume\u{301}]")),
             ("ΟΔΟΣ", "οδος", Some("[οδος]")),
         ] {
             assert_eq!(marked(search, text).as_deref(), expected, "{search}");
@@ -278,8 +284,8 @@ mod tests {
             search in "[aAßẞσςΣ答.]{1,2}",
             text in "[aAßẞσςΣ答. \n]{0,300}",
         ) {
-            let held: Vec<String> = words(&text).map(|word| folded(word).collect()).collect();
-            let is_proposed = words(&search).all(|word| held.contains(&folded(word).collect()));
+            let (held, asked) = (comparable(&text), comparable(&search));
+            let is_proposed = words(&asked).all(|word| words(&held).any(|other| other == word));
             prop_assert!(is_proposed || marked(&search, &text).is_none());
         }
     }
