@@ -105,6 +105,7 @@ impl Continuation {
             return Ok(None);
         };
         let stored = resumable_settings(store, &run).await?;
+        refuse_another_step(&run, config.options.step)?;
         let wanted = plan.shard.as_ref().map(|(shard, _)| shard);
         refuse_another_shard(&run, shard_of(store, &run).await?.as_ref(), wanted)?;
         let mut today = config.continuing(&stored);
@@ -115,6 +116,18 @@ impl Continuation {
         }
         fingerprint::refuse_any_change(&run, &stored, &today, &plan.size(&config.options))?;
         Ok(Some(Self { run, stored, today }))
+    }
+}
+
+/// A trainer often serves each checkpoint under one name, and the step is then all that differs.
+fn refuse_another_step(run: &Run, wanted: Option<u32>) -> Result<(), Invalid> {
+    match run.step.zip(wanted) {
+        Some((stored, wanted)) if stored != wanted => Err(Invalid::new(format!(
+            "run `{}` is of step {stored}; give step {wanted} another name, or relabel the run \
+             with `rollbook resume RUN --step {wanted}`",
+            run.name
+        ))),
+        _ => Ok(()),
     }
 }
 

@@ -19,6 +19,8 @@ use crate::types::{Call, Purpose, Usage};
 /// What is spent and what is reserved may add up to this multiple of a cap. Reservations are
 /// generous, so with no margin many calls near a cap would be sent one by one.
 const MARGIN: f64 = 1.05;
+/// The same costs, summed in another order, must reach the same cap.
+const ROUNDING: f64 = 1e-9;
 
 /// Clones share what is spent and reserved.
 #[derive(Debug, Clone, Default)]
@@ -171,7 +173,7 @@ impl Budget {
         let (cost, tokens) = (state.spent.cost.unwrap_or(0.0), state.spent.total_tokens());
         let spender = if state.counts_suite { "suite" } else { "run" };
         match (self.max_cost, self.max_tokens) {
-            (Some(cap), _) if cost >= cap => Some(format!(
+            (Some(cap), _) if cost >= cap * (1.0 - ROUNDING) => Some(format!(
                 "the {spender} has spent ${cost:.4} and `max_cost` is ${cap}; raise it with --max-cost"
             )),
             (_, Some(cap)) if tokens >= cap => Some(format!(

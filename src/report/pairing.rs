@@ -102,9 +102,30 @@ type Labelled = (u128, usize);
 impl Paired {
     /// Without `by`: by key within one tool, unless no key is shared; else by prompt.
     pub fn of(reader: &Reader, runs: &[Run], by: Option<PairBy>) -> Result<Self, StoreError> {
+        Self::of_results(reader, runs, results_of_each(reader, runs)?, by)
+    }
+
+    /// As if each episode without a reward had [failed](failed_reward).
+    pub fn with_unscored_as_failed(reader: &Reader, runs: &[Run]) -> Result<Self, StoreError> {
+        let mut results = results_of_each(reader, runs)?;
+        let lowest = results.iter().flatten().map(|task| task.lowest).fold(f64::INFINITY, f64::min);
+        let failed = failed_reward(lowest);
+        for task in results.iter_mut().flatten().filter(|task| task.unscored() > 0) {
+            task.sum += failed * f64::from(task.unscored());
+            task.scored += task.unscored();
+            (task.lowest, task.highest) = (failed, task.highest.max(failed));
+        }
+        Self::of_results(reader, runs, results, None)
+    }
+
+    fn of_results(
+        reader: &Reader,
+        runs: &[Run],
+        results: Vec<Vec<TaskResults>>,
+        by: Option<PairBy>,
+    ) -> Result<Self, StoreError> {
         let mut sides = Vec::new();
-        for run in runs {
-            let results = reader.task_results(run, pass_threshold(reader, run)?)?;
+        for (run, results) in runs.iter().zip(results) {
             if results.iter().all(|task| task.scored == 0) {
                 let problem = format!("run `{}` has no episode with a reward to compare", run.name);
                 return Err(Invalid::new(problem).into());
@@ -207,7 +228,7 @@ impl Paired {
         [run_a, run_b]: &[Run; 2],
     ) -> Result<Option<f64>, StoreError> {
         let (a, b) = (&self.sides[0], &self.sides[1]);
-        let has_unscored = |task: &TaskResults| task.scored < task.ok + task.errored;
+        let has_unscored = |task: &TaskResults| task.unscored() > 0;
         if !b.results.iter().any(has_unscored) {
             return Ok(None);
         }
@@ -259,6 +280,10 @@ impl Side {
         let with_results = |(label, task)| Some((label, results_of(&self.results, task)?));
         Ok(by.labels(reader, run)?.into_iter().filter_map(with_results).collect())
     }
+}
+
+fn results_of_each(reader: &Reader, runs: &[Run]) -> Result<Vec<Vec<TaskResults>>, StoreError> {
+    runs.iter().map(|run| reader.task_results(run, pass_threshold(reader, run)?)).collect()
 }
 
 /// `is_binary` says that each side is one trial of each task, scored 0 or 1, with no clusters.

@@ -89,8 +89,7 @@ fn mean_with_errors(task: &TaskResults) -> Option<f64> {
 /// The task's mean if each episode without a reward got `failed`. `None` if it has no episode.
 pub(super) fn mean_with_unscored(task: &TaskResults, failed: f64) -> Option<f64> {
     let episodes = task.ok + task.errored;
-    let unscored = episodes.saturating_sub(task.scored);
-    (episodes > 0).then(|| (task.sum + failed * f64::from(unscored)) / f64::from(episodes))
+    (episodes > 0).then(|| (task.sum + failed * f64::from(task.unscored())) / f64::from(episodes))
 }
 
 pub(super) fn mean_of(values: impl Iterator<Item = f64>) -> Option<f64> {

@@ -23,6 +23,13 @@ pub struct SuiteCell {
     pub run: Run,
 }
 
+impl SuiteCell {
+    /// What a suite calls a model that the user gave no name, so that each checkpoint has its own row.
+    pub fn model_label(model: &str, step: Option<u32>) -> String {
+        step.map_or_else(|| model.to_owned(), |step| format!("{model}@{step}"))
+    }
+}
+
 impl Suite {
     pub fn tasksets(&self) -> Vec<String> {
         self.names(|cell| &cell.taskset)

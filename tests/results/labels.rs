@@ -21,7 +21,10 @@ fn a_step_and_tags_are_no_part_of_the_fingerprint() {
     project.run("tag late --remove 7").ok();
     project.run("resume late").ok();
     assert_eq!(labels(), json!([[200, r#"["sweep"]"#]]));
-    run_sums(&project, "late", "--step 300 --tag best", |_| None);
+    run_sums(&project, "late", "--tag best", |_| None);
+    let next = project.run("eval sums.jsonl -m sim/demo --name late --step 300");
+    next.exits(2).reports("is of step 200");
+    project.run("resume late --step 300").ok();
     assert_eq!(labels(), json!([[300, r#"["best","sweep"]"#]]));
     assert_eq!(project.value("SELECT count(*) FROM calls WHERE run = 'late'"), 4);
 

@@ -165,3 +165,32 @@ fn the_table_tells_of_a_later_correction_and_a_replay_of_the_suite_applies_it() 
     assert_eq!(each(&table["cells"], "/notes"), json!([[], [], [], []]));
     assert_eq!(each(&table["cells"], "/reward/mean"), json!([2.0 / 3.0, 1.0, 0.5, 0.75]));
 }
+
+#[test]
+fn each_step_has_its_own_row_and_each_spelling_of_a_path_the_same_column() {
+    let (project, model) = (two_tasksets(2), MockModel::start(script));
+    project.write("a/test.jsonl", project.read("sums.jsonl"));
+    project.write("b/test.jsonl", project.read("more.jsonl"));
+    let run = |start: &str, step: u32| {
+        let rest = format!("-m m2 --step {step} --name s --base-url {} --json", model.url());
+        project.run(format!("suite {start}a/test.jsonl {start}b/test.jsonl {rest}")).ok().json()
+    };
+    run("", 100);
+    run("./", 100);
+    let table = run(&project.path("").display().to_string(), 200);
+    assert_eq!(table["tasksets"], json!(["a/test.jsonl", "b/test.jsonl"]));
+    assert_eq!((&table["models"], model.count()), (&json!(["m2@100", "m2@200"]), 8));
+}
+
+#[test]
+fn errors_earn_no_mark_and_a_missing_cell_passes_no_gate() {
+    let model = MockModel::start(|request| match (request.model(), request.task()) {
+        ("m1", 2..) => Reply::error(400, "Not that."),
+        _ => script(request),
+    });
+    let (project, aim) = (two_tasksets(20), format!("--name s --base-url {}", model.url()));
+    let table = project.run(format!("suite sums.jsonl -m m7 -m m1 {aim} --json")).exits(3).json();
+    assert_eq!(each(&table["cells"], "/standing/mark"), json!(["best", "worse"]));
+    let gated = project.run(format!("suite more.jsonl -m m7 {aim} --max-drop 1"));
+    gated.exits(2).reports("`m1` has no run of `more`");
+}

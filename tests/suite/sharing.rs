@@ -24,7 +24,8 @@ fn one_cap_holds_for_all_cells_and_across_resumes() {
     project.run(&command).exits(3);
     project.run(format!("{command} -m m5")).exits(3);
     project.run("resume s").exits(3);
-    for alone in ["resume", "resume s-sums-m2"] {
+    let unfinished = project.value("SELECT run FROM runs WHERE pending > 0 AND model != 'm5'");
+    for alone in ["resume".to_owned(), format!("resume {unfinished}")] {
         project.run(alone).exits(3).reports("the suite has used");
     }
     assert_eq!(model.count(), sent);

@@ -168,3 +168,25 @@ fn posted_steps_with_other_tasks_each_are_tested_unpaired() {
         [json!([9, false])]
     );
 }
+
+#[test]
+fn a_curve_tells_of_errors_and_of_steps_that_it_lacks_and_names_no_endpoint() {
+    let model = MockModel::start(|request| match (request.model(), request.task() % 5) {
+        ("m-4", _) | ("m-3", 2..) => Reply::error(400, "Not that."),
+        _ => request.solved(),
+    });
+    let project = Project::with_sums(10);
+    for (step, exit) in [(1, 0), (2, 0), (3, 3), (4, 3)] {
+        let flags = format!("-m m-{step} --name ck-{step} --step {step} --tag t");
+        project.run(format!("eval sums.jsonl {flags} --base-url {}", model.url())).exits(exit);
+    }
+    project.run("report --tag t -o curve.md").ok();
+    let report = project.read("curve.md");
+    for said in ["step 3 has 0.400 and not 1.000", "1 run, such as `ck-4`", "`ck-3` against `ck-1`"]
+    {
+        assert!(report.contains(said), "{said}: {report}");
+    }
+    project.run("report ck-3 -o run.html").ok();
+    let report = project.read("run.html");
+    assert!(report.contains("Not that.") && !report.contains("127.0.0.1"), "{report}");
+}

@@ -71,10 +71,14 @@ impl Gates {
             ))
         };
         let mut pairs = Vec::new();
-        for cell in suite.cells.iter().filter(|cell| cell.model != *baseline) {
-            let lacking = || refusal(format!("`{baseline}` has no run of `{}`", cell.taskset));
-            let first = suite.run(&cell.taskset, baseline).ok_or_else(lacking)?;
-            pairs.push([first.clone(), cell.run.clone()]);
+        for taskset in suite.tasksets() {
+            let run_of = |model: &str| {
+                let lacking = || refusal(format!("`{model}` has no run of `{taskset}`"));
+                suite.run(&taskset, model).cloned().ok_or_else(lacking)
+            };
+            for model in models.iter().filter(|model| *model != baseline) {
+                pairs.push([run_of(baseline)?, run_of(model)?]);
+            }
         }
         if pairs.is_empty() {
             return Err(refusal("there is none to compare with the baseline".to_owned()).into());

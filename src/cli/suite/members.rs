@@ -98,10 +98,9 @@ pub async fn list(context: &Context) -> Result<Exit> {
 }
 
 fn cell_for(run: Run) -> SuiteCell {
-    let model = match (&run.model, run.step) {
-        (Some(model), Some(step)) => format!("{model}@{step}"),
-        (Some(model), None) => model.clone(),
-        (None, _) => run.name.clone(),
+    let model = match &run.model {
+        Some(model) => SuiteCell::model_label(model, run.step),
+        None => run.name.clone(),
     };
     SuiteCell { taskset: run.taskset.clone(), model, run }
 }

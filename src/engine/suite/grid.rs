@@ -15,7 +15,7 @@ use crate::engine::run_config::{RunConfig, Sharing};
 use crate::engine::shard::Shard;
 use crate::engine::start::replayed_keys;
 use crate::score::judge_without_model;
-use crate::store::{MAX_CELLS, Store, Suite, check_suite_name};
+use crate::store::{MAX_CELLS, Store, Suite, SuiteCell, check_suite_name};
 
 /// A cell's layers are, from the lowest: the files, its taskset, the flags, and its model. So `-n`
 /// holds for every taskset, and no flag makes two models alike or sends one's key to another's URL.
@@ -95,7 +95,7 @@ impl Grid {
             let typed = Axis::Tasksets.chosen_in(&first.keys.shown()).unwrap_or_default();
             given.push(match name_of(taskset) {
                 Some(name) => (name.to_owned(), name.to_owned()),
-                None => (first.taskset_name().to_owned(), typed),
+                None => (first.taskset_name().to_owned(), in_one_spelling(typed, db)),
             });
             rows.push(row);
         }
@@ -103,7 +103,7 @@ impl Grid {
         let (mut cells, mut places) = (Vec::new(), HashSet::new());
         for (taskset, row) in names.tasksets(&given).into_iter().zip(rows) {
             for (item, mut config) in row {
-                let model = name_of(item).or(config.model_name()).unwrap_or_default().to_owned();
+                let model = name_of(item).map_or_else(|| model_label(&config), str::to_owned);
                 if !places.insert((taskset.clone(), model.clone())) {
                     return Err(Invalid::new(format!(
                         "`{model}` on `{taskset}` is in the suite twice; leave one out, or give \
@@ -161,6 +161,18 @@ fn refuse_own_judges(cells: &[PlannedCell], stored: &Suite) -> Result<(), Invali
         }
     }
     Ok(())
+}
+
+fn model_label(config: &RunConfig) -> String {
+    SuiteCell::model_label(config.model_name().unwrap_or_default(), config.options.step)
+}
+
+/// If `typed` is a path, as it is from the database's folder or else from the current one.
+fn in_one_spelling(typed: String, db: &Path) -> String {
+    let Ok(path) = Path::new(&typed).canonicalize() else { return typed };
+    let mut folders = [db.with_file_name("."), ".".into()].into_iter();
+    let within = folders.find_map(|folder| path.strip_prefix(folder.canonicalize().ok()?).ok());
+    within.filter(|it| *it != Path::new("")).unwrap_or(&path).display().to_string()
 }
 
 /// With no items, the common keys name the only one.

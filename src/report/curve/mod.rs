@@ -32,6 +32,9 @@ pub struct Curve {
     pub scored_differently: Option<String>,
     /// For each step, whether some of its episodes have not ended.
     pub unfinished: Vec<bool>,
+    /// For each step, the episodes that ended with no reward, and its mean if those had failed.
+    pub unscored: Vec<u64>,
+    pub means_unscored_as_failed: Vec<Option<f64>>,
     pub overall: Line,
     /// The fields that were tested. The first is the one asked for, else the one with the clearest
     /// regression.
@@ -91,6 +94,8 @@ pub fn curve(reader: &Reader, series: &Series, by: Option<&str>) -> Result<Curve
         series: series.clone(),
         scored_differently: scoring_difference(reader, &series.runs)?,
         unfinished: table.steps.iter().map(|step| step.is_unfinished).collect(),
+        unscored: table.unscored,
+        means_unscored_as_failed: table.means_as_failed,
         overall,
         by: fields,
     })
@@ -117,6 +122,14 @@ fn groupings(
 }
 
 impl Curve {
+    /// The place of the step whose point owes the most to leaving out episodes without a reward.
+    pub fn most_flattered(&self) -> Option<usize> {
+        let gain =
+            |at: usize| Some(self.overall.points[at].mean? - self.means_unscored_as_failed[at]?);
+        let places = (0..self.unscored.len()).filter(|&at| self.unscored[at] > 0);
+        places.max_by(|&a, &b| gain(a).unwrap_or(0.0).total_cmp(&gain(b).unwrap_or(0.0)))
+    }
+
     /// The overall ones, and then those of the first field's groups, the clearest first.
     pub fn regressions(&self) -> Vec<(Option<FieldValue<'_>>, &Regression)> {
         let mut all = Vec::from_iter(self.overall.regressions.iter().map(|fall| (None, fall)));

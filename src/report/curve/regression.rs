@@ -31,7 +31,7 @@ pub struct Regression {
     /// Their places in the series.
     #[serde(skip)]
     pub places: [usize; 2],
-    /// What was tested.
+    /// The steps that were tested: on each side of a drop, or in two halves for a slide.
     pub before: Stretch,
     pub after: Stretch,
     /// Whether the stretches were compared on the tasks that they share.
@@ -151,11 +151,12 @@ impl Candidate {
         let places = ends.map(|at| places[at]);
         let [a, b] = places.map(|at| &series.steps[at]);
         let [of_a, of_b] = places.map(|at| &rewards[at].tasks);
-        let steps = &series.steps[self.steps.clone()];
-        let stretch = |half: usize| {
-            let own = steps.chunks(steps.len() / 2).nth(half)?;
-            let Estimate { mean, tasks, .. } = self.halves[half];
-            Some(Stretch { steps: [own.first()?.step, own.last()?.step], mean: mean?, tasks })
+        let Range { start, end } = self.steps;
+        let split = if gradual { start.midpoint(end) } else { places[1] };
+        let stretch = |own: Range<usize>| {
+            let steps = [own.start, own.end - 1].map(|at| series.steps[at].step);
+            let Estimate { mean, tasks, .. } = estimate(&task_means(&rewards[own]));
+            Some(Stretch { steps, mean: mean?, tasks })
         };
         Some(Regression {
             step: b.step,
@@ -165,8 +166,8 @@ impl Candidate {
             comparable: of_a.iter().any(|task| task.among(of_b).is_some()),
             from: a.step,
             places,
-            before: stretch(0)?,
-            after: stretch(1)?,
+            before: stretch(start..split)?,
+            after: stretch(split..end)?,
             paired: self.is_paired,
             p_holm: self.p,
         })
@@ -274,6 +275,7 @@ mod tests {
             taskset: String::new(),
             steps: (0..steps).map(|step| Step { step, run: String::new(), model: None }).collect(),
             replaced: Vec::new(),
+            left_out: Vec::new(),
             runs: Vec::new(),
         };
         regressions(tests, &rewards, &series)

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use crate::report::fields::TaskGroups;
-use crate::report::rewards::{Clusters, mean_of, results_of};
+use crate::report::rewards::{Clusters, Reward, mean_of, results_of};
 use crate::report::threshold::pass_threshold;
 use crate::stats::{Cluster, Estimate, Sample};
 use crate::store::{Reader, Run, StoreError};
@@ -12,6 +12,10 @@ use crate::types::TaskId;
 #[derive(Default)]
 pub(super) struct Table<'r> {
     pub steps: Vec<StepRewards>,
+    /// For each step, the episodes that ended with no reward.
+    pub unscored: Vec<u64>,
+    /// For each step, its mean if those had failed.
+    pub means_as_failed: Vec<Option<f64>>,
     /// The runs that have a task which no earlier one has.
     pub with_new_tasks: Vec<&'r Run>,
     by_key: HashMap<String, u32>,
@@ -53,6 +57,9 @@ impl<'r> Table<'r> {
                 Some(TaskReward { task, cluster, mean: own.mean()?, episodes: own.scored })
             };
             let ended: u64 = results.iter().map(|task| u64::from(task.ok + task.errored)).sum();
+            table.unscored.push(results.iter().map(|task| u64::from(task.unscored())).sum());
+            let whole = Reward::of(results.iter(), &Clusters::new());
+            table.means_as_failed.push(whole.mean_unscored_as_failed);
             let tasks = numbers.iter().filter_map(reward).collect();
             table.steps.push(StepRewards {
                 tasks,

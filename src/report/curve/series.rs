@@ -1,5 +1,7 @@
 //! Which runs make one curve: those that measure the same thing, and come from one training.
 
+use std::collections::HashSet;
+
 use serde::Serialize;
 
 use super::training::{JoinedBy, Selection, Training, trainings};
@@ -30,6 +32,8 @@ pub struct Series {
     pub steps: Vec<Step>,
     /// Runs of these steps that a newer run has replaced.
     pub replaced: Vec<String>,
+    /// Runs of its taskset at other steps, that are in no series.
+    pub left_out: Vec<String>,
     /// One for each of `steps`.
     #[serde(skip)]
     pub runs: Vec<Run>,
@@ -77,6 +81,14 @@ pub fn series(
     }
     let found = pools.iter().flat_map(|(_, members)| trainings(members, selection));
     let mut all: Vec<_> = found.map(Series::of).collect();
+    let drawn: HashSet<_> = all.iter().flat_map(Series::names).map(str::to_owned).collect();
+    for run in runs.iter().filter(|run| run.step.is_some() && !drawn.contains(&run.name)) {
+        for series in all.iter_mut().filter(|series| series.taskset == run.taskset) {
+            if series.runs.iter().all(|own| own.step != run.step) {
+                series.left_out.push(run.name.clone());
+            }
+        }
+    }
     all.sort_by_key(|series| std::cmp::Reverse(series.runs.iter().map(|run| run.id).max()));
     Ok(all)
 }
@@ -115,6 +127,7 @@ impl Series {
             taskset: newest[0].taskset.clone(),
             steps: newest.iter().map(step).collect(),
             replaced: replaced.collect(),
+            left_out: Vec::new(),
             runs: newest,
         }
     }

@@ -116,7 +116,7 @@ impl Example {
         let found = found.ok_or_else(|| Invalid::new("the episode has been removed"))?;
         let (mut episode, mut left_out) = (episode(reader, run, &found)?, 0);
         if let Some(error) = &mut episode.error {
-            error.message = folders.excerpt(&error.message, MAX_ASIDE_CHARS);
+            error.message = folders.excerpt(&without_urls(&error.message), MAX_ASIDE_CHARS);
         }
         let main = episode.traces.iter().position(|trace| trace.trainable).unwrap_or(0);
         if let Some(mut trace) = std::mem::take(&mut episode.traces).into_iter().nth(main) {
@@ -140,6 +140,12 @@ impl Example {
         }
         Ok(Self { episode, left_out, pass_threshold: pass_threshold(reader, run)? })
     }
+}
+
+/// A provider's error names its endpoint, whose host and path may be private.
+fn without_urls(error: &str) -> String {
+    let hidden = error.split(' ').map(|word| if word.contains("://") { "…" } else { word });
+    Vec::from_iter(hidden).join(" ")
 }
 
 fn shorten_grading(trace: &mut TraceReport, folders: &Folders) {

@@ -17,6 +17,7 @@ use super::corrections::unapplied;
 use super::curve::{Curve, Selection, curve, series};
 use super::grouping::useful_groupings;
 use super::groups::{Groups, groups};
+use super::numbers::counted;
 use super::ranking::{Ranking, rank};
 use super::suite::{SuiteTable, suite_table};
 use super::summary::{Summary, summary};
@@ -129,6 +130,7 @@ impl Author<'_> {
 
     fn runs(&mut self, runs: &[Run]) -> Result<(), StoreError> {
         let curves = self.curves(runs, Selection::Chosen)?;
+        let runs = &self.with_rewards(runs)?;
         let drawn: usize = curves.iter().map(|curve| curve.series.names().count()).sum();
         let telling = curves.first().and_then(telling_pair);
         self.parts.extend(curves.into_iter().map(|curve| Part::Curve(Box::new(curve))));
@@ -148,6 +150,23 @@ impl Author<'_> {
             }
             outcome => outcome,
         }
+    }
+
+    /// One run that has no reward must not keep the others from being compared.
+    fn with_rewards(&mut self, runs: &[Run]) -> Result<Vec<Run>, StoreError> {
+        let mut scored = Vec::new();
+        for run in runs {
+            if !self.reader.reward_weights(run)?.is_empty() {
+                scored.push(run.clone());
+            }
+        }
+        let left_out = (runs.len() - scored.len()) as u64;
+        if left_out == 0 || scored.len() < 2 {
+            return Ok(runs.to_vec());
+        }
+        let notice = format!("This leaves out {} with no reward.", counted(left_out, "run"));
+        self.parts.push(Part::Notice(notice));
+        Ok(scored)
     }
 
     /// Of more than two runs, one pair is shown task by task: the one that a curve points to, or

@@ -14,7 +14,7 @@ pub struct Standing {
     pub mark: Mark,
     /// The model that it was tested against.
     pub best: String,
-    /// Its mean minus the best's, over the tasks that both scored.
+    /// Its mean minus the best's, with each episode that has no reward as failed.
     pub difference: Option<f64>,
     pub p: Option<f64>,
     /// Adjusted over all the models that were tested against the best.
@@ -86,7 +86,7 @@ fn differences(
 ) -> Result<Option<Vec<Part>>, StoreError> {
     let mut parts = Vec::new();
     for (&a, &b) in best.runs.iter().zip(&other.runs) {
-        match Paired::of(reader, &[a.clone(), b.clone()], None) {
+        match Paired::with_unscored_as_failed(reader, &[a.clone(), b.clone()]) {
             Ok(paired) => parts.push(paired.difference(0, 1)),
             Err(StoreError::Invalid(_)) => return Ok(None),
             Err(error) => return Err(error),

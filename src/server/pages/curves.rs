@@ -65,7 +65,8 @@ pub async fn page(State(app): State<Arc<App>>, here: Link) -> Page {
         let run = run.map(|run| snapshot.run(&run, None)).transpose()?;
         let wanted = others.iter().position(|it| run.as_ref().is_none_or(|run| it.has(&run.name)));
         let curve =
-            wanted.map(|at| cached(snapshot, &others.remove(at), by.as_deref())).transpose()?;
+            wanted.map(|at| cached(snapshot, &others.remove(at), by.as_deref())).transpose();
+        let curve = curve.map_err(|why| Problem::from(why).blaming(&["by"]))?;
         let shown = curve.as_deref().map(|curve| {
             let pager = Pager::new(&here, "groups", groups_per_page(curve), curve.groups().len());
             (CurveFigures::new(curve, pager.range.clone()), pager)
@@ -80,7 +81,7 @@ pub fn cached(
     series: &Series,
     by: Option<&str>,
 ) -> Result<Arc<Curve>, StoreError> {
-    let key = (by, &series.name, series.joined_by, &series.replaced);
+    let key = (by, &series.name, series.joined_by, &series.replaced, &series.left_out);
     snapshot
         .cached(&Vec::from_iter(&series.runs), key, || report::curve(snapshot.reader, series, by))
 }
@@ -150,5 +151,23 @@ pub fn warnings(curve: &Curve, quoted: fn(&str) -> String) -> Vec<String> {
             "A step with several runs shows its newest. That leaves out {count}, such as {first}."
         )
     });
-    [unrelated, graders, repeats].into_iter().flatten().collect()
+    let unscored = curve.most_flattered().map(|at| {
+        format!(
+            "The points leave out {} with no reward, which may hide a regression. With those as \
+             failed, step {} has {} and not {}.",
+            curve.unscored.iter().sum::<u64>().counted("episode"),
+            series.steps[at].step,
+            curve.means_unscored_as_failed[at].decimal(),
+            curve.overall.points[at].mean.decimal(),
+        )
+    });
+    let missing = series.left_out.first().map(|first| {
+        format!(
+            "No point is drawn for {}, such as {}, that has no reward, has other tasks, graders or \
+             settings, or is of another training.",
+            series.left_out.len().counted("run"),
+            quoted(first)
+        )
+    });
+    [unscored, unrelated, graders, repeats, missing].into_iter().flatten().collect()
 }

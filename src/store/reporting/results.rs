@@ -28,6 +28,11 @@ impl TaskResults {
         (self.scored > 0).then(|| self.sum / f64::from(self.scored))
     }
 
+    /// The episodes that have ended with no reward.
+    pub fn unscored(&self) -> u32 {
+        (self.ok + self.errored).saturating_sub(self.scored)
+    }
+
     /// Whether it both passed and failed.
     pub fn is_flaky(&self) -> bool {
         0 < self.passed && self.passed < self.scored

@@ -244,7 +244,10 @@ impl Blocks {
                 let falls = line.regressions.iter().take(3).map(|it| {
                     let (before, after, p) =
                         (it.before.mean.decimal(), it.after.mean.decimal(), it.p_holm.decimal());
-                    format!("**{it}**: {before} to {after}, adjusted p = {p}")
+                    format!(
+                        "**{it}**: {before} at {} to {after} at {}, adjusted p = {p}",
+                        it.before, it.after
+                    )
                 });
                 let [first, last] = [line.points.first(), line.points.last()]
                     .map(|it| it.and_then(|it| it.mean).decimal());
