@@ -215,3 +215,15 @@ fn what_could_not_be_applied_is_refused_at_once() {
     project.run(format!("correct {} --answer -2 --reason r", episode(&project, 1))).ok();
     assert_eq!(project.rows("SELECT task_key, answer FROM corrections"), json!([[key, "-2"]]));
 }
+
+#[test]
+fn a_scan_leaves_the_corrections_that_later_tasks_are_due() {
+    let (project, model) = scanned_by(judge);
+    project.run(format!("eval . {} --name whole", model.flags())).ok();
+    correct(&project, 3, "--exclude");
+    project.run(format!("eval . {} --name part -n 2", model.flags())).ok();
+    correct(&project, 0, "--answer 1");
+    project.run("scan part Small? --name small -m judge").ok();
+    let summary = project.run("resume part -n 4 --json").ok().json();
+    assert_eq!([&summary["ok"], &summary["excluded"], &summary["corrected"]], [3, 1, 0]);
+}

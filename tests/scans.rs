@@ -163,3 +163,50 @@ fn a_hook_can_name_a_verdict() {
     project.run("eval . -m sim/echo").ok();
     assert_eq!(project.rows(VALUES), json!([[0.5, "tiny"]]));
 }
+
+#[test]
+fn a_scan_outlives_a_replay_whose_grader_failed() {
+    let (project, _model) = scanned_by(judge);
+    project.run(SCAN).ok();
+    let values = project.rows(VALUES);
+    project.write("broken.py", "def reward(task, trace):\n    raise ValueError('no')\n");
+    let grader = "--env.taskset.task.rewards.own.fn broken.py:reward";
+    project.run(format!("replay a {grader} --give-up")).exits(0);
+    assert_eq!(project.value("SELECT errored FROM runs"), 3);
+    project.write("broken.py", "def reward(task, trace):\n    return 0\n");
+    project.run(format!("replay a {grader}")).ok();
+    assert_eq!((project.rows(VALUES), project.value("SELECT ok FROM runs")), (values, json!(3)));
+}
+
+#[test]
+fn labels_and_excluded_tasks_keep_no_answer_to_an_earlier_question() {
+    let (project, _model) = scanned_by(|request| match request.prompt().contains("Which?") {
+        true => finding("p", json!([])),
+        false => judge(request),
+    });
+    project.run(SCAN).ok();
+    let episode = project.value("SELECT episode_id FROM results WHERE reference = '0'");
+    project.run(format!("label {episode} small yes")).ok();
+    let key = project.value("SELECT task_key FROM tasks WHERE idx = 1");
+    project.run(format!("correct {key} --exclude --reason Vague")).ok();
+    project.run("replay a").ok().prints("3 scored before, 2 after");
+    project.run("scan a Which? --name small -m judge --choices p q").ok();
+    project.run(format!("correct {key} --undo")).ok();
+    project.run("replay a").ok();
+
+    assert_eq!(project.rows(VALUES), json!([[1.0, "p"], [1.0, "p"]]));
+    project.run("show a").ok().prints("on 2 of 3 traces");
+    let check = &project.run("show a --json").ok().json()["labels"]["small"];
+    assert_eq!(json!([check["agreement"], check["scorings"][0]["agreement"]]), json!([null, 0.0]));
+}
+
+#[test]
+fn a_copy_that_was_scanned_still_gives_its_labels_back() {
+    let (project, _model) = scanned_by(judge);
+    project.run("backup copy.db --run a").ok();
+    let episode = project.value("SELECT episode_id FROM results");
+    project.run(format!("label {episode} correct 1 --db copy.db")).ok();
+    project.run(format!("{SCAN} --db copy.db")).ok();
+    project.run("merge copy.db").exits(2).reports("Its labels are added");
+    assert_eq!(project.value("SELECT count(*) FROM labels"), 1);
+}

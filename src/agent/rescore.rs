@@ -37,17 +37,20 @@ impl Agent {
         let Rescore { journal, previous, .. } = rescore;
         let caller = ModelCaller::for_stored(journal.clone(), trace);
         let area = self.scoring_area(task, trace);
-        let mut was_set_up = false;
+        let (mut was_set_up, mut old) = (false, Vec::new());
         let scoring = async {
             let carried = self.prepare(task, trace, &area, rescore, &mut was_set_up).await?;
             area.workspace.restrict_network().await?;
             let deadline = self.timeouts.start(Stage::Scoring, task);
             let context = grading_context(&area, Some(&caller), &deadline.clock);
-            let scorer = &self.services.scorer;
-            deadline.run(scorer.rescore(task, trace, &context, previous, &carried)).await
+            old = std::mem::take(&mut trace.scores);
+            deadline
+                .run(self.services.scorer.score_in_phases(task, trace, &context, &carried))
+                .await
         };
         let outcome = journal.unless_aborted(scoring).await;
         let outcome = outcome.map(|scored| trace.error = scored.err());
+        self.services.scorer.carry_over(trace, old, previous);
         if was_set_up {
             self.clean_up(Some(&caller), &area.scope(task, Some(trace))).await;
         }

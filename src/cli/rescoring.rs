@@ -45,9 +45,8 @@ pub fn explain(context: &Context, replay: &Replay, outcome: ReplayOutcome, give_
     output::note(format!(
         "Scoring {new} has no result yet for {pending} of its episodes, so scoring {old} stays current."
     ));
-    if let Some(halt) = halt
-        && !context.interrupt.was_raised()
-    {
+    let halt = halt.filter(|_| !context.interrupt.was_raised());
+    if let Some(halt) = &halt {
         output::note(format!("error: the replay stopped: {halt}"));
     }
     output::note(match first_failure {
@@ -56,6 +55,7 @@ pub fn explain(context: &Context, replay: &Replay, outcome: ReplayOutcome, give_
              errored.",
             failure.message
         ),
+        None if halt.is_some() => "Then run the same command to continue it.".to_owned(),
         None => "Run the same command to continue it.".to_owned(),
     });
     if context.interrupt.was_raised() { Exit::Interrupted } else { Exit::Incomplete }

@@ -66,8 +66,18 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let scoring = if is_complete { replay.scoring } else { replay.run.scoring };
     let now = Run { scoring, ..replay.run.clone() };
     let summary = report::summarize_and_cache(&writer, &now).await?;
+    let before = replay.run.clone();
     let read = move |reader: &Reader| {
-        Ok(ScanReport { verdicts: reader.verdict_counts(&now, &name)?, name })
+        let verdicts = reader.verdict_counts(&now, &name)?;
+        let [had, has] = [&reader.verdict_counts(&before, &name)?, &verdicts].map(|it| values(it));
+        if has < had {
+            tracing::warn!(
+                "`{name}` had {had} values for another question or judge, and now has {has}; \
+                 `replay --use {}` brings those back",
+                before.scoring.number
+            );
+        }
+        Ok(ScanReport { verdicts, name })
     };
     let scan = if is_complete { Some(store.read(read).await?) } else { None };
     drop(lock);
@@ -92,6 +102,10 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         return Ok(Exit::Incomplete);
     }
     Ok(if context.interrupt.was_raised() { Exit::Interrupted } else { Exit::Done })
+}
+
+fn values(verdicts: &[VerdictCount]) -> u64 {
+    verdicts.iter().filter(|it| it.verdict.is_some()).map(|it| it.count).sum()
 }
 
 fn render(

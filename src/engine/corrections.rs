@@ -1,6 +1,8 @@
 //! The corrections that a scoring is made with. They are fixed when it begins, so that no mean mixes
 //! two states of the data.
 
+use jiff::Timestamp;
+
 use super::task_config::taskset_table;
 use crate::config::{Config, Invalid};
 use crate::score::Corrector;
@@ -36,15 +38,13 @@ pub async fn catch_up(writer: &Writer, run: &Run) -> Result<(), StoreError> {
     Ok(())
 }
 
-/// None if that would mix two states: a scan, for one, begins later than the corrections that it keeps.
+/// None if that would mix two states.
 fn not_yet_applied(
     reader: &Reader,
     run: &Run,
     applied: &[CorrectedTask],
 ) -> Result<Vec<CorrectedTask>, StoreError> {
-    let entries = reader.scoring_entries(run.id)?;
-    let began = entries.iter().find(|it| it.scoring == run.scoring).map(|it| it.created_at);
-    let mut due = reader.due_corrections(run, began)?;
+    let mut due = reader.due_corrections(run, corrected_as_of(reader, run)?)?;
     let differing = CorrectedTask::differing(applied, &due);
     for &task in &differing {
         let is_applied = applied.binary_search_by_key(&task, |it| it.task).is_ok();
@@ -54,6 +54,22 @@ fn not_yet_applied(
     }
     due.retain(|it| differing.binary_search(&it.task).is_ok());
     Ok(due)
+}
+
+/// When the run's scoring began; or for a scan, which keeps the corrections of the scoring that it
+/// adds to, when that did.
+fn corrected_as_of(reader: &Reader, run: &Run) -> Result<Option<Timestamp>, StoreError> {
+    let mut wanted = run.scoring.number;
+    for entry in reader.scoring_entries(run.id)?.iter().rev() {
+        if entry.scoring.number == wanted {
+            let copy_of = reader.settings(entry.scoring.id)?.layers.copy_of.unwrap_or_default();
+            match entry.replaced.filter(|_| !copy_of["scan"].is_null()) {
+                Some(earlier) => wanted = earlier,
+                None => return Ok(Some(entry.created_at)),
+            }
+        }
+    }
+    Ok(None)
 }
 
 fn announce(run: &Run, applied: &[CorrectedTask]) {

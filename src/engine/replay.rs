@@ -100,6 +100,9 @@ impl Replay {
                 scoring
             }
         };
+        if let Work::Scan(job) = &config.work {
+            job.clear_excluded(&writer, scoring.id).await?;
+        }
         let (known, today) = (run.clone(), config.clone());
         let read = move |reader: &Reader| {
             let last_task =

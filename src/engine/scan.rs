@@ -13,8 +13,8 @@ use crate::gateway::{Abort, Journal, ModelCaller};
 use crate::provider::{Models, names_its_provider};
 use crate::score::Scan;
 use crate::store::query::{Limits, Selection, View};
-use crate::store::{Reader, Run, Settings, Store, StoreError, StoredEpisode};
-use crate::types::{Episode, TaskId, Trace};
+use crate::store::{Reader, Run, Settings, Store, StoreError, StoredEpisode, Writer};
+use crate::types::{Episode, ScoringId, TaskId, Trace};
 
 /// The run's own, which hold unless the scan's command sets them.
 const INHERITED: [&str; 4] = ["max_cost", "max_run_tokens", "max_concurrent", "synchronous"];
@@ -103,6 +103,15 @@ impl ScanJob {
         for trace in &mut episode.traces {
             trace.scores.retain(|score| score.name != self.scan.name || self.scan.gave(score));
         }
+    }
+
+    /// The same for the episodes that `scoring` excludes, which may come back.
+    pub async fn clear_excluded(
+        &self,
+        writer: &Writer,
+        scoring: ScoringId,
+    ) -> Result<(), StoreError> {
+        writer.drop_other_answers(scoring, &self.scan.name, &self.scan.description()).await
     }
 
     /// Scans the traces of the agents under test.

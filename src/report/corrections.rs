@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use num_traits::Zero;
 use serde::Serialize;
 
 use super::threshold::pass_threshold;
@@ -16,10 +17,10 @@ const MIN_RUNS: usize = 2;
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct RunCorrections {
     /// Those that the run's scoring was made with.
-    #[serde(rename = "corrections")]
+    #[serde(rename = "corrections", skip_serializing_if = "Vec::is_empty")]
     pub applied: Vec<AppliedCorrection>,
     /// The tasks that a replay would treat otherwise.
-    #[serde(rename = "unapplied_corrections")]
+    #[serde(rename = "unapplied_corrections", skip_serializing_if = "Zero::is_zero")]
     pub unapplied: u64,
 }
 
@@ -71,7 +72,13 @@ pub fn run_corrections(reader: &Reader, run: &Run) -> Result<RunCorrections, Sto
 /// How many of the run's tasks a replay would treat otherwise.
 pub fn unapplied(reader: &Reader, run: &Run) -> Result<u64, StoreError> {
     let applied = reader.applied_corrections(run.scoring.id)?;
-    Ok(CorrectedTask::differing(&applied, &reader.due_corrections(run, None)?).len() as u64)
+    let count = CorrectedTask::differing(&applied, &reader.due_corrections(run, None)?).len();
+    Ok(if count > 0 && is_replaced(reader, run)? { 0 } else { count as u64 })
+}
+
+/// Whether the run is read through another scoring than its current one. No replay changes that.
+fn is_replaced(reader: &Reader, run: &Run) -> Result<bool, StoreError> {
+    Ok(reader.run_by_id(run.id)?.scoring != run.scoring)
 }
 
 impl TaskCorrection {
@@ -82,7 +89,8 @@ impl TaskCorrection {
         let effect =
             |it: Option<&Correction>| it.filter(|it| !it.is_undo()).map(|it| it.answer.clone());
         let is_applied = effect(applied.as_ref()) == effect(newest.as_ref());
-        Ok(Self { applied, unapplied: newest.filter(|_| !is_applied) })
+        let is_due = !is_applied && !is_replaced(reader, run)?;
+        Ok(Self { applied, unapplied: newest.filter(|_| is_due) })
     }
 
     /// Whether there is one to undo.

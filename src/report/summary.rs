@@ -97,13 +97,11 @@ pub fn summary_with(
     run: &Run,
     options: &SummaryOptions,
 ) -> Result<Summary, StoreError> {
-    let stored = if *options == SummaryOptions::default() {
-        CachedSummary::load(reader, run)?
-    } else {
-        None
-    };
-    let cached = match stored {
-        Some(cached) => cached,
+    let cached = match CachedSummary::load(reader, run)? {
+        Some(cached) if *options == SummaryOptions::default() => cached,
+        Some(CachedSummary { figures: Figures { traces, spend, .. }, .. }) => {
+            CachedSummary::with(reader, run, options, traces, spend)?
+        }
         None => CachedSummary::of(reader, run, options)?,
     };
     let status = reader.status(run, cached.pending);
@@ -179,6 +177,18 @@ impl CachedSummary {
     }
 
     fn of(reader: &Reader, run: &Run, options: &SummaryOptions) -> Result<Self, StoreError> {
+        let traces = Traces::of(reader, run, &reader.clusters(run)?)?;
+        Self::with(reader, run, options, traces, Spend::of(reader, run)?)
+    }
+
+    /// `traces` and `spend` take the longest, and no option changes them.
+    fn with(
+        reader: &Reader,
+        run: &Run,
+        options: &SummaryOptions,
+        traces: Traces,
+        spend: Spend,
+    ) -> Result<Self, StoreError> {
         let pass_threshold = options.pass_threshold.unwrap_or(pass_threshold(reader, run)?);
         let tasks = reader.task_results(run, pass_threshold)?;
         let clusters = reader.clusters(run)?;
@@ -188,7 +198,6 @@ impl CachedSummary {
         ks.sort_unstable();
         ks.dedup();
         let passes: Vec<_> = ks.into_iter().map(|k| Passes::of(&tasks, &clusters, k)).collect();
-        let traces = Traces::of(reader, run, &clusters)?;
         let reward = Reward::of(tasks.iter(), &clusters);
         let scorings = reader.scoring_entries(run.id)?;
         let figures = Figures {
@@ -201,7 +210,7 @@ impl CachedSummary {
             passes,
             truncation_rate: (ok > 0).then(|| traces.truncated as f64 / ok as f64),
             traces,
-            spend: Spend::of(reader, run)?,
+            spend,
             errors: if errored > 0 { reader.error_counts(run)? } else { Vec::new() },
             failed_examples: rewards::failed_tasks(reader, run, &tasks)?,
             scorings: ScoringSummary::all(reader, run, &scorings, &reward, &clusters)?,

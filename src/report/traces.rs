@@ -30,6 +30,8 @@ pub struct ScoreSummary {
     #[serde(flatten)]
     pub estimate: Estimate,
     pub kind: ScoreKind,
+    /// How many traces have a value, which for a scan need not be all.
+    pub values: u64,
     /// How many of the values a replay copied because it could not compute them again.
     pub carried: u64,
     /// How often each choice was named, the commonest first.
@@ -143,6 +145,7 @@ struct ScoreTotals {
 #[derive(Default)]
 struct ScoreTotal {
     means: TaskMeans,
+    values: u64,
     carried: u64,
     verdicts: BTreeMap<String, u64>,
 }
@@ -151,9 +154,10 @@ impl ScoreTotals {
     fn add(&mut self, trace: &TraceRow<'_>, clusters: &Clusters) {
         let Some(name) = trace.score_name else { return };
         let kind = if trace.weight.is_some() { &mut self.rewards } else { &mut self.metrics };
-        update(kind, name, |ScoreTotal { means, carried, verdicts }| {
+        update(kind, name, |ScoreTotal { means, values, carried, verdicts }| {
             if let Some(score) = trace.score {
                 means.add(trace, score, clusters);
+                *values += 1;
             }
             *carried += u64::from(trace.carried);
             if let Some(verdict) = trace.verdict {
@@ -166,7 +170,7 @@ impl ScoreTotals {
         let mut all = IndexMap::new();
         for (kind, scores) in [(ScoreKind::Reward, self.rewards), (ScoreKind::Metric, self.metrics)]
         {
-            for (mut name, ScoreTotal { means, carried, verdicts }) in scores {
+            for (mut name, ScoreTotal { means, values, carried, verdicts }) in scores {
                 while all.contains_key(&name) {
                     name += " (metric)";
                 }
@@ -174,7 +178,7 @@ impl ScoreTotals {
                 verdicts.sort_by(|_, a, _, b| b.cmp(a));
                 verdicts.truncate(MAX_VERDICTS);
                 let estimate = means.finish(clusters);
-                all.insert(name, ScoreSummary { estimate, kind, carried, verdicts });
+                all.insert(name, ScoreSummary { estimate, kind, values, carried, verdicts });
             }
         }
         all

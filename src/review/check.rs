@@ -81,9 +81,16 @@ impl LabelCheck {
         labels: &[Standing<'_>],
     ) -> Result<Self, StoreError> {
         let (mut scorings, mut own) = (Vec::new(), Vec::new());
+        let has_verdicts = labels.iter().any(|standing| standing.latest.rating.verdict.is_some());
         for entry in reader.scoring_entries(run.id)?.into_iter().filter(|entry| entry.is_complete) {
-            let pairs =
-                pairs(reader, &Run { scoring: entry.scoring, ..run.clone() }, scale, labels)?;
+            let scored = Run { scoring: entry.scoring, ..run.clone() };
+            // Another scoring may have offered other choices.
+            let pairs = if has_verdicts && entry.scoring != run.scoring {
+                let its_scale = Scales::of(reader, &scored)?.find_or_plain(&scale.name);
+                pairs(reader, &scored, &its_scale, labels)?
+            } else {
+                pairs(reader, &scored, scale, labels)?
+            };
             if !pairs.is_empty() {
                 let (scoring, agreement) = (entry.scoring.number, agreement(&pairs));
                 scorings.push(ScoringAgreement { scoring, agreement });
@@ -98,6 +105,7 @@ impl LabelCheck {
         let listed = own.iter().take(LISTED_DISAGREEMENTS).map(|pair| pair.disagreement(reader));
 
         let sampled = labels.iter().filter_map(|standing| standing.sampled);
+        let sampled = sampled.filter(|label| scale.admits(&label.rating));
         let sampled: HashMap<_, _> = sampled.map(|it| (&it.episode_id, &it.rating)).collect();
         let order = RandomOrder::of(reader, run, &[&scale.name])?;
         let sample = order.sample(&reader.draws(run.id)?);
@@ -180,7 +188,8 @@ fn pairs<'l>(
     scale: &Scale,
     labels: &[Standing<'l>],
 ) -> Result<Vec<Pair<'l>>, StoreError> {
-    let ratings = || labels.iter().map(|standing| &standing.latest.rating);
+    let admitted = || labels.iter().map(|it| it.latest).filter(|it| scale.admits(&it.rating));
+    let ratings = || admitted().map(|label| &label.rating);
     let is_by_choice = ratings().all(|rating| scale.choice_of(rating).is_some());
     // A person who only says yes or no cannot match a partial score, which then passes or fails.
     let is_yes_or_no = ratings().all(|rating| matches!(rating.value, Some(0.0 | 1.0)));
@@ -194,7 +203,7 @@ fn pairs<'l>(
         (_, None) => Class::Choice(rating.verdict.clone().unwrap_or_default()),
     };
     let mut pairs = Vec::new();
-    for &Standing { latest: label, .. } in labels {
+    for label in admitted() {
         if let Some((task, score)) = reader.score_of(run, &label.episode_id, &scale.name)? {
             pairs.push(Pair { task, classes: (class(&score), class(&label.rating)), score, label });
         }

@@ -163,6 +163,12 @@ impl Scale {
         named.or(alike.next().filter(|_| alike.next().is_none()))
     }
 
+    /// False for a verdict that a scan does not offer, which was given to another question.
+    pub(super) fn admits(&self, rating: &Rating) -> bool {
+        self.question.is_none()
+            || rating.verdict.as_ref().is_none_or(|verdict| self.choice_named(verdict).is_some())
+    }
+
     /// A choice counts as the number that the grader now gives it.
     pub(super) fn value_of(&self, rating: &Rating) -> Option<f64> {
         self.choice_of(rating).and_then(|choice| choice.value).or(rating.value)

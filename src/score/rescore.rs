@@ -3,12 +3,11 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::grader::GradingContext;
 use super::named_grader::NamedGrader;
 use super::scorer::Scorer;
 use crate::config::is_under;
 use crate::taskset::harbor::{FOLDER, TESTS_DIGEST, has_other_tests};
-use crate::types::{Failure, Score, Task, Trace};
+use crate::types::{Score, Task, Trace};
 
 /// The keys of the task's fields that any grader may read.
 const FIELDS: [&str; 3] =
@@ -66,19 +65,11 @@ impl Scorer {
         }
     }
 
-    /// Replaces the scores of `trace`. The graders that gave `carried` are not run.
-    pub async fn rescore(
-        &self,
-        task: &Task,
-        trace: &mut Trace,
-        context: &GradingContext<'_>,
-        previous: &PreviousGraders,
-        carried: &[Score],
-    ) -> Result<(), Failure> {
-        let old = std::mem::take(&mut trace.scores);
-        self.score_in_phases(task, trace, context, carried).await?;
-
-        let has_rewards = trace.scores.iter().any(|score| score.weight.is_some());
+    /// Gives `trace` those of its `old` scores that no grader here gives, such as a scan's. Call it
+    /// also after a failure, as the next replay can carry only what this one has.
+    pub fn carry_over(&self, trace: &mut Trace, old: Vec<Score>, previous: &PreviousGraders) {
+        let has_rewards = trace.scores.iter().any(|score| score.weight.is_some())
+            || (!trace.is_ok() && self.graders.iter().any(|named| named.weight.is_some()));
         for score in old {
             let is_superseded = trace.scores.iter().any(|new| new.name == score.name);
             let weight = match previous {
@@ -91,7 +82,6 @@ impl Scorer {
             };
             trace.scores.push(Score { weight, carried: true, ..score });
         }
-        Ok(())
     }
 
     fn workspace_graders(&self) -> impl Iterator<Item = &NamedGrader> {

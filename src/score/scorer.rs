@@ -86,7 +86,7 @@ impl Scorer {
     }
 
     /// A grader that has scores among `carried` is not run.
-    pub(super) async fn score_in_phases(
+    pub async fn score_in_phases(
         &self,
         task: &Task,
         trace: &mut Trace,

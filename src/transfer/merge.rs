@@ -134,6 +134,15 @@ impl<'a> Merge<'a> {
                     self.finish_run(file, incoming, &name)?;
                     return Ok(name);
                 }
+                Placement::ScoredApart(name) => {
+                    self.finish_run(file, incoming, &name)?;
+                    return Err(Invalid::new(format!(
+                        "{what} and run `{name}` here began as one, but it has been scored or \
+                         scanned since. Its labels are added, and its scores are not; do that \
+                         here too, or merge into a new file to keep both"
+                    ))
+                    .into());
+                }
                 Placement::Copy(to) if self.owned.as_ref().is_some_and(|it| it.0 == to.name) => {
                     break to;
                 }

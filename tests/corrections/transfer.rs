@@ -48,7 +48,7 @@ fn corrections_survive_backup_merge_and_the_removal_of_a_run() {
             summary["reward"]["mean"],
             summary["ok"],
             summary["owed"],
-            summary["unapplied_corrections"]
+            summary["unapplied_corrections"].as_u64().unwrap_or(0)
         ])
     };
     project.run("merge rollbook.db --db all.db").ok().reports("adds 2 to the corrections");

@@ -100,7 +100,8 @@ pub fn scored_differently(key: &str) -> String {
     }
     if key == CORRECTIONS {
         return "the runs are scored differently, as one has corrections that the other lacks; \
-                `rollbook replay --all` gives both today's"
+                `rollbook replay --all` gives both today's, but a task that a run words or answers \
+                otherwise needs its own `correct KEY --run RUN`"
             .to_owned();
     }
     if key == ANSWERS {

@@ -15,6 +15,13 @@ pub fn render(rescoring: &Rescoring) -> Sheet {
             format!("{}  in scoring {}", text::estimate(&side.reward.estimate), side.scoring),
         );
     }
+    let [before, after] = [from, to].map(|side| side.reward.estimate.tasks);
+    if before != after {
+        sheet.add(
+            "tasks",
+            format!("{} scored before, {} after", text::count(before), text::count(after)),
+        );
+    }
     sheet.add("config", text::differences(&rescoring.config_differences));
     sheet.gap();
     let compared = text::counted(counts.compared, "episode");

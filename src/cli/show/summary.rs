@@ -205,19 +205,22 @@ fn passes(summary: &Summary) -> String {
 
 fn scores(summary: &Summary) -> String {
     let traces = &summary.figures.traces;
-    let line = |name: String, score: &ScoreSummary| {
+    let line = |name: String, score: &ScoreSummary, traces: u64| {
+        let partial = (score.values < traces).then(|| {
+            format!("on {} of {}", text::count(score.values), text::counted(traces, "trace"))
+        });
         let carried = text::some(score.carried, "carried over");
         let verdicts = Some(by_count(&score.verdicts))
             .filter(|it| !it.is_empty() && score.kind == ScoreKind::Metric);
-        let about = text::list([Some(score.kind.as_str().into()), verdicts, carried]);
+        let about = text::list([Some(score.kind.as_str().into()), partial, verdicts, carried]);
         row![name, text::number(score.estimate.mean), text::interval(&score.estimate), about]
     };
     let of_roles = traces.roles.iter().flat_map(|(role, summary)| {
-        summary.scores.iter().map(move |(name, score)| (role, name, score))
+        summary.scores.iter().map(move |(name, score)| (role, name, score, summary.traces))
     });
-    let rows = of_roles.map(|(role, name, score)| match traces.roles.len() {
-        1 => line(text::name(name), score),
-        _ => line(format!("{}: {}", text::name(role), text::name(name)), score),
+    let rows = of_roles.map(|(role, name, score, count)| match traces.roles.len() {
+        1 => line(text::name(name), score, count),
+        _ => line(format!("{}: {}", text::name(role), text::name(name)), score, count),
     });
     text::table("<><<", rows)
 }

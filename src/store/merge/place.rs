@@ -21,6 +21,8 @@ const ATTEMPTS: &str = "
 pub enum Placement {
     /// The run of this name has all of it already.
     Present(String),
+    /// That run has its episodes, but lacks some of its scorings or calls, which cannot be added.
+    ScoredApart(String),
     Copy(Destination),
     /// Why it cannot be merged, as the rest of a sentence about it.
     Refused(String),
@@ -182,21 +184,24 @@ fn place_by_episodes(
          WHERE a.uid = ? AND r.scoring IS NOT NULL"
     );
     let (mut theirs, mut ours) = (incoming.reader.prepare(&of_run)?, here.prepare(&by_id)?);
-    let (mut holder, mut has_more) = (None, false);
+    let (mut holder, mut has_more_episodes, mut has_more) = (None, false, false);
     for attempt in theirs.query_map([incoming.run.id], |row| Attempt::try_from(row))? {
         let (uid, _, calls, episodes, last_ms) = attempt?;
         let found = ours.query_map([uid], |row| Attempt::try_from(row))?.next().transpose()?;
-        has_more |= found.as_ref().is_none_or(|&(_, _, our_calls, our_episodes, our_last_ms)| {
-            our_calls < calls
-                || our_episodes < episodes
-                || (our_calls == calls && our_last_ms != last_ms)
-        });
-        if let Some((_, run, ..)) = found {
-            holder.get_or_insert(run);
-        }
+        let Some((_, run, our_calls, our_episodes, our_last_ms)) = found else {
+            has_more_episodes = true;
+            continue;
+        };
+        holder.get_or_insert(run);
+        let has_other_calls = our_calls < calls || (our_calls == calls && our_last_ms != last_ms);
+        has_more_episodes |= our_episodes < episodes || (episodes == 0 && has_other_calls);
+        has_more |= has_other_calls;
     }
     let Some(holder) = holder else { return Ok(None) };
     let name = here.run_by_id(holder)?.name;
+    if has_more_episodes {
+        return Ok(Some(diverged(&name)));
+    }
     let mut ours = Vec::new();
     for id in here.scoring_entries(holder)?.iter().map(|entry| entry.scoring.id) {
         ours.push((here.settings(id)?, here.correction_effects(id)?));
@@ -208,7 +213,7 @@ fn place_by_episodes(
         }
         has_more |= !is_here;
     }
-    Ok(Some(if has_more { diverged(&name) } else { Placement::Present(name) }))
+    Ok(Some(if has_more { Placement::ScoredApart(name) } else { Placement::Present(name) }))
 }
 
 /// Why a shard cannot join a merged run of its name.

@@ -81,10 +81,12 @@ impl Reader {
         })
     }
 
-    /// Whether the runs' current scorings used different references for a task that both have.
+    /// Whether the runs' current scorings used different references for a task that both have, and
+    /// its rows differ. One row has another letter for its answer if its options are shuffled.
     pub fn answers_differ(&self, a: &Run, b: &Run) -> Result<bool, StoreError> {
         let sql = "SELECT EXISTS (SELECT 1 FROM tasks a JOIN tasks b USING (task_key)
-                   WHERE a.run = ? AND b.run = ? AND a.current_answer <> b.current_answer)";
+                   WHERE a.run = ? AND b.run = ? AND a.current_answer <> b.current_answer
+                     AND a.data <> b.data)";
         self.one(sql, [&a.name, &b.name], |row| Ok(row.get(0)?))
     }
 

@@ -1,5 +1,7 @@
 //! Records a correction, and gives a scoring those that it is made with.
 
+use serde_json::Value;
+
 use super::connection::Transaction;
 use crate::store::corrections::{CorrectedTask, Correction};
 use crate::store::rows::{to_iso, to_json};
@@ -53,6 +55,20 @@ impl Writer {
         }
         transaction.execute(KEEP_SCORES, &row![scoring]).await?;
         transaction.commit().await
+    }
+
+    /// Of the scores that excluded tasks keep, drops those that a scan of this `name` gave to another
+    /// question than it now `asks`.
+    pub async fn drop_other_answers(
+        &self,
+        scoring: ScoringId,
+        name: &str,
+        asks: &Value,
+    ) -> Result<(), StoreError> {
+        let sql = "DELETE FROM score WHERE scoring = ?1 AND name = ?2 AND EXISTS (
+                       SELECT 1 FROM json_each(?3) asked WHERE asked.value IS NOT detail ->> asked.key)";
+        self.execute(sql, &row![scoring, name, to_json(asks)]).await?;
+        Ok(())
     }
 }
 
