@@ -5,6 +5,7 @@ use std::borrow::Borrow;
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::unprintable::spelled_out;
 use crate::report::numbers;
 
 const UNKNOWN: &str = "–";
@@ -98,15 +99,19 @@ impl TimeAgo for Timestamp {
 }
 
 pub trait Excerpt {
-    /// At most `limit` characters, with an ellipsis if there were more.
+    /// At most `limit` characters, with an ellipsis if there were more. None of them is invisible.
     fn brief(&self, limit: usize) -> String;
+
+    fn in_full(&self) -> String {
+        self.brief(usize::MAX)
+    }
 }
 
 impl Excerpt for str {
     fn brief(&self, limit: usize) -> String {
         match self.char_indices().nth(limit) {
-            Some((end, _)) => format!("{}…", &self[..end]),
-            None => self.to_owned(),
+            Some((end, _)) => spelled_out(&self[..end]) + "…",
+            None => spelled_out(self),
         }
     }
 }

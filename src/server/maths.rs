@@ -81,7 +81,8 @@ fn is_formula(text: &str, source: &Range<usize>, latex: &str) -> bool {
     if before.ends_with('\\') || latex.contains("\n\n") || !latex.contains(char::is_alphanumeric) {
         return false;
     }
-    if !has_commands && before.ends_with(|c: char| c.is_ascii_alphanumeric() || "/^$".contains(c)) {
+    if !has_commands && before.ends_with(|c: char| c.is_ascii_alphanumeric() || "/^$'".contains(c))
+    {
         return false;
     }
     match &text.as_bytes()[source.start..source.start + 2] {
@@ -90,6 +91,7 @@ fn is_formula(text: &str, source: &Range<usize>, latex: &str) -> bool {
         b"$$" => has_commands || !PROSE.is_match(latex),
         _ => {
             let is_price = latex.ends_with(|c: char| c.is_whitespace() || "=+-*/(<\\".contains(c))
+                || (!has_commands && latex.contains(". "))
                 || after.trim_start_matches('.').starts_with(|c: char| c.is_ascii_digit());
             let is_variable =
                 after.starts_with(|c: char| c.is_ascii_alphabetic() || "<{(_$".contains(c));

@@ -12,6 +12,7 @@ mod connections;
 mod edit;
 mod figure;
 mod guard;
+mod indexer;
 mod insertion;
 mod link;
 pub mod markdown;
@@ -23,6 +24,7 @@ mod problem;
 mod queries;
 mod readers;
 mod sign_out;
+mod unprintable;
 
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, SocketAddr};

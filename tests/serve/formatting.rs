@@ -11,7 +11,7 @@ use super::{TOKEN, episode, said};
 use crate::support::{Project, Viewer};
 
 /// Each was once shown as something else.
-const MISREAD: [&str; 27] = [
+const MISREAD: [&str; 30] = [
     "3*4*5 and 2**3**4 in __init__",
     "π*r*r",
     "[Answer]: 42",
@@ -39,6 +39,9 @@ const MISREAD: [&str; 27] = [
     "a\\\nb  \n\n\n\nc",
     "4\u{0}2 \u{202e}12",
     "#### 18 ##",
+    r"grep '\(foo\)'",
+    "It costs $5, i.e. 5$.",
+    "a\u{200d}b\u{2028}c\u{e0041}",
 ];
 
 pub struct Reader {
@@ -291,4 +294,27 @@ fn tool_arguments_keep_their_digits_their_types_and_their_repeats() {
     let value = Regex::new("(?s)<pre>\n(.*?)</pre>").unwrap();
     let shown: Vec<_> = value.captures_iter(&page).map(|found| text_of(&found[1])).collect();
     assert_eq!(shown, [long, "[1.10, 1e2]", "\"7\"", "a\nb"]);
+}
+
+#[test]
+fn a_formula_of_which_tex_would_take_only_a_part_is_shown_as_written() {
+    let texts = [r"\boxed{my_id}", r"$e^-\lambda$", "$10^+3$", "$x^.5$", r"$\sqrt(x+1)$"];
+    for page in Reader::start().pages_of(&texts.map(str::to_owned)) {
+        assert!(!page.contains("<math"), "{page}");
+    }
+}
+
+#[test]
+fn an_invisible_character_shows_in_the_answer_that_it_made_wrong() {
+    let project = Project::new();
+    project.write("t.jsonl", json!({"question": "Par\u{200b}is", "answer": "Paris"}).to_string());
+    project
+        .run("eval t.jsonl -m sim/echo --name r --env.taskset.task.rewards.correct.type exact")
+        .ok();
+    let episode = project.value("SELECT episode_id FROM results");
+    let viewer = Viewer::start(&project, "");
+    let episode = format!("/episodes/{}", episode.as_str().unwrap());
+    for path in [&episode, "/runs/r", "/sql?q=SELECT+reply+FROM+results"] {
+        assert!(viewer.page(path).contains("Par‹U+200B›is"), "{path}");
+    }
 }

@@ -116,6 +116,9 @@ fn a_page_keeps_its_form_and_other_options_when_one_is_bad() {
         assert!(page.contains(r#"name="q" value="is 7 +""#), "{bad}: {page}");
         assert_eq!(page.matches("data-row").count(), 1, "{bad}");
     }
+    for path in ["/runs/mixed?by=answr", "/compare?a=good&b=mixed&by=answr"] {
+        assert!(viewer.get(path).text().contains("shown without <code>by</code>"), "{path}");
+    }
     let page = viewer.get("/compare?a=good&b=gone").text().to_owned();
     assert!(page.contains("no run `gone`") && page.contains("Choose a run"), "{page}");
     assert!(viewer.get("/runs/gone?outcome=bad").text().contains("no run `gone`"));

@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
+use crate::server::unprintable;
+
 /// An element around a range of the text.
 pub struct Span {
     range: Range<usize>,
@@ -102,19 +104,12 @@ impl Writer<'_> {
     }
 
     fn copy_unmarked_to(&mut self, end: usize) {
-        for piece in self.text[self.at..end].split_inclusive(is_unprintable) {
-            let printable = piece.trim_end_matches(is_unprintable);
+        for (printable, code) in unprintable::pieces(&self.text[self.at..end]) {
             self.html += &escaped(printable);
-            for c in piece[printable.len()..].chars() {
-                self.html += &format!("<i class=\"unprintable\">U+{:04X}</i>", u32::from(c));
+            if let Some(code) = code {
+                self.html += &format!("<i class=\"unprintable\">{code}</i>");
             }
         }
         self.at = end;
     }
-}
-
-/// Whether a browser would drop it, draw nothing for it, or turn the text after it around.
-fn is_unprintable(c: char) -> bool {
-    (c.is_control() && !matches!(c, '\t' | '\n' | '\r'))
-        || matches!(c, '\u{ad}' | '\u{200b}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
 }

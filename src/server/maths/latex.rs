@@ -13,9 +13,9 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         | \\(?:left|right)\. | \\[a-zA-Z]+ | \\. | \{,?\} | \s+ | .";
     Regex::new(pattern).expect("the pattern is a constant")
 });
-/// Scripts of which TeX would raise or lower only the start: `x^-1`, `e^(x)`, `2^0.5`, `v_max`.
+/// Arguments of which TeX would take only the start: `x^-1`, `e^(x)`, `2^0.5`, `a_ij`, `\sqrt(x)`.
 static UNBRACED: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"[\^_]\s*(?:[0-9]\.[0-9]|-\w|\(|[a-z]{3})";
+    let pattern = r"[\^_]\s*(?:[0-9]?\.[0-9]|[-+][\w\\]|\(|[a-z]{2})|\\(?:sqrt|[dt]?frac)\s*\(";
     Regex::new(pattern).expect("the pattern is a constant")
 });
 

@@ -60,6 +60,9 @@ pub async fn page(State(app): State<Arc<App>>, here: Link) -> Page {
                 Ok(comparison) => {
                     compared = Some(Compared::read(snapshot, pair, comparison, &here)?)
                 }
+                Err(why) if compare(snapshot, pair, &here.without("by")).is_ok() => {
+                    return Err(Problem::from(why).blaming(&["by", "field", "value"]));
+                }
                 Err(StoreError::Invalid(why)) => obstacle = Some(why.without_flags().to_owned()),
                 Err(error) => return Err(error.into()),
             }

@@ -69,7 +69,8 @@ pub async fn page(State(app): State<Arc<App>>, Path(run): Path<String>, here: Li
         read(&app, &run, &here, |snapshot, run, here| {
             let query = Query::read(snapshot, run, here)?;
             let by = Some(here.get("by")).filter(|by| !by.is_empty());
-            Ok((query, by.map(|by| snapshot.task_groups(run, by)).transpose()?))
+            let members = by.map(|by| snapshot.task_groups(run, by)).transpose();
+            Ok((query, members.map_err(|why| Problem::from(why).blaming(&["by"]))?))
         }),
         read(&app, &run, &here, |snapshot, run, here| {
             let fields = FieldMenu::read(snapshot, std::slice::from_ref(run), here)?;

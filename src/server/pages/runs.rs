@@ -137,7 +137,8 @@ impl RunsPage {
     }
 
     fn direction(&self, column: &str) -> &'static str {
-        let descends = matches!(column, "reward" | "cost") == self.here.get("reverse").is_empty();
+        let descends =
+            matches!(column, "reward" | "cost" | "age") == self.here.get("reverse").is_empty();
         if descends { "descending" } else { "ascending" }
     }
 }

@@ -58,3 +58,13 @@ document.addEventListener("formdata", ({ formData, target: form }) => {
 onEachVersion(show);
 // Going back can restore a page whose ticks have changed since.
 addEventListener("pageshow", show);
+
+// A suite's cells are all on one page, so their ticks need no keeping.
+function showCells() {
+  const button = document.querySelector("button[form=cells]");
+  if (button) button.disabled = all("#cells :checked").length !== 2;
+}
+
+document.addEventListener("change", showCells);
+onEachVersion(showCells);
+addEventListener("pageshow", showCells);
