@@ -102,19 +102,18 @@ DROP VIEW tasks;
 DROP VIEW tool_calls;
 
 -- The figures come from the cached summary, f. Without one, those that need no statistics are counted.
--- o has what is excluded. The tasks of an imported run need not all have as many episodes.
+-- What is excluded does not count. The tasks of an imported run need not all have as many episodes.
 CREATE VIEW runs AS
 SELECT r.name AS run, r.uid AS run_id, r.taskset, r.env, r.model, r.source, r.created_at,
-       CAST(r.planned - coalesce(o.slots, 0) AS BIGINT) AS planned, s.config,
-       r.tasks - coalesce(o.tasks, 0) AS tasks, r.rollouts, s.number AS scoring, r.tags, r.step,
+       r.kept_slots AS planned, s.config, r.kept_tasks AS tasks, r.rollouts,
+       s.number AS scoring, r.tags, r.step,
        coalesce(CAST(json_extract(f.summary, '$.ok') AS BIGINT),
                 (SELECT count(*) FROM result x WHERE x.scoring = s.id AND x.ok = 1)) AS ok,
        coalesce(CAST(json_extract(f.summary, '$.errored') AS BIGINT),
                 (SELECT count(*) FROM result x WHERE x.scoring = s.id AND x.ok = 0)) AS errored,
        coalesce(CAST(json_extract(f.summary, '$.pending') AS BIGINT),
-                CAST(r.planned - coalesce(o.slots, 0) AS BIGINT)
-                - (SELECT count(*) FROM result x WHERE x.scoring = s.id
-                   AND (x.ok = 1 OR x.given_up = 1 OR x.attempt >= r.max_attempts))
+                r.kept_slots - (SELECT count(*) FROM result x WHERE x.scoring = s.id
+                                AND (x.ok = 1 OR x.given_up = 1 OR x.attempt >= r.max_attempts))
        ) AS pending,
        CASE WHEN f.id IS NULL THEN
            (SELECT avg((SELECT avg(x.reward) FROM result x WHERE x.scoring = s.id AND x.task = t.id))
@@ -127,15 +126,20 @@ SELECT r.name AS run, r.uid AS run_id, r.taskset, r.env, r.model, r.source, r.cr
            (SELECT sum(k.cost) FROM task t JOIN call k ON k.task = t.id
             WHERE t.run = r.id AND t.position >= 0)
        ELSE CAST(json_extract(f.summary, '$.figures.cost') AS DOUBLE) END AS cost
-FROM run r
+FROM (SELECT u.*,
+             u.tasks - (SELECT count(*) FROM task_correction y
+                        WHERE y.scoring = u.scoring AND y.excluded = 1) AS kept_tasks,
+             u.planned - CASE WHEN u.planned = u.tasks * u.rollouts
+                 THEN u.rollouts * (SELECT count(*) FROM task_correction y
+                                    WHERE y.scoring = u.scoring AND y.excluded = 1)
+                 ELSE (SELECT count(*) FROM task_correction y JOIN episode e ON e.task = y.task
+                       WHERE y.scoring = u.scoring AND y.excluded = 1 AND e.attempt = (
+                           SELECT min(o.attempt) FROM episode o
+                           WHERE o.task = e.task AND o.rollout = e.rollout))
+             END AS kept_slots
+      FROM run u) r
 JOIN scoring s ON s.id = r.scoring
-LEFT JOIN scoring f ON f.id = r.scoring AND json_valid(f.summary)
-LEFT JOIN (SELECT u.id AS run, count(*) AS tasks,
-                  sum(CASE WHEN u.planned = u.tasks * u.rollouts THEN u.rollouts ELSE
-                      (SELECT count(DISTINCT e.rollout) FROM episode e WHERE e.task = y.task) END) AS slots
-           FROM task_correction y JOIN scoring g ON g.id = y.scoring
-           JOIN run u ON u.id = g.run AND u.scoring = g.id
-           WHERE y.excluded = 1 GROUP BY u.id) o ON o.run = r.id;
+LEFT JOIN scoring f ON f.id = r.scoring AND json_valid(f.summary);
 
 CREATE VIEW tasks AS
 SELECT r.name AS run, t.key AS task_key, t.idx, t.prompt, t.answer, t.data, t.cluster, t.fields,

@@ -334,7 +334,7 @@ fn joins_between_views_are_linear_and_stay_within_their_run() {
     for keys in
         ["trace_id", "episode_id", "task_key", "run, task_key", "run, episode_id", "run, trace_id"]
     {
-        let views = views_with(&small.0, keys);
+        let views = views_with(&small.0, &format!("run, {keys}"));
         for (a, b) in views.iter().flat_map(|a| views.iter().map(move |b| (a, b))) {
             for (join, filter) in
                 ["JOIN", "LEFT JOIN"].map(|join| [(join, ""), (join, "WHERE a.run = 'a'")]).concat()
