@@ -12,13 +12,13 @@ const RECORDED: &str = "\
 contains 2 09e9f34bb0205072
 exact 2 efbaab6eab32fad9
 regex 2 809271e96a85bcc7
-short_answer 2 010bb8ee0e8274c0
+short_answer 2 3b7ad993d41826a0
 similarity 2 2354b696ccbc76d5
-math 2 62556abb9fa62ea9
+math 2 cf30572548b2ecc1
 numeric 2 2757ca3aae4d5e93
 choice 2 d4547ef26bb30f66
 json 2 55f7617825f379c2
-python_value 2 6bdd329b7bc82c7c
+python_value 2 86b66208dbfdc316
 sequence 2 d689433e2fca1229
 ";
 
