@@ -343,7 +343,10 @@ mod tests {
             tables("%"),
             named(&copied, &["correction", "run", "scoring", "suite_cell", "draw", "label"])
         );
-        assert_eq!(tables("%AUTOINCREMENT%"), named(&IDS, &["run", "scoring", "task", "message"]));
+        assert_eq!(
+            tables("%AUTOINCREMENT%"),
+            named(&IDS, &["run", "scoring", "task", "message", "suite_cell"])
+        );
 
         for (table, condition) in BY_TASK {
             let sql =

@@ -32,12 +32,15 @@ impl AttemptEntry {
 /// traces, so a trace's id means the last attempt that has it.
 pub(super) const MATCHES: [&str; 5] = [
     "a.uid IN (?1, ?1 || '@' || ?2)",
-    "(a.task, a.rollout, a.number) IN (
-        SELECT e.task, e.rollout, max(e.attempt)
-        FROM trace c CROSS JOIN episode e ON e.id = c.episode
-        WHERE c.uid IN (?1, ?1 || '@' || ?2) GROUP BY e.task, e.rollout)",
-    "(a.task, a.rollout, a.number) IN (
-        SELECT task, rollout, max(attempt) FROM call WHERE trace = ?1 GROUP BY +task, +rollout)",
+    "a.uid IN (SELECT uid FROM (
+            SELECT e.task, e.rollout, max(e.attempt) AS number
+            FROM trace c CROSS JOIN episode e ON e.id = c.episode
+            WHERE c.uid IN (?1, ?1 || '@' || ?2) GROUP BY e.task, e.rollout
+        ) CROSS JOIN attempt USING (task, rollout, number))",
+    "a.uid IN (SELECT uid FROM (
+            SELECT task, rollout, max(attempt) AS number FROM call
+            WHERE trace = ?1 GROUP BY +task, +rollout
+        ) CROSS JOIN attempt USING (task, rollout, number))",
     "length(?1) >= 4 AND a.uid > ?1 AND a.uid < ?1 || char(0x10ffff)",
     "length(?1) >= 4 AND substr(a.uid, -length(?1)) = ?1",
 ];

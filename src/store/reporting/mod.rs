@@ -73,7 +73,8 @@ mod tests {
     async fn only_the_end_of_an_id_takes_a_scan_and_that_of_an_index() {
         let queries = attempts::MATCHES.map(attempts::find_sql);
         let [seeks @ .., tail] = plans(queries.each_ref().map(String::as_str)).await;
-        assert!(seeks.iter().all(|plan| !plan.contains("SCAN")), "{seeks:#?}");
+        let scans = |plan: &String| plan.replace("SCAN (subquery", "").contains("SCAN");
+        assert!(!seeks.iter().any(scans), "{seeks:#?}");
         assert!(tail.starts_with("SCAN a USING COVERING INDEX attempt_by_uid"), "{tail}");
     }
 }
