@@ -185,7 +185,7 @@ fn a_grader_that_read_the_workspace_runs_again_for_the_corrected_task() {
                    files = { right = '{{ answer }}' } }";
     let project = planted(command);
     let model = MockModel::start(|request| match request.turn() {
-        0 => crate::agents::bash(&format!("printf {} > said", 2 * request.task())),
+        0 => crate::agents::bash(format!("printf {} > said", 2 * request.task())),
         _ => Reply::text("Done."),
     });
     let agent = format!("--env.agent.harness.id bash {}", crate::agents::ON_HOST);

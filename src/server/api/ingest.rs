@@ -26,8 +26,7 @@ struct Params {
 pub async fn add(
     _: MayWrite,
     State(app): State<Arc<App>>,
-    Extension(posts): Extension<Arc<Posts>>,
-    Extension(turn): Extension<Turn>,
+    (Extension(posts), Extension(turn)): (Extension<Arc<Posts>>, Extension<Turn>),
     Path(run): Path<String>,
     here: Link,
     headers: HeaderMap,
