@@ -11,14 +11,14 @@ use crate::input::json::Scanner;
 use crate::input::text::{BYTE_ORDER_MARK, LineEnds, Malformed, Text};
 use crate::transfer::python;
 
-/// The size of one episode's JSON, once decompressed.
-pub const MAX_RECORD_BYTES: usize = 1 << 30;
+/// The size of one episode's JSON, once decompressed. SQLite takes no row of 1,000 MB.
+pub const MAX_RECORD_BYTES: usize = 512 << 20;
 
 const CUT_OFF: &str = "the last line is cut off and was left out; if the file is still being \
                        written, import it again later";
 
 pub fn too_large() -> io::Error {
-    io::Error::other(format!("a record is over {} GiB", MAX_RECORD_BYTES >> 30))
+    io::Error::other(format!("a record is over {} MiB", MAX_RECORD_BYTES >> 20))
 }
 
 /// Gives values as they were written, since task keys and episode ids are digests of them.
