@@ -120,6 +120,11 @@ impl Passes {
 
 /// Where `task` is in what [`Reader::task_results`] returned.
 pub(super) fn results_of(results: &[TaskResults], task: TaskId) -> Option<usize> {
+    // Ids seldom have gaps, and a search in no order waits for memory at each step.
+    let likely = usize::try_from(task.0 - results.first()?.task.0).ok()?;
+    if results.get(likely).is_some_and(|it| it.task == task) {
+        return Some(likely);
+    }
     results.binary_search_by_key(&task, |results| results.task).ok()
 }
 

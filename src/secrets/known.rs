@@ -6,18 +6,14 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
 
+use aho_corasick::{AhoCorasick, MatchKind};
 use parking_lot::RwLock;
-use regex::bytes::{Regex, RegexBuilder};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::recognise::{in_setting, in_variable, is_distinctive};
+use super::masked::{MASK_START, Masked};
+use super::recognise::{SHORTEST, in_setting, in_variable, is_distinctive};
 use super::spellings::{JSON, spellings};
 
-/// A mask is this, a name and `]`. Text that has this by itself is stored with one more `$`, so
-/// that a dataset or a model cannot ask for a secret by writing its mask.
-const MASK_START: &str = "[redacted $";
 /// A shorter password is also a piece of other words.
 const MIN_OUTSIDE_A_LOGIN: usize = 6;
 
@@ -37,7 +33,7 @@ static KNOWN: LazyLock<RwLock<Known>> = LazyLock::new(|| {
 #[derive(Default)]
 struct Known {
     /// Compiled on first use, and again once a secret has been added.
-    pattern: OnceLock<Regex>,
+    pattern: OnceLock<AhoCorasick>,
     /// The name that masks each spelling.
     names: HashMap<String, String>,
     /// What each name stands for. Several can stand for one secret.
@@ -68,6 +64,9 @@ pub fn are_in(text: &str) -> bool {
 
 /// `text` with each secret's name in its place. JSON stays JSON.
 pub fn mask(text: &str) -> Cow<'_, str> {
+    if text.len() < SHORTEST {
+        return Cow::Borrowed(text);
+    }
     let known = KNOWN.read();
     let (mut masked, mut end) = (String::new(), 0);
     for found in known.pattern().find_iter(text.as_bytes()) {
@@ -113,11 +112,11 @@ pub fn overwrite(bytes: &mut [u8]) {
 }
 
 /// Undoes [`mask`] in all the text of `value`. After an error, only the missing masks are left.
-pub fn reveal<T: Serialize + DeserializeOwned>(value: &mut T) -> Result<(), Missing> {
-    let json = serde_json::to_string(value).unwrap_or_default();
-    if !json.contains(MASK_START) {
+pub fn reveal(value: &mut impl Masked) -> Result<(), Missing> {
+    if !value.has_mask() {
         return Ok(());
     }
+    let json = serde_json::to_string(value).unwrap_or_default();
     let (json, outcome) = replace_masks(&json, |name, text| {
         // That spelling was found in a column of JSON, and is escaped already.
         if name.rsplit_once('~').is_some_and(|(_, spelling)| spelling == JSON) {
@@ -159,25 +158,22 @@ fn replace_masks(text: &str, write: fn(&str, &str) -> String) -> (String, Result
 
 impl Known {
     /// Matches [`MASK_START`] and every spelling.
-    fn pattern(&self) -> &Regex {
+    fn pattern(&self) -> &AhoCorasick {
         self.pattern.get_or_init(|| {
-            let mut texts: Vec<_> =
-                self.names.keys().map(String::as_str).chain([MASK_START]).collect();
-            // Longest first, so that a secret is masked whole where another is its start.
-            texts.sort_by_key(|text| std::cmp::Reverse(text.len()));
-            let escaped: Vec<_> = texts.into_iter().map(regex::escape).collect();
-            let mut builder = RegexBuilder::new(&escaped.join("|"));
-            builder
-                .size_limit(usize::MAX)
-                .build()
-                .expect("the texts are escaped, and there is no limit")
+            let texts = self.names.keys().map(String::as_str).chain([MASK_START]);
+            // The longest, so that a secret is masked whole where another is its start.
+            let built = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(texts);
+            built.expect("secrets are far smaller than the automaton's limit")
         })
     }
 
     /// Where the secrets are.
     fn ranges(&self, bytes: &[u8]) -> Vec<Range<usize>> {
         let found = self.pattern().find_iter(bytes);
-        found.filter(|it| it.as_bytes() != MASK_START.as_bytes()).map(|it| it.range()).collect()
+        found
+            .filter(|it| bytes[it.range()] != *MASK_START.as_bytes())
+            .map(|it| it.range())
+            .collect()
     }
 
     fn add(&mut self, name: &str, secret: &str) {

@@ -5,6 +5,7 @@
 //! nothing that a model, a tool or a grader sees. No command that shows or exports data does.
 
 mod known;
+mod masked;
 mod recognise;
 mod spellings;
 

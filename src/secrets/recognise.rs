@@ -8,14 +8,14 @@ use regex::Regex;
 const SECRET_WORDS: [&str; 9] =
     ["key", "token", "secret", "passw", "credential", "auth", "cookie", "signature", "jwt"];
 const LOOKALIKES: [&str; 4] = ["tokenizer", "keyboard", "keyword", "author_"];
-const SHORTEST: usize = 8;
+pub(super) const SHORTEST: usize = 8;
 /// Below this length, a value with no digit is taken for words, like the placeholder `not-needed`.
 const SHORTEST_WITHOUT_A_DIGIT: usize = 12;
 
 /// Only the end of a name says what its value is: `token_file` and `api_key_var` hold no secret.
 static CREDENTIAL_NAME: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
-        r"(?i)((api|access|secret|private|auth|account|subscription)[-_]?key|token|secret",
+        r"(?i-u)((api|access|secret|private|auth|account|subscription)[-_]?key|token|secret",
         r"|passw(or)?d|passphrase|credentials?|authorization|cookie|signature",
         r"|(^|[-_.])(auth|pat|pass|pwd|sig|jwt))$"
     ))
@@ -56,10 +56,14 @@ pub fn looks_secret(value: &str) -> bool {
 
 /// The secrets in a command line or a URL.
 pub fn in_arguments(text: &str) -> Vec<&str> {
-    let logins = URL_LOGIN.captures_iter(text).filter_map(|login| login.get(1).or(login.get(2)));
+    // Every command looks through its environment, and compiling a pattern costs more than that.
+    let captures = |mark: &str, pattern: &'static LazyLock<Regex>| {
+        text.contains(mark).then(|| pattern.captures_iter(text)).into_iter().flatten()
+    };
+    let logins = captures("@", &URL_LOGIN).filter_map(|login| login.get(1).or(login.get(2)));
     let mut found: Vec<_> = logins.map(|login| login.as_str()).collect();
     // The same flags also take `1000:1000` and URLs.
-    let passwords = FLAG_LOGIN.captures_iter(text).filter_map(|login| login.get(1));
+    let passwords = captures("-u", &FLAG_LOGIN).filter_map(|login| login.get(1));
     found.extend(
         passwords.map(|it| it.as_str()).filter(|it| {
             is_distinctive(it) && !it.contains('/') && it.contains(char::is_alphabetic)

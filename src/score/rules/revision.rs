@@ -129,12 +129,15 @@ pub fn final_answer<'a, T>(
 /// `text` up to there. A reply that poses a question before its first answer is kept whole: it
 /// repeats the `prompt`, or works by asking itself.
 pub fn before_next_question<'a>(text: &'a str, prompt: &str) -> &'a str {
-    let text = END_OF_TURN.iter().fold(text, |text, end| text.split(end).next().unwrap_or(text));
+    let mut tags = text.match_indices('<').map(|(at, _)| at);
+    let end = tags.find(|&at| END_OF_TURN.iter().any(|tag| text[at..].starts_with(tag)));
+    let text = &text[..end.unwrap_or(text.len())];
     // A question that has no label is known by the request for an answer that ends the prompt.
+    let prompt = prompt.trim_end();
     let request = prompt
-        .trim_end()
-        .rsplit_once("\n\n")
-        .map(|(_, last)| last)
+        .rmatch_indices('\n')
+        .find(|&(at, _)| prompt[..at].ends_with('\n'))
+        .map(|(at, _)| &prompt[at + 1..])
         .filter(|last| last.len() >= MIN_REQUEST && has_any(&last.to_lowercase(), &["answer"]));
     let mut starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1));
     let poses = |at: &usize| {

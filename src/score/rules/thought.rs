@@ -77,12 +77,12 @@ enum Tag {
 /// The start and end of the first tag at or after `from`.
 fn next_tag(text: &str, from: usize) -> Option<(usize, usize, Tag)> {
     let bytes = text.as_bytes();
-    for at in from..bytes.len().saturating_sub(1) {
-        // `◁` starts with E2 97.
+    let starts = bytes.get(from..bytes.len().saturating_sub(1))?;
+    // `◁` starts with E2 97.
+    for at in memchr::memchr3_iter(b'<', b'[', 0xE2, starts).map(|at| from + at) {
         let may_be_tag = match bytes[at] {
-            b'<' | b'[' => matches!(bytes[at + 1], b'/' | b'|' | b'a'..=b'z' | b'A'..=b'Z'),
             0xE2 => bytes[at + 1] == 0x97,
-            _ => false,
+            _ => matches!(bytes[at + 1], b'/' | b'|' | b'a'..=b'z' | b'A'..=b'Z'),
         };
         if !may_be_tag {
             continue;

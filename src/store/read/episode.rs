@@ -27,6 +27,13 @@ pub struct StoredEpisode {
     pub(in crate::store) trace_rows: Vec<i64>,
 }
 
+/// Of the message `m`.
+macro_rules! message_columns {
+    () => {
+        "extra, role, reasoning, content, EXISTS (SELECT 1 FROM tool_call k WHERE k.message = m.id)"
+    };
+}
+
 impl Reader {
     /// Up to `limit` of the episodes in the run's scoring, in the order of their slots. Their tasks
     /// have their corrected answers.
@@ -104,23 +111,33 @@ impl Reader {
     }
 
     pub fn message(&self, id: MessageId, images: Images) -> Result<Arc<Message>, StoreError> {
+        let sql = concat!("SELECT ", message_columns!(), " FROM whole_message m WHERE id = ?");
+        self.one(sql, [id], |row| self.message_in(&mut Columns::of(row), id, images))
+    }
+
+    /// Reads the `message_columns`.
+    fn message_in(
+        &self,
+        row: &mut Columns<'_>,
+        id: MessageId,
+        images: Images,
+    ) -> Result<Arc<Message>, StoreError> {
+        let extra: MessageExtra = self.json(row.text()?, images)?;
+        Ok(Arc::new(Message {
+            role: row.word()?,
+            reasoning: row.get()?,
+            content: PartLayout::join(extra.parts, row.get()?),
+            tool_calls: if row.get()? { self.tool_calls(id)? } else { Vec::new() },
+            tool_call_id: extra.tool_call_id,
+            name: extra.name,
+            provider_state: extra.provider_state,
+        }))
+    }
+
+    fn tool_calls(&self, message: MessageId) -> Result<Vec<ToolCall>, StoreError> {
         let sql = "SELECT uid, name, arguments FROM tool_call WHERE message = ? ORDER BY position";
-        let mut tool_calls = self.all(sql, [id], |row| {
+        self.all(sql, [message], |row| {
             Ok(ToolCall { id: row.get(0)?, name: row.get(1)?, arguments: row.get(2)? })
-        })?;
-        let sql = "SELECT extra, role, reasoning, content FROM whole_message WHERE id = ?";
-        self.one(sql, [id], |row| {
-            let mut row = Columns::of(row);
-            let extra: MessageExtra = self.json(row.text()?, images)?;
-            Ok(Arc::new(Message {
-                role: row.word()?,
-                reasoning: row.get()?,
-                content: PartLayout::join(extra.parts, row.get()?),
-                tool_calls: std::mem::take(&mut tool_calls),
-                tool_call_id: extra.tool_call_id,
-                name: extra.name,
-                provider_state: extra.provider_state,
-            }))
         })
     }
 
@@ -174,7 +191,11 @@ impl Reader {
     }
 
     fn nodes(&self, trace: i64, images: Images) -> Result<Vec<Node>, StoreError> {
-        let sql = "SELECT message, parent, sampled FROM node WHERE trace = ? ORDER BY idx";
+        let sql = concat!(
+            "SELECT message, parent, ",
+            message_columns!(),
+            ", sampled FROM node LEFT JOIN whole_message m ON m.id = message WHERE trace = ? ORDER BY idx"
+        );
         let mut earlier = 0;
         self.all(sql, [trace], |row| {
             let mut row = Columns::of(row);
@@ -182,7 +203,7 @@ impl Reader {
             // Code that walks a trace relies on this, so a damaged file must not break it.
             let parent = row.index()?.filter(|&parent| parent < earlier);
             earlier += 1;
-            let node = Node::new(parent, self.message(stored, images)?, row.get()?);
+            let node = Node::new(parent, self.message_in(&mut row, stored, images)?, row.get()?);
             Ok(Node { stored: Some(stored), ..node })
         })
     }

@@ -41,7 +41,8 @@ impl Reader {
     ) -> Result<Vec<PendingTask>, StoreError> {
         let sql = "SELECT id, position, octet_length(data),
                           (SELECT w.answer FROM task_correction y CROSS JOIN task_answer w USING (scoring, task)
-                           WHERE y.scoring = ?5 AND y.task = t.id)
+                           WHERE y.scoring = ?5 AND y.task = t.id),
+                          EXISTS (SELECT 1 FROM attempt WHERE task = t.id)
                    FROM whole_task t
                    WHERE run = ?1 AND position >= ?2 AND position < ?3 AND ?4 > (
                        SELECT count(*) FROM result
@@ -54,15 +55,19 @@ impl Reader {
             (run.id, from, end, size.rollouts, run.scoring.id, size.max_attempts, limit);
         let found = self.all(sql, parameters, |row| {
             let mut row = Columns::of(row);
-            Ok((row.get::<TaskId>()?, row.count()?, row.count()?, row.get()?))
+            Ok((row.get::<TaskId>()?, row.count()?, row.count()?, row.get()?, row.get()?))
         })?;
         let (mut page, mut bytes) = (Vec::new(), 0);
-        for (id, position, row_bytes, corrected) in found {
+        for (id, position, row_bytes, corrected, was_begun) in found {
             let mut task = self.task(id, Images::Inline)?;
             secrets::reveal(&mut task)
                 .map_err(|missing| Invalid::new(format!("task `{}` {missing}", task.key)))?;
             bytes += row_bytes as usize + task.prompt.as_ref().map_or(0, |prompt| prompt.bytes());
-            let slots = self.pending_slots(run, id)?;
+            let slots = if was_begun {
+                self.pending_slots(run, id)?
+            } else {
+                (0..size.rollouts).map(|rollout| (Slot { task: id, rollout }, None)).collect()
+            };
             bytes += size_of_val(&slots[..]);
             page.push(PendingTask { position, task, corrected, slots });
             if bytes > PAGE_BYTES {

@@ -1,5 +1,5 @@
 //! The one writer. It takes whatever is queued and commits it together: while one transaction waits
-//! for the disk, and for a [moment](pace) after it, the writes for the next one queue up.
+//! for the disk, the writes for the next one queue up. Only a long reader makes it [wait](pace) longer.
 
 pub(super) mod batch;
 mod commit;
@@ -25,8 +25,6 @@ use super::transactions::connection::AsyncConnection;
 use super::{Durability, Store, StoreError};
 
 const QUEUE_LENGTH: usize = 1024;
-/// With this many queued, a commit gains little by waiting for more.
-const ENOUGH_WRITES: usize = 64;
 
 #[derive(Debug, Clone)]
 pub struct Writer {
@@ -50,10 +48,7 @@ impl Writer {
                     Some(open) => open.committer.commit_all(first, || writes.try_recv().ok()),
                     None => return,
                 };
-                let pause = pace.after(committed);
-                if writes.len() < ENOUGH_WRITES {
-                    std::thread::sleep(pause);
-                }
+                std::thread::sleep(pace.after(committed));
             }
         };
         let thread = std::thread::Builder::new().name("committer".into());

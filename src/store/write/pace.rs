@@ -1,13 +1,14 @@
 //! Decides how long writes may gather between two commits.
 //!
 //! A commit writes the last page of every table and index that it touches, however few rows it has.
-//! So fewer commits take less CPU, and make less WAL, none of which is reused while a reader is open.
+//! None of the WAL is reused while a reader is open, so then commits are made fewer and larger.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-const PAUSE: Duration = Duration::from_millis(2);
-const PAUSE_BEHIND_READER: Duration = Duration::from_millis(20);
+const PAUSE: Duration = Duration::from_millis(20);
+/// A commit of this many writes gains too little from a pause.
+const MANY_WRITES: usize = 256;
 /// Only a reader that keeps the WAL from being reset lets it grow past this.
 const HELD_WAL_BYTES: u64 = 64 << 20;
 const LARGE_WAL_BYTES: u64 = 1 << 30;
@@ -30,11 +31,8 @@ impl Pace {
         if self.commits.is_multiple_of(COMMITS_BETWEEN_LOOKS) {
             self.look_at_wal();
         }
-        match writes {
-            ..=1 => Duration::ZERO,
-            _ if self.wal_bytes > HELD_WAL_BYTES => PAUSE_BEHIND_READER,
-            _ => PAUSE,
-        }
+        let is_worth_it = self.wal_bytes > HELD_WAL_BYTES && (2..MANY_WRITES).contains(&writes);
+        if is_worth_it { PAUSE } else { Duration::ZERO }
     }
 
     fn look_at_wal(&mut self) {
@@ -54,7 +52,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_writes_that_come_together_wait_and_longer_while_the_wal_is_held() {
+    fn only_writes_that_come_together_wait_and_only_while_the_wal_is_held() {
         let wal = tempfile::NamedTempFile::new().unwrap();
         let mut pace = Pace::new(wal.path().to_owned());
         let mut pauses_at = |bytes| {
@@ -62,10 +60,11 @@ mod tests {
             for _ in 0..COMMITS_BETWEEN_LOOKS {
                 pace.after(1);
             }
-            [pace.after(1), pace.after(2)]
+            [pace.after(1), pace.after(2), pace.after(MANY_WRITES)]
         };
-        assert_eq!(pauses_at(HELD_WAL_BYTES + 1), [Duration::ZERO, PAUSE_BEHIND_READER]);
+        let none = Duration::ZERO;
+        assert_eq!(pauses_at(HELD_WAL_BYTES + 1), [none, PAUSE, none]);
         // SQLite cuts it back to this once the reader has gone.
-        assert_eq!(pauses_at(HELD_WAL_BYTES), [Duration::ZERO, PAUSE]);
+        assert_eq!(pauses_at(HELD_WAL_BYTES), [none; 3]);
     }
 }

@@ -60,7 +60,8 @@ impl Numeric {
 
 /// `text` without last lines such as `Step count: 3`, unless `question` is about such a thing.
 fn without_self_reports<'a>(mut text: &'a str, question: &str) -> &'a str {
-    let mentions = |text: &str, word: &str| has_any(text, &[word, &format!("{word}s")]);
+    let mentions =
+        |text: &str, word: &str| text.contains(word) && has_any(text, &[word, &format!("{word}s")]);
     let is_asked = |word: &str| {
         let question = question.to_lowercase().replace('-', " ").replace("step by step", "");
         mentions(&question, word)
