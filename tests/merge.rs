@@ -85,7 +85,7 @@ fn contents(project: &Project, db: &str) -> Vec<(String, Vec<String>)> {
     let rows = |table: String| {
         let columns = texts(&format!(
             r#"SELECT 'quote(' || name || ')' FROM pragma_table_info('{table}')
-               WHERE name NOT IN ('id', 'sent', 'merged', 'summary', 'completed_at')
+               WHERE name NOT IN ('id', 'sent', 'merged', 'summary', 'former_summary', 'completed_at')
                  AND name NOT IN (SELECT "from" FROM pragma_foreign_key_list('{table}'))"#
         ));
         let row =

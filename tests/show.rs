@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
 
-use crate::support::{MockModel, Project, Reply, Request, wait_until};
+use crate::support::{MockModel, Project, Reply, Request, Viewer, wait_until};
 
 /// Makes the run `name`, in which rollouts of task `i` have the outcomes `script[i]`, in any order:
 /// `1` is right, `0` wrong, `t` wrong and cut short, and `e` an error.
@@ -318,4 +318,39 @@ fn reading_never_creates_a_database() {
         project.run(command).exits(2).reports("there is no database");
     }
     assert!(!project.path("rollbook.db").exists());
+}
+
+#[test]
+fn a_replaced_scoring_has_the_same_figures_with_and_without_what_was_cached() {
+    let project = Project::with_sums(4);
+    project.run("eval sums.jsonl -m sim/weak -r 2 -n 2 --name r").ok();
+    project.run("replay r --env.taskset.task.metrics.same.type exact").ok();
+    project.run("replay r --use 1").ok();
+    project.run("resume r -n 4").ok();
+    project.run("replay r --env.taskset.task.rewards.correct.weight 2").ok();
+    let shown = || {
+        ["1", "2", "3", "3 -k 2 --pass-threshold 2"]
+            .map(|flags| project.run(format!("show r --json --scoring {flags}")).ok().json())
+    };
+    assert_eq!(project.value("SELECT count(former_summary) FROM scoring"), 2);
+    let cached = shown();
+    tamper(&project, "UPDATE scoring SET summary = NULL, former_summary = NULL");
+    assert_eq!(shown(), cached);
+}
+
+#[test]
+fn a_large_run_that_is_read_on_two_threads_gives_what_one_would() {
+    let project = Project::with_sums(5);
+    project.run("eval sums.jsonl -m sim/weak -r 2 --name r").ok();
+    let read = || {
+        let (shown, viewer) = (project.run("show --json").json(), Viewer::start(&project, ""));
+        let listed = ["", "q=3", "stop=agent_completed&outcome=failed"].map(|filter| {
+            viewer.get(&format!("/api/runs/r/episodes?{filter}")).json()["episodes"].take()
+        });
+        json!([shown["scores"], shown["calls"], shown["input_tokens"], listed])
+    };
+    let alone = read();
+    assert_eq!(alone[3][0].as_array().unwrap().len(), 10);
+    tamper(&project, "UPDATE run SET rollouts = 50000, planned = 250000");
+    assert_eq!(read(), alone);
 }

@@ -99,10 +99,13 @@ pub fn summary_with(
 ) -> Result<Summary, StoreError> {
     let cached = match CachedSummary::load(reader, run)? {
         Some(cached) if *options == SummaryOptions::default() => cached,
-        Some(CachedSummary { figures: Figures { traces, spend, .. }, .. }) => {
-            CachedSummary::with(reader, run, options, traces, spend)?
+        Some(CachedSummary { figures: Figures { traces, spend, scorings, .. }, .. }) => {
+            CachedSummary::with(reader, run, options, traces, spend, Some(scorings))?
         }
-        None => CachedSummary::of(reader, run, options)?,
+        None => match CachedSummary::of_replaced(reader, run, options)? {
+            Some(cached) => cached,
+            None => CachedSummary::of(reader, run, options)?,
+        },
     };
     let status = reader.status(run, cached.pending);
     Ok(cached.into_summary(run, status))
@@ -177,17 +180,36 @@ impl CachedSummary {
     }
 
     fn of(reader: &Reader, run: &Run, options: &SummaryOptions) -> Result<Self, StoreError> {
-        let traces = Traces::of(reader, run, &reader.clusters(run)?)?;
-        Self::with(reader, run, options, traces, Spend::of(reader, run)?)
+        let traces = |reader: &Reader| Traces::of(reader, run, &reader.clusters(run)?);
+        let (traces, spend) = reader.both(run, traces, |reader| Spend::of(reader, run))?;
+        Self::with(reader, run, options, traces, spend, None)
     }
 
-    /// `traces` and `spend` take the longest, and no option changes them.
+    /// For a scoring that has been current, from what was cached then and what is now.
+    fn of_replaced(
+        reader: &Reader,
+        run: &Run,
+        options: &SummaryOptions,
+    ) -> Result<Option<Self>, StoreError> {
+        let Some(json) = reader.former_summary(run.scoring.id)? else { return Ok(None) };
+        let former = serde_json::from_str::<Self>(&json).ok();
+        let former = former.filter(|former| former.stamp[0] == SUMMARY_VERSION);
+        let Some((former, current)) = former.zip(Self::load(reader, &reader.run_by_id(run.id)?)?)
+        else {
+            return Ok(None);
+        };
+        let Figures { spend, scorings, .. } = current.figures;
+        Self::with(reader, run, options, former.figures.traces, spend, Some(scorings)).map(Some)
+    }
+
+    /// Is given the parts that take the longest, and that no option changes.
     fn with(
         reader: &Reader,
         run: &Run,
         options: &SummaryOptions,
         traces: Traces,
         spend: Spend,
+        means: Option<Vec<ScoringSummary>>,
     ) -> Result<Self, StoreError> {
         let pass_threshold = options.pass_threshold.unwrap_or(pass_threshold(reader, run)?);
         let tasks = reader.task_results(run, pass_threshold)?;
@@ -213,7 +235,10 @@ impl CachedSummary {
             spend,
             errors: if errored > 0 { reader.error_counts(run)? } else { Vec::new() },
             failed_examples: rewards::failed_tasks(reader, run, &tasks)?,
-            scorings: ScoringSummary::all(reader, run, &scorings, &reward, &clusters)?,
+            scorings: match means {
+                Some(means) => means,
+                None => ScoringSummary::all(reader, run, &scorings, &reward, &clusters)?,
+            },
         };
         let share = if reader.is_shard(run.id)? { None } else { reader.shard_set(run.id)? };
         let share = share.filter(|share| !share.missing().is_empty());

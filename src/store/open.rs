@@ -4,11 +4,8 @@
 pub const MIGRATIONS: [&str; 2] = [
     include_str!("../../migrations/0001_initial.sql"),
     concat!(
-        include_str!("../../migrations/0002_text.sql"),
-        include_str!("../../migrations/0002_corrections.sql"),
-        include_str!("../../migrations/0002_results.sql"),
-        include_str!("../../migrations/0002_suites.sql"),
-        include_str!("../../migrations/0002_labels.sql"),
+        include_str!("../../migrations/0002_tables.sql"),
+        include_str!("../../migrations/0002_views.sql"),
     ),
 ];
 pub const LATEST: u32 = MIGRATIONS.len() as u32;

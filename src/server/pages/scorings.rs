@@ -54,7 +54,7 @@ impl ChangeTable {
                 let other = report::with_scoring(reader, run, number);
                 Some(other.map_err(|why| Problem::missing(why).blaming(&["against"]))?.scoring)
             }
-            None if is_open(here) || run.size.planned <= MAX_COMPARED_UNASKED => {
+            None if is_asked(here) || run.size.planned <= MAX_COMPARED_UNASKED => {
                 report::replaced_scoring(reader, run)?
             }
             None => None,
@@ -95,7 +95,11 @@ impl ChangeTable {
 
 /// Whether the URL says that the reader is looking at the scorings.
 pub fn is_open(here: &Link) -> bool {
-    PARAMETERS.iter().chain(&["scoring"]).any(|name| !here.get(name).is_empty())
+    is_asked(here) || !here.get("scoring").is_empty()
+}
+
+fn is_asked(here: &Link) -> bool {
+    PARAMETERS.iter().any(|name| !here.get(name).is_empty())
 }
 
 /// The page with `name` set, and the changes from their start.

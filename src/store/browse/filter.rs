@@ -93,12 +93,23 @@ impl Reader {
         tasks: &TaskRange,
     ) -> Result<Option<Vec<RankedSlot>>, StoreError> {
         let Some(sql) = matching_sql(filter, order) else { return Ok(None) };
+        self.by_halves(run, tasks, |reader, tasks| reader.ranked(run, &sql, filter, tasks))
+            .map(Some)
+    }
+
+    fn ranked(
+        &self,
+        run: &Run,
+        sql: &str,
+        filter: &EpisodeFilter,
+        tasks: &TaskRange,
+    ) -> Result<Vec<RankedSlot>, StoreError> {
         let EpisodeFilter { q: text, task, error, stop, score, role, .. } = filter;
         let (first, last) = (tasks.start(), tasks.end());
         let parameters =
             (run.scoring.id, run.id, text, task, error, stop, score, role, first, last);
         let mut found: Vec<RankedSlot> = Vec::new();
-        self.each(&sql, parameters, |mut row| {
+        self.each(sql, parameters, |mut row| {
             let slot = Slot { task: row.get()?, rollout: row.get()? };
             // Text can be found in several traces of one episode.
             if found.last().is_none_or(|last| last.slot != slot) {
@@ -107,7 +118,7 @@ impl Reader {
             }
             Ok(())
         })?;
-        Ok(Some(found))
+        Ok(found)
     }
 
     /// The episode's value of the score that `filter` names: the mean over the traces that have it.

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use crate::store::read::parallel::MANY_EPISODES;
 use crate::store::{Reader, Run, Slot, StoreError};
 use crate::types::TaskId;
 
@@ -34,6 +35,25 @@ pub(super) const TRUNCATED: &str = "
     WHERE e.truncated AND e.task BETWEEN ? AND ? AND x.episode = e.id AND x.ok";
 
 impl Reader {
+    /// What `read` gives for `tasks`, which for many episodes is read as two halves at once.
+    pub(super) fn by_halves<T: Send>(
+        &self,
+        run: &Run,
+        tasks: &TaskRange,
+        read: impl Fn(&Self, &TaskRange) -> Result<Vec<T>, StoreError> + Sync,
+    ) -> Result<Vec<T>, StoreError> {
+        let (first, last) = (*tasks.start(), *tasks.end());
+        let episodes = last.0.abs_diff(first.0).saturating_mul(run.size.rollouts.into());
+        if episodes < MANY_EPISODES {
+            return read(self, tasks);
+        }
+        let middle = first.0.midpoint(last.0);
+        let [early, late] = [first..=TaskId(middle), TaskId(middle + 1)..=last];
+        let (mut all, late) = self.both(run, |it| read(it, &early), |it| read(it, &late))?;
+        all.extend(late);
+        Ok(all)
+    }
+
     /// From the first task that has an episode to the last.
     pub fn task_range(&self, run: &Run) -> Result<TaskRange, StoreError> {
         let sql = "SELECT coalesce((SELECT min(task) FROM result WHERE scoring = ?1), 0),
@@ -58,6 +78,14 @@ impl Reader {
 
     /// In the order of the slots.
     pub fn episode_results(
+        &self,
+        run: &Run,
+        tasks: &TaskRange,
+    ) -> Result<Vec<EpisodeResult>, StoreError> {
+        self.by_halves(run, tasks, |reader, tasks| reader.results_within(run, tasks))
+    }
+
+    fn results_within(
         &self,
         run: &Run,
         tasks: &TaskRange,

@@ -139,7 +139,8 @@ impl Target {
 
     fn save(&self, run: RunId, history: &MergeHistory) -> Result<(), StoreError> {
         self.db.execute("UPDATE run SET merged = ? WHERE id = ?", (to_json(history), run))?;
-        self.db.execute("UPDATE scoring SET summary = NULL WHERE run = ?", [run])?;
+        let forget = "UPDATE scoring SET summary = NULL, former_summary = NULL WHERE run = ?";
+        self.db.execute(forget, [run])?;
         Ok(())
     }
 

@@ -5,6 +5,7 @@ pub(super) mod columns;
 pub(super) mod episode;
 pub(super) mod journal;
 mod measure;
+pub(super) mod parallel;
 pub(super) mod plan;
 mod run;
 mod suites;

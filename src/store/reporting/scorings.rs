@@ -80,6 +80,15 @@ impl Reader {
         })
     }
 
+    /// The summary that was cached before another scoring was, if this one's results are as they were.
+    pub fn former_summary(&self, scoring: ScoringId) -> Result<Option<String>, StoreError> {
+        self.one(
+            "SELECT former_summary FROM scoring WHERE id = ?",
+            [scoring],
+            |row| Ok(row.get(0)?),
+        )
+    }
+
     pub fn cached_summary(&self, scoring: ScoringId) -> Result<Option<String>, StoreError> {
         self.one("SELECT summary FROM scoring WHERE id = ?", [scoring], |row| Ok(row.get(0)?))
     }

@@ -1,5 +1,6 @@
 //! Gives a cost to stored calls that have none.
 
+use super::scoring::SET_SUMMARIES_ASIDE;
 use crate::store::rows::to_json;
 use crate::store::value::row;
 use crate::store::{StoreError, Writer};
@@ -43,9 +44,7 @@ impl Writer {
             let mut transaction = connection.begin().await?;
             transaction.execute(ADD_TO_EPISODES, &row![pairs.as_str(), run]).await?;
             transaction.execute(SET_ON_CALLS, &row![pairs]).await?;
-            transaction
-                .execute("UPDATE scoring SET summary = NULL WHERE run = ?", &row![run])
-                .await?;
+            transaction.execute(SET_SUMMARIES_ASIDE, &row![run]).await?;
             transaction.commit().await?;
         }
         Ok(())

@@ -138,8 +138,9 @@ async fn set_size_and_settings(
     settings: &Settings,
 ) -> Result<(), StoreError> {
     let Settings { config, identity, layers } = settings;
-    let sql =
-        "UPDATE scoring SET config = ?, identity = ?, layers = ?, summary = NULL WHERE id = ?";
+    let sql = "UPDATE scoring SET config = ?, identity = ?, layers = ?, summary = NULL,
+                                  former_summary = NULL
+               WHERE id = ?";
     let values = row![to_json(config), to_json(identity), to_json(layers), scoring];
     transaction.execute(sql, &values).await?;
     transaction.execute(COPY_PASS_THRESHOLD, &row![scoring]).await?;

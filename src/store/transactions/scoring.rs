@@ -13,6 +13,9 @@ use crate::types::{RunId, ScoringId};
 
 const MAKE_CURRENT: &str = "UPDATE run SET scoring = ? WHERE id = ?";
 
+/// For when what the run has spent, or its list of scorings, changes.
+pub(super) const SET_SUMMARIES_ASIDE: &str = "UPDATE scoring SET former_summary = coalesce(summary, former_summary), summary = NULL WHERE run = ?";
+
 impl Writer {
     pub async fn begin_scoring(
         &self,
@@ -22,7 +25,7 @@ impl Writer {
         let mut connection = self.async_connection().await?;
         let mut transaction = connection.begin().await?;
         // The new scoring's judges will add to the cost in every cached summary.
-        transaction.execute("UPDATE scoring SET summary = NULL WHERE run = ?", &row![run]).await?;
+        transaction.execute(SET_SUMMARIES_ASIDE, &row![run]).await?;
         let sql = "INSERT INTO scoring (run, number, created_at, config, identity, layers)
                    SELECT ?1, max(number) + 1, ?2, ?3, ?4, ?5 FROM scoring WHERE run = ?1
                    RETURNING id, number";
@@ -72,7 +75,7 @@ impl Writer {
         Ok(())
     }
 
-    /// Only the run's owner may call this. It drops the summaries of the run's other scorings,
+    /// Only the run's owner may call this. It sets aside the summaries of the run's other scorings,
     /// whose totals the owner may have changed.
     pub async fn cache_summary(
         &self,
@@ -80,7 +83,9 @@ impl Writer {
         scoring: ScoringId,
         summary: String,
     ) -> Result<(), StoreError> {
-        let sql = "UPDATE scoring SET summary = CASE WHEN id = ? THEN ? END WHERE run = ?";
+        let sql = "UPDATE scoring SET summary = iif(id = ?1, ?2, NULL),
+                          former_summary = iif(id = ?1, NULL, coalesce(summary, former_summary))
+                   WHERE run = ?3";
         self.execute(sql, &row![scoring, summary, run]).await?;
         Ok(())
     }
