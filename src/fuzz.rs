@@ -2,6 +2,7 @@
 //! if the parser does, or if it breaks a rule that holds for every input.
 
 use std::fs;
+use std::io::{Cursor, Write};
 use std::path::PathBuf;
 
 use bytes::Bytes;
@@ -11,11 +12,12 @@ use tempfile::TempDir;
 use crate::config::{Config, Layer, Table, parse_arguments};
 use crate::provider::dialect::{Dialect, Reader};
 use crate::score::rules::Rule;
-use crate::server;
+use crate::store::search::Terms;
 use crate::taskset::data::{Files, Options};
 use crate::taskset::source::Source;
 use crate::transfer::import;
 use crate::types::Task;
+use crate::{secrets, server};
 
 /// The first line is the reference, and the rest is the reply.
 pub fn numbers(input: &[u8]) {
@@ -30,6 +32,11 @@ pub fn latex(input: &[u8]) {
 /// As [`numbers`].
 pub fn literals(input: &[u8]) {
     grade(&["python_value", "sequence"], input);
+}
+
+/// As [`numbers`].
+pub fn phrases(input: &[u8]) {
+    grade(&["short_answer", "contains"], input);
 }
 
 /// The first line is a row of IFEval, and the rest is the reply. What passes strictly passes loosely.
@@ -50,16 +57,35 @@ pub fn instructions(input: &[u8]) {
 
 /// A file that is read as CSV, whatever its delimiter and encoding, and as JSON rows.
 pub fn tables(input: &[u8]) {
-    for name in ["rows.csv", "rows.json"] {
-        let (_folder, path) = saved(name, input);
-        let read = || {
-            let files = Files::from_config(&table(json!({"path": path})), &Options::default())?;
-            files.expect("`path` is set").rows()?.try_for_each(|row| row.map(drop))
-        };
-        if let Err(problem) = read() {
-            assert!(problem.to_string().contains(name), "it does not name the file: {problem}");
-        }
+    read_rows("rows.csv", input);
+    read_rows("rows.json", input);
+}
+
+/// The XML of an Excel workbook's only sheet. Its second style is a percentage, and its third a date.
+pub fn workbooks(input: &[u8]) {
+    let link = |kind: &str, target: &str| {
+        let types = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
+        let link = format!(r#"<Relationship Id="a" Type="{types}/{kind}" Target="{target}"/>"#);
+        format!("<Relationships>{link}</Relationships>").into_bytes()
+    };
+    let styles = br#"<styleSheet><cellXfs>
+        <xf numFmtId="0"/><xf numFmtId="9"/><xf numFmtId="14"/></cellXfs></styleSheet>"#;
+    let sheets = br#"<workbook><sheets><sheet name="A" sheetId="1" r:id="a"/></sheets></workbook>"#;
+    let parts: [(&str, &[u8]); 5] = [
+        ("_rels/.rels", &link("officeDocument", "xl/workbook.xml")),
+        ("xl/_rels/workbook.xml.rels", &link("worksheet", "worksheets/a.xml")),
+        ("xl/workbook.xml", sheets),
+        ("xl/styles.xml", styles),
+        ("xl/worksheets/a.xml", input),
+    ];
+    let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    let stored =
+        zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
+    for (name, xml) in parts {
+        zip.start_file(name, stored).expect("the names differ");
+        zip.write_all(xml).expect("it is in memory");
     }
+    read_rows("rows.xlsx", zip.finish().expect("it is in memory").get_ref());
 }
 
 /// The first byte chooses the dialect and the size of the chunks, which must make no difference.
@@ -81,10 +107,12 @@ pub fn streams(input: &[u8]) {
 
 /// A file of results, in any format.
 pub fn imports(input: &[u8]) {
-    let (_folder, path) = saved("results.json", input);
-    for source in import::find(&path, &Default::default()).into_iter().flatten() {
-        let (sender, _batches) = tokio::sync::mpsc::channel(input.len() + 1);
-        import::read_source(&source, sender);
+    for name in ["results.json", "results.csv"] {
+        let (_folder, path) = saved(name, input);
+        for source in import::find(&path, &Default::default()).into_iter().flatten() {
+            let (sender, _batches) = tokio::sync::mpsc::channel(input.len() + 1);
+            import::read_source(&source, sender);
+        }
     }
 }
 
@@ -104,6 +132,29 @@ pub fn flags(input: &[u8]) {
 pub fn markdown(input: &[u8]) {
     let html = server::markdown::render(&String::from_utf8_lossy(input), &[]);
     assert!(!html.contains("<script") && !html.contains("<img"), "{html}");
+}
+
+/// The first line is a search, and the rest a message. It is masked and revealed too.
+pub fn messages(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    let (search, message) = text.split_once('\n').unwrap_or((&text, ""));
+    for terms in [Terms::words(search), Terms::substring(search)].into_iter().flatten() {
+        let marks = Vec::from_iter(terms.matches(message));
+        assert!(marks.iter().all(|mark| !mark.is_empty()));
+        assert!(!server::markdown::render(message, &marks).contains("<script"));
+    }
+    assert_eq!(secrets::reveal_text(&secrets::mask(message)), message);
+}
+
+fn read_rows(name: &str, contents: &[u8]) {
+    let (_folder, path) = saved(name, contents);
+    let read = || {
+        let files = Files::from_config(&table(json!({"path": path})), &Options::default())?;
+        files.expect("`path` is set").rows()?.try_for_each(|row| row.map(drop))
+    };
+    if let Err(problem) = read() {
+        assert!(problem.to_string().contains(name), "it does not name the file: {problem}");
+    }
 }
 
 fn grade(kinds: &[&str], input: &[u8]) {
@@ -149,12 +200,15 @@ mod tests {
             ("numbers", numbers as fn(&[u8])),
             ("latex", latex),
             ("literals", literals),
+            ("phrases", phrases),
             ("instructions", instructions),
             ("tables", tables),
+            ("workbooks", workbooks),
             ("streams", streams),
             ("imports", imports),
             ("flags", flags),
             ("markdown", markdown),
+            ("messages", messages),
         ];
         for (name, target) in targets {
             let folder = format!("{}/fuzz/seeds/{name}", env!("CARGO_MANIFEST_DIR"));
