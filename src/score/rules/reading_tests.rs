@@ -341,6 +341,12 @@ numeric 1 18 <= Step 1: 9¶Step 2: 18
 }
 
 #[test]
+fn a_percentage_is_its_bare_number_below_one_only_if_it_was_asked_for() {
+    check("How likely is it?", "numeric 0 0.5 <= It is 0.5%\nnumeric 1 0.5 <= It is 50%");
+    check("What percentage fails?", "numeric 1 0.5 <= It is 0.5%");
+}
+
+#[test]
 fn padding_does_not_hide_a_copied_calculation() {
     let table = r"
 math 0 56088 <= \boxed{123*456+0}

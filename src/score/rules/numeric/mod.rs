@@ -5,6 +5,7 @@ mod locate;
 use std::borrow::Cow;
 
 use num_rational::BigRational;
+use num_traits::{One, Signed};
 
 use super::amount::Amount;
 use super::math;
@@ -48,14 +49,30 @@ impl Numeric {
         let expected = expected.collect::<Result<Vec<_>, _>>()?;
         let text = without_self_reports(text, question);
         let Some(found) = final_answer(text, strict, find) else { return Ok(Verdict::NO_ANSWER) };
-        let is_right =
-            |given: Amount| expected.iter().any(|it| given.matches(it, self.tolerance.as_ref()));
+        let is_right = |given: Amount| {
+            let matches = |it: &Amount| given.matches(it, self.tolerance.as_ref());
+            expected.iter().any(|it| matches(it) && !is_a_hundredth(&given, it, question))
+        };
         let is_copied = || answers.iter().all(|it| math::is_copied(found.text, it, question));
         Ok(Verdict::on(
             found.text,
             found.amount.is_some_and(is_right) && !is_bound(text, found.text) && !is_copied(),
         ))
     }
+}
+
+/// `0.5%` is no probability of 0.5, unless the question is about percentages.
+fn is_a_hundredth(given: &Amount, expected: &Amount, question: &str) -> bool {
+    let is_share = expected.value.is_positive() && expected.value < BigRational::one();
+    let is_asked_for = || {
+        let question = question.to_lowercase();
+        question.is_empty() || ["%", "cent", "zent", "百分"].iter().any(|it| question.contains(it))
+    };
+    given.percent
+        && !expected.percent
+        && is_share
+        && given.value == expected.value
+        && !is_asked_for()
 }
 
 /// `text` without last lines such as `Step count: 3`, unless `question` is about such a thing.
