@@ -170,6 +170,23 @@ fn a_kill_repeats_only_calls_in_flight_and_rebuilds_the_files() {
     assert_eq!(stored, 24 * 21);
 }
 
+#[test]
+fn a_reply_is_not_graded_against_a_value_that_a_resume_drew_anew() {
+    let model = MockModel::start(|request| match (request.number, request.turn()) {
+        (1, _) => Reply::never(),
+        (_, 0) => bash("cat drawn"),
+        _ => Reply::text(request.texts("tool")[0].trim()),
+    });
+    let task = r#"setup.command = "date +%s%N > drawn"
+        rewards.same = { type = "command", command = "grep -qFf drawn reply", files.reply = "{{ reply }}" }"#;
+    let project = scored_by(1, task);
+    let running = project.spawn(format!("eval . {} {BASH}", model.flags()));
+    model.wait_for(2);
+    running.kill();
+    project.run("resume").ok();
+    assert_eq!(project.rows("SELECT attempt, reward FROM episodes"), json!([[2, 1.0]]));
+}
+
 /// One episode, killed while its third call is in flight. Its first command looks for `marker`.
 fn killed_after_looking_for_a_marker() -> (MockModel, Project) {
     let project = Project::with_sums(1);

@@ -64,6 +64,9 @@ impl Agent {
         trace: &mut Trace,
         area: &WorkArea,
     ) -> Result<(), Failure> {
+        if self.services.scorer.needs_workspace() {
+            caller.check_workspace(trace).await;
+        }
         let deadline = self.timeouts.start(Stage::Scoring, task);
         let context = grading_context(area, Some(caller), &deadline.clock);
         let scored = deadline.run(self.services.scorer.score(task, trace, &context)).await;

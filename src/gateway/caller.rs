@@ -154,6 +154,14 @@ impl ModelCaller {
         self.journal.gateway.has_aborted_attempts()
     }
 
+    /// For a workspace that is about to be graded. If a resume has drawn a value there anew, and the
+    /// model answered with the old one, this aborts the attempt and the episode starts again.
+    pub async fn check_workspace(&self, trace: &Trace) {
+        if self.journal.has_lost_a_value_of(trace) {
+            self.journal.abort(Abort::RebuildFailed).await
+        }
+    }
+
     pub fn calls(&self) -> Vec<Call> {
         self.calls.lock().clone()
     }

@@ -11,6 +11,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::divergence::LostWords;
 use super::run::{Gateway, Halt};
 use crate::provider::Model;
 use crate::secrets;
@@ -43,6 +44,7 @@ struct State {
     usage: Usage,
     resumed: bool,
     diverged: u32,
+    lost_words: LostWords,
     abort: Option<Abort>,
     /// How many [`InFlight`]s there are.
     in_flight: u32,
@@ -158,8 +160,16 @@ impl Journal {
         self.gateway.charge(call);
     }
 
-    pub(super) fn note_divergence(&self) {
-        self.state.lock().diverged += 1;
+    pub(super) fn note_divergence(&self, seen: &str, now: &str) {
+        let mut state = self.state.lock();
+        state.diverged += 1;
+        state.lost_words.add(seen, now);
+    }
+
+    /// Whether the model used a value that a command gave when it first ran, and no longer gives.
+    pub(super) fn has_lost_a_value_of(&self, trace: &Trace) -> bool {
+        let state = self.state.lock();
+        trace.nodes.iter().any(|node| node.sampled && state.lost_words.are_in(&node.message))
     }
 
     /// Runs `work`, and drops it if the attempt is aborted.

@@ -8,6 +8,7 @@
 mod budget;
 mod caller;
 mod clock;
+mod divergence;
 mod forecast;
 mod graph;
 mod intercept;

@@ -1,13 +1,13 @@
 //! Journals what tools return, so that a resumed episode sends the model exactly what it saw before
 //! and finds its later calls in the journal.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use regex::Regex;
 use tokio::time::Instant;
 
+use super::divergence::differs_beyond_times;
 use super::journal::Abort;
 use super::run::Halt;
 use super::session::{Session, Turn};
@@ -157,11 +157,12 @@ impl Session {
             return journal.abort(Abort::RebuildFailed).await;
         }
         if entry.message.content != again.content {
+            let (seen, now) = (entry.message.content.text(), again.content.text());
             // A replay would put the model's answer about one workspace to the test in another.
-            if journal.is_offline && differs_beyond_times(&entry.message.content, &again.content) {
+            if journal.is_offline && differs_beyond_times(&seen, &now) {
                 return journal.abort(Abort::RebuildFailed).await;
             }
-            journal.note_divergence();
+            journal.note_divergence(&seen, &now);
         }
         Ok(())
     }
@@ -176,19 +177,4 @@ impl Session {
         self.model().secrets().scrub_object(&mut now);
         now
     }
-}
-
-/// Whether two outputs differ in more than their dates, times of day and durations.
-fn differs_beyond_times(a: &Content, b: &Content) -> bool {
-    static TIMES: LazyLock<Regex> = LazyLock::new(|| {
-        let forms = [
-            r"\d{4}-\d\d-\d\d",
-            r"\d\d?:\d\d(:\d\d([.,]\d+)?)?",
-            r"\b((Mon|Tue|Wed|Thu|Fri|Sat|Sun) )?(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec) +\d\d?\b",
-            r"(\d+m)?\d+(\.\d+)? ?(ms|s|secs?|seconds?)\b",
-        ];
-        Regex::new(&forms.join("|")).expect("a built-in pattern is valid")
-    });
-    let (a, b) = (a.text(), b.text());
-    TIMES.split(&a).ne(TIMES.split(&b))
 }

@@ -39,6 +39,10 @@ enum Change {
 }
 
 impl Scorer {
+    pub fn needs_workspace(&self) -> bool {
+        self.workspace_graders().next().is_some()
+    }
+
     /// The stored scores of the graders that read the agent's workspace, if none has changed.
     pub fn unchanged_workspace_scores(
         &self,
