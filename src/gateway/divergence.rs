@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::types::Message;
+use crate::types::{Message, pattern};
 
 /// A shorter word is in many a reply by chance.
 const SHORTEST_WORD: usize = 3;
@@ -18,7 +18,7 @@ static TIMES: LazyLock<Regex> = LazyLock::new(|| {
         r"\b((Mon|Tue|Wed|Thu|Fri|Sat|Sun) )?(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec) +\d\d?\b",
         r"(\d+m)?\d+(\.\d+)? ?(ms|s|secs?|seconds?)\b",
     ];
-    Regex::new(&forms.join("|")).expect("a built-in pattern is valid")
+    pattern(&forms.join("|"))
 });
 
 pub fn differs_beyond_times(seen: &str, now: &str) -> bool {

@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::types::pattern;
+
 /// A name that holds one of these is a credential's, unless it does so only by a [`LOOKALIKES`].
 const SECRET_WORDS: [&str; 9] =
     ["key", "token", "secret", "passw", "credential", "auth", "cookie", "signature", "jwt"];
@@ -173,8 +175,4 @@ fn without_scheme(value: &str) -> &str {
         Some((scheme, credential)) if is_scheme(scheme) => credential.trim(),
         _ => value.trim(),
     }
-}
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is a constant")
 }

@@ -16,6 +16,7 @@ use regex::Regex;
 
 use self::spans::{Span, escaped, write};
 use super::maths::{self, Formula};
+use crate::types::pattern;
 
 /// Text that nests deeper, or grows larger, is shown as it was written.
 const MAX_NESTING: usize = 32;
@@ -24,10 +25,8 @@ const MAX_HTML_BYTES: usize = 128 << 10;
 const MAX_HANG: usize = 8;
 
 /// A line's indentation and its bullet or number.
-static LEAD: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?m)^( *(?:[-*+•]|[0-9]{1,3}[.)]) +| +)\S.*\n?")
-        .expect("the pattern is a constant")
-});
+static LEAD: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?m)^( *(?:[-*+•]|[0-9]{1,3}[.)]) +| +)\S.*\n?"));
 
 /// `marks` are the ranges of `text` to highlight, in order and apart.
 pub fn render(text: &str, marks: &[Range<usize>]) -> String {

@@ -8,6 +8,8 @@ use std::sync::LazyLock;
 use math_core::{LatexToMathML, MathDisplay};
 use regex::{Captures, Regex};
 
+use crate::types::pattern;
+
 /// The converter recurses at each command and each brace, so these bound its stack.
 const MAX_LATEX_BYTES: usize = 4000;
 const MAX_COMMANDS: usize = 200;
@@ -132,10 +134,6 @@ fn convert(latex: &str, display: MathDisplay) -> Option<String> {
         ATTRIBUTE.replace_all(&tag[0], "data-$0").into_owned()
     });
     Some(format!("<span class=\"maths\">{cleaned}</span>"))
-}
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is a constant")
 }
 
 #[cfg(test)]

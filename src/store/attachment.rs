@@ -12,7 +12,7 @@ use rusqlite::OptionalExtension;
 
 use super::write::batch::{Batch, Table};
 use super::{Reader, StoreError};
-use crate::types::{Digest, RunId};
+use crate::types::{Digest, RunId, pattern};
 
 static DATA_URL: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#""data:([a-z]+/[a-z0-9.+-]+);base64,([A-Za-z0-9+/=]+)""#));
@@ -29,10 +29,6 @@ pub enum Images {
     Inline,
     /// As `attachment:DIGEST`, for [`Reader::attachment`].
     Linked,
-}
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is a constant")
 }
 
 impl Batch<'_> {

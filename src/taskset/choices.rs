@@ -10,7 +10,7 @@ use super::filters::unlettered;
 use super::prompt::{is_blank, text};
 use super::random::Random;
 use crate::config::{Invalid, Table};
-use crate::types::Object;
+use crate::types::{Object, pattern};
 
 const MAX_OPTIONS: usize = 26;
 
@@ -25,10 +25,6 @@ static NAMES_OTHERS: LazyLock<Regex> = LazyLock::new(|| {
           \(?[A-H]\)? (?:(?:,|,?\ (?:and|or|nor|&))\ \(?[A-H]\)?)+ (?:\ only|\ are\ \w+)? \.?$",
     )
 });
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("a built-in pattern is valid")
-}
 
 #[derive(Debug)]
 pub struct ChoiceShuffle {

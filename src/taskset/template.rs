@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::columns::{fold, listed, quoted};
 use super::filters::{self, MAX_OUTPUT_BYTES};
 use crate::config::{Invalid, Table, nearest};
-use crate::types::Object;
+use crate::types::{Object, pattern};
 
 /// Steps of the template engine that one rendering may take.
 const MAX_STEPS: u64 = 10_000_000;
@@ -240,7 +240,7 @@ fn names_in_tags(source: &str) -> Result<BTreeSet<String>, TemplateError> {
             format!(r"(?s)\{{[{{%](?:{string}|.)*?[%}}]\}}"),
             format!(r"(?s){string}|[.|] *{word}|({word})"),
         ]
-        .map(|pattern| Regex::new(&pattern).expect("a built-in pattern is valid"))
+        .map(|source| pattern(&source))
     });
     let [tag, token] = &*PATTERNS;
     let mut names = BTreeSet::new();

@@ -6,6 +6,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::config::NOT_STORED;
+use crate::types::pattern;
 
 /// Keys under which every value is withheld.
 static PRIVATE_TABLE: LazyLock<Regex> = LazyLock::new(|| {
@@ -75,10 +76,6 @@ fn withhold(value: &mut Value) {
         Value::Null | Value::Bool(_) => {}
         _ => *value = NOT_STORED.into(),
     }
-}
-
-fn pattern(regex: &str) -> Regex {
-    Regex::new(regex).expect("the pattern is a constant")
 }
 
 #[cfg(test)]

@@ -5,10 +5,12 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::types::pattern;
+
 /// What may end the process with 0. `exit(1)` and `exit("why")` do not.
 static EXIT: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r#"(?:exit|quit|SystemExit)(?:\( *[^1-9"' ]|\(? *$|[^(a-zA-Z_])|\.main\("#;
-    Regex::new(&format!("(?m){pattern}")).expect("the pattern is a constant")
+    let source = r#"(?:exit|quit|SystemExit)(?:\( *[^1-9"' ]|\(? *$|[^(a-zA-Z_])|\.main\("#;
+    pattern(&format!("(?m){source}"))
 });
 
 /// Where to note that the file has started, and that the tests from `tests_start` on were reached.

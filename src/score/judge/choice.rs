@@ -7,6 +7,7 @@ use regex::Regex;
 
 use super::mention::{Mention, is_in, is_reported, mentions, words};
 use super::reply::Ending;
+use crate::types::pattern;
 
 /// How many markers are read, from the end of a text.
 const MAX_MARKERS: usize = 64;
@@ -19,8 +20,7 @@ static MARKER: LazyLock<Regex> = LazyLock::new(|| {
     let verdict = format!(r#"<{name}>|["']{name}["'] *:|(?-u:\b){name}{link}"#);
     let answer = r"^[ \t*_#>]*(?:final\s+)?answer[ \t*_]*(?:is[ \t*_]*)?[:-]";
     let boxed = r"\\(?:boxed|fbox) *\{";
-    let pattern = format!("(?m)(?:({verdict})|({answer})|{boxed})");
-    Regex::new(&pattern).expect("the pattern is a constant")
+    pattern(&format!("(?m)(?:({verdict})|({answer})|{boxed})"))
 });
 
 /// The index of the choice that `reply` settles on, about `response`.

@@ -22,10 +22,9 @@ use super::grader::{Submission, task_failure};
 use super::rules::visible_text;
 use crate::config::{Invalid, Table};
 use crate::provider::{Model, Models};
-use crate::types::{Failure, FinishReason, MessageRole, Task, Trace};
+use crate::types::{Failure, FinishReason, MessageRole, Task, Trace, pattern};
 
-static PLACEHOLDER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\{([a-z_]+)\}").expect("the pattern is a constant"));
+static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{([a-z_]+)\}"));
 
 /// What both judges have: a model, a prompt, and a choice of what to show.
 struct Judge {

@@ -7,6 +7,7 @@ use regex::Regex;
 use super::reply::{self, Marker, first_sentence};
 use super::script::{has_any, strip_any, strip_words};
 use super::stance::retracts;
+use crate::types::pattern;
 
 /// How many bytes at the end of a reply are searched for a correction.
 const MAX_TAIL: usize = 2000;
@@ -27,10 +28,6 @@ static QUESTION_LABEL: LazyLock<Regex> = LazyLock::new(|| {
 /// A first paragraph that is only a letter, a number, or yes or no.
 static BARE_ANSWER: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^\(?(?:[A-Z]|-?[0-9][0-9,.]*|Yes|No|True|False)\)?\.?(?:$|\n\n)"));
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("a built-in pattern is valid")
-}
 
 const INTERJECTIONS: [&str; 8] = ["wait", "no", "actually", "hmm", "sorry", "oh", "but", "hold on"];
 

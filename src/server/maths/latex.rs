@@ -7,16 +7,18 @@ use std::sync::LazyLock;
 use regex::Regex;
 use unicode_normalization::UnicodeNormalization;
 
+use crate::types::pattern;
+
 /// A command, with the name of its environment or its empty delimiter; white space; or a character.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"(?sx) \\begin\{array\}\{[lcr|\ ]*\} | \\(?:begin|end)\{[a-zA-Z*]+\}
+    let source = r"(?sx) \\begin\{array\}\{[lcr|\ ]*\} | \\(?:begin|end)\{[a-zA-Z*]+\}
         | \\(?:left|right)\. | \\[a-zA-Z]+ | \\. | \{,?\} | \s+ | .";
-    Regex::new(pattern).expect("the pattern is a constant")
+    pattern(source)
 });
 /// Arguments of which TeX would take only the start: `x^-1`, `e^(x)`, `2^0.5`, `a_ij`, `\sqrt(x)`.
 static UNBRACED: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"[\^_]\s*(?:[0-9]?\.[0-9]|[-+][\w\\]|\(|[a-z]{2})|\\(?:sqrt|[dt]?frac)\s*\(";
-    Regex::new(pattern).expect("the pattern is a constant")
+    let source = r"[\^_]\s*(?:[0-9]?\.[0-9]|[-+][\w\\]|\(|[a-z]{2})|\\(?:sqrt|[dt]?frac)\s*\(";
+    pattern(source)
 });
 
 /// `latex` with its spaces made to show. `None` if a part of it would be lost or misread.

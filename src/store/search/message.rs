@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::store::read::columns::Columns;
 use crate::store::{Reader, StoreError};
-use crate::types::{MessageRole, RunId};
+use crate::types::{MessageRole, RunId, pattern};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -66,9 +66,8 @@ impl Reader {
 
 /// Decodes JSON's escapes, so that the word after `\n` does not start with an n.
 fn unescaped(arguments: &str) -> Cow<'_, str> {
-    static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+"#).expect("the pattern is a constant")
-    });
+    static ESCAPES: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"(\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+"#));
     ESCAPES.replace_all(arguments, |found: &Captures<'_>| {
         serde_json::from_str(&format!("\"{}\"", &found[0])).unwrap_or_else(|_| found[0].to_owned())
     })

@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use regex::{Regex, RegexSet};
 
+use crate::types::pattern;
+
 /// Whether `text` is a number, and whether it is one by any locale's or accountant's rules.
 pub fn number_forms(text: &str) -> (bool, bool) {
     static FORMS: LazyLock<RegexSet> = LazyLock::new(|| {
@@ -58,8 +60,4 @@ pub fn is_placeholder(text: &str) -> bool {
 /// Whether `text` is the letters of several options, as in `A, C`.
 pub fn is_letter_list(text: &str) -> bool {
     text.split(',').all(|letter| matches!(letter.trim().as_bytes(), [b'A'..=b'J']))
-}
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("a built-in pattern is valid")
 }

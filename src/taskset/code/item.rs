@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::types::pattern;
+
 static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
     let modifiers = "pub|export|default|async|public|private|static|final|abstract|local|unsafe";
     let keywords = "def|class|fn|func|fun|function|struct|enum|trait|interface|type";
@@ -17,7 +19,7 @@ static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
         // As in C: `int twice(int n) {`.
         format!(r"(?:[A-Za-z_][A-Za-z0-9_:<>,\[\]]*[ *&]+)+{name}\([^;]*\)(?: *\{{.*)?$"),
     ];
-    Regex::new(&format!("^(?:{})", forms.join("|"))).expect("the pattern is a constant")
+    pattern(&format!("^(?:{})", forms.join("|")))
 });
 
 const STATEMENTS: [&str; 9] =

@@ -8,6 +8,7 @@ use super::options::{Letters, Options, Picked, only};
 use crate::score::rules::reply::{self, BoxRun, Marker, first_sentence, is_line_end, is_one_of};
 use crate::score::rules::script::has_any;
 use crate::score::rules::stance::{alternative, denies, retracts};
+use crate::types::pattern;
 
 /// How many bytes at either end of a reply are searched for a choice that has no marker.
 const MAX_UNMARKED: usize = 4000;
@@ -46,10 +47,6 @@ static CONCLUDING: LazyLock<Regex> = LazyLock::new(|| {
         r"(?:^|[.!] )(?:Therefore|Thus|Hence|So),? ([^.]* (?:is|be)(?: option)?):? \**\(([A-Z])\)([^.]*)\.?$",
     )
 });
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("a built-in pattern is valid")
-}
 
 fn tail(text: &str) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(MAX_UNMARKED))..]

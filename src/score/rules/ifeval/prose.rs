@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::types::pattern;
+
 /// A full stop after one of these ends no sentence.
 const ABBREVIATIONS: &str = "mr mrs ms dr prof st jr sr vs inc ltd co corp mt ft";
 
@@ -11,10 +13,6 @@ static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\p{L}\p{N}_]+"));
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| pattern(r"\[.*?\]"));
 static HIGHLIGHTS: LazyLock<[Regex; 2]> =
     LazyLock::new(|| [r"\*[^\n*]*\*", r"\*\*[^\n*]*\*\*"].map(pattern));
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("a built-in pattern is valid")
-}
 
 pub fn words(text: &str) -> usize {
     WORD.find_iter(text).count()

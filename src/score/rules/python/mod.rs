@@ -14,6 +14,8 @@ use super::stance::denies;
 use super::verdict::Verdict;
 use value::Literal;
 
+use crate::types::pattern;
+
 /// How many of an assertion's `==` are tried as the one before its value.
 const MAX_EQUALS: usize = 16;
 
@@ -22,7 +24,7 @@ static RESULT: LazyLock<Regex> = LazyLock::new(|| {
     let source = r"(?ix) \b(?: (?:returns|will\ return)[*:]*
         | (?:output|result|return\ value|returned\ value)(?:[*]*:|(?:\ of\ .*?)?\ (?:is|will\ be):?)
         | f\(.*?\)\ == )";
-    Regex::new(source).expect("a built-in pattern is valid")
+    pattern(source)
 });
 
 pub fn grade(text: &str, strict: bool, reference: Option<&Value>) -> Result<Verdict, BadReference> {

@@ -10,6 +10,7 @@ use regex::{Captures, Regex};
 
 use crate::server::pages::attachment::PICTURES;
 use crate::store::{Reader, StoreError};
+use crate::types::pattern;
 
 /// For all the pictures of a report.
 const MAX_PICTURE_BYTES: usize = 400_000;
@@ -39,10 +40,6 @@ pub fn standalone(reader: &Reader, markup: &str) -> Result<String, StoreError> {
         });
     }
     Ok(whole + &markup[copied..])
-}
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is a constant")
 }
 
 fn picture(reader: &Reader, tag: &str, room: &mut usize) -> Result<String, StoreError> {
