@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::cli::text::{self, Sheet};
 use crate::cli::{Context, output, sink};
-use crate::report::{Cell, MARK_MEANING, Note, Overall, Standing, SuiteTable};
+use crate::report::{MARK_MEANING, Note, Overall, Standing, SuiteTable};
 use crate::stats::Estimate;
 use crate::store::Status;
 use crate::transfer::export;
@@ -85,8 +85,7 @@ fn column(head: String, cells: impl Iterator<Item = String>) -> Vec<String> {
 }
 
 fn model_name(table: &SuiteTable, model: &str) -> String {
-    let is_simulated = table.cells.iter().any(|cell| cell.model == model && cell.summary.simulated);
-    format!("{}{}", text::name(model), if is_simulated { " (simulated)" } else { "" })
+    format!("{}{}", text::name(model), if table.is_simulated(model) { " (simulated)" } else { "" })
 }
 
 fn figure(reward: &Estimate, standing: Option<&Standing>, has_note: bool) -> String {
@@ -98,12 +97,12 @@ fn figure(reward: &Estimate, standing: Option<&Standing>, has_note: bool) -> Str
 
 fn footing(context: &Context, table: &SuiteTable) -> Sheet {
     let mut sheet = Sheet::default();
-    if table.cells.iter().any(|cell| cell.standing.is_some()) {
+    if table.has_marks() {
         sheet.add("*", MARK_MEANING);
     }
-    let of_cells = table.cells.iter().filter(|cell| !cell.notes.is_empty()).map(|cell| {
+    let of_cells = table.cells.iter().filter_map(|cell| {
         let (model, taskset) = (text::name(&cell.model), text::name(&cell.taskset));
-        format!("{model} on {taskset}: {}", notes(cell))
+        Some(format!("{model} on {taskset}: {}", cell.note()?))
     });
     let of_models = table.overall.iter().filter(|_| table.tasksets.len() > 1);
     let of_models = of_models.filter_map(|overall| {
@@ -114,10 +113,6 @@ fn footing(context: &Context, table: &SuiteTable) -> Sheet {
     sheet.add("cost", table.cost.map(text::dollars).unwrap_or_default());
     sheet.add("next", next(context, table).unwrap_or_default());
     sheet
-}
-
-fn notes(cell: &Cell) -> String {
-    text::join(cell.notes.iter().map(ToString::to_string), "; ")
 }
 
 fn next(context: &Context, table: &SuiteTable) -> Option<String> {
@@ -150,7 +145,7 @@ fn write_csv(table: &SuiteTable, sink: &mut impl Write) -> io::Result<()> {
         let own = json!({
             "taskset": cell.taskset, "model": cell.model, "run": run.run, "status": run.status,
             "tasks": run.tasks, "planned": run.planned, "ok": run.ok, "errored": run.errored,
-            "cost": cell.cost(), "notes": (!cell.notes.is_empty()).then(|| notes(cell)),
+            "cost": cell.cost(), "notes": cell.note(),
         });
         (own, cell.reward(), &cell.standing)
     });

@@ -91,6 +91,19 @@ impl SuiteTable {
     pub fn cell(&self, taskset: &str, model: &str) -> Option<&Cell> {
         self.cells.iter().find(|cell| cell.taskset == taskset && cell.model == model)
     }
+
+    pub fn is_simulated(&self, model: &str) -> bool {
+        self.cells.iter().any(|cell| cell.model == model && cell.summary.simulated)
+    }
+
+    /// Whether that of any model is known.
+    pub fn has_cost(&self) -> bool {
+        self.overall.iter().any(|overall| overall.cost.is_some())
+    }
+
+    pub fn has_marks(&self) -> bool {
+        self.cells.iter().any(|cell| cell.standing.is_some())
+    }
 }
 
 impl Cell {
@@ -106,6 +119,12 @@ impl Cell {
         }
         // An import may have left the calls out, but every call of `eval` is there.
         spend.usage.cost.or(self.summary.source.is_eval().then_some(0.0))
+    }
+
+    /// On one line, and `None` if it has no notes.
+    pub fn note(&self) -> Option<String> {
+        let notes: Vec<_> = self.notes.iter().map(Note::to_string).collect();
+        (!notes.is_empty()).then(|| notes.join("; "))
     }
 
     fn is_comparable(&self) -> bool {

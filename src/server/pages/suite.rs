@@ -69,18 +69,6 @@ fn table(snapshot: Snapshot<'_>, suite: &Suite) -> Result<Arc<SuiteTable>, Store
 }
 
 impl SuiteFigures<'_> {
-    pub fn is_simulated(&self, model: &str) -> bool {
-        self.table.cells.iter().any(|cell| cell.model == model && cell.summary.simulated)
-    }
-
-    pub fn has_cost(&self) -> bool {
-        self.table.overall.iter().any(|overall| overall.cost.is_some())
-    }
-
-    pub fn has_marks(&self) -> bool {
-        self.table.cells.iter().any(|cell| cell.standing.is_some())
-    }
-
     fn blocks(&self) -> Vec<&[String]> {
         self.table.tasksets.chunks(self.columns).collect()
     }

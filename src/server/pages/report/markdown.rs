@@ -260,51 +260,44 @@ impl Blocks {
 
     fn suite(&mut self, table: &SuiteTable, curves: &[Curve]) {
         self.add(format!("## Suite {} ({})", code(&table.suite), table.status.as_str()));
-        let figures = suite::SuiteFigures { table, columns: usize::MAX, is_form: false };
         let (has_overall, mut notes) = (table.tasksets.len() > 1, Vec::new());
         let mut head = vec!["Model".to_owned()];
         head.extend(table.tasksets.iter().map(|taskset| code(taskset)));
         head.extend(has_overall.then(|| "Overall".to_owned()));
-        head.extend(figures.has_cost().then(|| "Cost".to_owned()));
+        head.extend(table.has_cost().then(|| "Cost".to_owned()));
         let mut rows = Vec::new();
         for overall in &table.overall {
-            let name = model(&Some(overall.model.clone()), figures.is_simulated(&overall.model));
+            let name = model(&Some(overall.model.clone()), table.is_simulated(&overall.model));
             let mut figure = |place: String,
                               reward: &Estimate,
                               standing: &Option<Standing>,
-                              note: String| {
+                              note: Option<String>| {
                 let text = if suite::is_top(standing) {
                     format!("**{}** ★", mean(reward))
                 } else {
                     mean(reward)
                 };
-                if note.is_empty() {
-                    return text;
-                }
+                let Some(note) = note else { return text };
                 notes.push(format!("- {name}, {place}: {}", code_of(&note.replace('`', ""), 300)));
                 text + " †"
             };
             let mut row = vec![name.clone()];
             for taskset in &table.tasksets {
-                row.push(table.cell(taskset, &overall.model).map_or(
-                    "not run".to_owned(),
-                    |cell| {
-                        let note =
-                            Vec::from_iter(cell.notes.iter().map(ToString::to_string)).join("; ");
-                        figure(code(taskset), cell.reward(), &cell.standing, note)
-                    },
-                ));
+                row.push(match table.cell(taskset, &overall.model) {
+                    Some(cell) => figure(code(taskset), cell.reward(), &cell.standing, cell.note()),
+                    None => "not run".to_owned(),
+                });
             }
             if has_overall {
-                let note = overall.note().unwrap_or_default();
+                let note = overall.note();
                 row.push(figure("overall".to_owned(), &overall.reward, &overall.standing, note));
             }
-            row.extend(figures.has_cost().then(|| overall.cost.dollars()));
+            row.extend(table.has_cost().then(|| overall.cost.dollars()));
             rows.push(row);
         }
         self.table(head, rows);
         let marks =
-            if figures.has_marks() { format!(" ★ is {MARK_MEANING}.") } else { String::new() };
+            if table.has_marks() { format!(" ★ is {MARK_MEANING}.") } else { String::new() };
         self.add(format!("Mean reward, with its 95% interval.{marks}"));
         if !notes.is_empty() {
             self.add(format!("† Notes:\n\n{}", notes.join("\n")));
