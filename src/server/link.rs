@@ -33,6 +33,10 @@ impl Link {
         Self::to(format_args!("/runs/{}", segment(name)))
     }
 
+    pub fn suite(name: &str) -> Self {
+        Self::to(format_args!("/suites/{}", segment(name)))
+    }
+
     pub fn review(run: &str) -> Self {
         Self::to(format_args!("/runs/{}/review", segment(run)))
     }

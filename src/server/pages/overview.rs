@@ -5,7 +5,7 @@ use askama::Template;
 use super::curves;
 use crate::report::{self, Series};
 use crate::server::figure::{Excerpt, Figure};
-use crate::server::link::{Link, segment};
+use crate::server::link::Link;
 use crate::store::{Reader, StoreError};
 
 /// Of each. Any more are folded away.
@@ -24,7 +24,7 @@ type Item = (Link, String, String);
 
 impl Overview {
     pub fn read(reader: &Reader) -> Result<Self, StoreError> {
-        let suite = |name: String| (suite_link(&name), name, String::new());
+        let suite = |name: String| (Link::suite(&name), name, String::new());
         let curve = |series: Series| {
             let about =
                 format!("{}, {}", series.taskset.brief(40), series.steps.len().counted("step"));
@@ -38,8 +38,4 @@ impl Overview {
 
 fn shown_and_folded(items: &[Item]) -> (&[Item], &[Item]) {
     items.split_at(items.len().min(SHOWN))
-}
-
-pub fn suite_link(name: &str) -> Link {
-    Link::to(format_args!("/suites/{}", segment(name)))
 }

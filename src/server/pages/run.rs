@@ -16,7 +16,6 @@ use super::histogram::{Bar, histogram};
 use super::html::{Page, render};
 use super::labels::RunLabels;
 use super::listing::{self, EpisodeList, Query};
-use super::overview;
 use super::remaining::{NextStep, Remaining};
 use super::scorings::{self, ChangeTable};
 use crate::report::{self, Groups, Summary};
