@@ -5,6 +5,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
+use super::corrections::corrector;
 use super::task_config::taskset_table;
 use crate::config::{Config, Invalid};
 use crate::score::{Corrector, rerender};
@@ -70,7 +71,7 @@ struct References {
 impl References {
     fn from_config(keys: &Config) -> Result<Self, Invalid> {
         let template = TaskTemplate::from_config(&taskset_table(&keys.root()))?;
-        Ok(Self { template, graders: graders_of(keys)? })
+        Ok(Self { template, graders: corrector(keys)? })
     }
 
     fn of(&self, run: &Run, mut task: Task) -> Option<String> {
@@ -91,15 +92,11 @@ fn keys_if_they_differ(reader: &Reader, run: &Run) -> Result<Option<Config>, Sto
         return Ok(None);
     }
     let keys = Config::restore(settings.layers);
-    let mut may_differ = graders_of(&keys).is_ok_and(|graders| graders.has_own_references());
+    let mut may_differ = corrector(&keys).is_ok_and(|graders| graders.has_own_references());
     // A task was stored under the scoring that was current then, which may be any of them.
     for entry in reader.scoring_entries(run.id)? {
         let other: Value = reader.settings(entry.scoring.id)?.config;
         may_differ |= other.pointer(ANSWER) != settings.config.pointer(ANSWER);
     }
     Ok(may_differ.then_some(keys))
-}
-
-fn graders_of(keys: &Config) -> Result<Corrector, Invalid> {
-    Corrector::from_config(&taskset_table(&keys.root()).table("task"))
 }

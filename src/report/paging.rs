@@ -14,7 +14,6 @@ use crate::types::TaskId;
 
 /// About how many episodes are read at a time.
 const BATCH: u32 = 4096;
-const BEFORE_ALL: Slot = Slot { task: TaskId(0), rollout: 0 };
 
 /// The place of an episode in the list.
 #[derive(Debug, Clone, Copy)]
@@ -51,8 +50,8 @@ pub fn episodes_after(
     limit: usize,
 ) -> Result<Vec<Cursor>, StoreError> {
     let newest = reader.newest_rank()?;
-    let after = after.unwrap_or(Cursor { slot: BEFORE_ALL, listed: 0, newest });
-    let since = Cursor { slot: BEFORE_ALL, listed: after.newest, newest };
+    let after = after.unwrap_or(Cursor { slot: Slot::BEFORE_ALL, listed: 0, newest });
+    let since = Cursor { slot: Slot::BEFORE_ALL, listed: after.newest, newest };
     let criteria = Criteria::new(filter, EpisodeOrder::Task, groups, None);
     let mut found = Vec::new();
     for start in [after, since].into_iter().filter(|start| start.listed < start.newest) {

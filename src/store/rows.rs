@@ -22,6 +22,11 @@ pub struct Slot {
     pub rollout: u32,
 }
 
+impl Slot {
+    /// Where paging starts, as no task has the id 0.
+    pub const BEFORE_ALL: Self = Self { task: TaskId(0), rollout: 0 };
+}
+
 /// One attempt at a slot. It is stored with its first call, or else with its episode.
 #[derive(Debug)]
 pub struct Attempt {

@@ -40,7 +40,7 @@ impl Flips {
             "better" => better,
             _ => &all,
         };
-        let task = reader.task_with_key(&runs[0], here.get("task"))?;
+        let task = reader.task_keyed(runs[0].id, here.get("task"))?.map(|(id, _)| id);
         let open = chosen.iter().position(|pair| Some(pair.tasks[0]) == task).unwrap_or(0);
         let start = open - open % PAGE_SIZE;
         let link = |at: Option<usize>| -> Result<_, StoreError> {

@@ -15,8 +15,6 @@ use crate::types::{
     Trace,
 };
 
-pub(super) const BEFORE_ALL: Slot = Slot { task: TaskId(0), rollout: 0 };
-
 #[derive(Debug, Clone)]
 pub struct StoredEpisode {
     pub attempt: Arc<Attempt>,
@@ -45,7 +43,7 @@ impl Reader {
     ) -> Result<Vec<StoredEpisode>, StoreError> {
         let sql = "SELECT episode FROM result WHERE scoring = ? AND (task, rollout) > (?, ?)
                    ORDER BY task, rollout LIMIT ?";
-        let Slot { task, rollout } = after.unwrap_or(BEFORE_ALL);
+        let Slot { task, rollout } = after.unwrap_or(Slot::BEFORE_ALL);
         self.all(sql, (run.scoring.id, task, rollout, limit), |row| {
             let mut stored = self.episode(run, row.get(0)?, Images::Inline)?;
             if let Some(answer) = self.corrected_answer(run.scoring.id, stored.attempt.slot.task)? {

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::Reader;
 use super::columns::Columns;
-use super::episode::{BEFORE_ALL, StoredEpisode};
+use super::episode::StoredEpisode;
 use crate::secrets;
 use crate::store::{Images, Run, Slot, StoreError};
 use crate::types::{Prompt, ScoringId, Task, TaskId};
@@ -57,7 +57,7 @@ impl Unscored {
         });
         let sql =
             format!("{} ORDER BY task, rollout LIMIT {PAGE_EPISODES}", later.join(" UNION ALL "));
-        let Slot { task, rollout } = after.unwrap_or(BEFORE_ALL);
+        let Slot { task, rollout } = after.unwrap_or(Slot::BEFORE_ALL);
         let parameters = (self.run.scoring.id, self.other, self.bound(), task, rollout);
         let (mut page, mut bytes) = (Vec::new(), 0);
         for row in reader.all(&sql, parameters, |row| Ok(row.get::<_, i64>(0)?))? {

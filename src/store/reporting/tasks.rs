@@ -34,12 +34,6 @@ impl Reader {
         Ok(by_task)
     }
 
-    pub fn task_with_key(&self, run: &Run, key: &str) -> Result<Option<TaskId>, StoreError> {
-        self.first("SELECT id FROM task WHERE run = ? AND key = ?", (run.id, key), |row| {
-            Ok(row.get(0)?)
-        })
-    }
-
     pub fn each_task_key(
         &self,
         run: &Run,
