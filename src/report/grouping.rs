@@ -49,11 +49,13 @@ pub fn useful_groupings(
             grouping = read(runs)?;
         }
         // A second name for the same groups, such as `subject_id`, adds nothing.
-        found.extend(grouping.filter(|grouping| {
+        if let Some(grouping) = grouping {
             let mut members = Vec::from_iter(grouping.groups.iter().map(|it| it.tasks.clone()));
             members.sort_unstable();
-            seen.insert(members)
-        }));
+            if seen.insert(members) {
+                found.push(grouping);
+            }
+        }
         if found.len() == limit {
             break;
         }

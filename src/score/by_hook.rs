@@ -30,10 +30,10 @@ impl Grader for HookGrader {
             state: context.state,
         };
         match self.0.call(&scope).await? {
-            Value::Object(scores) if !scores.get(VERDICT).is_some_and(Value::is_string) => (scores
-                .into_iter())
-            .map(|(name, value)| Ok(Grade { name: Some(name), ..grade(&value)? }))
-            .collect(),
+            Value::Object(scores) if !scores.get(VERDICT).is_some_and(Value::is_string) => {
+                let named = |(name, value)| Ok(Grade { name: Some(name), ..grade(&value)? });
+                scores.into_iter().map(named).collect()
+            }
             value => Ok(vec![grade(&value)?]),
         }
     }

@@ -30,11 +30,13 @@ static LEAD: LazyLock<Regex> =
 
 /// `marks` are the ranges of `text` to highlight, in order and apart.
 pub fn render(text: &str, marks: &[Range<usize>]) -> String {
-    let html = spans(text, marks).map(|spans| write(text, spans, marks));
-    html.filter(|html| {
-        html.len() <= MAX_HTML_BYTES && (marks.is_empty() || html.contains("<mark>"))
-    })
-    .map_or_else(|| verbatim(text, marks), |html| format!("<div class=\"prose\">{html}</div>"))
+    let Some(spans) = spans(text, marks) else { return verbatim(text, marks) };
+    let html = write(text, spans, marks);
+    let hides_marks = !marks.is_empty() && !html.contains("<mark>");
+    if html.len() > MAX_HTML_BYTES || hides_marks {
+        return verbatim(text, marks);
+    }
+    format!("<div class=\"prose\">{html}</div>")
 }
 
 pub fn verbatim(text: &str, marks: &[Range<usize>]) -> String {

@@ -111,10 +111,10 @@ pub(super) fn regressions(
     found.sort_by(|x, y| width(x).cmp(&width(y)).then(x.0.p.total_cmp(&y.0.p)));
     let mut kept: Vec<Regression> = Vec::new();
     for (Candidate { steps, .. }, fall) in found {
-        if kept
-            .iter()
-            .all(|Regression { places: [a, b], .. }| *b <= steps.start || a + 1 >= steps.end)
-        {
+        let is_apart = |Regression { places: [a, b], .. }: &Regression| {
+            *b <= steps.start || a + 1 >= steps.end
+        };
+        if kept.iter().all(is_apart) {
             kept.push(fall);
         }
     }

@@ -153,9 +153,9 @@ impl Reading<'_> {
             let Some(scale) = known.scales.find(column) else {
                 if !known.given.contains(&fold(column)) && known.note != fold(column) {
                     unknown = Some(column);
-                    self.sheet
-                        .other_columns
-                        .extend((!prompt::is_blank(written)).then(|| column.clone()));
+                    if !prompt::is_blank(written) {
+                        self.sheet.other_columns.insert(column.clone());
+                    }
                 }
                 continue;
             };

@@ -91,16 +91,12 @@ impl Side {
     ) -> Result<Self, Problem> {
         let (run, found) = snapshot.episode(id.as_str(), Some(&run.name), None)?;
         let episode = report::episode(snapshot.reader, &run, &found)?;
-        let mut seen = HashMap::new();
-        let name = |trace: &TraceReport| match *seen
-            .entry(trace.agent.clone())
-            .and_modify(|count| *count += 1)
-            .or_insert(1)
-        {
-            1 => trace.agent.clone(),
-            count => format!("{} {count}", trace.agent),
-        };
-        let roles = episode.traces.iter().map(name).collect();
+        let (mut seen, mut roles) = (HashMap::new(), Vec::new());
+        for TraceReport { agent, .. } in &episode.traces {
+            let count = seen.entry(agent).or_insert(0);
+            *count += 1;
+            roles.push(if *count == 1 { agent.clone() } else { format!("{agent} {count}") });
+        }
         let pass_threshold = report::pass_threshold(snapshot.reader, &run)?;
         Ok(Self { letter, episode, pass_threshold, roles })
     }

@@ -6,8 +6,8 @@ use super::blocks::{Blocks, code, code_of};
 use super::text;
 use crate::config::Difference;
 use crate::report::{
-    Comparison, Curve, Document, Example, Exhibit, Line, MARK_MEANING, Part, Ranking, RunPart,
-    Setting, Standing, SuiteTable,
+    Comparison, Curve, Document, Example, Exhibit, Line, MARK_MEANING, Part, Ranking, Regression,
+    RunPart, Setting, Standing, SuiteTable,
 };
 use crate::review::{self, Checks};
 use crate::server::figure::{Excerpt, Figure};
@@ -235,25 +235,10 @@ impl Blocks {
             self.warn(&warning);
         }
         let scale = plot::scale_of(groups.iter().map(|&(_, line)| line).chain([&curve.overall]));
-        let named = groups
-            .iter()
-            .take(most_groups)
-            .map(|&((field, value), line)| (format!("{} {}", code(field), group(value)), line));
-        let rows = [("All tasks".to_owned(), &curve.overall)].into_iter().chain(named).map(
-            |(name, line)| {
-                let falls = line.regressions.iter().take(3).map(|it| {
-                    let (before, after, p) =
-                        (it.before.mean.decimal(), it.after.mean.decimal(), it.p_holm.decimal());
-                    format!(
-                        "**{it}**: {before} at {} to {after} at {}, adjusted p = {p}",
-                        it.before, it.after
-                    )
-                });
-                let [first, last] = [line.points.first(), line.points.last()]
-                    .map(|it| it.and_then(|it| it.mean).decimal());
-                [name, first, sparkline(line, scale), last, Vec::from_iter(falls).join("; ")]
-            },
-        );
+        let mut rows = vec![trend_row("All tasks".to_owned(), &curve.overall, scale)];
+        for &((field, value), line) in groups.iter().take(most_groups) {
+            rows.push(trend_row(format!("{} {}", code(field), group(value)), line, scale));
+        }
         self.table(["Tasks", "First", "Mean reward", "Last", "Regression"], rows);
         self.add(text::groups_left_out(most_groups, groups.len()));
     }
@@ -399,6 +384,17 @@ fn group(value: Option<&Value>) -> String {
 
 fn setting(value: Option<&Value>) -> String {
     value.map_or("default".to_owned(), |value| code_of(&value.brief(usize::MAX), 300))
+}
+
+fn trend_row(name: String, line: &Line, scale: Scale) -> [String; 5] {
+    let falls = line.regressions.iter().take(3).map(|fall| {
+        let Regression { before, after, p_holm, .. } = fall;
+        let [from, to, p] = [before.mean, after.mean, *p_holm].map(|it| it.decimal());
+        format!("**{fall}**: {from} at {before} to {to} at {after}, adjusted p = {p}")
+    });
+    let ends = [line.points.first(), line.points.last()];
+    let [first, last] = ends.map(|point| point.and_then(|point| point.mean).decimal());
+    [name, first, sparkline(line, scale), last, Vec::from_iter(falls).join("; ")]
 }
 
 /// A bar for each step, or for the mean of each few.
