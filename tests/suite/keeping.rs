@@ -53,6 +53,15 @@ fn a_suite_follows_its_runs_and_is_removed_with_or_without_them() {
 }
 
 #[test]
+fn what_is_named_twice_is_removed_once() {
+    let project = Project::with_sums(2);
+    with_suite("rollbook.db", &project);
+    project.run("suite --name s --remove b last").ok();
+    assert_eq!(listed(&project, "rollbook.db"), json!(["s sums sim/demo a"]));
+    assert_eq!(project.run("rm s s -y --json").ok().json()["removed"], json!(["s"]));
+}
+
+#[test]
 fn a_suite_survives_backup_and_merge_and_is_kept_apart_from_its_namesake() {
     let project = Project::with_sums(2);
     with_suite("rollbook.db", &project);

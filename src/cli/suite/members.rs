@@ -35,7 +35,9 @@ impl Changes {
         let (store, wanted) = (context.store().await?, name.to_owned());
         let read = move |reader: &Reader| {
             let removed = self.remove.iter().map(|run| reader.run(run));
-            let removed = removed.collect::<Result<Vec<_>, _>>()?;
+            let mut removed = removed.collect::<Result<Vec<_>, _>>()?;
+            let mut seen = HashSet::new();
+            removed.retain(|run| seen.insert(run.id));
             Ok((self.cells(reader, &reader.suite_or_empty(&wanted)?)?, removed))
         };
         let (added, removed) = store.read(read).await?;

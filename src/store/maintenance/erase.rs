@@ -22,7 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 pub struct Removal {
     /// Each once, the oldest first.
     pub runs: Vec<Run>,
-    /// Their runs stay, unless they are among `runs`.
+    /// Each once. Their runs stay, unless they are among `runs`.
     pub suites: Vec<Suite>,
     /// The names of the runs that an earlier `rm` has already hidden.
     pub unfinished: BTreeSet<String>,
@@ -54,7 +54,9 @@ impl Reader {
         let pending = pending_in(self.store());
         for reference in references {
             if let Some(suite) = self.suite_named(reference)? {
-                removal.suites.push(suite);
+                if removal.suites.iter().all(|other| other.name != suite.name) {
+                    removal.suites.push(suite);
+                }
                 continue;
             }
             let is_last = reference == "last";
