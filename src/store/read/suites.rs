@@ -46,11 +46,13 @@ impl Reader {
         if let Some(suite) = self.suite_named(name)? {
             return Ok(suite);
         }
-        let advice = match nearest(name, self.suite_names()?.iter().map(String::as_str)) {
-            Some(meant) => format!("did you mean `{meant}`?"),
-            None => "`rollbook suite` lists them".to_owned(),
+        let missing = format!("there is no suite `{name}`");
+        let problem = match nearest(name, self.suite_names()?.iter().map(String::as_str)) {
+            Some(meant) => Invalid::new(format!("{missing}; did you mean `{meant}`?")),
+            None => Invalid::new(missing)
+                .on_command_line(|problem| format!("{problem}; `rollbook suite` lists them")),
         };
-        Err(Invalid::new(format!("there is no suite `{name}`; {advice}")).into())
+        Err(problem.into())
     }
 
     /// The suite of this name, with no cells if it is new. Refuses a name that it cannot have.
