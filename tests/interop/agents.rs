@@ -31,6 +31,9 @@ const CLAUDE: Agent =
 const OPENCODE: Agent =
     Agent { preset: "opencode", program: "opencode", shell: ("bash", "command") };
 const MINI: Agent = Agent { preset: "mini-swe-agent", program: "mini", shell: ("bash", "command") };
+const KIMI: Agent = Agent { preset: "kimi-code", program: "kimi", shell: ("Bash", "command") };
+/// It has no tools: the model's text holds the keys to type.
+const TERMINUS: Agent = Agent { preset: "terminus-2", program: "harbor-python", shell: ("", "") };
 
 /// A tool's name, as `namespace/name` where it has one, and its arguments.
 type Call = (String, Value);
@@ -127,6 +130,17 @@ fn scripted(calls: Vec<Call>) -> MockModel {
     })
 }
 
+/// Types each step into Terminus's terminal in turn, and then says that the task is complete.
+fn typing(steps: Vec<&'static str>) -> MockModel {
+    MockModel::start(move |request| {
+        let step = steps.get(request.turn());
+        let keys = step.map(|step| json!({"keystrokes": format!("{step}\n"), "duration": 1}));
+        let reply = json!({"analysis": "Fine.", "plan": "Next.", "commands": keys.as_slice(),
+            "task_complete": step.is_none()});
+        Reply::text(reply.to_string())
+    })
+}
+
 fn answer(request: &Request, id: &str, call: Option<&Call>) -> Reply {
     let usage = json!({"input_tokens": 10, "output_tokens": 5});
     match (&*request.path, call) {
@@ -189,6 +203,31 @@ fn mini_swe_agent_finishes_a_task_and_obeys_max_turns() {
 }
 
 #[test]
+fn kimi_code_finishes_a_task_and_obeys_max_turns() {
+    KIMI.finishes_a_task_in_one_branch(None);
+    KIMI.is_stopped_by_max_turns();
+}
+
+#[test]
+fn terminus_2_finishes_a_task_and_obeys_max_turns() {
+    let (project, model) = (TERMINUS.project(""), typing(STEPS.to_vec()));
+    project.run(eval(&model, "")).ok();
+    // It asks the model to confirm that the task is complete.
+    let trace = project.rows("SELECT stop_condition, turns, reward FROM traces");
+    assert_eq!((trace, model.count()), (json!([["agent_completed", 4, 1.0]]), 4));
+    assert_eq!(project.value(LEAVES), 1, "{}", outline(&project));
+    let requests = model.requests();
+    let first = requests[0].prompt();
+    assert!(first.contains("Mind the marmot.") && first.contains("it's $HOME's\n-- twin."));
+    assert!(requests[3].body.to_string().contains("checked-42"));
+
+    let (project, model) = (TERMINUS.project(""), typing(STEPS.repeat(5)));
+    project.run(eval(&model, "--env.agent.max-turns 2")).ok();
+    let trace = project.rows("SELECT stop_condition, turns, reward FROM traces");
+    assert_eq!((trace, model.count()), (json!([["max_turns", 2, 1.0]]), 2));
+}
+
+#[test]
 fn codex_takes_tools_and_skills() {
     CODEX.takes_tools_and_skills("mcp__task/double", ("goals", "create_goal"));
 }
@@ -201,6 +240,19 @@ fn claude_code_takes_tools_and_skills() {
 #[test]
 fn opencode_takes_tools_and_skills() {
     OPENCODE.takes_tools_and_skills("task_double", ("webfetch", "webfetch"));
+}
+
+#[test]
+fn kimi_code_takes_tools_and_skills() {
+    KIMI.takes_tools_and_skills("mcp__task__double", ("FetchURL", "FetchURL"));
+}
+
+#[test]
+fn kimi_code_asks_for_no_token_limit_of_its_own() {
+    let (project, model) = (KIMI.project(""), scripted(Vec::new()));
+    project.run(eval(&model, "")).ok();
+    let body = &model.requests()[0].body;
+    assert!(body["max_tokens"].is_null() && body["max_completion_tokens"].is_null());
 }
 
 #[test]
