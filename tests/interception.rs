@@ -266,8 +266,19 @@ fn mistakes_in_the_config_are_refused_before_anything_runs() {
         ("command = 'x', files = ['absent.py']", "absent.py"),
         ("id = 'mini-swe-agent', disabled_tools = ['bash']", "not supported by mini-swe-agent"),
         ("id = 'codex', program = 'codex', version = '1'", "cannot stand beside `program`"),
+        ("id = 'terminus-2', args = ['-v']", "not supported by terminus-2"),
     ] {
         project.write("eval.toml", format!("env.agent.harness = {{ {harness} }}"));
         project.run("eval sums.jsonl @ eval.toml -m sim/demo").exits(2).reports(expected);
+    }
+}
+
+#[test]
+fn an_untested_preset_says_so_wherever_it_is_offered() {
+    let project = Project::with_sums(1);
+    let flags = "-m sim/demo --dry-run --env.agent.runtime.type subprocess --env.agent.harness.id";
+    for (id, caveats) in [("rlm", 1), ("rlmm", 1), ("unknown", 1), ("codex", 0), ("codexx", 0)] {
+        let stderr = project.run(format!("eval sums.jsonl {flags} {id}")).stderr;
+        assert_eq!(stderr.matches("`rlm` is untested: it").count(), caveats, "{id}: {stderr}");
     }
 }

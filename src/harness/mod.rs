@@ -29,7 +29,13 @@ pub fn from_config(table: &Table) -> Result<Box<dyn Harness>, Invalid> {
         id if programs().any(|known| known == id) => Box::new(Program::from_config(table, id)?),
         other => {
             let known: Vec<_> = ["null", "bash"].into_iter().chain(programs()).collect();
-            return Err(table.not_one_of("id", other, known));
+            let mut message = table.not_one_of("id", other, known).to_string();
+            for (id, caveat) in program::untested_presets() {
+                if message.contains(id) {
+                    message = format!("{message} ({caveat})");
+                }
+            }
+            return Err(Invalid::new(message));
         }
     })
 }

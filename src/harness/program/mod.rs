@@ -14,7 +14,7 @@ use serde_json::Value;
 use self::inputs::ProgramInputs;
 use self::mcp::Mcp;
 use self::preset::Preset;
-pub use self::preset::ids as presets;
+pub use self::preset::{ids as presets, untested as untested_presets};
 use super::environment::Environment;
 use super::{Harness, Segment};
 use crate::config::{Invalid, Table};

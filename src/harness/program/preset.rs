@@ -1,9 +1,10 @@
 //! How to install and start one well-known program, as a file in `presets/` describes it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use minijinja::value::{Serde, Value as Jinja};
 use minijinja::{AutoEscape, Environment};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -32,11 +33,21 @@ pub fn ids() -> impl Iterator<Item = &'static str> {
     PRESETS.iter().map(|(id, _)| *id)
 }
 
+/// For each preset that has never been run, its id and a sentence that says so and why.
+pub fn untested() -> impl Iterator<Item = (&'static str, String)> {
+    PRESETS.iter().filter_map(|&(id, text)| {
+        let recipe: Recipe = toml::from_str(text).ok()?;
+        Some((id, recipe.caveat(id)?))
+    })
+}
+
 /// The scripts are never templates: text reaches them in variables and files.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Recipe {
     version: String,
+    /// Why the preset has never been run against the real program, if so.
+    untested: Option<String>,
     /// What installing needs of the runtime, each with a script that succeeds if it is there.
     needs: BTreeMap<String, String>,
     /// A script that installs `$VERSION` into `$PREFIX`.
@@ -59,6 +70,12 @@ struct Recipe {
     env: BTreeMap<String, String>,
     #[serde(default)]
     files: BTreeMap<String, String>,
+}
+
+impl Recipe {
+    fn caveat(&self, id: &str) -> Option<String> {
+        Some(format!("the preset `{id}` is untested: {}", self.untested.as_ref()?))
+    }
 }
 
 pub struct Preset {
@@ -96,13 +113,18 @@ impl Preset {
         if recipe.skills.is_none() && !table.get_or("skills", Vec::<String>::new())?.is_empty() {
             return unsupported("skills");
         }
-        Ok(Some(Self {
-            id,
-            recipe,
-            installed,
-            args: table.get_or("args", Vec::new())?,
-            disabled_tools,
-        }))
+        let args: Vec<String> = table.get_or("args", Vec::new())?;
+        if !recipe.run.contains("$@") && !args.is_empty() {
+            return unsupported("args");
+        }
+        if let Some(caveat) = recipe.caveat(id) {
+            // A config is read more than once.
+            static WARNED: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+            if WARNED.lock().insert(id) {
+                tracing::warn!("{caveat}");
+            }
+        }
+        Ok(Some(Self { id, recipe, installed, args, disabled_tools }))
     }
 
     pub fn skills(&self) -> &str {
