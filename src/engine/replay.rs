@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::error::EngineError;
 use super::fingerprint::stored_settings;
@@ -28,6 +28,8 @@ use crate::types::{Failure, TaskId, Usage};
 
 /// About the most that the episodes being scored take together, unless one alone is larger.
 const BYTES_AT_ONCE: usize = 32 << 20;
+/// How many episodes that have been scored may wait to be committed.
+const COMMITS_AT_ONCE: usize = 256;
 
 /// Whoever has one must own its run.
 pub struct Replay {
@@ -151,15 +153,19 @@ impl Replay {
             let share = room.acquire_many(stored.bytes().min(BYTES_AT_ONCE) as u32).await;
             Ok((stored, share))
         });
-        let rescore = async |(stored, share)| {
-            if let Some(failure) = self.rescore(stored, on_failure).await? {
+        let max_concurrent = self.config.options.max_concurrent;
+        let turns = &Semaphore::new(max_concurrent);
+        let episodes =
+            episodes.and_then(|held| async move { Ok((held, turns.acquire().await.ok())) });
+        let rescore = async |((stored, share), turn)| {
+            if let Some(failure) = self.rescore(stored, on_failure, turn).await? {
                 first_failure.lock().get_or_insert(failure);
             }
             drop(share);
             Ok(())
         };
         let episodes = episodes.take_until(self.gateway.halted());
-        let all = episodes.try_for_each_concurrent(self.config.options.max_concurrent, rescore);
+        let all = episodes.try_for_each_concurrent(max_concurrent + COMMITS_AT_ONCE, rescore);
         let supervisor = Supervisor {
             gateway: &self.gateway,
             signals,
@@ -203,6 +209,7 @@ impl Replay {
         &self,
         mut stored: StoredEpisode,
         on_failure: OnFailure,
+        turn: Option<SemaphorePermit<'_>>,
     ) -> Result<Option<Failure>, EngineError> {
         let was_ok = stored.episode.is_ok();
         self.monitor.began();
@@ -226,6 +233,8 @@ impl Replay {
         let (episode, reward) = (stored.episode.id.as_str(), stored.episode.reward());
         tracing::debug!(%episode, reward, "episode scored again");
         self.monitor.ended(Some(&stored.episode));
+        // The next episode need not wait for the disk.
+        drop(turn);
         self.writer().rescore(self.scoring.id, stored).await?;
         Ok(None)
     }
