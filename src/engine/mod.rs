@@ -35,6 +35,7 @@ mod start;
 mod suite;
 mod supervise;
 mod task_config;
+mod task_queue;
 mod training;
 mod validate;
 mod verdicts;

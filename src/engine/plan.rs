@@ -1,24 +1,21 @@
 //! Reads, checks and counts the selected tasks before the database is touched or a call is sent.
 
-use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
+use std::io;
 use std::sync::Arc;
-
-use tempfile::SpooledTempFile;
 
 use super::blocking::blocking;
 use super::error::EngineError;
 use super::options::RunOptions;
 use super::shard::Shard;
 use super::task_config::TaskConfig;
+use super::task_queue::{TaskQueue, TaskQueueBuilder};
 use crate::config::Invalid;
 use crate::env::ConfiguredEnv;
 use crate::store::merge::{ShardSet, TaskPositions};
 use crate::store::{RunSize, Writer};
 use crate::types::{Digest, RunId, Task};
 
-/// Beyond this, the tasks wait on disk.
-const SPOOL_BYTES: usize = 8 << 20;
-/// About how much of them goes into one transaction.
+/// About how much of the tasks goes into one transaction.
 const CHUNK_BYTES: usize = 1 << 20;
 
 pub struct Plan {
@@ -27,8 +24,7 @@ pub struct Plan {
     digest: Digest,
     /// For a shard: which it is, and where its tasks stand among all.
     pub(super) shard: Option<(ShardSet, TaskPositions)>,
-    /// One task to a line, as JSON.
-    spool: BufReader<SpooledTempFile>,
+    waiting: TaskQueue,
 }
 
 impl Plan {
@@ -40,7 +36,7 @@ impl Plan {
     ) -> Result<Self, EngineError> {
         env.services().hooks.check().await?;
         blocking(move || {
-            let mut spool = BufWriter::new(SpooledTempFile::new(SPOOL_BYTES));
+            let mut waiting = TaskQueueBuilder::default();
             let (mut tasks, mut selected) = (0, 0);
             let (mut digest, mut positions) = (Digest::default(), TaskPositions::default());
             for task in source.selection.apply(&*source.taskset)? {
@@ -51,8 +47,7 @@ impl Plan {
                     continue;
                 }
                 env.check(&task).map_err(|problem| unusable_task(&task, &problem))?;
-                serde_json::to_writer(&mut spool, &task).map_err(io::Error::from)?;
-                spool.write_all(b"\n")?;
+                waiting.push(task)?;
                 positions.insert(selected - 1);
                 tasks += 1;
             }
@@ -60,12 +55,10 @@ impl Plan {
                 let problem = "no task is selected; check the data and the `select` keys";
                 return Err(EngineError::from(Invalid::new(problem)));
             }
-            let mut spool = spool.into_inner().map_err(io::IntoInnerError::into_error)?;
-            spool.rewind()?;
             let shard_set =
                 |Shard { index, count }| ShardSet { count, held: [index].into(), tasks: selected };
             let shard = shard.map(|shard| (shard_set(shard), positions));
-            Ok(Self { tasks, digest, shard, spool: BufReader::new(spool) })
+            Ok(Self { tasks, digest, shard, waiting: waiting.finish()? })
         })
         .await
     }
@@ -78,10 +71,10 @@ impl Plan {
     pub fn next_chunk(&mut self) -> io::Result<Vec<Task>> {
         let (mut chunk, mut bytes) = (Vec::new(), 0);
         while bytes < CHUNK_BYTES
-            && let Some((task, length)) = self.next_task()?
+            && let Some(task) = self.waiting.pop()?
         {
+            bytes += task.bytes();
             chunk.push(task);
-            bytes += length;
         }
         Ok(chunk)
     }
@@ -90,7 +83,7 @@ impl Plan {
     pub(super) fn skip_known(&mut self, known: &RunSize) -> io::Result<bool> {
         let mut digest = Digest::default();
         for _ in 0..known.tasks {
-            let Some((task, _)) = self.next_task()? else { return Ok(false) };
+            let Some(task) = self.waiting.pop()? else { return Ok(false) };
             digest = digest.then(digest_of(&task));
         }
         Ok(known.task_digest == Some(digest.to_string()))
@@ -111,18 +104,8 @@ impl Plan {
     }
 
     /// The next task, which stays the next.
-    pub(super) fn peek(&mut self) -> io::Result<Option<Task>> {
-        let Some((task, length)) = self.next_task()? else { return Ok(None) };
-        self.spool.seek_relative(-(length as i64))?;
-        Ok(Some(task))
-    }
-
-    fn next_task(&mut self) -> io::Result<Option<(Task, usize)>> {
-        let mut line = Vec::new();
-        match self.spool.read_until(b'\n', &mut line)? {
-            0 => Ok(None),
-            length => Ok(Some((serde_json::from_slice(&line)?, length))),
-        }
+    pub(super) fn peek(&mut self) -> io::Result<Option<&Task>> {
+        self.waiting.peek()
     }
 }
 

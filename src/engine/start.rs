@@ -60,7 +60,7 @@ impl Checked {
         if continuation.is_none() {
             config.env.services().models.check_served().await?;
             if let Some(first) = plan.peek()? {
-                config.env.check_toolchains(&first).await?;
+                config.env.check_toolchains(first).await?;
             }
         }
         Ok(Self { config, plan, name, lock, continuation })

@@ -71,7 +71,7 @@ impl Digest {
     /// Hashes compact JSON with the keys of every object sorted.
     pub fn of_json(mut value: Value) -> Self {
         value.sort_all_objects();
-        Self::of(value.to_string().as_bytes())
+        Self::of(&serde_json::to_vec(&value).expect("a value has no keys but strings"))
     }
 
     /// The digest of this one followed by `next`.

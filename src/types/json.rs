@@ -31,6 +31,17 @@ pub fn is_deeper(value: &Value, limit: usize) -> bool {
     }
 }
 
+/// Roughly the memory that it takes.
+pub fn bytes(value: &Value) -> usize {
+    let inner: usize = match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(bytes).sum(),
+        Value::Object(members) => members.values().map(bytes).sum(),
+        _ => 0,
+    };
+    size_of::<Value>() + inner
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

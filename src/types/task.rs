@@ -71,6 +71,12 @@ impl Task {
         })
     }
 
+    /// Roughly the memory that it takes.
+    pub(crate) fn bytes(&self) -> usize {
+        let values = self.row.values().chain(self.fields.values()).map(super::json::bytes);
+        size_of::<Self>() + self.prompt.as_ref().map_or(0, Prompt::bytes) + values.sum::<usize>()
+    }
+
     pub fn system_prompt(&self) -> Option<&str> {
         self.fields.get("system_prompt")?.as_str().filter(|text| !text.is_empty())
     }

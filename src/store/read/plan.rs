@@ -39,11 +39,11 @@ impl Reader {
         position: u64,
         limit: u32,
     ) -> Result<Vec<PendingTask>, StoreError> {
-        let sql = "SELECT id, position, octet_length(data),
+        let sql = "SELECT id, position,
                           (SELECT w.answer FROM task_correction y CROSS JOIN task_answer w USING (scoring, task)
                            WHERE y.scoring = ?5 AND y.task = t.id),
                           EXISTS (SELECT 1 FROM attempt WHERE task = t.id)
-                   FROM whole_task t
+                   FROM task t
                    WHERE run = ?1 AND position >= ?2 AND position < ?3 AND ?4 > (
                        SELECT count(*) FROM result
                        WHERE scoring = ?5 AND task = t.id AND (ok OR given_up OR attempt >= ?6))
@@ -55,14 +55,14 @@ impl Reader {
             (run.id, from, end, size.rollouts, run.scoring.id, size.max_attempts, limit);
         let found = self.all(sql, parameters, |row| {
             let mut row = Columns::of(row);
-            Ok((row.get::<TaskId>()?, row.count()?, row.count()?, row.get()?, row.get()?))
+            Ok((row.get::<TaskId>()?, row.count()?, row.get()?, row.get()?))
         })?;
         let (mut page, mut bytes) = (Vec::new(), 0);
-        for (id, position, row_bytes, corrected, was_begun) in found {
+        for (id, position, corrected, was_begun) in found {
             let mut task = self.task(id, Images::Inline)?;
             secrets::reveal(&mut task)
                 .map_err(|missing| Invalid::new(format!("task `{}` {missing}", task.key)))?;
-            bytes += row_bytes as usize + task.prompt.as_ref().map_or(0, |prompt| prompt.bytes());
+            bytes += task.bytes();
             let slots = if was_begun {
                 self.pending_slots(run, id)?
             } else {

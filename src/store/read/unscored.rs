@@ -1,13 +1,11 @@
 //! What a replay reads: the episodes that its scoring lacks, and the tasks of its run.
 
-use serde_json::Value;
-
 use super::Reader;
 use super::columns::Columns;
 use super::episode::StoredEpisode;
 use crate::secrets;
 use crate::store::{Images, Run, Slot, StoreError};
-use crate::types::{Prompt, ScoringId, Task, TaskId};
+use crate::types::{ScoringId, Task, TaskId, json};
 
 const PAGE_EPISODES: u32 = 256;
 /// A page ends early once its episodes are about this large.
@@ -114,12 +112,10 @@ impl StoredEpisode {
 
     /// Roughly the memory that it takes.
     pub fn bytes(&self) -> usize {
-        let Task { prompt, row, fields, .. } = &*self.task;
-        let mut bytes = prompt.as_ref().map_or(0, Prompt::bytes);
-        bytes += row.values().chain(fields.values()).map(json_bytes).sum::<usize>();
+        let mut bytes = self.task.bytes();
         for trace in &self.episode.traces {
             bytes += trace.artifacts.values().map(String::len).sum::<usize>();
-            bytes += trace.state.values().map(json_bytes).sum::<usize>();
+            bytes += trace.state.values().map(json::bytes).sum::<usize>();
             for message in trace.nodes.iter().map(|node| &node.message) {
                 bytes += message.content.bytes();
                 bytes += message.reasoning.as_ref().map_or(0, String::len);
@@ -128,14 +124,4 @@ impl StoredEpisode {
         }
         bytes
     }
-}
-
-fn json_bytes(value: &Value) -> usize {
-    let inner: usize = match value {
-        Value::String(text) => text.len(),
-        Value::Array(items) => items.iter().map(json_bytes).sum(),
-        Value::Object(members) => members.values().map(json_bytes).sum(),
-        _ => 0,
-    };
-    size_of::<Value>() + inner
 }

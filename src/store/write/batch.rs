@@ -110,9 +110,6 @@ impl<'m> Batch<'m> {
             {
                 let sql = self.cache.statements.entry((insert, rows)).or_insert_with(|| {
                     let row = format!("({})", vec!["?"; width].join(","));
-                    // A failure rolls the transaction back, so SQLite need not copy each page that
-                    // a statement changes in order to undo that one alone.
-                    let insert = insert.replacen("INSERT INTO", "INSERT OR FAIL INTO", 1);
                     format!("{insert} VALUES {}", vec![row; rows].join(","))
                 });
                 let now;
