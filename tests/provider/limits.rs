@@ -49,17 +49,7 @@ fn the_users_limits_space_calls_out() {
 
 #[test]
 fn a_server_that_takes_three_calls_at_once_fails_no_episode() {
-    const LATENCY: Duration = Duration::from_millis(30);
-    let busy_until = Mutex::new(Vec::new());
-    let model = MockModel::start(move |request| {
-        let mut slots = busy_until.lock().unwrap();
-        slots.retain(|end| *end > Instant::now());
-        if slots.len() == 3 {
-            return Reply::error(429, "too many concurrent requests");
-        }
-        slots.push(Instant::now() + LATENCY);
-        request.solved().after(LATENCY)
-    });
+    let model = MockModel::with_three_slots(Duration::from_millis(30), Request::solved);
     let summary =
         eval(&Project::with_sums(200), &model, "-c 64 --client.max-retries 1 --json").ok().json();
     assert_eq!(summary["ok"], 200);

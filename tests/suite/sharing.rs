@@ -1,8 +1,8 @@
 //! What the runs of a suite share: the budget, each endpoint's limits, and a signal's drain.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::http::StatusCode;
 use rustix::process::Signal;
@@ -124,17 +124,7 @@ fn an_outage_holds_every_cell_of_the_model_and_fails_no_episode() {
 
 #[test]
 fn a_limit_on_the_whole_server_fails_no_episode_of_any_model() {
-    const LATENCY: Duration = Duration::from_millis(20);
-    let busy_until = Mutex::new(Vec::new());
-    let model = MockModel::start(move |request| {
-        let mut slots = busy_until.lock().unwrap();
-        slots.retain(|end| *end > Instant::now());
-        if slots.len() == 3 {
-            return Reply::error(429, "too many concurrent requests");
-        }
-        slots.push(Instant::now() + LATENCY);
-        script(request).after(LATENCY)
-    });
+    let model = MockModel::with_three_slots(Duration::from_millis(20), script);
     let command = format!("{BOTH} --base-url {} -m m2 -m m3 -m m4 --json", model.url());
     let table = two_tasksets(20).run(command).ok().json();
     assert_eq!(each(&table["cells"], "/ok"), json!(([20; 6])));

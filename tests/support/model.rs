@@ -1,7 +1,7 @@
 //! A Chat Completions server on loopback that answers as the test's closure says.
 
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::body::Bytes;
 use axum::http::{HeaderMap, StatusCode, Uri};
@@ -132,6 +132,20 @@ pub struct MockModel {
 impl MockModel {
     pub fn start(script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
         Self::start_on(0, script)
+    }
+
+    /// Takes three calls at once, each for `latency`, and refuses any more with a 429.
+    pub fn with_three_slots(latency: Duration, script: fn(&Request) -> Reply) -> Self {
+        let busy_until = Mutex::new(Vec::new());
+        Self::start(move |request| {
+            let mut slots = busy_until.lock().unwrap();
+            slots.retain(|end| *end > Instant::now());
+            if slots.len() == 3 {
+                return Reply::error(429, "too many concurrent requests");
+            }
+            slots.push(Instant::now() + latency);
+            script(request).after(latency)
+        })
     }
 
     pub fn start_on(port: u16, script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
