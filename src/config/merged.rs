@@ -149,6 +149,10 @@ pub struct Stored {
     /// first release.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub dialects: BTreeMap<String, String>,
+    /// The limit that rollbook chose for each model whose dialect requires one, by the dotted key
+    /// that would set it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub max_tokens: BTreeMap<String, u64>,
     /// For a scoring that has the scores of another, with a scan or other exclusions: which, and
     /// what it adds.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -209,7 +209,7 @@ impl Scorers {
         config.env.services().hooks.check().await?;
         // A judge may be another model by now.
         let agents = [Purpose::Agent];
-        config.env.services().models.keep_dialects(&stored.layers.dialects, &agents);
+        config.env.services().models.keep_defaults(&stored.layers, &agents);
         let mut today = config.settings();
         let identity = stored.identity.with_keys_from(&SCORING_KEYS, &today.identity);
         if let Some(difference) = identity.differences(&today.identity).first() {

@@ -99,10 +99,10 @@ impl RunConfig {
         settings(&self.keys, &self.options, &self.env)
     }
 
-    /// The settings with which this continues a run, whose models keep the dialects that they had.
+    /// The settings with which this continues a run, whose models keep the defaults that they had.
     pub(super) fn continuing(&self, stored: &Settings) -> Settings {
         let purposes = [Purpose::Agent, Purpose::Judge];
-        self.env.services().models.keep_dialects(&stored.layers.dialects, &purposes);
+        self.env.services().models.keep_defaults(&stored.layers, &purposes);
         self.settings()
     }
 
@@ -136,7 +136,7 @@ impl RunConfig {
 pub(super) fn settings(keys: &Config, options: &RunOptions, env: &ConfiguredEnv) -> Settings {
     let mut settings = Settings::from(keys);
     settings.layers.code = env.services().hooks.code();
-    settings.layers.dialects = env.services().models.default_dialects();
+    env.services().models.store_defaults(&mut settings.layers);
     for (key, version) in env.services().scorer.versions() {
         settings.layers.code.set(&key, &version.into());
     }

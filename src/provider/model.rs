@@ -92,6 +92,19 @@ impl Model {
         self.0.max_tokens
     }
 
+    /// The limit that rollbook sends where the config sets none, and the dialect requires one.
+    pub(super) fn default_max_tokens(&self) -> Option<u64> {
+        let Backend::Remote { encoder, connection } = &self.0.backend else { return None };
+        encoder.default_max_tokens(connection.dialect(None))
+    }
+
+    /// Gives it the [default limit](Self::default_max_tokens) that a stored run began with.
+    pub(super) fn keep_max_tokens(&self, limit: u64) {
+        if let Backend::Remote { encoder, .. } = &self.0.backend {
+            encoder.keep_max_tokens(limit);
+        }
+    }
+
     /// The dotted key of the role's or the judge's table.
     pub fn config_key(&self) -> &str {
         &self.0.config_key

@@ -1,5 +1,6 @@
 //! The run's model settings, and the model that each role or judge gets from them.
 
+mod defaults;
 mod endpoints;
 
 use std::collections::{BTreeMap, HashMap};
@@ -12,7 +13,7 @@ use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard};
 use self::endpoints::Endpoints;
 use super::client::ClientSettings;
 use super::connection::{Connection, Credentials};
-use super::dialect::{Dialect, Encoder};
+use super::dialect::Encoder;
 use super::dialect_choice::DialectChoice;
 use super::health::Outage;
 use super::http::ConnectionPool;
@@ -259,27 +260,6 @@ impl Models {
     /// The models whose calls are being held.
     pub fn outages(&self) -> Vec<Outage> {
         self.0.endpoints.outages()
-    }
-
-    /// What each `client.dialect` of the config means when it is unset, by its dotted key.
-    pub fn default_dialects(&self) -> BTreeMap<String, String> {
-        let shared = self.shared();
-        let own = shared.dialects.iter().map(|(key, (_, choice))| (&**key, choice.unless_own()));
-        let runs = shared.runs_dialect.iter().map(|choice| (DIALECT_KEY, choice.unless_any()));
-        own.chain(runs).map(|(key, dialect)| (key.to_owned(), dialect.name().to_owned())).collect()
-    }
-
-    /// Gives the models of these purposes a stored run's [defaults](Self::default_dialects).
-    pub fn keep_dialects(&self, stored: &BTreeMap<String, String>, purposes: &[Purpose]) {
-        let shared = self.shared();
-        for (key, (purpose, choice)) in &shared.dialects {
-            if purposes.contains(purpose) {
-                // With the run's key set, a model's own entry is only a copy of it.
-                let is_inherited = choice.inherits() && stored.contains_key(DIALECT_KEY);
-                let key = if is_inherited { DIALECT_KEY } else { key };
-                choice.keep(stored.get(key).and_then(|name| Dialect::named(name)));
-            }
-        }
     }
 
     /// Refuses if a model resolved so far needs a variable that is unset.

@@ -40,7 +40,8 @@ impl Settings {
     }
 
     /// The keys that change results and differ. A dialect's default depends on the endpoint, so an
-    /// identity holds it if it was typed, and here it equals a dialect that was not.
+    /// identity holds it if it was typed, and here it equals a dialect that was not. Output limits
+    /// that rollbook chose count like those that were typed.
     pub fn key_differences(&self, other: &Self) -> Vec<Difference> {
         let is_default = |key: &str, typed: &Value, unset: &Self, set: &Self| {
             let default = unset.layers.dialects.get(key).or(set.layers.dialects.get(key));
@@ -52,6 +53,12 @@ impl Settings {
             (None, Some(typed)) => !is_default(key, typed, self, other),
             _ => true,
         });
+        for (key, &ours) in &self.layers.max_tokens {
+            if let Some(&theirs) = other.layers.max_tokens.get(key).filter(|&&it| it != ours) {
+                let (a, b) = (Some(ours.into()), Some(theirs.into()));
+                differences.push(Difference { key: key.clone(), a, b });
+            }
+        }
         differences
     }
 

@@ -111,3 +111,24 @@ fn a_run_that_stored_no_dialect_goes_on_in_chat() {
     project.run("resume -n 3 --client.dialect chat").ok();
     assert_eq!(paths(&model)[1..], ["/v1/chat/completions"; 2]);
 }
+
+#[test]
+fn a_run_of_the_first_release_keeps_its_token_limit_and_compare_shows_it() {
+    let (model, project) = (MockModel::start(any_dialect), Project::with_sums(4));
+    let flags =
+        format!("-m claude-sonnet-5-6 --client.dialect messages --base-url {}", model.url());
+    project.run(format!("eval sums.jsonl {flags} -n 1 --name old")).ok();
+    let db = rusqlite::Connection::open(project.path("rollbook.db")).unwrap();
+    let forget = "UPDATE scoring SET layers = json_remove(layers, '$.dialects', '$.max_tokens')";
+    db.execute(forget, []).unwrap();
+    drop(db);
+
+    project.run("resume old -n 2").ok();
+    project.run("replay old --pass-threshold 0.5").ok();
+    project.run("resume old -n 3").ok();
+    project.run(format!("eval sums.jsonl {flags} -n 1 --name new --pass-threshold 0.5")).ok();
+    let limits: Value = model.requests().iter().map(|it| it.body["max_tokens"].clone()).collect();
+    assert_eq!(limits, json!([32_000, 8192, 8192, 32_000]));
+    let shown = json!([{"key": "env.agent.sampling.max_tokens", "a": 8192, "b": 32_000}]);
+    assert_eq!(project.run("compare old new --json").ok().json()["config_differences"], shown);
+}

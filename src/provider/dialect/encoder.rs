@@ -1,6 +1,6 @@
 //! Writes the bodies of rollbook's own requests.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::json;
 
@@ -18,6 +18,8 @@ pub struct Encoder {
     max_tokens: Option<u64>,
     /// Indexed by dialect.
     settings: [Settings; 3],
+    /// Those for Messages, with the limit that a stored run began with.
+    kept: OnceLock<Settings>,
 }
 
 /// All of a request but its conversation, as one dialect spells it.
@@ -41,6 +43,10 @@ impl Settings {
             fields.insert("stream".into(), true.into());
         }
         dialect.codec().add_defaults(&mut fields, route, client);
+        Self::with_fields(overrides, fields)
+    }
+
+    fn with_fields(overrides: Object, mut fields: Object) -> Self {
         let head = |fields: &Object| {
             let mut text = json!(fields).to_string();
             text.pop();
@@ -55,12 +61,29 @@ impl Settings {
 impl Encoder {
     pub fn new(route: &Route, client: &ClientSettings, sampling: &Sampling) -> Self {
         let settings = Dialect::ALL.map(|dialect| Settings::new(dialect, route, client, sampling));
-        Self { max_tokens: sampling.max_tokens(), settings }
+        Self { max_tokens: sampling.max_tokens(), settings, kept: OnceLock::new() }
+    }
+
+    /// The output limit that rollbook adds, if the dialect requires one and the user set none.
+    pub fn default_max_tokens(&self, dialect: Dialect) -> Option<u64> {
+        let Settings { overrides, fields, .. } = self.settings(dialect);
+        fields.get("max_tokens").filter(|_| !overrides.contains_key("max_tokens"))?.as_u64()
+    }
+
+    /// Sends `limit` in place of today's [default](Self::default_max_tokens).
+    pub fn keep_max_tokens(&self, limit: u64) {
+        if self.default_max_tokens(Dialect::Messages).is_some_and(|today| today != limit) {
+            let Settings { overrides, fields, .. } = self.settings(Dialect::Messages);
+            // `fields` has lost those that go only with tools.
+            let mut fields: Object = overrides.clone().into_iter().chain(fields.clone()).collect();
+            fields.insert("max_tokens".into(), limit.into());
+            self.kept.get_or_init(|| Settings::with_fields(overrides.clone(), fields));
+        }
     }
 
     /// What replaces the fields of these names in an outside program's request.
     pub fn overrides(&self, dialect: Dialect) -> &Object {
-        &self.settings[dialect as usize].overrides
+        &self.settings(dialect).overrides
     }
 
     /// `size` is a guess at the conversation's bytes.
@@ -71,7 +94,7 @@ impl Encoder {
         tools: &[ToolSpec],
         size: usize,
     ) -> Vec<u8> {
-        let Settings { fields, plain_head, tools_head, .. } = &self.settings[dialect as usize];
+        let Settings { fields, plain_head, tools_head, .. } = self.settings(dialect);
         let head = if tools.is_empty() { plain_head } else { tools_head };
         let mut body = Body::new(head, size + size / 4 + 128);
         let tools = without_root_branches(tools);
@@ -87,5 +110,10 @@ impl Encoder {
             reply.finish_reason = Some(FinishReason::Length);
         }
         reply
+    }
+
+    fn settings(&self, dialect: Dialect) -> &Settings {
+        let kept = self.kept.get().filter(|_| dialect == Dialect::Messages);
+        kept.unwrap_or(&self.settings[dialect as usize])
     }
 }

@@ -32,4 +32,5 @@ pub use conversation::Conversation;
 pub use encoder::Encoder;
 pub use json::parse;
 pub use kind::Dialect;
+pub use messages::DEFAULT_MAX_TOKENS;
 pub use reader::Reader;

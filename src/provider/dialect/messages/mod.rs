@@ -23,8 +23,9 @@ use crate::provider::vendors::Vendor;
 use crate::types::{Message, Object, ToolSpec};
 
 const API_VERSION: &str = "2023-06-01";
-/// The dialect requires a limit, and a small local server refuses a high one.
-const DEFAULT_MAX_TOKENS: u64 = 8192;
+/// The dialect requires a limit, and a small local server refuses a high one. In the first release,
+/// every model had this one.
+pub const DEFAULT_MAX_TOKENS: u64 = 8192;
 /// Thinking counts against the limit, and a low one would cut off the hardest tasks.
 const CLAUDE_MAX_TOKENS: u64 = 32_000;
 /// A longer reply can outlast the time for which Anthropic keeps a silent connection open.
