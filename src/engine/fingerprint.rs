@@ -42,6 +42,9 @@ pub async fn stored_settings(store: &Store, run: &Run) -> Result<Settings, Engin
 /// of the tasks stands for it, but it is what the user changed.
 pub fn differences(stored: &Settings, today: &Settings) -> Vec<Difference> {
     let mut differences = stored.key_differences(today);
+    if stored.layers.harness.is_none() {
+        differences.retain(|change| !gives_back_access(change));
+    }
     differences.extend(stored.harness_differences(today));
     let [a, b] = [stored, today].map(|settings| settings.config.pointer("/select/limit").cloned());
     if a != b {
@@ -106,6 +109,13 @@ pub fn describe_change(Difference { key, a, b }: &Difference) -> String {
 
 pub fn is_of_scoring(change: &Difference) -> bool {
     SCORING_KEYS.iter().any(|table| is_under(&change.key, table))
+}
+
+/// The first release's sandboxes reached private networks and files that today's must be given. Its
+/// runs may name those, so that they go on as they began.
+fn gives_back_access(Difference { key, a, .. }: &Difference) -> bool {
+    let was_unset = |name| key.ends_with(name) && a.is_none();
+    key.ends_with(".runtime.mounts") || was_unset(".runtime.allow") || was_unset(".runtime.network")
 }
 
 fn is_of_size(change: &Difference) -> bool {

@@ -22,6 +22,20 @@ fn with_agent(model: &MockModel, files: &str) -> (Project, String) {
 }
 
 #[test]
+fn a_run_of_the_first_release_can_be_given_what_its_sandbox_had() {
+    let project = Project::with_sums(3);
+    project.write("data/notes.txt", "").run("eval sums.jsonl -m sim/echo -n 1").ok();
+    let access =
+        "--env.agent.runtime.allow '[\"*\", \"mirror.example\"]' --env.agent.runtime.mounts data";
+    project.run(format!("resume {access}")).exits(2).reports("changes results");
+    as_first_release(&project, 0.0);
+    project.run(format!("resume -n 2 {access}")).ok();
+    project.run("resume -n 3").ok();
+    assert!(project.value("SELECT config FROM runs").to_string().contains("mirror.example"));
+    project.run("resume --env.agent.runtime.allow other.example").exits(2);
+}
+
+#[test]
 fn an_edited_agent_does_not_pass_on_the_old_ones_episodes() {
     let model = MockModel::start(Request::solved);
     let (project, eval) = with_agent(&model, "['agent.py', 'client.py']");
