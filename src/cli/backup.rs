@@ -8,7 +8,7 @@ use serde_json::json;
 use super::blocking::interruptible;
 use super::{Context, Error, Exit, Result, output};
 use crate::config::Invalid;
-use crate::store::StoreError;
+use crate::store::{Store, StoreError};
 use crate::transfer::export::StagedFile;
 
 /// Copy the database to one file that stands alone; safe while a run is in progress
@@ -29,7 +29,7 @@ pub struct Args {
 }
 
 pub async fn run(context: &Context, Args { file, runs, force }: Args) -> Result<Exit> {
-    let (store, json) = (context.store().await?, context.json);
+    let (store, json) = (Store::open_unchanged(context.db())?, context.json);
     interruptible(context, move |limits| {
         let (staged, name) = (StagedFile::new(&store, &file)?, file.display());
         if file.exists() && !force {

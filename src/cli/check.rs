@@ -2,6 +2,7 @@ use serde_json::json;
 
 use super::blocking::interruptible;
 use super::{Context, Exit, Result, output};
+use crate::store::Store;
 use crate::store::maintenance::Finding;
 
 /// Read the whole database and report any damage; exits with 1 if there is some
@@ -12,7 +13,7 @@ Example:
 pub struct Args {}
 
 pub async fn run(context: &Context, _: Args) -> Result<Exit> {
-    let (store, json) = (context.store().await?, context.json);
+    let (store, json) = (Store::open_unchanged(context.db())?, context.json);
     interruptible(context, move |limits| {
         let findings = store.check(&limits.start())?;
         let is_sound = findings.iter().all(|finding| finding.problems.is_empty());

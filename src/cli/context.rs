@@ -43,7 +43,7 @@ impl Context {
     pub async fn store(&self) -> Result<Store> {
         let open = async {
             let store = Store::open(self.db()).await?;
-            // The file reads well enough without them, and `check` must reach a damaged one.
+            // The file reads well enough without them.
             if let Err(error) = references::record_missing(&store).await {
                 tracing::debug!(%error, "the references of earlier replays stay unknown");
             }

@@ -9,6 +9,7 @@ use super::text::{self, counted};
 use super::{Context, Exit, Result, output};
 use crate::config::Invalid;
 use crate::engine::{self, Plan, RunConfig, UsageEstimate};
+use crate::store::Store;
 use crate::types::{MessageRole, Task};
 
 /// How many tasks `--dry-run --json` lists.
@@ -95,7 +96,9 @@ async fn preview(context: &Context, config: &RunConfig, mut plan: Plan) -> Resul
         tracing::warn!("{problem}");
     }
     let (size, mut tasks) = (plan.size(&config.options), plan.next_chunk()?);
-    let estimate = UsageEstimate::new(context.db(), config, plan, &tasks).await?;
+    // The real run reports a faulty file.
+    let store = Store::open_unchanged(context.db()).ok();
+    let estimate = UsageEstimate::new(store.as_ref(), config, plan, &tasks).await?;
     tasks.truncate(TASKS_SHOWN);
     let (taskset, model) = (config.taskset_name(), config.model_name());
     if context.json {

@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
-use std::path::Path;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -65,7 +64,7 @@ struct PilotEpisode {
 impl UsageEstimate {
     /// Reads the rest of `plan`, which has had `read` taken from it. Never creates the database.
     pub async fn new(
-        db: &Path,
+        store: Option<&Store>,
         config: &RunConfig,
         mut plan: Plan,
         read: &[Task],
@@ -80,9 +79,8 @@ impl UsageEstimate {
         let mean_prompt = prompt_total / plan.tasks.max(1) as f64;
         let model = config.model_name().unwrap_or_default().to_owned();
 
-        // The real run reports a faulty file.
         let mut pilot = None;
-        if let Ok(store) = Store::open(db).await {
+        if let Some(store) = store {
             let (model, identity) = (model.clone(), config.keys.identity());
             pilot = store.read(move |reader| Pilot::find(reader, &keys, &model, &identity)).await?;
         }

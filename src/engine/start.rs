@@ -145,7 +145,9 @@ fn is_guessed_anew(stored: &Settings, today: &Settings) -> bool {
 /// one of its run's earlier scorings, this gives it those of the current one.
 pub async fn as_replayed(db: &Path, config: RunConfig) -> Result<RunConfig, EngineError> {
     let Some(name) = &config.options.name else { return Ok(config) };
-    match replayed_keys(db, name, &config.keys).await? {
+    // `open` creates a missing file, and reports a faulty one.
+    let Ok(store) = Store::open(db).await else { return Ok(config) };
+    match replayed_keys(&store, name, &config.keys).await? {
         Some(keys) => Ok(RunConfig::from_keys(keys)?),
         None => Ok(config),
     }
@@ -153,12 +155,10 @@ pub async fn as_replayed(db: &Path, config: RunConfig) -> Result<RunConfig, Engi
 
 /// The keys for [`as_replayed`], unless they are `keys` themselves, all of which must have been read.
 pub(super) async fn replayed_keys(
-    db: &Path,
+    store: &Store,
     name: &str,
     keys: &Config,
 ) -> Result<Option<Config>, EngineError> {
-    // `open` creates a missing file, and reports a faulty one.
-    let Ok(store) = Store::open(db).await else { return Ok(None) };
     let (name, today) = (name.to_owned(), keys.identity());
     let read = move |reader: &Reader| {
         let Some(run) = reader.run_named(&name)? else { return Ok(None) };

@@ -61,21 +61,32 @@ impl Store {
     /// Opens an existing file. Never creates one. A file of an older format is upgraded if it is the
     /// user's own and nothing is in the way; otherwise it stays as it is, and is read all the same.
     pub async fn open(path: &Path) -> Result<Self, StoreError> {
-        let store = Self::at(path)?;
-        store.location().check_name()?;
-        match store.location().version()? {
-            0 => return Err(StoreError::missing(path)),
-            open::LATEST => {}
-            _ if store.is_own_and_writable() => match store.writer(Durability::Full).await {
-                Ok(writer) => writer.close().await?,
-                Err(error) => tracing::debug!("the database is not upgraded: {error}"),
-            },
-            _ => {}
-        }
+        let (store, format) = Self::existing(path)?;
         if store.is_own_and_writable() {
+            if format < open::LATEST {
+                match store.writer(Durability::Full).await {
+                    Ok(writer) => writer.close().await?,
+                    Err(error) => tracing::debug!("the database is not upgraded: {error}"),
+                }
+            }
             store.match_side_file_permissions();
         }
         Ok(store)
+    }
+
+    /// As [`open`](Self::open), for a command that promises to change nothing: it never upgrades.
+    pub fn open_unchanged(path: &Path) -> Result<Self, StoreError> {
+        Ok(Self::existing(path)?.0)
+    }
+
+    /// The file, and its format.
+    fn existing(path: &Path) -> Result<(Self, u32), StoreError> {
+        let store = Self::at(path)?;
+        store.location().check_name()?;
+        match store.location().version()? {
+            0 => Err(StoreError::missing(path)),
+            format => Ok((store, format)),
+        }
     }
 
     /// Opens a file for writing, creating it if there is none.

@@ -168,6 +168,24 @@ fn a_file_that_an_older_release_is_writing_is_read_as_it_grows_and_not_upgraded(
 }
 
 #[test]
+fn a_dry_run_a_check_and_a_backup_leave_the_format_and_an_upgrade_is_announced() {
+    let project = in_format_1();
+    let format = |file| {
+        let db = rusqlite::Connection::open(project.path(file)).unwrap();
+        db.query_row("PRAGMA user_version", [], |row| row.get::<_, u32>(0)).unwrap()
+    };
+    let suite = "suite sums.jsonl -m sim/echo --name grid --dry-run";
+    for line in [&format!("{EVAL} --dry-run"), suite, "check", "backup before.db"] {
+        project.run(line).ok();
+    }
+    project.run("backup one.db --run agent").ok();
+    project.run("show agent --db one.db").ok();
+    assert_eq!([format("rollbook.db"), format("before.db")], [1, 1]);
+    project.run("runs").ok().reports("Upgraded rollbook.db to format 2");
+    assert_eq!(format("rollbook.db"), 2);
+}
+
+#[test]
 fn a_kill_during_an_upgrade_loses_nothing() {
     let (mut dice, mut in_time) = (Dice::default(), 0);
     let messages = in_format_1().rows("SELECT * FROM messages");

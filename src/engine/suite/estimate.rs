@@ -42,10 +42,10 @@ impl SuiteEstimate {
         grid: &Grid,
         shard: Option<Shard>,
     ) -> Result<Self, EngineError> {
-        let planned = grid.plan(db, suite, shard, &Sharing::default()).await?;
-        let (store, mut cells) = (Store::open(db).await.ok(), Vec::new());
+        let (store, mut cells) = (Store::open_unchanged(db).ok(), Vec::new());
+        let planned = grid.plan(db, store.as_ref(), suite, shard, &Sharing::default()).await?;
         for cell in planned {
-            cells.push(CellEstimate::new(db, store.as_ref(), cell).await?);
+            cells.push(CellEstimate::new(store.as_ref(), cell).await?);
         }
         let parts = || cells.iter().filter(|cell| cell.pending > 0).map(|cell| &cell.estimate);
         let sum = |of: fn(&UsageEstimate) -> u64| parts().map(of).fold(0, u64::saturating_add);
@@ -65,7 +65,7 @@ impl SuiteEstimate {
 }
 
 impl CellEstimate {
-    async fn new(db: &Path, store: Option<&Store>, cell: PlannedCell) -> Result<Self, EngineError> {
+    async fn new(store: Option<&Store>, cell: PlannedCell) -> Result<Self, EngineError> {
         let PlannedCell { taskset, model, run, config, mut plan } = cell;
         let size = plan.size(&config.options);
         let mut pending = size.planned;
@@ -81,7 +81,7 @@ impl CellEstimate {
             tracing::warn!("{problem}");
         }
         let first = plan.next_chunk()?;
-        let whole = UsageEstimate::new(db, &config, plan, &first).await?;
+        let whole = UsageEstimate::new(store, &config, plan, &first).await?;
         let share = pending as f64 / size.planned.max(1) as f64;
         let part = |count: u64| (count as f64 * share).round() as u64;
         let estimate = UsageEstimate {

@@ -65,10 +65,12 @@ impl Grid {
         self.lacks(Axis::Tasksets) && self.lacks(Axis::Models)
     }
 
-    /// Reads and checks every cell's config and tasks. Sends no call, and never creates the database.
+    /// Reads and checks every cell's config and tasks. Sends no call. `store` is the database at `db`,
+    /// if there is one yet.
     pub(super) async fn plan(
         &self,
         db: &Path,
+        store: Option<&Store>,
         suite: &str,
         shard: Option<Shard>,
         sharing: &Sharing,
@@ -80,10 +82,9 @@ impl Grid {
             return Err(Invalid::new(problem).into());
         }
         let wanted = suite.to_owned();
-        // Whoever opens the runs creates a missing file, and reports a faulty one.
-        let mut names = match Store::open(db).await {
-            Ok(store) => store.read(move |reader| Names::read(reader, &wanted)).await?,
-            Err(_) => Names::new(suite),
+        let mut names = match store {
+            Some(store) => store.read(move |reader| Names::read(reader, &wanted)).await?,
+            None => Names::new(suite),
         };
         let (mut rows, mut given) = (Vec::new(), Vec::new());
         for taskset in or_one(&self.tasksets) {
@@ -112,7 +113,9 @@ impl Grid {
                     .into());
                 }
                 let run = names.run(&taskset, &model);
-                if let Some(keys) = replayed_keys(db, &run, &config.keys).await? {
+                if let Some(store) = store
+                    && let Some(keys) = replayed_keys(store, &run, &config.keys).await?
+                {
                     config = RunConfig::sharing(keys, sharing)?;
                 }
                 config.options.name = Some(run.clone());

@@ -29,7 +29,10 @@ impl OpenSuite {
         shard: Option<Shard>,
     ) -> Result<(Self, OpenRuns), EngineError> {
         let sharing = Sharing::default();
-        let planned = grid.plan(db, name, shard, &sharing).await?;
+        // `create` makes a missing file, and reports a faulty one.
+        let existing = Store::open(db).await.ok();
+        let planned = grid.plan(db, existing.as_ref(), name, shard, &sharing).await?;
+        drop(existing);
         let check_keys = |cell: &PlannedCell| cell.config.env.services().models.check_keys();
         // A cell that lacks its API key fails alone, unless every cell does.
         planned.iter().map(check_keys).reduce(Result::or).transpose()?;

@@ -53,6 +53,10 @@ impl AsyncConnection {
                 tracing::debug!(from = version, to = LATEST, "migrating the database");
                 migrate(&mut connection, &files, version).await?;
             }
+            if (1..LATEST).contains(&version) {
+                let path = location.path().display();
+                tracing::info!("Upgraded {path} to format {LATEST}, which earlier releases refuse");
+            }
             drop(exclusive);
             run_script(&mut connection, pragmas::PATIENT).await?;
             Ok(Self { connection, files, _schema_lock: locks.keep_schema()? })
