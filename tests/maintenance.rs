@@ -72,6 +72,30 @@ fn check_finds_each_kind_of_damage() {
 }
 
 #[test]
+fn check_finds_a_damaged_long_text_and_a_new_run_is_not_sent_it() {
+    let (project, model) = (Project::with_sums(1), MockModel::start(|_| Reply::text("1")));
+    let question = "Is this long? ".repeat(100);
+    project.write("long.jsonl", json!({"question": question, "answer": "1"}).to_string());
+    let eval = format!("eval long.jsonl {}", model.flags());
+    project.run(&eval).ok();
+    let sound = fs::read(project.path("rollbook.db")).unwrap();
+    for (damage, check) in [
+        ("DELETE FROM long_text_use", "each run has all its long texts"),
+        ("DELETE FROM piece WHERE part = 'data' AND position = 0", "each run has all its long"),
+        ("UPDATE long_text SET body = upper(body)", "each long text is as it was written"),
+    ] {
+        project.write("rollbook.db", &sound);
+        project.run("check").ok();
+        connect(&project).execute_batch(damage).unwrap();
+        project.run("check").exits(1).prints(&format!("FAILED  {check}"));
+    }
+    project.run(&eval).ok();
+    let requests = model.requests();
+    assert_eq!(requests[1].body, requests[0].body);
+    project.run("check").ok();
+}
+
+#[test]
 fn rm_needs_consent_and_gives_the_space_back() {
     let project = Project::with_sums(20);
     run_sums(&project, "kept", "", |_| None);

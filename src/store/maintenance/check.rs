@@ -3,10 +3,12 @@
 
 use libsqlite3_sys as ffi;
 use rusqlite::Connection;
+use rusqlite::functions::FunctionFlags;
 use serde::Serialize;
 
 use crate::store::query::{Cancellation, VIEWS};
 use crate::store::{Store, StoreError};
+use crate::types::Digest;
 
 /// How many problems one check reports.
 const MAX_PROBLEMS: usize = 20;
@@ -32,7 +34,7 @@ const STRUCTURE: [(&str, &str); 2] = [
 ];
 
 /// What should be true, the noun for what is counted, and the run of each exception.
-const INVARIANTS: [(&str, &str, &str); 8] = [
+const INVARIANTS: [(&str, &str, &str); 10] = [
     (
         "each run has all its tasks",
         "run",
@@ -86,6 +88,21 @@ const INVARIANTS: [(&str, &str, &str); 8] = [
                 FROM node WHERE trace = c.id)",
     ),
     (
+        "each long text is as it was written",
+        "text",
+        "SELECT run FROM long_text_use
+         WHERE digest IN (SELECT digest FROM long_text WHERE digest != digest_of(body))",
+    ),
+    (
+        "each run has all its long texts",
+        "text",
+        "SELECT run FROM (SELECT run, long_text FROM message
+                          UNION SELECT t.run, p.long_text FROM piece p JOIN task t ON t.id = p.task)
+         WHERE long_text IS NOT NULL AND (run, long_text) NOT IN long_text_use
+         UNION ALL SELECT t.run FROM piece p JOIN task t ON t.id = p.task
+             GROUP BY p.task, p.part HAVING count(*) != max(p.position) + 1",
+    ),
+    (
         "stored JSON parses",
         "value",
         "SELECT id AS run FROM run WHERE NOT json_valid(tags)
@@ -109,6 +126,9 @@ impl Store {
             cancellation.interrupt_when_due(connection)?;
             connection.begin()?;
         }
+        db.create_scalar_function("digest_of", 1, FunctionFlags::SQLITE_UTF8, |call| {
+            Ok(Digest::of(call.get_raw(0).as_bytes().unwrap_or_default()).0)
+        })?;
         let invariants = INVARIANTS.map(|(check, noun, exceptions)| {
             // A hidden run is half-planned or half-removed, so the invariants do not apply.
             let sql = format!(

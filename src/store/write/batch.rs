@@ -13,12 +13,16 @@ const SHARED_ROWS: usize = 1 << 14;
 /// How many rows one statement can insert. With so few sizes, every statement stays prepared.
 const ROWS_PER_STATEMENT: [usize; 3] = [16, 4, 1];
 
-/// The start of an `INSERT` of `N` columns.
-pub struct Table<const N: usize>(&'static str);
+/// An `INSERT` of `N` columns: what comes before its `VALUES`, and what follows them.
+pub struct Table<const N: usize>(&'static str, &'static str);
 
 impl<const N: usize> Table<N> {
     pub const fn new(insert: &'static str) -> Self {
-        Self(insert)
+        Self(insert, "")
+    }
+
+    pub const fn with_upsert(insert: &'static str, upsert: &'static str) -> Self {
+        Self(insert, upsert)
     }
 }
 
@@ -46,6 +50,7 @@ pub struct Batch<'m> {
 
 struct Rows {
     insert: &'static str,
+    upsert: &'static str,
     width: usize,
     values: Vec<SqlValue>,
 }
@@ -78,9 +83,10 @@ impl<'m> Batch<'m> {
     pub fn insert<const N: usize>(&mut self, table: &Table<N>, row: [SqlValue; N]) {
         let row = row.map(SqlValue::masked);
         self.bytes += row.iter().map(SqlValue::bytes).sum::<usize>();
-        match self.tables.iter_mut().find(|rows| rows.insert == table.0) {
+        let &Table(insert, upsert) = table;
+        match self.tables.iter_mut().find(|rows| rows.insert == insert) {
             Some(rows) => rows.values.extend(row),
-            None => self.tables.push(Rows { insert: table.0, width: N, values: row.into() }),
+            None => self.tables.push(Rows { insert, upsert, width: N, values: row.into() }),
         }
     }
 
@@ -103,14 +109,14 @@ impl<'m> Batch<'m> {
     }
 
     pub fn flush(self, db: &Connection) -> rusqlite::Result<()> {
-        for Rows { insert, width, values } in self.tables {
+        for Rows { insert, upsert, width, values } in self.tables {
             let mut waiting = &values[..];
             while let Some(&rows) =
                 ROWS_PER_STATEMENT.iter().find(|&rows| rows * width <= waiting.len())
             {
                 let sql = self.cache.statements.entry((insert, rows)).or_insert_with(|| {
                     let row = format!("({})", vec!["?"; width].join(","));
-                    format!("{insert} VALUES {}", vec![row; rows].join(","))
+                    format!("{insert} VALUES {} {upsert}", vec![row; rows].join(","))
                 });
                 let now;
                 (now, waiting) = waiting.split_at(rows * width);

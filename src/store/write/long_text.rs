@@ -19,7 +19,11 @@ const LONG_BYTES: usize = 1024;
 /// How many of a task's strings are looked for in its prompt. Each is one pass over it.
 const MAX_SEARCHES: usize = 32;
 
-const LONG_TEXT: Table<2> = Table::new("INSERT OR IGNORE INTO long_text (digest, body)");
+/// A damaged copy is replaced, or the damage would reach every later run that has this text.
+const LONG_TEXT: Table<2> = Table::with_upsert(
+    "INSERT INTO long_text (digest, body)",
+    "ON CONFLICT DO UPDATE SET body = excluded.body WHERE body != excluded.body",
+);
 const USE: Table<2> = Table::new("INSERT OR IGNORE INTO long_text_use (run, digest)");
 const PIECE: Table<7> =
     Table::new("INSERT INTO piece (task, part, position, long_text, start, length, lead)");
