@@ -358,6 +358,29 @@ math 1 56088 <= \boxed{123*456 = 56088}
 }
 
 #[test]
+fn a_number_that_is_to_be_converted_cannot_be_copied() {
+    let table = r"
+math 0 \frac{1}{2} <= \boxed{0.5}
+math 1 \frac{1}{2} <= \boxed{1/2}
+math 1 \frac{1}{2} <= \boxed{0.5 = \frac12}
+numeric 0 1/2 <= Answer: 0.5
+numeric 1 1/2 <= 0.5 is 5/10. Answer: 1/2
+";
+    check("Write 0.5 as a fraction.", table);
+    check(
+        r"Express $0.\overline{3}$ as a common fraction.",
+        r"math 0 \frac13 <= \boxed{0.\overline{3}}",
+    );
+    check(r"Convert $\frac{3}{8}$ to a decimal.", r"math 0 0.375 <= \boxed{\dfrac{3}{8}}");
+    check(r"Write $\frac{7}{2}$ as a mixed number.", r"math 0 3\frac{1}{2} <= \boxed{\frac{7}{2}}");
+    check("Write 0.35 as a percentage.", r"math 0 35\% <= \boxed{0.35}");
+    check("What is 35% as a decimal?", "numeric 0 0.35 <= Answer: 35%\nnumeric 1 0.35 <= 0.35");
+    // It was worked out, or no form was asked for.
+    check("What is half of 1, as a fraction?", r"math 1 \frac12 <= \boxed{0.5}");
+    check("Heads has a chance of 0.5. And tails?", r"math 1 \frac12 <= \boxed{0.5}");
+}
+
+#[test]
 fn a_reply_that_gives_up_in_its_answer_is_not_graded_by_its_working() {
     check(
         "",
