@@ -14,7 +14,7 @@ use crate::types::{Boundary, Failure, Task};
 #[derive(Clone)]
 pub struct SharedRuntime {
     pub(crate) workspace: Workspace,
-    network: [Option<Value>; 4],
+    network: Arc<[Option<Value>; 4]>,
     /// How many agent runs are open in it.
     borrowers: Arc<AtomicUsize>,
 }
@@ -50,12 +50,13 @@ impl Agent {
 
     /// `workspace` must be one of this agent's, for `task`.
     pub(super) fn lend(&self, workspace: Workspace, task: &Task) -> SharedRuntime {
-        SharedRuntime { workspace, network: self.network_for(task), borrowers: Arc::default() }
+        let network = Arc::new(self.network_for(task));
+        SharedRuntime { workspace, network, borrowers: Arc::default() }
     }
 
     /// A runtime keeps the network policy that it was made with, so a borrower's own would be lost.
     pub fn may_borrow(&self, runtime: &SharedRuntime, task: &Task) -> Result<(), Failure> {
-        let mut lists = self.network_for(task).into_iter().zip(&runtime.network);
+        let mut lists = self.network_for(task).into_iter().zip(&*runtime.network);
         if lists.all(|(own, shared)| own.is_none() || own == *shared) {
             return Ok(());
         }

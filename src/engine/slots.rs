@@ -77,7 +77,7 @@ impl SlotRunner {
             let mut retries_used = RetriesUsed::default();
             loop {
                 tracing::debug!(attempt = journal.attempt().number, "episode started");
-                match env.run_episode(models, &task, &journal).await {
+                match env.run_episode(models, &task, &journal).await.map(Arc::new) {
                     Err(Abort::Halted) => {
                         tracing::debug!("episode left unfinished");
                         return Ok(None);
@@ -91,7 +91,6 @@ impl SlotRunner {
                         }
                         // Its calls are committed, so the next episode need not wait for the disk.
                         drop(permit);
-                        let episode = Arc::new(episode);
                         self.commit(&journal, episode.clone()).await?;
                         let delay = env.retries.next_delay(episode.failures(), &mut retries_used);
                         let Some(delay) = delay else { return Ok(Some(episode)) };

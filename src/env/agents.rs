@@ -68,7 +68,7 @@ struct RunSlot {
 #[derive(Default)]
 struct History {
     /// Of the latest try that has closed.
-    trace: Option<Trace>,
+    trace: Option<Box<Trace>>,
     /// Set where it is not the episode's own.
     task: Option<Arc<Task>>,
     /// Why each earlier try was given up.
@@ -170,7 +170,7 @@ impl Agents {
                 let trace = run.end_try(&mut open, trace);
                 match &trace.error {
                     Some(error) if spec.borrowed.is_none() && self.retry(run, error).await => {}
-                    _ => return Ok(trace),
+                    _ => return Ok(*trace),
                 }
             }
         }
@@ -227,7 +227,7 @@ impl Agents {
                 agent_run.fail(error.clone());
             }
             let trace = agent_run.close(stop::USER_CLOSED).await;
-            Some(run.end_try(&mut open, trace))
+            Some(*run.end_try(&mut open, trace))
         }
         .boxed()
     }
@@ -237,7 +237,7 @@ impl Agents {
     pub(super) async fn close_all(&self, error: Option<&Failure>) -> Vec<Trace> {
         let runs: Vec<_> = self.runs.lock().values().cloned().collect();
         join_all(runs.iter().map(|run| self.close(run, error))).await;
-        runs.iter().filter_map(|run| run.0.history.lock().trace.take()).collect()
+        runs.iter().filter_map(|run| Some(*run.0.history.lock().trace.take()?)).collect()
     }
 
     /// If the role's `retries` allow another try after `error`, waits for it and returns true.
@@ -281,7 +281,7 @@ impl Agents {
 
     /// Has the trace of an agent that ran in another process join the episode.
     pub(super) fn add_trace(&self, run: &RunHandle, trace: Trace) {
-        run.0.history.lock().trace = Some(trace);
+        run.0.history.lock().trace = Some(Box::new(trace));
     }
 
     fn new_try(&self, run: &RunHandle, spec: &AgentRunSpec) -> AgentRun {
@@ -314,11 +314,11 @@ impl Agents {
 
 impl RunHandle {
     /// Lets go of the try that gave `trace`, and of its runtime, and keeps the trace.
-    fn end_try(&self, open: &mut Option<AgentRun>, mut trace: Trace) -> Trace {
+    fn end_try(&self, open: &mut Option<AgentRun>, mut trace: Trace) -> Box<Trace> {
         *open = None;
         let mut history = self.0.history.lock();
         trace.task = history.task.clone();
         trace.retried.splice(..0, history.retried.clone());
-        history.trace.insert(trace).clone()
+        history.trace.insert(Box::new(trace)).clone()
     }
 }

@@ -36,7 +36,7 @@ impl ConfiguredEnv {
                     env_makes_tasks: self.env.makes_tasks(),
                     reply_policy,
                 });
-                let stages = self.run_stages(task, &agents, journal);
+                let stages = self.run_stages(task, &agents, journal).boxed();
                 let mut episode = match journal.unless_aborted(stages).await {
                     Ok(episode) => episode,
                     Err(abort) => {

@@ -18,7 +18,7 @@ use super::budget::Reservation;
 use super::clock::Clock;
 use super::journal::{Abort, InFlight, Journal, JournaledReply, question};
 use super::run::Halt;
-use crate::provider::{ErrorKind, Model, Permit, ProviderError, Request};
+use crate::provider::{ErrorKind, Model, Permit, ProviderError, Reply, Request};
 use crate::store::{AgentRunId, CallEntry, JournaledTool, RecentTokens, StoreError, StoredCallIds};
 use crate::types::{
     Boundary, Call, Digest, Failure, FinishReason, Message, MessageId, MessageRole, Purpose,
@@ -209,7 +209,7 @@ impl ModelCaller {
                     Err(error) => return self.journal.halt_run(Halt::Store(error)).await,
                 };
                 let Some(wait) = request.model.retry_after(&body, &error) else {
-                    return Err(self.give_up(&request, error).await);
+                    return Err(self.give_up(&request, error).boxed().await);
                 };
                 backoff = wait;
             }
@@ -279,7 +279,17 @@ impl ModelCaller {
         let (model, purpose) = (request.model.name(), request.purpose.as_str());
         let span = tracing::trace_span!("call", model, role = self.agent_run.agent, purpose);
         let outcome = request.model.send(body, permit).instrument(span).await;
-        let mut call = open.end();
+        // Boxed, or every call would hold room for its reply while it waits for one.
+        self.finish(request, key, open.end(), outcome).boxed().await
+    }
+
+    async fn finish(
+        &self,
+        request: &CallRequest<'_>,
+        key: Digest,
+        mut call: Call,
+        outcome: Result<Reply, ProviderError>,
+    ) -> Result<Result<StoredReply, ProviderError>, StoreError> {
         match outcome {
             Ok(answer) => {
                 let (reply, response) = (Arc::new(answer.message), answer.response);

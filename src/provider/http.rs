@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use jiff::Timestamp;
 use reqwest::header::LOCATION;
-use reqwest::{Client, ClientBuilder, Method, Response, redirect};
+use reqwest::{Client, ClientBuilder, Method, Response, redirect, retry};
 use tokio::time::{Instant, timeout, timeout_at};
 use url::Url;
 
@@ -59,6 +59,8 @@ impl ConnectionPool {
         let mut builder = http_client_builder()
             .http1_only()
             .redirect(same_origin)
+            // It retries only over HTTP/2, but would keep a copy of every request to do so.
+            .retry(retry::never().max_retries_per_request(0))
             .connect_timeout(connect_timeout);
         if base_url.is_loopback() {
             builder = builder.no_proxy();
@@ -78,35 +80,25 @@ impl ConnectionPool {
         self.reached.load(Relaxed)
     }
 
-    pub async fn send(
+    /// Most calls are waiting for their reply most of the time, so this future is kept small: it has
+    /// no room for the request, nor for reading the reply.
+    pub fn send(
         &self,
         request: reqwest::Request,
-        mut reader: Reader,
+        reader: Reader,
         timeouts: Timeouts,
-    ) -> Result<Reply, Fault> {
-        let deadlines = Deadlines { timeouts, deadline: Instant::now() + timeouts.total };
-        let log = RequestLog::start(&request);
-        let mut response =
-            log.record(deadlines.bound(self.execute(request, timeouts.connect)).await)?;
-        if !response.status().is_success() {
-            return Err(error_response(response, &deadlines).await);
+    ) -> impl Future<Output = Result<Reply, Fault>> {
+        let (deadlines, log) = (Deadlines::start(timeouts), RequestLog::start(&request));
+        let response = self.client.execute(request);
+        async move {
+            let response = deadlines.bound(self.note_reached(response, timeouts.connect)).await;
+            Box::pin(read_reply(log.record(response)?, reader, deadlines)).await
         }
-        while !reader.is_done() {
-            match deadlines.bound(response.chunk()).await {
-                Ok(Some(chunk)) => reader.push(chunk)?,
-                Ok(None) => return reader.finish(),
-                // A reply that is whole has been paid for, however the connection ends.
-                Err(cut) => return reader.finish().map_err(|fault| cut.with_usage(*fault.usage)),
-            }
-        }
-        let close = async { while let Ok(Some(_)) = response.chunk().await {} };
-        timeout(CLOSE_TIMEOUT, close).await.ok();
-        reader.finish()
     }
 
     /// The body of a short response, if its status is a success.
     pub async fn fetch(&self, request: reqwest::Request, timeouts: Timeouts) -> Option<Vec<u8>> {
-        let deadlines = Deadlines { timeouts, deadline: Instant::now() + timeouts.total };
+        let deadlines = Deadlines::start(timeouts);
         let mut response = self.execute_side_request(request, &deadlines).await.ok()?;
         let body = read_prefix(&mut response, &deadlines).await;
         response.status().is_success().then_some(body)
@@ -118,7 +110,7 @@ impl ConnectionPool {
         request: reqwest::Request,
         timeouts: Timeouts,
     ) -> Result<Vec<u8>, Fault> {
-        let deadlines = Deadlines { timeouts, deadline: Instant::now() + timeouts.total };
+        let deadlines = Deadlines::start(timeouts);
         let mut response = self.execute_side_request(request, &deadlines).await?;
         if !response.status().is_success() {
             return Err(error_response(response, &deadlines).await);
@@ -145,13 +137,13 @@ impl ConnectionPool {
         log.record(deadlines.bound(self.client.execute(request)).await)
     }
 
-    /// Sends `request`, and notes as early as it can that the endpoint has been reached.
-    async fn execute(
+    /// Waits for `response`, and notes as early as it can that the endpoint has been reached.
+    async fn note_reached(
         &self,
-        request: reqwest::Request,
+        response: impl Future<Output = reqwest::Result<Response>>,
         connect: Duration,
     ) -> reqwest::Result<Response> {
-        let mut response = pin!(self.client.execute(request));
+        let mut response = pin!(response);
         if !self.was_reached() {
             // A first reply can take minutes, and meanwhile a busy server may refuse others.
             // Those should get all their retries, so this does not wait for the reply.
@@ -205,6 +197,10 @@ struct Deadlines {
 }
 
 impl Deadlines {
+    fn start(timeouts: Timeouts) -> Self {
+        Self { timeouts, deadline: Instant::now() + timeouts.total }
+    }
+
     /// Waits for one step of the request, within the read timeout and the total.
     async fn bound<T>(&self, step: impl Future<Output = reqwest::Result<T>>) -> Result<T, Fault> {
         let Timeouts { read, total, .. } = self.timeouts;
@@ -230,6 +226,27 @@ impl Deadlines {
             }
         }
     }
+}
+
+async fn read_reply(
+    mut response: Response,
+    mut reader: Reader,
+    deadlines: Deadlines,
+) -> Result<Reply, Fault> {
+    if !response.status().is_success() {
+        return Err(error_response(response, &deadlines).await);
+    }
+    while !reader.is_done() {
+        match deadlines.bound(response.chunk()).await {
+            Ok(Some(chunk)) => reader.push(chunk)?,
+            Ok(None) => return reader.finish(),
+            // A reply that is whole has been paid for, however the connection ends.
+            Err(cut) => return reader.finish().map_err(|fault| cut.with_usage(*fault.usage)),
+        }
+    }
+    let close = async { while let Ok(Some(_)) = response.chunk().await {} };
+    timeout(CLOSE_TIMEOUT, close).await.ok();
+    reader.finish()
 }
 
 /// Reads the body until it ends, fails, or passes `MAX_ERROR_BYTES`.

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::TryFutureExt;
 
 use super::Writer;
 use super::batch::{Batch, Table};
@@ -71,15 +72,16 @@ pub struct ToolEntry {
 
 impl Writer {
     /// Resolves once the call is committed. Act on a reply only after this returns.
-    pub async fn record_call(&self, entry: CallEntry) -> Result<StoredCallIds, StoreError> {
+    pub fn record_call(
+        &self,
+        entry: CallEntry,
+    ) -> impl Future<Output = Result<StoredCallIds, StoreError>> {
         let attempt = entry.attempt.clone();
         let stage = move |batch: &mut Batch<'_>| {
             batch.attempt(&entry.attempt);
             batch.call(&entry, None)
         };
-        let stored_ids = self.write(stage).await?;
-        attempt.is_stored.store(true, Ordering::Relaxed);
-        Ok(stored_ids)
+        self.write(stage).inspect_ok(move |_| attempt.is_stored.store(true, Ordering::Relaxed))
     }
 
     pub async fn record_tool(&self, run: RunId, entry: ToolEntry) -> Result<MessageId, StoreError> {

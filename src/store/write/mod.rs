@@ -86,14 +86,17 @@ impl Writer {
 
     /// Queues rows, and resolves once they are committed. `stage` runs again if its transaction
     /// fails through another write's fault.
-    async fn write<T: Send + 'static>(
+    fn write<T: Send + 'static>(
         &self,
         stage: impl Fn(&mut Batch<'_>) -> T + Send + 'static,
-    ) -> Result<T, StoreError> {
+    ) -> impl Future<Output = Result<T, StoreError>> {
+        // Outside the future, which would otherwise keep room for the rows while it waits.
         let (write, committed) = commit::queued(stage);
-        // Waiting for room is deliberate: a slow disk must slow the run, not lose paid calls.
-        self.queue.send(write).await.map_err(|_| self.why_closed())?;
-        committed.await.map_err(|_| self.why_closed())?
+        async {
+            // Waiting for room is deliberate: a slow disk must slow the run, not lose paid calls.
+            self.queue.send(write).await.map_err(|_| self.why_closed())?;
+            committed.await.map_err(|_| self.why_closed())?
+        }
     }
 
     /// The connection for one-off transactions. No queued write is committed while it is held.
