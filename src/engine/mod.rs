@@ -27,6 +27,7 @@ mod replay_data;
 mod run_config;
 mod runner;
 mod scan;
+mod scheduler;
 mod shard;
 mod signals;
 mod slots;

@@ -1,18 +1,17 @@
-//! Runs the pending slots of a run, so many at once.
+//! A run that this process owns, from its first pending slot to its last.
 
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::{Stream, TryStreamExt, stream};
+use futures_util::TryStreamExt;
 use tokio::sync::Semaphore;
-use tokio::task::JoinSet;
 
 use super::error::EngineError;
 use super::monitor::Monitor;
-use super::plan::unusable_task;
 use super::prices::fill_in_costs;
 use super::run_config::RunConfig;
+use super::scheduler::{Scheduler, pending_slots};
 use super::signals::Signals;
 use super::slots::{PendingSlot, SlotRunner, allow_open_files};
 use super::spending::count_spent;
@@ -20,10 +19,9 @@ use super::supervise::halt_of;
 use super::verdicts::same_judges;
 use crate::config::Invalid;
 use crate::gateway::{Gateway, Halt};
-use crate::store::{Reader, Run, RunLock, StoreError, Writer};
+use crate::store::{Reader, Run, RunLock, Writer};
 use crate::types::{Boundary, Episode, Failure};
 
-const TASKS_PER_PAGE: u32 = 256;
 const ANNOUNCE_EVERY: Duration = Duration::from_millis(250);
 
 /// A run that this process owns.
@@ -99,24 +97,13 @@ impl Runner {
             signals.unless_raised(config.env.services().start()).await.transpose()?;
             allow_open_files(max_concurrent);
         }
-        let mut running = JoinSet::new();
-        let run_all = async {
-            tokio::select! {
-                biased;
-                () = gateway.halted() => {}
-                scheduled = self.schedule(&mut running) => scheduled?,
-            }
-            while let Some(ended) = running.join_next().await {
-                ended?;
-            }
-            Ok(())
-        };
+        let mut scheduler = Scheduler::new(self.slots.clone(), self.was_replayed);
         let supervisor = self.slots.supervisor(signals);
         let outcome = tokio::select! {
-            outcome = supervisor.run(run_all) => outcome,
+            outcome = supervisor.run(scheduler.run()) => outcome,
             never = self.keep_announcing() => match never {},
         };
-        running.shutdown().await;
+        scheduler.shutdown().await;
         config.env.services().stop().await;
         let tally = monitor.now();
         tracing::debug!(run = run.name, tally.planned, tally.done, tally.errored, "run ended");
@@ -132,7 +119,7 @@ impl Runner {
             let episode = Episode { error: Some(failure), ..journal.episode() };
             self.slots.commit(&journal, Arc::new(episode)).await
         };
-        Ok(self.pending().try_for_each_concurrent(256, abandon).await?)
+        Ok(pending_slots(&self.slots).try_for_each_concurrent(256, abandon).await?)
     }
 
     async fn keep_announcing(&self) -> Infallible {
@@ -140,41 +127,5 @@ impl Runner {
             tokio::time::sleep(ANNOUNCE_EVERY).await;
             self.lock.announce_under_way(self.slots.monitor.now().running);
         }
-    }
-
-    async fn schedule(&self, running: &mut JoinSet<()>) -> Result<(), EngineError> {
-        let SlotRunner { config, .. } = &*self.slots;
-        let mut pending = std::pin::pin!(self.pending());
-        while let Some(mut slot) = pending.try_next().await? {
-            if self.was_replayed {
-                config.tasks.template.rerender(Arc::make_mut(&mut slot.task))?;
-            }
-            if running.is_empty() {
-                // This machine may lack what the one that planned the run had, such as a sandbox.
-                let task = &slot.task;
-                config.env.check(task).map_err(|problem| unusable_task(task, &problem))?;
-            }
-            let permit = self.slots.permit().await;
-            while let Some(ended) = running.try_join_next() {
-                ended?;
-            }
-            let slots = self.slots.clone();
-            running.spawn(async move { slots.run_slot(slot, permit).await });
-        }
-        Ok(())
-    }
-
-    /// Read a page at a time, so that memory does not grow with the run.
-    fn pending(&self) -> impl Stream<Item = Result<PendingSlot, StoreError>> {
-        let pages = stream::try_unfold(0, async |position| {
-            let run = self.run().clone();
-            let read = move |reader: &Reader| reader.pending_tasks(&run, position, TASKS_PER_PAGE);
-            let page = self.writer().store().read(read).await?;
-            let Some(last) = page.last() else { return Ok::<_, StoreError>(None) };
-            let next = last.position + 1;
-            let slots = page.into_iter().flat_map(PendingSlot::all_of).map(Ok);
-            Ok(Some((stream::iter(slots), next)))
-        });
-        pages.try_flatten()
     }
 }
