@@ -9,6 +9,7 @@ use super::{Context, Exit, Result, output, sink};
 use crate::config::Invalid;
 use crate::report::{self, Summary};
 use crate::transfer::export;
+use crate::types::json;
 
 /// The columns of `--csv`, which have the names of the `runs` view, and where a summary has each.
 const CSV_COLUMNS: [(&str, &str); 19] = [
@@ -84,7 +85,7 @@ fn write_csv(summaries: &[Summary], sink: &mut impl Write) -> io::Result<()> {
     for summary in summaries {
         let summary = json!(summary);
         let values = CSV_COLUMNS.map(|(_, place)| summary.pointer(place).unwrap_or(&Value::Null));
-        export::write_record(values.map(export::value_text), sink)?;
+        export::write_record(values.map(json::text), sink)?;
     }
     sink.flush()
 }

@@ -11,7 +11,7 @@ use crate::config::{Config, Invalid};
 use crate::score::{Corrector, rerender};
 use crate::store::{Durability, Reader, Run, Store, StoreError, Writer};
 use crate::taskset::TaskTemplate;
-use crate::types::Task;
+use crate::types::{Task, json};
 
 const ANSWER: &str = "/env/taskset/task/answer";
 
@@ -76,11 +76,7 @@ impl References {
 
     fn of(&self, run: &Run, mut task: Task) -> Option<String> {
         rerender(&self.template, run, &mut task).ok()?;
-        match self.graders.reference(&task)? {
-            Value::Null => None,
-            Value::String(text) => Some(text),
-            other => Some(other.to_string()),
-        }
+        Some(json::text(&self.graders.reference(&task)?)?.into_owned())
     }
 }
 

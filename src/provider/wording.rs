@@ -87,7 +87,7 @@ static LIMIT_AND_REQUESTED: Pattern =
 /// A line break, with the indent after it, is no part of the pattern.
 fn pattern(lines: &str) -> Regex {
     let joined: String = lines.lines().map(str::trim_start).collect();
-    Regex::new(&joined).expect("the patterns are constant")
+    crate::types::pattern(&joined)
 }
 
 /// An error's codes and message.

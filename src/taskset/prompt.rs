@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::columns::{listed, quoted};
 use super::picture::{self, Folders};
 use crate::config::Invalid;
-use crate::types::{Content, Message, MessageRole, Part, Prompt, ToolCall};
+use crate::types::{Content, Message, MessageRole, Part, Prompt, ToolCall, json};
 
 /// `pictures` go before the text of the last user message.
 pub fn build(
@@ -148,9 +148,5 @@ pub fn is_blank(value: &Value) -> bool {
 }
 
 pub fn text(value: &Value) -> String {
-    match value {
-        Value::String(text) => text.clone(),
-        Value::Null => String::new(),
-        other => other.to_string(),
-    }
+    json::text(value).unwrap_or_default().into_owned()
 }

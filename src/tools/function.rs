@@ -8,6 +8,7 @@ use super::context::ToolContext;
 use super::error::failure;
 use super::output::ToolOutput;
 use crate::hooks::{Hook, Scope};
+use crate::types::json::into_text;
 use crate::types::{Failure, Object, Part, ToolSpec};
 
 /// How many errors in one call's arguments the model is told of.
@@ -74,10 +75,5 @@ fn parts(value: Value) -> Vec<Part> {
     {
         return parts;
     }
-    let text = match value {
-        Value::String(text) => text,
-        Value::Null => String::new(),
-        other => other.to_string(),
-    };
-    vec![Part::Text { text }]
+    vec![Part::Text { text: into_text(value) }]
 }

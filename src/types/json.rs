@@ -1,9 +1,28 @@
-//! Measures of JSON, for refusing what would exhaust the memory or the stack.
+//! A JSON value as text, and measures for refusing one that would exhaust the memory or the stack.
+
+use std::borrow::Cow;
 
 use serde_json::Value;
 
 /// Parsed, a value takes up to forty times the bytes that it is written in.
 pub const MAX_VALUES: usize = 4_000_000;
+
+/// A string as it is, null as `None`, and anything else as JSON.
+pub fn text(value: &Value) -> Option<Cow<'_, str>> {
+    match value {
+        Value::Null => None,
+        Value::String(text) => Some(text.into()),
+        other => Some(other.to_string().into()),
+    }
+}
+
+/// As [`text`], with null as empty text.
+pub fn into_text(value: Value) -> String {
+    match value {
+        Value::String(text) => text,
+        other => text(&other).unwrap_or_default().into_owned(),
+    }
+}
 
 /// Whether the text has more than `limit` values, going by its commas and brackets.
 pub fn has_more_values(json: &[u8], limit: usize) -> bool {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Message, MessageRole, Object};
+use super::{Message, MessageRole, Object, json};
 
 /// The field that holds a task's shots. They are kept out of its prompt, which lists, searches,
 /// graders and judges take for the question.
@@ -54,10 +54,7 @@ impl Task {
 
     /// [`Task::get`] as plain text; a value that is not a string is given as JSON.
     pub fn text(&self, name: &str) -> Option<Cow<'_, str>> {
-        self.get(name).map(|value| match value {
-            Value::String(text) => Cow::Borrowed(text.as_str()),
-            other => Cow::Owned(other.to_string()),
-        })
+        json::text(self.get(name)?)
     }
 
     /// The prompt, or the texts of its messages with a blank line between them.

@@ -10,6 +10,7 @@ use crate::report::{MARK_MEANING, Note, Overall, Standing, SuiteTable};
 use crate::stats::Estimate;
 use crate::store::Status;
 use crate::transfer::export;
+use crate::types::json;
 
 /// As many means with their intervals as fit beside the models in 100 columns.
 const COLUMNS_AT_ONCE: usize = 3;
@@ -163,7 +164,7 @@ fn write_csv(table: &SuiteTable, sink: &mut impl Write) -> io::Result<()> {
         });
         let parts = [own, figures, json!(standing)];
         let value = |name| parts.iter().find_map(|part| part.get(name)).unwrap_or(&Value::Null);
-        export::write_record(CSV_COLUMNS.map(value).map(export::value_text), sink)?;
+        export::write_record(CSV_COLUMNS.map(value).map(json::text), sink)?;
     }
     sink.flush()
 }

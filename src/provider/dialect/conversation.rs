@@ -5,7 +5,8 @@
 
 use serde_json::{Value, json};
 
-use super::json::{into_text, take};
+use super::json::take;
+use crate::types::json::into_text;
 use crate::types::{Content, Digest, Message, MessageRole, Part, ToolSpec};
 
 #[derive(Default)]

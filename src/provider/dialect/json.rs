@@ -32,15 +32,6 @@ pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Fault> {
     })
 }
 
-/// A string as it is, null as nothing, and anything else as JSON.
-pub fn into_text(value: Value) -> String {
-    match value {
-        Value::String(text) => text,
-        Value::Null => String::new(),
-        other => other.to_string(),
-    }
-}
-
 /// Appends a streamed piece to the string at `target[name]`.
 pub fn append(target: &mut Value, name: &str, piece: &str) {
     match target.as_object_mut().map(|fields| fields.entry(name).or_insert(Value::Null)) {

@@ -1,18 +1,19 @@
 //! Commits a finished episode in one transaction: whatever the journal does not hold yet, and its
 //! scores.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::sync::Arc;
-
-use serde_json::Value;
 
 use super::Writer;
 use super::batch::{Batch, Table};
 use crate::store::rows::{TraceExtra, to_json};
 use crate::store::value::row;
 use crate::store::{AgentRunId, Attempt, CallEntry, Scoring, StoreError, StoredEpisode};
-use crate::types::{Boundary, Episode, MessageId, MessageRole, Purpose, Score, ScoringId, Trace};
+use crate::types::{
+    Boundary, Episode, MessageId, MessageRole, Purpose, Score, ScoringId, Trace, json,
+};
 
 const EPISODE: Table<17> = Table::new(
     "INSERT INTO episode (id, task, rollout, attempt, turns, truncated, input_tokens, cached_tokens,
@@ -187,7 +188,7 @@ impl Batch<'_> {
             let (kind, name) = (score.kind().as_str(), score.name.as_str());
             let (value, detail) = (score.value, score.detail.as_ref().map(to_json));
             let own = heaviest.as_ref().filter(|(reader, _)| std::ptr::eq(*reader, score));
-            let (weight, extracted) = (score.weight, own.map(|(_, answer)| answer.as_str()));
+            let (weight, extracted) = (score.weight, own.map(|(_, answer)| &**answer));
             let verdict = score.detail.as_ref().and_then(|detail| detail["verdict"].as_str());
             self.insert(
                 &SCORE,
@@ -226,12 +227,8 @@ impl Batch<'_> {
 }
 
 /// The answer that a grader read, as text.
-fn extracted(score: &Score) -> Option<String> {
-    match score.detail.as_ref()?.get("extracted")? {
-        Value::Null => None,
-        Value::String(text) => Some(text.clone()),
-        other => Some(other.to_string()),
-    }
+fn extracted(score: &Score) -> Option<Cow<'_, str>> {
+    json::text(score.detail.as_ref()?.get("extracted")?)
 }
 
 /// If node `idx` is a tool result: the node that asked for it, and which of its calls it answers.

@@ -20,7 +20,7 @@ pub use inputs::is_same_file;
 pub use samples::{SampleSource, write_samples};
 pub use table::Table;
 pub use target::{StagedFile, is_descriptor, write_file};
-pub use text::{cell_text, value_text, write_record};
+pub use text::{cell_text, write_record};
 
 use self::output::buffered;
 use crate::store::query::ResultSize;

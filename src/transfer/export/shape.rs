@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::spool::EXACT_IN_FLOAT;
+use crate::types::json;
 
 /// An object with more values than this, over all rows, is a map and no record.
 const MAX_WIDTH: usize = 256;
@@ -87,12 +88,7 @@ impl Shape {
         let (builder, known) = (builder.as_any_mut(), Some(value).filter(|value| !value.is_null()));
         match self {
             Self::Unknown | Self::Text => {
-                let builder = builder.downcast_mut::<StringBuilder>()?;
-                match value {
-                    Value::Null => builder.append_null(),
-                    Value::String(text) => builder.append_value(text),
-                    other => builder.append_value(other.to_string()),
-                }
+                builder.downcast_mut::<StringBuilder>()?.append_option(json::text(value));
             }
             Self::Boolean => {
                 let flag = if known.is_some() { Some(value.as_bool()?) } else { None };

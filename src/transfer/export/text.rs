@@ -5,7 +5,6 @@ use std::borrow::Cow;
 use std::io::{self, Write};
 
 use serde::Serialize;
-use serde_json::Value;
 use serde_json::ser::{Formatter, Serializer};
 
 use super::shape::Shape;
@@ -13,6 +12,7 @@ use super::table::{JsonColumn, Table};
 use crate::input::text::formula;
 use crate::store::query::{Cell, ColumnType, ResultSize, Row};
 use crate::transfer::error::Result;
+use crate::types;
 
 pub(super) fn write_json(table: Table<'_>, sink: &mut impl Write) -> Result<ResultSize> {
     let (mut rows, mut lead) = (RowWriter::of(&table)?, "[\n  ");
@@ -131,7 +131,7 @@ impl RowWriter {
             for ((member, value), key) in json.read(json_at(row, *at))?.zip(&mut keys) {
                 sink.write_all(key)?;
                 match member.shape {
-                    Shape::Text => write_value(value_text(value), sink)?,
+                    Shape::Text => write_value(types::json::text(value), sink)?,
                     _ => write_value(value, sink)?,
                 }
             }
@@ -150,7 +150,7 @@ impl RowWriter {
             });
         }
         for (at, json) in &mut self.typed {
-            fields.extend(json.read(json_at(row, *at))?.map(|(_, value)| value_text(value)));
+            fields.extend(json.read(json_at(row, *at))?.map(|(_, value)| types::json::text(value)));
         }
         Ok(write_record(fields, sink)?)
     }
@@ -160,15 +160,6 @@ fn json_at<'r>(row: &Row<'r>, at: usize) -> &'r [u8] {
     match row.cells().nth(at) {
         Some(Cell::Text(json)) => json,
         _ => b"{}",
-    }
-}
-
-/// Text as it is, and any other value as JSON.
-pub fn value_text(value: &Value) -> Option<Cow<'_, str>> {
-    match value {
-        Value::Null => None,
-        Value::String(text) => Some(text.into()),
-        other => Some(other.to_string().into()),
     }
 }
 

@@ -5,10 +5,11 @@ use serde_json::Value;
 
 use super::reasoning::Reasoning;
 use crate::provider::dialect::assembler::{Assembler, MAX_PARTS, cut_short, too_large, unreadable};
-use crate::provider::dialect::json::{into_text, parse};
+use crate::provider::dialect::json::parse;
 use crate::provider::dialect::kind::Dialect;
 use crate::provider::dialect::usage::OpenAiUsage;
 use crate::provider::fault::Fault;
+use crate::types::json::into_text;
 use crate::types::{FinishReason, Message, MessageRole, Object, ToolCall, Usage};
 
 /// Finish reasons that mean the server gave up. What came before them is not an answer.

@@ -4,10 +4,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::provider::dialect::assembler::{Assembler, MAX_PARTS, cut_short, too_large, unreadable};
-use crate::provider::dialect::json::{append, into_text, parse};
+use crate::provider::dialect::json::{append, parse};
 use crate::provider::dialect::kind::Dialect;
 use crate::provider::dialect::usage::{CacheWrites, Count};
 use crate::provider::fault::Fault;
+use crate::types::json::into_text;
 use crate::types::{FinishReason, Message, MessageRole, Object, ToolCall, Usage};
 
 /// Reads the blocks of an assistant's turn from an outside program's request.

@@ -4,10 +4,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::provider::dialect::assembler::{Assembler, MAX_PARTS, cut_short, too_large, unreadable};
-use crate::provider::dialect::json::{into_text, list, parse};
+use crate::provider::dialect::json::{list, parse};
 use crate::provider::dialect::kind::Dialect;
 use crate::provider::dialect::usage::OpenAiUsage;
 use crate::provider::fault::Fault;
+use crate::types::json::into_text;
 use crate::types::{FinishReason, Message, MessageRole, ToolCall, Usage};
 
 /// Reads the items of one reply from an outside program's request.
