@@ -65,6 +65,23 @@ fn an_eval_whose_file_is_deleted_or_replaced_stops_and_harms_no_other() {
 }
 
 #[test]
+fn a_busy_eval_takes_its_commits_along_and_leaves_none_for_the_file_that_replaces_its_own() {
+    for _ in 0..5 {
+        let project = Project::with_sums(3);
+        project.run(format!("{EVAL} --name other --db other.db")).ok();
+        let model = MockModel::start(|request| request.solved());
+        let eval = project.spawn(format!("eval sums.jsonl -r 10000 -c 2 {}", model.flags()));
+        model.wait_for(10);
+        let stored = project.value("SELECT count(*) FROM calls").as_u64();
+        fs::rename(project.path("rollbook.db"), project.path("moved.db")).unwrap();
+        fs::rename(project.path("other.db"), project.path("rollbook.db")).unwrap();
+        eval.wait().exits(1).reports("was moved");
+        assert_eq!(project.rows("SELECT run, ok FROM runs"), json!([["other", 3]]));
+        assert!(count(&project, "moved.db", "calls").as_u64() >= stored);
+    }
+}
+
+#[test]
 fn a_server_goes_on_with_whatever_file_is_at_its_path() {
     let project = Project::with_sums(1);
     let server = Viewer::start(&project, "--token secret");

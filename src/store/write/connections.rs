@@ -37,6 +37,14 @@ impl Connections {
         Ok(Self { _announcement, store, files, committer, transactions })
     }
 
+    /// Closes them if the file is no longer at its path, so that it is whole where it has gone, and
+    /// its WAL is not left for the next file of that name. Blocks.
+    pub fn close_if_moved(open: &mut Option<Self>) {
+        if let Some(moved) = open.take_if(|open| open.files.check_in_place().is_err()) {
+            drop(moved.finish());
+        }
+    }
+
     /// Leaves the file complete without its WAL, and returns the last connection. Blocks.
     pub fn finish(self) -> AsyncConnection {
         self.store.close_idle();

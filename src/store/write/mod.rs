@@ -13,6 +13,7 @@ mod task;
 mod watch;
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard, mpsc};
 
@@ -25,6 +26,8 @@ use super::transactions::connection::AsyncConnection;
 use super::{Durability, Store, StoreError};
 
 const QUEUE_LENGTH: usize = 1024;
+/// How long the writer of a file that has moved waits for a transaction that is under way.
+const LEAVING_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone)]
 pub struct Writer {
@@ -114,5 +117,22 @@ impl Writer {
 
     fn why_closed(&self) -> StoreError {
         self.store.check_in_place().err().unwrap_or(StoreError::Closed)
+    }
+}
+
+/// A command ends as soon as it finds that its file has moved, which can be before the watcher looks.
+impl Drop for Writer {
+    fn drop(&mut self) {
+        if !self.store.location().was_seen_to_move() {
+            return;
+        }
+        let start = Instant::now();
+        // Tokio has no blocking lock for its own threads.
+        while start.elapsed() < LEAVING_PATIENCE {
+            match self.connections.try_lock() {
+                Ok(mut open) => return Connections::close_if_moved(&mut open),
+                Err(_) => std::thread::sleep(Duration::from_millis(1)),
+            }
+        }
     }
 }

@@ -21,9 +21,7 @@ pub fn watch(shared: Weak<Mutex<Option<Connections>>>, wal: PathBuf) {
         std::thread::sleep(INTERVAL);
         let Some(shared) = shared.upgrade() else { return };
         let Ok(mut open) = shared.try_lock() else { continue };
-        if let Some(moved) = open.take_if(|open| open.files.check_in_place().is_err()) {
-            drop(moved.finish());
-        }
+        Connections::close_if_moved(&mut open);
         let Some(connections) = &*open else { return };
 
         let now = Stamp::of(&wal);
