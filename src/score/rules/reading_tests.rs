@@ -375,9 +375,20 @@ numeric 1 1/2 <= 0.5 is 5/10. Answer: 1/2
     check(r"Write $\frac{7}{2}$ as a mixed number.", r"math 0 3\frac{1}{2} <= \boxed{\frac{7}{2}}");
     check("Write 0.35 as a percentage.", r"math 0 35\% <= \boxed{0.35}");
     check("What is 35% as a decimal?", "numeric 0 0.35 <= Answer: 35%\nnumeric 1 0.35 <= 0.35");
-    // It was worked out, or no form was asked for.
-    check("What is half of 1, as a fraction?", r"math 1 \frac12 <= \boxed{0.5}");
-    check("Heads has a chance of 0.5. And tails?", r"math 1 \frac12 <= \boxed{0.5}");
+    check("Write the decimal .5 as a fraction.", r"math 0 1/2 <= \boxed{0.50}");
+    check("Write 0.75 as a fraction.", r"math 1 3/4 <= \boxed{3/4 = 0.75}");
+    for asks_for_no_conversion in [
+        "What is half of 1, as a fraction?",
+        "Heads has a chance of 0.5. And tails? Write it as a fraction.",
+        "Write 0.5 as a fraction or a decimal.",
+        "Write 1 - 0.5 as a fraction.",
+        "Find the median of 0.2, 0.5 and 0.9. Fractions and decimals are both accepted.",
+        "The mole fraction of A is 0.5. What is the mole fraction of B?",
+        "Change 0.5 to a refraction index.",
+    ] {
+        check(asks_for_no_conversion, "math 1 \\frac12 <= \\boxed{0.5}\nnumeric 1 1/2 <= 0.5");
+    }
+    check("Jo mixed 1.5 l of juice with water to make 3 l.", r"math 1 1\frac{1}{2} <= \boxed{1.5}");
 }
 
 #[test]

@@ -2,15 +2,14 @@
 
 use num_integer::Integer;
 
-use super::token::Token::{self, Command, Digits, Repeating, Sign, Symbol};
+use super::token::Token::{self, Command, Digits, Sign, Symbol};
 use super::token::{MAX_LENGTH, tokens};
 use crate::score::rules::script::{has_any, plain};
 
 /// The most tokens of an answer that are looked for in the question.
 const MAX_TOKENS: usize = 200;
 
-/// Whether `given` only repeats what `question` asks to have worked out or converted, as `expected`
-/// has it.
+/// Whether `given` only repeats a calculation that `question` asks for and `expected` carries out.
 pub fn is_copied(given: &str, expected: &str, question: &str) -> bool {
     if given == expected || given.len().max(expected.len()) > MAX_LENGTH {
         return false;
@@ -19,20 +18,13 @@ pub fn is_copied(given: &str, expected: &str, question: &str) -> bool {
         return false;
     }
     let (given, expected) = (last_side(given), last_side(expected));
-    let is_calculation = calculates(&given) && operands(&given) != operands(&expected);
-    let forms = form(&given).zip(form(&expected));
-    let other_form = forms.filter(|(given, wanted)| given != wanted).map(|(_, wanted)| wanted);
-    if given.len() > MAX_TOKENS || !(is_calculation || other_form.is_some()) {
+    if given.len() > MAX_TOKENS || !calculates(&given) || operands(&given) == operands(&expected) {
         return false;
     }
     let question =
         &question[question.ceil_char_boundary(question.len().saturating_sub(MAX_LENGTH))..];
-    let lowercase = question.to_lowercase();
     // "Which is larger" is answered by copying.
-    if has_any(&lowercase, &["which is", "which of", "which one", "which number"]) {
-        return false;
-    }
-    if !is_calculation && !other_form.is_some_and(|name| lowercase.contains(name)) {
+    if has_any(&question.to_lowercase(), &["which is", "which of", "which one", "which number"]) {
         return false;
     }
     let question = plain(question);
@@ -65,7 +57,7 @@ pub fn is_copied(given: &str, expected: &str, question: &str) -> bool {
         given.windows(3).filter(is_step).any(|step| asked.windows(3).any(|it| it == step))
     };
     let is_number = matches!(expected[..], [Digits(_)] | [Sign('-'), Digits(_)]);
-    is_quoted || (is_calculation && is_number && (is_reworded() || leaves_a_step_undone()))
+    is_quoted || (is_number && (is_reworded() || leaves_a_step_undone()))
 }
 
 /// What follows the last `=`, as in `6 * 7 = 42`.
@@ -103,26 +95,6 @@ fn calculates(tokens: &[Token]) -> bool {
             name != "frac"
         }
         rest => rest.iter().any(|it| is_operator(it) || matches!(it, Command(_) | Sign('!' | '|'))),
-    }
-}
-
-/// What a question calls the way in which a number is written.
-fn form(tokens: &[Token]) -> Option<&'static str> {
-    match tokens.strip_prefix(&[Sign('-')]).unwrap_or(tokens) {
-        [Digits(digits)] if digits.contains('.') => Some("decimal"),
-        [Repeating(_)] => Some("decimal"),
-        [Digits(_), Sign('%')] => Some("percent"),
-        [Digits(_), Sign('/'), Digits(_)] => Some("fraction"),
-        [Command(name), Digits(_)] | [Command(name), Digits(_), Digits(_)] if name == "frac" => {
-            Some("fraction")
-        }
-        [Digits(_), Command(name), Digits(_)]
-        | [Digits(_), Command(name), Digits(_), Digits(_)]
-            if name == "frac" =>
-        {
-            Some("mixed")
-        }
-        _ => None,
     }
 }
 

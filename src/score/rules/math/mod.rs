@@ -5,6 +5,7 @@
 //! equal is unequal, and what cannot be parsed in full matches only the same tokens.
 
 mod algebra;
+mod conversion;
 mod copied;
 mod functions;
 mod locate;
@@ -25,9 +26,14 @@ use super::reply;
 use super::revision::final_answer;
 use super::script::plain;
 use super::verdict::Verdict;
-pub use copied::is_copied;
 use token::MAX_LENGTH;
 use value::{Comparison, Value};
+
+/// Whether `given` only repeats what `question` asks to have worked out or converted.
+pub fn is_copied(given: &str, expected: &str, question: &str) -> bool {
+    copied::is_copied(given, expected, question)
+        || conversion::is_unconverted(given, expected, question)
+}
 
 pub struct Math {
     pub tolerance: Option<BigRational>,
