@@ -81,15 +81,10 @@ impl Location {
         if let Some(now) = now {
             self.file.get_or_init(|| now);
         }
-        if self.was_seen_to_move() || now.as_ref() != self.file.get() {
+        if self.has_moved.load(Ordering::Relaxed) || now.as_ref() != self.file.get() {
             return Err(self.note_moved());
         }
         Ok(())
-    }
-
-    /// Whether some check has failed. This makes none itself.
-    pub fn was_seen_to_move(&self) -> bool {
-        self.has_moved.load(Ordering::Relaxed)
     }
 
     pub fn note_moved(&self) -> StoreError {

@@ -120,17 +120,15 @@ impl Writer {
     }
 }
 
-/// A command ends as soon as it finds that its file has moved, which can be before the watcher looks.
+/// A command whose file has moved can end before the watcher looks again.
 impl Drop for Writer {
     fn drop(&mut self) {
-        if !self.store.location().was_seen_to_move() {
-            return;
-        }
         let start = Instant::now();
         // Tokio has no blocking lock for its own threads.
         while start.elapsed() < LEAVING_PATIENCE {
             match self.connections.try_lock() {
                 Ok(mut open) => return Connections::close_if_moved(&mut open),
+                Err(_) if self.store.check_in_place().is_ok() => return,
                 Err(_) => std::thread::sleep(Duration::from_millis(1)),
             }
         }
