@@ -97,7 +97,8 @@ fn advice(code: i32) -> &'static str {
         ffi::SQLITE_FULL => MAKE_ROOM,
         ffi::SQLITE_IOERR => "; check that the disk is mounted and working, and try again",
         ffi::SQLITE_CORRUPT | ffi::SQLITE_NOTADB => {
-            "; restore it from a backup, or save what you can with `sqlite3 FILE .recover`"
+            "; restore it from a backup, with no `-wal` file of the old one beside it, or save what \
+             you can with `sqlite3 FILE .recover`"
         }
         ffi::SQLITE_READONLY | ffi::SQLITE_CANTOPEN | ffi::SQLITE_PERM => {
             "; check that the file and its folder are writable, or name another with --db"

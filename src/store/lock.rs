@@ -124,6 +124,11 @@ impl Locks {
         file.read_to_string(&mut announced).is_ok() && announced != inodes && is_held(&file)
     }
 
+    /// What the latest writer announced, whether or not it still lives.
+    pub fn last_writers_files(&self) -> Option<String> {
+        fs::read_to_string(self.dir.join("writers")).ok()
+    }
+
     /// For a reader that may make no file: it locks the folder of locks itself, if there is one.
     pub fn announce_reader(&self) -> Option<File> {
         File::open(&self.dir).ok().filter(|folder| folder.lock_shared().is_ok())

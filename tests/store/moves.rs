@@ -82,6 +82,25 @@ fn a_busy_eval_takes_its_commits_along_and_leaves_none_for_the_file_that_replace
 }
 
 #[test]
+fn a_backup_in_the_place_of_a_killed_evals_file_is_not_given_its_wal() {
+    let project = Project::with_sums(3);
+    project.run(format!("{EVAL} --name other --db backup.db")).ok();
+    let (eval, may_go_on, _model) = paused_eval(&project, "");
+    eval.kill();
+    may_go_on.store(true, Ordering::SeqCst);
+    let rename = |from, to| fs::rename(project.path(from), project.path(to)).unwrap();
+    rename("rollbook.db", "killed.db");
+    rename("backup.db", "rollbook.db");
+    for line in ["runs", EVAL] {
+        project.run(line).exits(2).reports("rollbook.db-wal has that one's latest commits");
+    }
+    rename("rollbook.db-wal", "killed.db-wal");
+    assert_eq!(count(&project, "killed.db", "episodes"), 2);
+    assert_eq!(count(&project, "rollbook.db", "episodes WHERE run = 'other'"), 3);
+    project.run("check").ok();
+}
+
+#[test]
 fn a_server_goes_on_with_whatever_file_is_at_its_path() {
     let project = Project::with_sums(1);
     let server = Viewer::start(&project, "--token secret");

@@ -3,7 +3,7 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use libsqlite3_sys as ffi;
 use rusqlite::Connection;
@@ -20,7 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 impl Location {
     /// Refuses while another process uses this file under another name, or this name for another
-    /// file. Blocks.
+    /// file, and while the WAL here is another file's. Blocks.
     pub fn check_name(&self) -> Result<(), StoreError> {
         let start = Instant::now();
         while let Some(problem) = self.conflict() {
@@ -29,6 +29,15 @@ impl Location {
             }
             // At random, because two processes that look at once are in each other's way.
             std::thread::sleep(Duration::from_millis(fastrand::u64(1..20)));
+        }
+        if self.has_wal_of_another_file() {
+            let path = self.path().display();
+            return Err(Invalid::new(format!(
+                "{path} has taken the place of a database whose writer was killed, and \
+                 {path}-wal has that one's latest commits; put it beside that database, as \
+                 NAME-wal, or delete it"
+            ))
+            .into());
         }
         Ok(())
     }
@@ -70,10 +79,27 @@ impl Location {
         }
     }
 
-    /// The inodes of the file and its WAL, in a text of fixed length.
+    /// The inodes of the file and its WAL, and when the WAL was made, in a text of fixed length.
     pub fn inodes(&self) -> String {
         let inode = |suffix| FileId::of(&self.beside(suffix)).map_or(0, |file| file.inode);
-        format!("{:020} {:020}\n", inode(""), inode("-wal"))
+        format!("{:020} {:020} {:020}\n", inode(""), inode("-wal"), self.wal_birth().unwrap_or(0))
+    }
+
+    /// Inodes are soon used again, so only this tells one WAL from a later one or from a copy.
+    fn wal_birth(&self) -> Option<u128> {
+        let created = self.beside("-wal").metadata().ok()?.created().ok()?;
+        Some(created.duration_since(UNIX_EPOCH).ok()?.as_nanos())
+    }
+
+    /// SQLite would apply it to this file all the same.
+    fn has_wal_of_another_file(&self) -> bool {
+        let has_commits = Stamp::of(&self.beside("-wal")).is_some();
+        if !has_commits || self.wal_birth().is_none() || !self.real_path().exists() {
+            return false;
+        }
+        let (then, now) = (self.locks().last_writers_files().unwrap_or_default(), self.inodes());
+        let files = then.split_once(' ').zip(now.split_once(' '));
+        files.is_some_and(|((file, wal), (file_now, wal_now))| wal == wal_now && file != file_now)
     }
 
     fn conflict(&self) -> Option<&'static str> {
