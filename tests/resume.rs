@@ -217,7 +217,10 @@ fn a_stored_dry_run_key_does_not_stop_a_resume_and_a_resume_cannot_be_dry() {
     project.write("eval.toml", "dry_run = false");
     project.run(format!("eval sums.jsonl @ eval.toml {}", model.flags())).ok();
     for command in ["resume -r 2 --dry-run", "replay --dry-run"] {
-        project.run(command).exits(2).reports("only a new `eval` or `gepa` can be a dry run");
+        project
+            .run(command)
+            .exits(2)
+            .reports("only a new `eval`, `suite` or `gepa` can be a dry run");
     }
     assert_eq!(model.count(), 2);
     assert_eq!(project.run("resume -r 2 --json").ok().json()["ok"], 4);

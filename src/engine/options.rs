@@ -87,7 +87,7 @@ impl RunOptions {
     pub fn refuse_dry_run(&self) -> Result<(), Invalid> {
         if self.is_dry_run {
             return Err(Invalid::new(
-                "only a new `eval` or `gepa` can be a dry run; unset `dry_run`",
+                "only a new `eval`, `suite` or `gepa` can be a dry run; unset `dry_run`",
             ));
         }
         Ok(())

@@ -112,7 +112,8 @@ fn join_if_scored_alike(
     let by = differences.first().map(|it| format!(", by `{}`", it.key)).unwrap_or_default();
     Ok(Placement::Refused(format!(
         "is scored differently from the shards of `{}` that are here{by}; `resume` or `replay` \
-         every shard in its own file, with the same hooks and release, and merge them again",
+         every shard in its own file, with the same hooks and release, or run again one whose \
+         settings differ, and merge them again",
         run.name
     )))
 }
