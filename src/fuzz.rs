@@ -16,10 +16,10 @@ use crate::store::search::Terms;
 use crate::taskset::data::{Files, Options};
 use crate::taskset::source::Source;
 use crate::transfer::import;
-use crate::types::Task;
+use crate::types::{Prompt, Task};
 use crate::{secrets, server};
 
-/// The first line is the reference, and the rest is the reply.
+/// The first line is the reference, with any question after a tab, and the rest is the reply.
 pub fn numbers(input: &[u8]) {
     grade(&["numeric", "choice", "json", "exact"], input);
 }
@@ -159,8 +159,10 @@ fn read_rows(name: &str, contents: &[u8]) {
 
 fn grade(kinds: &[&str], input: &[u8]) {
     let text = String::from_utf8_lossy(input);
-    let (reference, reply) = text.split_once('\n').unwrap_or((&text, ""));
-    let (reference, task) = (Value::from(reference), Task::default());
+    let (line, reply) = text.split_once('\n').unwrap_or((&text, ""));
+    let (reference, question) = line.split_once('\t').unwrap_or((line, ""));
+    let task = Task { prompt: Some(Prompt::Text(question.to_owned())), ..Task::default() };
+    let reference = Value::from(reference);
     for kind in kinds {
         let rule = Rule::from_config(kind, &table(json!({}))).expect("no option is required");
         let graded = rule.grade(reply, Some(&reference), &task);
