@@ -109,19 +109,19 @@ impl Locks {
         fs::read_to_string(self.dir.join("removing")).unwrap_or_default()
     }
 
-    /// Held by every writer for as long as it lives. `inodes` says which files it has open.
-    pub fn announce_writer(&self, inodes: &str) -> Result<File, StoreError> {
+    /// Held by every writer for as long as it lives. `file_ids` says which files it has open.
+    pub fn announce_writer(&self, file_ids: &str) -> Result<File, StoreError> {
         let path = self.dir.join("writers");
         let file = self.create(&path)?;
-        let announced = file.write_all_at(inodes.as_bytes(), 0).and_then(|()| file.lock_shared());
+        let announced = file.write_all_at(file_ids.as_bytes(), 0).and_then(|()| file.lock_shared());
         announced.map_err(StoreError::io(&path))?;
         Ok(file)
     }
 
-    pub fn has_writer_of_other_files(&self, inodes: &str) -> bool {
+    pub fn has_writer_of_other_files(&self, file_ids: &str) -> bool {
         let Ok(mut file) = File::open(self.dir.join("writers")) else { return false };
         let mut announced = String::new();
-        file.read_to_string(&mut announced).is_ok() && announced != inodes && is_held(&file)
+        file.read_to_string(&mut announced).is_ok() && announced != file_ids && is_held(&file)
     }
 
     /// What the latest writer announced, whether or not it still lives.

@@ -80,7 +80,7 @@ impl Location {
     }
 
     /// The inodes of the file and its WAL, and when the WAL was made, in a text of fixed length.
-    pub fn inodes(&self) -> String {
+    pub fn file_ids(&self) -> String {
         let inode = |suffix| FileId::of(&self.beside(suffix)).map_or(0, |file| file.inode);
         format!("{:020} {:020} {:020}\n", inode(""), inode("-wal"), self.wal_birth().unwrap_or(0))
     }
@@ -97,13 +97,13 @@ impl Location {
         if !has_commits || self.wal_birth().is_none() || !self.real_path().exists() {
             return false;
         }
-        let (then, now) = (self.locks().last_writers_files().unwrap_or_default(), self.inodes());
+        let (then, now) = (self.locks().last_writers_files().unwrap_or_default(), self.file_ids());
         let files = then.split_once(' ').zip(now.split_once(' '));
         files.is_some_and(|((file, wal), (file_now, wal_now))| wal == wal_now && file != file_now)
     }
 
     fn conflict(&self) -> Option<&'static str> {
-        if self.locks().has_writer_of_other_files(&self.inodes()) {
+        if self.locks().has_writer_of_other_files(&self.file_ids()) {
             return Some(
                 "was moved, replaced or deleted while another rollbook was writing to it; stop \
                  that one first",

@@ -32,7 +32,7 @@ impl Connections {
         let files = transactions.files().clone();
         let db = location.connect_bulk(durability)?;
         let committer = Committer::new(db, files.clone());
-        let _announcement = location.locks().announce_writer(&location.inodes())?;
+        let _announcement = location.locks().announce_writer(&location.file_ids())?;
         store.match_side_file_permissions();
         Ok(Self { _announcement, store, files, committer, transactions })
     }
