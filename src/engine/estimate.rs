@@ -62,7 +62,7 @@ struct PilotEpisode {
 }
 
 impl UsageEstimate {
-    /// Reads the rest of `plan`, which has had `read` taken from it. Never creates the database.
+    /// Reads the rest of `plan`, which has had `read` taken from it.
     pub async fn new(
         store: Option<&Store>,
         config: &RunConfig,

@@ -36,6 +36,7 @@ impl ConfiguredEnv {
                     env_makes_tasks: self.env.makes_tasks(),
                     reply_policy,
                 });
+                // Boxed, or `unless_aborted` would hold room for it twice.
                 let stages = self.run_stages(task, &agents, journal).boxed();
                 let mut episode = match journal.unless_aborted(stages).await {
                     Ok(episode) => episode,

@@ -209,6 +209,7 @@ impl ModelCaller {
                     Err(error) => return self.journal.halt_run(Halt::Store(error)).await,
                 };
                 let Some(wait) = request.model.retry_after(&body, &error) else {
+                    // Boxed, or every call would hold room for it.
                     return Err(self.give_up(&request, error).boxed().await);
                 };
                 backoff = wait;

@@ -46,6 +46,7 @@ impl Harness for Chat {
             let answers = self.answer_all(&segment, &turn, &tools).await?;
             segment.history.extend(answers);
             if let Some(compaction) = self.compaction.filter(|it| it.is_due(&turn)) {
+                // Boxed, or every turn would hold room for it.
                 compaction.apply(segment.session, &task, segment.history, &tools).boxed().await?;
             }
         }

@@ -133,6 +133,7 @@ impl Connection {
             reader = reader.copying(forwarded.format.is_streamed);
         }
         let mut reply = if self.wants_tokens {
+            // Boxed, or every call would hold room for it.
             Box::pin(self.send_with_tokens(&body, forwarded)).await?
         } else {
             self.pool.send(self.post(body, forwarded), reader, self.timeouts).await?
